@@ -1,0 +1,176 @@
+//! Barriers and warp collectives, in forms that cannot deadlock.
+//!
+//! A lane never starts to wait for other lanes unless they are sure to come. Usually it can see
+//! that they are beside it. If not, it goes to a *meeting*: three collectives over the whole warp
+//! that are the same wherever a lane meets from, so they complete once every living lane has reached
+//! any waiting point. There the lanes compare what each waits for. Complete groups go ahead, the
+//! others meet again, and if no group is complete, the warp has deadlocked and reports it.
+//!
+//! All barriers are unaligned and of one kind, so any two threads at any two barriers match.
+
+use rustc_hash::FxHashMap;
+
+use super::builder::emit;
+use super::{Guard, SiteKind};
+use crate::ir::{Inst, Kernel, Operand, Predicate, Reg};
+use crate::isa::{Class, Mod, Opcode, Operation, Special};
+
+const ALL_LANES: Operand = Operand::Imm(u32::MAX as u64);
+const AT_POLL: u32 = 0;
+const AT_BARRIER: u32 = 1;
+
+pub(super) struct Plan {
+    /// A number for each collective operation in the kernel. Without any, nothing needs to meet.
+    kinds: FxHashMap<Operation, u32>,
+    has_partial_masks: bool,
+    mixes_barriers: bool,
+}
+
+impl Plan {
+    pub fn new(kernel: &Kernel) -> Self {
+        let mut plan = Self { kinds: FxHashMap::default(), has_partial_masks: false, mixes_barriers: false };
+        let mut first_barrier = None;
+        for inst in kernel.insts() {
+            if inst.op.is_collective() {
+                let next = AT_BARRIER + 1 + plan.kinds.len() as u32;
+                plan.kinds.entry(inst.op).or_insert(next);
+                plan.has_partial_masks |= inst.src.last() != Some(&ALL_LANES);
+            } else if inst.op.opcode == Opcode::Barrier {
+                plan.mixes_barriers |= *first_barrier.get_or_insert(inst.op) != inst.op;
+            }
+        }
+        plan
+    }
+}
+
+impl Guard<'_> {
+    pub(super) fn synchronize(&mut self, inst: &Inst) {
+        self.branching_around(inst, |guard, inst| match (inst.op.opcode, inst.src.last()) {
+            (Opcode::Barrier, _) => guard.barrier(inst),
+            (_, Some(&ALL_LANES) | None) => guard.whole_warp(inst),
+            (_, Some(&mask)) => guard.some_lanes(inst, mask),
+        });
+    }
+
+    /// A lane that loops must come to meetings too, or a group that does not include it could wait
+    /// for it for ever. Only partial masks make such groups.
+    pub(super) fn let_waiting_lanes_through(&mut self) {
+        if self.warps.has_partial_masks {
+            let alone = self.out.special(Special::LanemaskEq);
+            self.meet(AT_POLL, alone.into());
+        }
+    }
+
+    fn is_converged(&mut self) -> Predicate {
+        let active = self.out.compute(Class::B32, "activemask.b32", &[]);
+        self.out.test("setp.eq.b32", active, ALL_LANES)
+    }
+
+    fn barrier(&mut self, inst: &Inst) {
+        if !self.warps.kinds.is_empty() {
+            let (is_converged, ready) = (self.is_converged(), self.out.label());
+            self.out.jump(is_converged, ready);
+            self.meet_until_ready(AT_BARRIER, ALL_LANES);
+            self.out.place(ready);
+        }
+        if !self.warps.mixes_barriers || inst.op.has(Mod::Popc) {
+            return self.out.push(inst.clone());
+        }
+        // Counting can stand in for the other kinds.
+        let mut vote = Predicate::when(self.out.compute(Class::Pred, "mov.pred", &[0.into()]));
+        match inst.src.get(1) {
+            Some(Operand::Not(reg)) => vote = Predicate::unless(*reg),
+            Some(other) => self.out.assign(None, vote.reg, *other),
+            None => {}
+        }
+        let is_all = inst.op.has(Mod::And);
+        let counted = if is_all { vote.inverse() } else { vote };
+        let count = self.out.compute(Class::B32, "barrier.red.popc.u32", &[0.into(), counted.into()]);
+        if let Some(result) = inst.dst.first() {
+            let mnemonic = if is_all { "setp.eq.b32" } else { "setp.ne.b32" };
+            emit!(self.out, mnemonic, [*result], [count, 0]);
+        }
+    }
+
+    fn whole_warp(&mut self, inst: &Inst) {
+        let (is_converged, ready, done) = (self.is_converged(), self.out.label(), self.out.label());
+        self.out.jump(is_converged, ready);
+        let present = self.meet_until_ready(self.warps.kinds[&inst.op], ALL_LANES);
+        if inst.op.opcode == Opcode::Shfl {
+            self.among(inst, present);
+            self.out.jump(None, done);
+        }
+        self.out.place(ready);
+        self.out.push(inst.clone());
+        self.out.place(done);
+    }
+
+    fn some_lanes(&mut self, inst: &Inst, mask: Operand) {
+        let out = &mut self.out;
+        let ready = out.label();
+        let mask = out.compute(Class::B32, "mov.b32", &[mask]);
+        let active = out.compute(Class::B32, "activemask.b32", &[]);
+        // Those beside this lane that have its mask, which always includes the lane itself.
+        let present = out.compute(Class::B32, "match.any.sync.b32", &[mask.into(), active.into()]);
+        let is_complete = out.test("setp.eq.b32", present, mask);
+        out.jump(is_complete, ready);
+        let met = self.meet_until_ready(self.warps.kinds[&inst.op], mask.into());
+        self.out.assign(None, present, met.into());
+        self.out.place(ready);
+        self.among(inst, present);
+    }
+
+    /// One meeting. Returns the living lanes of `mask`, whether they all wait for the same as this
+    /// lane, and whether any lane of the warp can go ahead.
+    fn meet(&mut self, kind: u32, mask: Operand) -> (Reg, Predicate, Predicate) {
+        let out = &mut self.out;
+        let key = out.compute(Class::B64, "mov-pack.v2.b64", &[mask, kind.into()]);
+        let peers = out.compute(Class::B32, "match.any.sync.b64", &[key.into(), ALL_LANES]);
+        let yes = out.compute(Class::Pred, "mov.pred", &[1.into()]);
+        let present = out.compute(Class::B32, "vote.sync.ballot.b32", &[yes.into(), ALL_LANES]);
+        emit!(out, "and.b32", [present], [present, mask]);
+        let is_ready = out.test("setp.eq.b32", present, peers);
+        let progress = out.compute(Class::Pred, "vote.sync.any.pred", &[is_ready.into(), ALL_LANES]);
+        (present, is_ready, Predicate::when(progress))
+    }
+
+    /// This loop needs no poll: it repeats only after other lanes have gone ahead, and those poll.
+    fn meet_until_ready(&mut self, kind: u32, mask: Operand) -> Reg {
+        let again = self.out.here();
+        let (present, is_ready, progress) = self.meet(kind, mask);
+        self.abort(Some(progress.inverse()), SiteKind::Deadlock, mask);
+        self.out.jump(is_ready.inverse(), again);
+        present
+    }
+
+    /// Runs a collective. A shuffle from a lane that is not `present` gives zero, not stale bits.
+    fn among(&mut self, inst: &Inst, present: Reg) {
+        let Some(mode) = inst.op.pick(&[Mod::Up, Mod::Down, Mod::Bfly, Mod::Idx]) else {
+            return self.out.push(inst.clone());
+        };
+        let out = &mut self.out;
+        let source = out.special(Special::Laneid);
+        let step = out.compute(Class::B32, "and.b32", &[inst.src[1], 31.into()]);
+        match mode {
+            Mod::Up => emit!(out, "sub.u32", [source], [source, step]),
+            Mod::Down => emit!(out, "add.u32", [source], [source, step]),
+            Mod::Bfly => emit!(out, "xor.b32", [source], [source, step]),
+            _ => {
+                // The segment's bits come from this lane's number, and the rest from the operand.
+                let segment = out.compute(Class::B32, "shr.u32", &[inst.src[2], 8.into()]);
+                emit!(out, "lop3.b32", [source], [segment, source, step, 0xca]);
+            }
+        }
+        emit!(out, "shr.u32", [source], [present, source]);
+        emit!(out, "and.b32", [source], [source, 1]);
+        let mut shuffle = inst.clone();
+        if shuffle.dst.len() == 1 {
+            shuffle.dst.push(out.scratch(Class::Pred));
+        }
+        let in_range = shuffle.dst[1];
+        out.push(shuffle);
+        let is_absent =
+            out.compute(Class::Pred, "setp.eq.and.b32", &[source.into(), 0.into(), in_range.into()]);
+        out.assign(Some(Predicate::when(is_absent)), inst.dst[0], 0.into());
+    }
+}

@@ -1,0 +1,11 @@
+//! The part of the PTX instruction set that Warpbox knows.
+
+mod form;
+mod names;
+mod operation;
+mod unlisted;
+
+pub use form::{Role, Spec};
+pub use names::{Class, Mod, Opcode, Space, Special, Type};
+pub use operation::Operation;
+pub(crate) use unlisted::refused_special;

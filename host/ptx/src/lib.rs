@@ -1,0 +1,27 @@
+//! The PTX front end and the guard. Internal to Warpbox: this API may change in any release.
+//!
+//! A kernel passes through four types, and each can only be made from the one before:
+//!
+//! 1. [`Module::parse`] resolves every name and type-checks every instruction.
+//! 2. [`Module::link`] makes one flat [`Kernel`], with its calls inlined.
+//! 3. [`Valid::new`] refuses what the guard cannot contain, and works out what the kernel touches.
+//! 4. [`Guarded::new`] adds the checks and prints the text that a device runs.
+
+mod analysis;
+mod diagnostic;
+mod guard;
+pub mod ir;
+pub mod isa;
+mod link;
+mod module;
+mod parse;
+mod print;
+mod valid;
+
+pub use analysis::reach::{Effect, Target};
+pub use diagnostic::{Diagnostic, Verdict};
+pub use guard::abi::{self, Binding, Environment};
+pub use guard::{Guarded, Site, SiteKind};
+pub use ir::Kernel;
+pub use module::{Module, Source, Variable};
+pub use valid::{DEFAULT_LOCAL_BYTES, ParameterKind, Valid};

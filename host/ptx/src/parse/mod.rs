@@ -1,0 +1,150 @@
+//! Reads PTX into the typed tree: the module's own directives here, the rest in the submodules.
+
+mod call;
+mod constant;
+mod function;
+mod instruction;
+mod lexer;
+mod scope;
+mod variable;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use self::lexer::{Kind, Lexer, Token};
+use self::scope::{Meaning, Scopes};
+use crate::diagnostic::{Diagnostic, Result, printable};
+use crate::ir::Layout;
+use crate::isa::Operation;
+use crate::module::{Function, Module, Source, Trust, Variable};
+
+/// The most statements and declarations in a module: twice what 64 MiB of compiler output holds.
+const MAX_ITEMS: usize = 1 << 22;
+
+struct Parser<'a> {
+    lexer: Lexer<'a>,
+    trust: Trust,
+    scopes: Scopes<'a>,
+    operations: HashMap<&'a str, Operation>,
+    functions: Vec<Function>,
+    variables: Vec<Variable>,
+    shared: Vec<Layout>,
+    files: FxHashMap<u32, String>,
+    items: usize,
+    initial_bytes: usize,
+    /// The state of the function being read.
+    body: function::Body,
+}
+
+pub(crate) fn module(source: &Arc<Source>, trust: Trust) -> Result<Module> {
+    let mut parser = Parser {
+        lexer: Lexer::new(source.text())?,
+        trust,
+        scopes: Scopes::new(),
+        operations: HashMap::new(),
+        functions: Vec::new(),
+        variables: Vec::new(),
+        shared: Vec::new(),
+        files: FxHashMap::default(),
+        items: 0,
+        initial_bytes: 0,
+        body: Default::default(),
+    };
+    parser.header()?;
+    while parser.lexer.peek().kind != Kind::End {
+        parser.spend(1)?;
+        parser.directive()?;
+    }
+    let Parser { functions, mut variables, shared, files, .. } = parser;
+    variable::lay_out(&mut variables);
+    source.files.get_or_init(|| files);
+    Ok(Module { trust, source: source.clone(), functions, variables: variables.into(), shared })
+}
+
+impl<'a> Parser<'a> {
+    /// Counts items against the module's limit, which bounds the parser's memory.
+    fn spend(&mut self, items: usize) -> Result<()> {
+        self.items += items;
+        if self.items > MAX_ITEMS && self.trust == Trust::Guest {
+            let message = format!("the module has more than {MAX_ITEMS} statements and declarations");
+            return Err(Diagnostic::invalid(self.lexer.offset(), message).help("split it up"));
+        }
+        Ok(())
+    }
+
+    fn header(&mut self) -> Result<()> {
+        let lexer = &mut self.lexer;
+        lexer.expect(".version").map_err(|e| e.help("PTX starts with `.version` and `.target`"))?;
+        lexer.expect_kind(Kind::Number, "a version such as 8.0")?;
+        lexer.expect(".target")?;
+        lexer.name()?;
+        while lexer.eat(",")? {
+            lexer.name()?;
+        }
+        let offset = lexer.offset();
+        if !lexer.eat(".address_size")? || !lexer.eat("64")? {
+            let error = Diagnostic::invalid(offset, "expected `.address_size 64`");
+            return Err(error.help("32-bit PTX is not supported; compile for a 64-bit target"));
+        }
+        Ok(())
+    }
+
+    fn directive(&mut self) -> Result<()> {
+        let is_extern = self.lexer.at(".extern");
+        if matches!(self.lexer.peek().text, ".visible" | ".extern" | ".weak" | ".common") {
+            self.lexer.take()?;
+        }
+        match self.lexer.peek().text {
+            ".entry" | ".func" => self.function(),
+            ".global" | ".const" | ".shared" | ".tex" => self.variables(is_extern),
+            ".file" => self.file(),
+            ".section" => self.lexer.skip_past("}"),
+            ".pragma" => self.lexer.skip_past(";"),
+            ".alias" => self.alias(),
+            _ => Err(self.lexer.expected("a kernel, a function or a variable")),
+        }
+    }
+
+    fn file(&mut self) -> Result<()> {
+        self.lexer.take()?;
+        let index = self.lexer.number_literal()?;
+        let mut name = self.lexer.expect_kind(Kind::Text, "a file name")?;
+        if self.lexer.peek().kind == Kind::Text {
+            name = self.lexer.take()?;
+        }
+        while self.lexer.eat(",")? {
+            self.lexer.number_literal::<i64>()?;
+        }
+        self.files.insert(index, printable(name.text.trim_matches('"')));
+        Ok(())
+    }
+
+    fn alias(&mut self) -> Result<()> {
+        self.lexer.take()?;
+        let alias = self.function_name()?;
+        self.lexer.expect(",")?;
+        self.functions[alias].alias = Some(self.function_name()?);
+        self.lexer.expect(";")
+    }
+
+    fn function_name(&mut self) -> Result<usize> {
+        let name = self.lexer.name()?;
+        match self.meaning(name)? {
+            (Meaning::Function(index), _) => Ok(index),
+            _ => Err(Diagnostic::invalid(name.offset, format!("`{}` is not a function", name.text))),
+        }
+    }
+
+    /// What a name that is being used means.
+    fn meaning(&self, name: Token<'a>) -> Result<(Meaning, u32)> {
+        match self.scopes.find(name)? {
+            Some((Meaning::Refused(what, remedy), _)) => {
+                Err(Diagnostic::rejected(name.offset, format!("uses `{}`, {what}", name.text), remedy))
+            }
+            Some(found) => Ok(found),
+            None => Err(Diagnostic::invalid(name.offset, format!("`{}` is not declared", name.text))),
+        }
+    }
+}

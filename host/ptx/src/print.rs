@@ -1,0 +1,219 @@
+//! Prints kernels as PTX. Every name in the output is made here.
+
+use std::fmt::{self, Display, Formatter, Write};
+
+use crate::ir::{Inst, Kernel, Operand, Reg, Stmt, Symbol};
+use crate::isa::{Class, Mod, Opcode, Role, Type};
+
+/// The name of the kernel in every printed module.
+pub const ENTRY: &str = "kernel";
+
+const CLASSES: [(Class, &str); 5] =
+    [(Class::Pred, "%p"), (Class::B8, "%b"), (Class::B16, "%h"), (Class::B32, "%r"), (Class::B64, "%d")];
+
+impl Display for Kernel {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        Listing(&[self]).fmt(out)
+    }
+}
+
+/// Kernels of one module, printed as one. All but the first have a number after [`ENTRY`].
+pub(crate) struct Listing<'a>(pub &'a [&'a Kernel]);
+
+impl Display for Listing<'_> {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        header(self.0, out)?;
+        for (index, kernel) in self.0.iter().enumerate() {
+            let suffix = if index == 0 { String::new() } else { index.to_string() };
+            write!(out, "\n.visible .entry {ENTRY}{suffix}")?;
+            kernel.print(out)?;
+        }
+        Ok(())
+    }
+}
+
+impl Kernel {
+    fn print(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        // Registers are numbered as they first appear, so that only those in use are declared.
+        let mut printer = Printer {
+            kernel: self,
+            numbers: vec![None; self.regs.len()],
+            counts: [0; 5],
+            out: String::new(),
+        };
+        for (index, stmt) in self.body.iter().enumerate() {
+            printer.stmt(index, stmt)?;
+        }
+        signature(self, out)?;
+        writeln!(out, "{{")?;
+        if self.local_bytes > 0 {
+            writeln!(out, "\t.local .align 16 .b8 locals[{}];", self.local_bytes)?;
+        }
+        for ((class, prefix), count) in CLASSES.into_iter().zip(printer.counts).filter(|(_, n)| *n > 0) {
+            writeln!(out, "\t.reg .{} {prefix}<{count}>;", class.untyped().name())?;
+        }
+        writeln!(out, "{}}}", printer.out)
+    }
+}
+
+fn header(kernels: &[&Kernel], out: &mut Formatter<'_>) -> fmt::Result {
+    // 8.0 is what the first CUDA 12 driver reads. Only these few things need the next version.
+    let insts = || kernels.iter().flat_map(|kernel| kernel.insts());
+    let is_newer = kernels.iter().any(|kernel| kernel.param_bytes() > 4096)
+        || insts().any(|inst| inst.op.has(Mod::Satfinite));
+    let capability = kernels.iter().map(|kernel| kernel.capability()).max().unwrap_or(70);
+    writeln!(out, ".version 8.{}\n.target sm_{capability}\n.address_size 64", u8::from(is_newer))?;
+    let symbols = insts().flat_map(|inst| inst.src.iter().copied().chain(inst.address.map(|a| a.base)));
+    let mut variables = std::collections::BTreeSet::new();
+    let mut uses_shared = false;
+    for operand in symbols {
+        match operand {
+            Operand::Symbol(Symbol::Variable(index), _) => drop(variables.insert(index)),
+            Operand::Symbol(Symbol::Shared(_), _) => uses_shared = true,
+            _ => {}
+        }
+    }
+    for index in variables {
+        let variable = &kernels[0].variables[index as usize];
+        let space = if variable.constant { "const" } else { "global" };
+        write!(out, ".{space} .align {} .b8 variable{index}[{}]", variable.align, variable.size)?;
+        if !variable.initial.is_empty() {
+            let bytes: Vec<String> = variable.initial.iter().map(u8::to_string).collect();
+            write!(out, " = {{{}}}", bytes.join(", "))?;
+        }
+        writeln!(out, ";")?;
+    }
+    if uses_shared {
+        writeln!(out, ".extern .shared .align 16 .b8 shared[];")?;
+    }
+    Ok(())
+}
+
+fn signature(kernel: &Kernel, out: &mut Formatter<'_>) -> fmt::Result {
+    write!(out, "(")?;
+    for (index, param) in kernel.params.iter().enumerate() {
+        let comma = if index == 0 { "" } else { "," };
+        let layout = param.layout;
+        write!(out, "{comma}\n\t.param .align {} .b8 param{index}[{}]", layout.align, layout.size)?;
+    }
+    writeln!(out, "\n)")?;
+    let bounds = kernel.bounds;
+    match (bounds.exact_block, bounds.max_threads) {
+        (Some([x, y, z]), _) => writeln!(out, ".reqntid {x}, {y}, {z}")?,
+        (None, Some(threads)) => writeln!(out, ".maxntid {threads}")?,
+        (None, None) => return bounds.max_registers.map_or(Ok(()), |n| writeln!(out, ".maxnreg {n}")),
+    }
+    bounds.min_blocks.map_or(Ok(()), |blocks| writeln!(out, ".minnctapersm {blocks}"))
+}
+
+struct Printer<'a> {
+    kernel: &'a Kernel,
+    numbers: Vec<Option<u32>>,
+    counts: [u32; 5],
+    out: String,
+}
+
+impl Printer<'_> {
+    fn stmt(&mut self, index: usize, stmt: &Stmt) -> fmt::Result {
+        match stmt {
+            Stmt::Inst(inst) => self.inst(index, inst),
+            Stmt::Label(label) => writeln!(self.out, "L{}:", label.0),
+            Stmt::NoUnroll => writeln!(self.out, "\t.pragma \"nounroll\";"),
+            Stmt::Enter { .. } => Ok(()),
+        }
+    }
+
+    fn inst(&mut self, index: usize, inst: &Inst) -> fmt::Result {
+        if inst.op.opcode == Opcode::Brx {
+            let labels: Vec<String> = inst.targets().map(|label| format!("L{}", label.0)).collect();
+            writeln!(self.out, "T{index}: .branchtargets {};", labels.join(", "))?;
+        }
+        self.out.push('\t');
+        if let Some(predicate) = inst.predicate {
+            self.out.push('@');
+            self.operand(predicate.operand(), Type::Pred)?;
+            self.out.push(' ');
+        }
+        write!(self.out, "{}", inst.op)?;
+        let mut dst = inst.dst.iter().map(|reg| Operand::Reg(*reg)).peekable();
+        let mut src = inst.src.iter().copied();
+        for (position, spec) in inst.op.specs().into_iter().enumerate() {
+            self.out.push_str(match spec.role {
+                Role::Dropped => continue,
+                Role::SecondDest if dst.peek().is_none() => continue,
+                Role::SecondDest => "|",
+                _ if position == 0 => " ",
+                _ => ", ",
+            });
+            match spec.role {
+                Role::Labels => write!(self.out, "T{index}")?,
+                Role::Address => self.address(inst)?,
+                Role::Dest | Role::DataDest | Role::SecondDest => self.list(&mut dst, spec.count, spec.ty)?,
+                _ => self.list(&mut src, spec.count, spec.ty)?,
+            }
+        }
+        writeln!(self.out, ";")
+    }
+
+    fn address(&mut self, inst: &Inst) -> fmt::Result {
+        let address = inst.address.ok_or(fmt::Error)?;
+        self.out.push('[');
+        let offset = match address.base {
+            Operand::Symbol(symbol, offset) => {
+                self.operand(Operand::Symbol(symbol, 0), Type::U64)?;
+                offset.wrapping_add(address.offset)
+            }
+            base => self.operand(base, Type::U64).map(|()| address.offset)?,
+        };
+        if offset == 0 { write!(self.out, "]") } else { write!(self.out, "+{offset}]") }
+    }
+
+    fn list(&mut self, operands: impl Iterator<Item = Operand>, count: usize, ty: Type) -> fmt::Result {
+        for (lane, operand) in operands.take(count).enumerate() {
+            self.out.push_str(match (count, lane) {
+                (1, _) => "",
+                (_, 0) => "{",
+                _ => ", ",
+            });
+            self.operand(operand, ty)?;
+        }
+        if count > 1 { write!(self.out, "}}") } else { Ok(()) }
+    }
+
+    fn operand(&mut self, operand: Operand, ty: Type) -> fmt::Result {
+        let out = &mut self.out;
+        match operand {
+            Operand::Reg(reg) => self.reg(reg),
+            Operand::Not(reg) => write!(out, "!").and_then(|()| self.reg(reg)),
+            Operand::Imm(bits) => match ty {
+                Type::F32 => write!(out, "0f{:08X}", bits as u32),
+                Type::F64 => write!(out, "0d{bits:016X}"),
+                _ if bits & ty.mask() > 0xffff && (ty.extend(bits) as i64) < -0xffff => {
+                    write!(out, "{bits:#x}")
+                }
+                _ => write!(out, "{}", ty.extend(bits) as i64),
+            },
+            Operand::Special(special) => write!(out, "{}", special.name()),
+            Operand::Label(label) => write!(out, "L{}", label.0),
+            Operand::Symbol(symbol, offset) => {
+                match symbol {
+                    Symbol::Shared(_) => write!(out, "shared")?,
+                    Symbol::Local(_) => write!(out, "locals")?,
+                    Symbol::Param(index) => write!(out, "param{index}")?,
+                    Symbol::Variable(index) => write!(out, "variable{index}")?,
+                    Symbol::Cell(_) => unreachable!("linking removes cells"),
+                }
+                if offset == 0 { Ok(()) } else { write!(out, "+{offset}") }
+            }
+        }
+    }
+
+    fn reg(&mut self, reg: Reg) -> fmt::Result {
+        let class = self.kernel.class(reg) as usize;
+        let number = *self.numbers[reg.index()].get_or_insert_with(|| {
+            self.counts[class] += 1;
+            self.counts[class] - 1
+        });
+        write!(self.out, "{}{number}", CLASSES[class].1)
+    }
+}
