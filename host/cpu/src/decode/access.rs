@@ -1,0 +1,126 @@
+//! Loads, stores and atomics.
+
+use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering, fence};
+
+use smallvec::SmallVec;
+use warpbox_ptx::isa::{Mod, Opcode, Operation, Space};
+
+use super::slots::Place;
+use crate::machine::memory::Cell;
+use crate::machine::registers::{Registers, Slot, Value, each};
+use crate::machine::spaces::Access;
+use crate::machine::{Handler, LANES, lanes, simd};
+use crate::semantics::reduction;
+
+type Slots = SmallVec<[Slot; 4]>;
+
+pub(super) fn handler(op: Operation, place: Place, dst: &[Slot], src: &[Slot]) -> Handler {
+    let sized = match op.ty(0).bytes() {
+        1 => sized::<AtomicU8>,
+        2 => sized::<AtomicU16>,
+        4 => sized::<AtomicU32>,
+        _ => sized::<AtomicU64>,
+    };
+    let handler = sized(op, place, dst.into(), src.into());
+    if op.pick(&[Mod::Acquire, Mod::Release]).is_none() {
+        return handler;
+    }
+    Box::new(move |registers, mask, context| {
+        fence(Ordering::SeqCst);
+        handler(registers, mask, context)?;
+        fence(Ordering::SeqCst);
+        Ok(())
+    })
+}
+
+fn sized<C: Cell + 'static>(op: Operation, place: Place, dst: Slots, src: Slots) -> Handler {
+    let access = Access { space: op.space(), size: op.access_bytes().into(), writes: op.writes_memory() };
+    match op.opcode {
+        Opcode::Atom | Opcode::Red => atomic::<C>(op, access, place, dst.first().copied(), src),
+        Opcode::St => store::<C>(access, place, src),
+        _ => load::<C>(op, access, place, dst),
+    }
+}
+
+/// Shared and local addresses have 32 bits, whatever register holds them.
+#[inline(always)]
+fn addresses(registers: &Registers, access: Access, place: Place) -> [u64; LANES] {
+    let width = if matches!(access.space, Space::Shared | Space::Local) { u32::MAX.into() } else { u64::MAX };
+    let bases = registers.get(place.base);
+    each(|lane| bases[lane].wrapping_add(place.offset) & width)
+}
+
+fn load<C: Cell + 'static>(op: Operation, access: Access, place: Place, dst: Slots) -> Handler {
+    let (is_signed, unused) = (op.ty(0).is_signed(), 64 - 8 * C::BYTES as u32);
+    let is_uniform = place.is_uniform && matches!(access.space, Space::Param | Space::Shared);
+    simd::handler(
+        #[inline(always)]
+        move |registers, mut mask, context| {
+            let addresses = addresses(registers, access, place);
+            while mask != 0 {
+                let found = access.locate(context, &addresses, mask)?;
+                let cells = found.memory.cells::<C>();
+                for (element, slot) in dst.iter().enumerate() {
+                    let fetch = |lane: usize| {
+                        let bits = cells[found.offsets[lane] / C::BYTES + element].get();
+                        if is_signed { ((bits << unused) as i64 >> unused) as u64 } else { bits }
+                    };
+                    match *slot {
+                        _ if is_uniform => registers.set(*slot, found.mask, &[fetch(0); LANES]),
+                        Slot::Narrow(index) => {
+                            u32::store(registers, index, found.mask, each(|lane| fetch(lane) as u32))
+                        }
+                        _ => u64::store(registers, slot.index(), found.mask, each(fetch)),
+                    }
+                }
+                mask &= !found.mask;
+            }
+            Ok(())
+        },
+    )
+}
+
+fn store<C: Cell + 'static>(access: Access, place: Place, src: Slots) -> Handler {
+    simd::handler(
+        #[inline(always)]
+        move |registers, mut mask, context| {
+            let addresses = addresses(registers, access, place);
+            while mask != 0 {
+                let found = access.locate(context, &addresses, mask)?;
+                let cells = found.memory.cells::<C>();
+                for (element, slot) in src.iter().enumerate() {
+                    let values = registers.get(*slot);
+                    lanes(found.mask)
+                        .for_each(|lane| cells[found.offsets[lane] / C::BYTES + element].set(values[lane]));
+                }
+                mask &= !found.mask;
+            }
+            Ok(())
+        },
+    )
+}
+
+fn atomic<C: Cell + 'static>(
+    op: Operation,
+    access: Access,
+    place: Place,
+    dst: Option<Slot>,
+    src: Slots,
+) -> Handler {
+    let combine = reduction(op);
+    Box::new(move |registers, mask, context| {
+        let addresses = addresses(registers, access, place);
+        let (first, last) = (registers.get(src[0]), registers.get(src[src.len() - 1]));
+        let (mut old, mut left) = ([0; LANES], mask);
+        while left != 0 {
+            let found = access.locate(context, &addresses, left)?;
+            for lane in lanes(found.mask) {
+                let cell = &found.memory.cells::<C>()[found.offsets[lane] / C::BYTES];
+                old[lane] = cell.change(|value| combine(value, first[lane], last[lane]));
+            }
+            left &= !found.mask;
+        }
+        dst.into_iter().for_each(|slot| registers.set(slot, mask, &old));
+        Ok(())
+    })
+}

@@ -1,0 +1,121 @@
+//! Turns a kernel into steps for the machine.
+
+mod access;
+mod fast;
+mod slots;
+
+use std::sync::atomic::{Ordering, fence};
+
+use warpbox_device::{Code as ErrorCode, Result};
+use warpbox_ptx::ir::{Inst, Kernel, Operand, Stmt};
+use warpbox_ptx::isa::{Mod, Opcode, Operation, Space, Special};
+
+use self::slots::Slots;
+use crate::machine::collective::Wait;
+use crate::machine::registers::{Registers, Slot, each};
+use crate::machine::spaces::window;
+use crate::machine::{Action, Code, Context, Handler, LANES, Step, lanes};
+use crate::semantics::{self, CARRY_IN, Function};
+
+/// The most that one warp's registers may take. A block has up to 32 warps.
+const MAX_REGISTER_BYTES: usize = 16 << 20;
+
+pub(crate) fn decode(kernel: &Kernel, name: &str) -> Result<Code> {
+    let mut labels = vec![0; kernel.labels as usize];
+    let mut count = 0;
+    for stmt in &kernel.body {
+        match stmt {
+            Stmt::Label(label) => labels[label.index()] = count,
+            Stmt::Inst(_) => count += 1,
+            Stmt::NoUnroll | Stmt::Enter { .. } => {}
+        }
+    }
+    let mut slots = Slots::new(kernel);
+    let mut steps = Vec::with_capacity(count);
+    for (index, inst) in kernel.insts().enumerate() {
+        let predicate = slots.predicate(inst.predicate);
+        let action = action(inst, &mut slots, &labels)?;
+        steps.push(Step { predicate: predicate.index(), invert: predicate.inversion(), action });
+        slots.release(index, inst);
+        if slots.registers.bytes() > MAX_REGISTER_BYTES {
+            let message =
+                format!("kernel `{name}` keeps too many values at once for the CPU device; split it up");
+            return Err(ErrorCode::Unsupported.because(message));
+        }
+    }
+    Ok(Code {
+        steps,
+        registers: slots.registers,
+        specials: slots.specials,
+        local_bytes: kernel.local_bytes as usize,
+    })
+}
+
+fn plain(body: impl Fn(&mut Registers, u32, &Context) + Send + Sync + 'static) -> Handler {
+    Box::new(move |registers, mask, context| {
+        body(registers, mask, context);
+        Ok(())
+    })
+}
+
+fn action(inst: &Inst, slots: &mut Slots, labels: &[usize]) -> Result<Action> {
+    let op = inst.op;
+    let (dst, src) = slots.operands(inst)?;
+    let mut targets = inst.targets().map(|label| labels[label.index()]);
+    Ok(Action::Run(match op.opcode {
+        Opcode::Bra => return Ok(Action::Jump(targets.next().expect("a branch has a target"))),
+        Opcode::Brx => return Ok(Action::JumpByTable(src[0], targets.collect())),
+        Opcode::Ret | Opcode::Exit => return Ok(Action::Exit),
+        Opcode::Trap => return Ok(Action::Trap),
+        _ if op.is_collective() || op.opcode == Opcode::Barrier => {
+            return Ok(Action::Wait(Box::new(Wait { op, dst, src })));
+        }
+        _ if op.reads_memory() || op.writes_memory() => access::handler(op, slots.address(inst)?, &dst, &src),
+        Opcode::Mov if inst.src[0] == Operand::Special(Special::Timer) => {
+            plain(move |registers, mask, context| {
+                registers.set(dst[0], mask, &[context.epoch.elapsed().as_nanos() as u64; LANES]);
+            })
+        }
+        Opcode::Activemask => {
+            plain(move |registers, mask, _| registers.set(dst[0], mask, &[mask.into(); LANES]))
+        }
+        Opcode::Membar | Opcode::Fence => plain(|_, _, _| fence(Ordering::SeqCst)),
+        Opcode::Cvta | Opcode::Isspacep => plain(move |registers, mask, _| {
+            let addresses = registers.get(src[0]);
+            registers.set(dst[0], mask, &each(|lane| translate(op, addresses[lane])));
+        }),
+        _ => match semantics::function(op) {
+            Some(function) => {
+                fast::handler(op, &dst, &src).unwrap_or_else(|| by_lane(op, function, dst, src, slots.carry))
+            }
+            // What is left is `nanosleep`, which may sleep for no time.
+            None => plain(|_, _, _| {}),
+        },
+    }))
+}
+
+fn translate(op: Operation, address: u64) -> u64 {
+    let is_in = |space| address.wrapping_sub(window(space)) < 1 << 32;
+    match (op.opcode, op.space()) {
+        (Opcode::Cvta, space) if op.has(Mod::To) => address.wrapping_sub(window(space)),
+        (Opcode::Cvta, space) => address.wrapping_add(window(space)),
+        (_, Space::Global) => (!is_in(Space::Shared) && !is_in(Space::Local)).into(),
+        (_, space) => (space != Space::Const && is_in(space)).into(),
+    }
+}
+
+/// Runs the reference semantics for one lane after another.
+fn by_lane(op: Operation, function: Function, mut dst: Vec<Slot>, src: Vec<Slot>, carry: Slot) -> Handler {
+    dst.extend(op.has(Mod::Cc).then_some(carry));
+    plain(move |registers, mask, _| {
+        let mut inputs = [[0; 5]; LANES];
+        for (position, slot) in src.iter().copied().enumerate().chain([(CARRY_IN, carry)]) {
+            inputs.iter_mut().zip(registers.get(slot)).for_each(|(inputs, value)| inputs[position] = value);
+        }
+        let mut outputs = [[0; 4]; LANES];
+        lanes(mask).for_each(|lane| outputs[lane] = function(&inputs[lane]));
+        for (position, slot) in dst.iter().enumerate() {
+            registers.set(*slot, mask, &each(|lane| outputs[lane][position]));
+        }
+    })
+}

@@ -1,0 +1,53 @@
+//! Compiles each hot handler for wider vectors too, and picks the widest that this processor has.
+//! Handlers are plain loops over lanes, so other processors run the same code.
+#![allow(unsafe_code)]
+
+use super::registers::Registers;
+use super::{Context, Handler, Lost};
+
+type Outcome = Result<(), Box<Lost>>;
+
+/// `body` must be marked `#[inline(always)]`, or it keeps the baseline instruction set.
+pub(crate) fn handler<F>(body: F) -> Handler
+where
+    F: Fn(&mut Registers, u32, &Context) -> Outcome + Send + Sync + 'static,
+{
+    #[cfg(target_arch = "x86_64")]
+    {
+        use std::arch::is_x86_feature_detected as has;
+        if has!("avx512f") && has!("avx512vl") && has!("avx512bw") && has!("avx512dq") && has!("fma") {
+            // SAFETY: the processor has every feature that the function enables.
+            return unsafe { avx512(body) };
+        }
+        if has!("avx2") && has!("fma") {
+            // SAFETY: the processor has both features that the function enables.
+            return unsafe { avx2(body) };
+        }
+    }
+    Box::new(body)
+}
+
+macro_rules! variant {
+    ($name:ident, $features:literal) => {
+        #[cfg(target_arch = "x86_64")]
+        #[target_feature(enable = $features)]
+        fn $name<F>(body: F) -> Handler
+        where
+            F: Fn(&mut Registers, u32, &Context) -> Outcome + Send + Sync + 'static,
+        {
+            #[target_feature(enable = $features)]
+            fn call(
+                body: &impl Fn(&mut Registers, u32, &Context) -> Outcome,
+                registers: &mut Registers,
+                mask: u32,
+                context: &Context,
+            ) -> Outcome {
+                body(registers, mask, context)
+            }
+            Box::new(move |registers, mask, context| call(&body, registers, mask, context))
+        }
+    };
+}
+
+variant!(avx512, "avx512f,avx512vl,avx512bw,avx512dq,fma");
+variant!(avx2, "avx2,fma");

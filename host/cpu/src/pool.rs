@@ -1,0 +1,278 @@
+//! The threads of the CPU device, and the order in which they take work.
+//!
+//! Launches run in short slices, in turn with one another and with transfers. So a kernel that never
+//! ends holds up only what depends on it.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex, MutexGuard, RwLock};
+use rustc_hash::FxHashMap;
+use warpbox_device::{Code, Error, Event, Finished, Notify, Operation, Result, Staging, Timing, Work};
+
+use crate::launch::Running;
+use crate::machine::block::Block;
+use crate::machine::memory::Memory;
+use crate::machine::spaces::Region;
+
+const SLICE: Duration = Duration::from_millis(2);
+/// Each running launch holds the state of some blocks, so their number is bounded.
+const MAX_LAUNCHES: usize = 32;
+/// Copies and fills go through a buffer of this size.
+const PIECE: usize = 64 << 10;
+
+struct Node {
+    /// Taken when it starts.
+    work: Option<Work>,
+    timed: bool,
+    waits_for: usize,
+    dependents: Vec<u64>,
+    cancelled: bool,
+    running: Option<Arc<Running>>,
+    /// How many tasks are working on it.
+    tasks: usize,
+    error: Option<Error>,
+    started: Duration,
+    lane: u32,
+}
+
+enum Task {
+    Start(u64),
+    Blocks(Arc<Running>, Option<Box<Block>>),
+}
+
+#[derive(Default)]
+struct State {
+    nodes: FxHashMap<u64, Node>,
+    tasks: VecDeque<Task>,
+    /// Launches that are ready, and wait for one of the running ones to end.
+    held: VecDeque<u64>,
+    /// The lanes of the timeline that are taken, as bits.
+    lanes: u128,
+    launches: usize,
+    events: Vec<Event>,
+    closed: bool,
+}
+
+pub(crate) struct Pool {
+    state: Mutex<State>,
+    wake: Condvar,
+    /// By address.
+    pub allocations: RwLock<BTreeMap<u64, (u64, Arc<Memory>)>>,
+    threads: usize,
+    epoch: Instant,
+    notify: Notify,
+}
+
+impl Pool {
+    pub fn start(threads: usize, notify: Notify) -> std::io::Result<Arc<Self>> {
+        let (state, allocations) = Default::default();
+        let pool = Arc::new(Self {
+            state,
+            wake: Condvar::new(),
+            allocations,
+            threads,
+            epoch: Instant::now(),
+            notify,
+        });
+        for _ in 0..threads {
+            let worker = pool.clone();
+            std::thread::Builder::new()
+                .name("warpbox-cpu".into())
+                .spawn(move || worker.serve())
+                .inspect_err(|_| pool.close())?;
+        }
+        Ok(pool)
+    }
+
+    pub fn close(&self) {
+        self.state.lock().closed = true;
+        self.wake.notify_all();
+    }
+
+    pub fn submit(&self, batch: &mut Vec<Operation>) {
+        let mut state = self.state.lock();
+        for Operation { id, after, timed, work } in batch.drain(..) {
+            let follow =
+                |other: &&u64| state.nodes.get_mut(other).map(|node| node.dependents.push(id)).is_some();
+            let waits_for = after.iter().filter(follow).count();
+            let (work, dependents, started) = (Some(work), Vec::new(), Duration::ZERO);
+            let node = Node {
+                work,
+                timed,
+                waits_for,
+                dependents,
+                cancelled: false,
+                running: None,
+                tasks: 0,
+                error: None,
+                started,
+                lane: 0,
+            };
+            state.nodes.insert(id, node);
+            if waits_for == 0 {
+                state.tasks.push_back(Task::Start(id));
+                self.wake.notify_one();
+            }
+        }
+    }
+
+    pub fn cancel(&self, id: u64) {
+        if let Some(node) = self.state.lock().nodes.get_mut(&id) {
+            node.cancelled = true;
+            node.running.iter().for_each(|running| running.cancel());
+        }
+    }
+
+    pub fn poll(&self, events: &mut Vec<Event>) {
+        events.append(&mut self.state.lock().events);
+    }
+
+    fn serve(&self) {
+        let mut state = self.state.lock();
+        while !state.closed {
+            match state.tasks.pop_front() {
+                Some(Task::Start(id)) => self.begin(&mut state, id),
+                Some(Task::Blocks(running, block)) => self.resume(&mut state, running, block),
+                None => {
+                    self.wake.wait(&mut state);
+                    continue;
+                }
+            }
+            if state.tasks.len() > 1 {
+                self.wake.notify_one();
+            }
+            if !state.events.is_empty() {
+                MutexGuard::unlocked(&mut state, || (self.notify)());
+            }
+        }
+    }
+
+    fn begin(&self, state: &mut MutexGuard<State>, id: u64) {
+        let is_crowded = state.launches == MAX_LAUNCHES;
+        let lane = state.lanes.trailing_ones().min(127);
+        let node = state.node(id);
+        if is_crowded && matches!(node.work, Some(Work::Launch(..))) {
+            return state.held.push_back(id);
+        }
+        (node.started, node.lane) = (self.epoch.elapsed(), lane);
+        let (work, cancelled) = (node.work.take().expect("an operation starts once"), node.cancelled);
+        state.lanes |= 1 << lane;
+        let outcome = match work {
+            Work::Launch(..) if cancelled => Ok(None),
+            Work::Launch(launch, part) => {
+                match Running::new(id, launch, part, |address, size| self.region(address, size)) {
+                    Ok(running) => return state.share_out(Arc::new(running), self.threads),
+                    Err(error) => Err(error),
+                }
+            }
+            transfer => MutexGuard::unlocked(state, || self.transfer(transfer)),
+        };
+        state.finish(id, outcome, self.epoch);
+    }
+
+    fn resume(&self, state: &mut MutexGuard<State>, running: Arc<Running>, block: Option<Box<Block>>) {
+        let outcome = MutexGuard::unlocked(state, || running.work(block, self.epoch, Instant::now() + SLICE));
+        let node = state.node(running.id);
+        match outcome {
+            Ok(Some(block)) if node.error.is_none() => {
+                return state.tasks.push_back(Task::Blocks(running, Some(block)));
+            }
+            Ok(_) => {}
+            Err(error) => drop(node.error.get_or_insert(error)),
+        }
+        node.tasks -= 1;
+        if node.tasks == 0 {
+            let outcome = node.error.take().map_or_else(|| running.outcome(), Err);
+            state.launches -= 1;
+            state.finish(running.id, outcome.map(|()| None), self.epoch);
+        }
+    }
+
+    fn region(&self, address: u64, size: u64) -> Result<Region> {
+        let allocations = self.allocations.read();
+        match allocations.range(..=address).next_back() {
+            Some((base, (length, memory))) if address - base + size <= *length => Ok(Region {
+                address,
+                size,
+                writable: true,
+                memory: memory.clone(),
+                start: (address - base) as usize,
+                stride: 0,
+            }),
+            _ => {
+                Err(Code::DeviceLost
+                    .because(format!("{size} bytes at {address:#x} are not in an allocation")))
+            }
+        }
+    }
+
+    fn transfer(&self, work: Work) -> Result<Option<Staging>> {
+        let pieces =
+            |size: u64| (0..size as usize).step_by(PIECE).map(move |at| (at, PIECE.min(size as usize - at)));
+        match work {
+            Work::Upload { to, from } => {
+                let (data, to) = ((*from).as_ref(), self.region(to, (*from).as_ref().len() as u64)?);
+                to.memory.write(to.start, data);
+            }
+            Work::Download { mut to, from } => {
+                let from = self.region(from, (*to).as_ref().len() as u64)?;
+                from.memory.read(from.start, (*to).as_mut());
+                return Ok(Some(to));
+            }
+            Work::Copy { to, from, size } => {
+                let (to, from, mut piece) =
+                    (self.region(to, size)?, self.region(from, size)?, vec![0; PIECE.min(size as usize)]);
+                for (at, length) in pieces(size) {
+                    from.memory.read(from.start + at, &mut piece[..length]);
+                    to.memory.write(to.start + at, &piece[..length]);
+                }
+            }
+            Work::Fill { to, size, pattern, width } => {
+                let to = self.region(to, size)?;
+                let piece = pattern.to_le_bytes()[..width.into()]
+                    .repeat(PIECE.min(size as usize) / usize::from(width));
+                pieces(size).for_each(|(at, length)| to.memory.write(to.start + at, &piece[..length]));
+            }
+            Work::Launch(..) => unreachable!("launches run in slices"),
+        }
+        Ok(None)
+    }
+}
+
+impl State {
+    fn node(&mut self, id: u64) -> &mut Node {
+        self.nodes.get_mut(&id).expect("an operation has a node until it finishes")
+    }
+
+    fn share_out(&mut self, running: Arc<Running>, threads: usize) {
+        let tasks = running.blocks.min(threads as u64) as usize;
+        self.tasks.extend((0..tasks).map(|_| Task::Blocks(running.clone(), None)));
+        self.events.push(Event::Started(running.id));
+        self.launches += 1;
+        let node = self.node(running.id);
+        (node.tasks, node.running) = (tasks, Some(running));
+    }
+
+    fn finish(&mut self, id: u64, outcome: Result<Option<Staging>>, epoch: Instant) {
+        let node = self.nodes.remove(&id).expect("an operation finishes once");
+        self.lanes &= !(1 << node.lane);
+        for dependent in node.dependents {
+            self.node(dependent).waits_for -= 1;
+            if self.node(dependent).waits_for == 0 {
+                self.tasks.push_back(Task::Start(dependent));
+            }
+        }
+        if self.launches < MAX_LAUNCHES {
+            self.tasks.extend(self.held.pop_front().map(Task::Start));
+        }
+        let timing = node.timed.then(|| Timing {
+            start: node.started,
+            duration: epoch.elapsed() - node.started,
+            lane: node.lane,
+        });
+        let (result, downloaded) = outcome.map_or_else(|error| (Err(error), None), |bytes| (Ok(()), bytes));
+        self.events.push(Event::Finished(Finished { id, result, downloaded, timing }));
+    }
+}

@@ -1,0 +1,230 @@
+//! Turns a kernel's report into words.
+
+use std::fmt::Write;
+
+use warpbox_ptx::abi::{LOCAL_WINDOW, Report, SHARED_WINDOW};
+use warpbox_ptx::ir::Kernel;
+use warpbox_ptx::isa::Space;
+use warpbox_ptx::{Binding, SiteKind, Target};
+
+use crate::{Checked, Code, Error, Launch};
+
+/// An untraced address further than this from every buffer is not put down to the nearest.
+const NEAR: u64 = 1 << 32;
+
+/// What went wrong, what to do about it, and the same as facts.
+struct Account {
+    deed: String,
+    help: &'static str,
+    details: Vec<(&'static str, String)>,
+}
+
+pub(crate) fn explain(checked: &Checked, launch: &Launch, report: &Report) -> Error {
+    let kernel = checked.valid.kernel();
+    let Some(site) = checked.guarded.sites().get((report.site as usize).wrapping_sub(1)) else {
+        return Code::DeviceLost.because(format!("kernel `{}` left a garbled fault report", kernel.name));
+    };
+    let plain = |kind: &str, deed: String, help| Account { deed, help, details: vec![("kind", kind.into())] };
+    let account = match &site.kind {
+        SiteKind::Access { space, size, reads, writes, targets } => {
+            let everything = || checked.valid.effects().map(|(target, _)| target).collect();
+            let access = Access {
+                kernel,
+                launch,
+                address: report.address,
+                size: *size,
+                reads: *reads,
+                writes: *writes,
+            };
+            access.account(*space, targets.is_some(), &targets.clone().unwrap_or_else(everything))
+        }
+        SiteKind::Trap => plain("trap", "trapped".into(), "look at the condition that leads to this `trap`"),
+        SiteKind::Assertion(what) => {
+            plain("assertion", format!("failed {what}"), "check the inputs that the assertion tests")
+        }
+        SiteKind::Jump(entries) => plain(
+            "jump",
+            format!("jumped to entry {} of a table of {entries}", report.address),
+            "give the `switch` a default case",
+        ),
+        SiteKind::Deadlock => plain(
+            "deadlock",
+            format!(
+                "deadlocked: a lane waits for the lanes {:#010x}, which do not all wait for the same",
+                report.address
+            ),
+            "a mask must name its own lane, and every lane in it must reach the same operation with that mask",
+        ),
+    };
+
+    let triple = |[x, y, z]: [u32; 3]| format!("{x},{y},{z}");
+    let (block, thread) = (triple(report.block), triple(report.thread));
+    let (ptx_line, origin) = (kernel.source.line_of(site.at.offset), kernel.source.origin(site.at));
+    let mut message = format!("kernel `{}` {}\n  --> ", kernel.name, account.deed);
+    let ptx = format!("{}:{ptx_line}", kernel.source.name());
+    let _ = match origin {
+        Some((file, line)) => write!(message, "{file}:{line} ({ptx})"),
+        None => write!(message, "{ptx}"),
+    };
+    let _ =
+        write!(message, "\n   = note: in block ({block}), thread ({thread})\n   = help: {}", account.help);
+
+    let mut details = vec![("kernel", kernel.name.clone())];
+    details.extend(account.details);
+    details.extend([("block", block), ("thread", thread), ("ptx-line", ptx_line.to_string())]);
+    details.extend(
+        origin.into_iter().flat_map(|(file, line)| [("file", file.into()), ("line", line.to_string())]),
+    );
+    details
+        .into_iter()
+        .fold(Code::KernelFault.because(message), |error, (name, value)| error.with(name, value))
+}
+
+struct Access<'a> {
+    kernel: &'a Kernel,
+    launch: &'a Launch,
+    address: u64,
+    size: u32,
+    reads: bool,
+    writes: bool,
+}
+
+/// The memory that an access was meant for.
+struct Place {
+    name: String,
+    detail: (&'static str, String),
+    offset: i64,
+    size: u64,
+    writable: bool,
+}
+
+impl Access<'_> {
+    fn account(&self, space: Space, is_traced: bool, targets: &[Target]) -> Account {
+        let (verb, access) = match (self.reads, self.writes) {
+            (true, true) => ("update", "atomic"),
+            (_, true) => ("write", "write"),
+            _ => ("read", "read"),
+        };
+        let attempt = format!("tried to {verb} {} byte{}", self.size, if self.size == 1 { "" } else { "s" });
+        let mut details = vec![("access", access.to_string()), ("size", self.size.to_string())];
+        let (kind, deed, help) = match (
+            self.private_place(space).or_else(|| self.nearest(is_traced, targets)),
+            targets,
+        ) {
+            (Some(place), _) => {
+                details.extend([
+                    place.detail.clone(),
+                    ("offset", place.offset.to_string()),
+                    ("length", place.size.to_string()),
+                ]);
+                let (kind, why, help) = self.why(&place);
+                (kind, format!("{attempt} at offset {} of {}, {why}", place.offset, place.name), help)
+            }
+            (None, [Target::Argument(position)]) if is_traced => {
+                let (name, detail) = self.argument(*position);
+                let value = self.launch.params[*position as usize..]
+                    .first_chunk()
+                    .map_or(0, |b| u64::from_le_bytes(*b));
+                let offset = self.address.wrapping_sub(value) as i64;
+                details.extend([detail, ("offset", offset.to_string())]);
+                let what = if value == 0 { "null" } else { "a number" };
+                (
+                    "no-buffer",
+                    format!("{attempt} at offset {offset} of {name}, which is {what}"),
+                    "pass a buffer there",
+                )
+            }
+            (None, _) => (
+                "no-buffer",
+                format!("{attempt} at address {:#x}, which is in none of its buffers", self.address),
+                "a launch reaches only the buffers passed to it, so keep indices in buffers, not pointers",
+            ),
+        };
+        details.insert(0, ("kind", kind.into()));
+        Account { deed, help, details }
+    }
+
+    fn why(&self, place: &Place) -> (&'static str, String, &'static str) {
+        let end = u64::try_from(place.offset).ok().map(|offset| offset + u64::from(self.size));
+        if end.is_none_or(|end| end > place.size) {
+            ("out-of-bounds", format!("which has {} bytes", place.size), "check the index against the length")
+        } else if !self.address.is_multiple_of(self.size.into()) {
+            let why = format!("which is not aligned to {} bytes", self.size);
+            (
+                "misaligned",
+                why,
+                "an access must start at a multiple of its size; check casts and the offsets of views",
+            )
+        } else if self.writes && !place.writable {
+            ("read-only", "which is read-only".into(), "pass a writable buffer")
+        } else {
+            (
+                "wrong-space",
+                "which this instruction cannot reach".into(),
+                "use the instruction that suits this memory",
+            )
+        }
+    }
+
+    fn private_place(&self, space: Space) -> Option<Place> {
+        let within = |window: u64| {
+            Some(self.address.wrapping_sub(window) as i64).filter(|offset| offset.unsigned_abs() < 1 << 47)
+        };
+        let narrow = i64::from(self.address as i32);
+        let shared = u64::from(self.kernel.shared_bytes) + u64::from(self.launch.shape.shared_bytes);
+        let local = u64::from(self.kernel.local_bytes);
+        let (name, offset, size) = match (space, within(SHARED_WINDOW), within(LOCAL_WINDOW)) {
+            (Space::Shared, ..) => ("shared", narrow, shared),
+            (Space::Local, ..) => ("local", narrow, local),
+            (_, Some(offset), _) => ("shared", offset, shared),
+            (_, _, Some(offset)) => ("local", offset, local),
+            _ => return None,
+        };
+        Some(Place {
+            name: format!("{name} memory"),
+            detail: ("space", name.into()),
+            offset,
+            size,
+            writable: true,
+        })
+    }
+
+    fn nearest(&self, is_traced: bool, targets: &[Target]) -> Option<Place> {
+        let distance = |buffer: &Binding| {
+            let offset = self.address.wrapping_sub(buffer.address) as i64;
+            u64::try_from(offset)
+                .map_or(offset.unsigned_abs(), |offset| (offset + 1).saturating_sub(buffer.size))
+        };
+        let resolve =
+            |target: &Target| Some((*target, target.resolve(&self.launch.bindings, self.launch.data)?));
+        let (target, buffer) =
+            targets.iter().filter_map(resolve).min_by_key(|(_, buffer)| distance(buffer))?;
+        if distance(&buffer) > NEAR && !(is_traced && targets.len() == 1) {
+            return None;
+        }
+        let (name, detail) = match target {
+            Target::Argument(position) => self.argument(position),
+            Target::Data { constant, .. } => {
+                match self.kernel.variables.iter().find(|v| Target::from(*v) == target) {
+                    Some(variable) => {
+                        (format!("variable `{}`", variable.name()), ("variable", variable.name()))
+                    }
+                    None if constant => ("the module's constants".into(), ("space", "constant".into())),
+                    None => ("the module's variables".into(), ("space", "global".into())),
+                }
+            }
+        };
+        let offset = self.address.wrapping_sub(buffer.address) as i64;
+        Some(Place { name, detail, offset, size: buffer.size, writable: buffer.writable })
+    }
+
+    fn argument(&self, position: u32) -> (String, (&'static str, String)) {
+        let index = self.kernel.param_at(position);
+        let param = &self.kernel.params[index];
+        let name = match param.ty {
+            Some(_) => format!("argument {index}"),
+            None => format!("the pointer at byte {} of argument {index}", position - param.offset),
+        };
+        (name, ("argument", index.to_string()))
+    }
+}

@@ -1,0 +1,144 @@
+//! What a device must do. Internal to Warpbox: this API may change in any release.
+//!
+//! A device gets validated original kernels and guards them itself, with [`Checked`].
+
+mod checked;
+mod error;
+mod fault;
+mod launch;
+
+use std::any::Any;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use checked::{Checked, Records};
+pub use error::{Code, Error, Result};
+pub use launch::{Launch, Part, Parts, Shape};
+use smallvec::SmallVec;
+use warpbox_ptx::Valid;
+
+/// Every allocation starts at a multiple of this.
+pub const ALIGNMENT: u64 = 256;
+
+/// No method waits for work on the device. Outcomes arrive through [`Device::poll`].
+pub trait Device: Send + Sync {
+    fn info(&self) -> &Info;
+
+    /// The address of `size` bytes with unknown contents, or `None` if there is no room now.
+    fn alloc(&self, size: u64) -> Result<Option<u64>>;
+
+    /// Takes back an allocation that no unfinished operation uses.
+    fn free(&self, address: u64, size: u64);
+
+    /// Host memory for one transfer of at most [`MAX_STAGING_BYTES`].
+    fn stage(&self, size: usize) -> Result<Staging>;
+
+    /// Guards and compiles a kernel, and calls `done` from any thread.
+    fn prepare(&self, kernel: Arc<Valid>, done: Box<dyn FnOnce(Result<Program>) + Send>);
+
+    /// Takes all the operations in `batch`. Each ends in one [`Event::Finished`].
+    fn submit(&self, batch: &mut Vec<Operation>);
+
+    /// Asks for a launch to end early, or not to start. It still finishes in its turn.
+    fn cancel(&self, id: u64);
+
+    /// Appends what has happened since the last call.
+    fn poll(&self, events: &mut Vec<Event>);
+}
+
+/// Called, from any thread, after a device has new events.
+pub type Notify = Arc<dyn Fn() + Send + Sync>;
+
+#[derive(Clone, Debug)]
+pub struct Info {
+    /// As `--device` spells it.
+    pub id: String,
+    pub name: String,
+    /// Such as 90 for `sm_90`.
+    pub capability: u32,
+    pub multiprocessors: u32,
+    pub max_shared_bytes: u32,
+    pub memory_bytes: u64,
+    pub accelerated: bool,
+}
+
+/// A kernel that one device has prepared. Dropping it releases its code.
+pub type Program = Arc<dyn Any + Send + Sync>;
+
+pub const MAX_STAGING_BYTES: usize = 8 << 20;
+
+/// Host memory that the device can copy to and from. It may hold bytes of an earlier transfer.
+pub type Staging = Box<dyn HostMemory>;
+
+pub trait HostMemory: AsRef<[u8]> + AsMut<[u8]> + Send + Sync {
+    /// Whether the device can copy it while the host does other things.
+    fn is_pinned(&self) -> bool {
+        false
+    }
+}
+
+impl HostMemory for Vec<u8> {}
+
+pub struct Operation {
+    /// Never zero, and never reused while anything could confuse the two.
+    pub id: u64,
+    /// Earlier operations that must finish first. Those that already have may be listed too.
+    pub after: SmallVec<[u64; 4]>,
+    /// Whether to measure when it runs.
+    pub timed: bool,
+    pub work: Work,
+}
+
+pub enum Work {
+    Launch(Arc<Launch>, Part),
+    Upload {
+        to: u64,
+        from: Staging,
+    },
+    Download {
+        to: Staging,
+        from: u64,
+    },
+    /// The two ranges do not overlap.
+    Copy {
+        to: u64,
+        from: u64,
+        size: u64,
+    },
+    /// Repeats the low `width` bytes of `pattern`. The width is 1 or 4, and divides the rest.
+    Fill {
+        to: u64,
+        size: u64,
+        pattern: u32,
+        width: u8,
+    },
+}
+
+pub enum Event {
+    /// A launch is running. A device may leave this out for one that cannot run for long.
+    Started(u64),
+    Finished(Finished),
+}
+
+pub struct Finished {
+    pub id: u64,
+    pub result: Result<()>,
+    /// The bytes of a download.
+    pub downloaded: Option<Staging>,
+    pub timing: Option<Timing>,
+}
+
+/// When and where an operation ran, by the device's clock, which starts when it is opened.
+#[derive(Clone, Copy, Debug)]
+pub struct Timing {
+    pub start: Duration,
+    pub duration: Duration,
+    /// The stream or the like that ran it.
+    pub lane: u32,
+}
+
+/// Runs slow work, such as compiling, on a thread of its own. If no thread can be started, the work
+/// is dropped, and whoever waits for its result sees that.
+pub fn in_background(work: impl FnOnce() + Send + 'static) {
+    let _ = std::thread::Builder::new().name("warpbox-compile".into()).spawn(work);
+}

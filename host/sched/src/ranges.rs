@@ -1,0 +1,62 @@
+//! A value for each of some disjoint ranges of bytes.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+/// From each range's start to its end and value.
+pub(crate) struct RangeMap<V>(BTreeMap<u64, (u64, V)>);
+
+impl<V> Default for RangeMap<V> {
+    fn default() -> Self {
+        Self(BTreeMap::new())
+    }
+}
+
+impl<V: Clone> RangeMap<V> {
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn retain(&mut self, mut keep: impl FnMut(&mut V) -> bool) {
+        self.0.retain(|_, (_, value)| keep(value));
+    }
+
+    /// The pieces that overlap `range`, cut to it, in order.
+    pub fn overlapping(&self, range: Range<u64>) -> impl Iterator<Item = (Range<u64>, &V)> {
+        let before = self.0.range(..range.start).next_back();
+        let pieces = before.into_iter().chain(self.0.range(range.clone()));
+        let cut =
+            pieces.map(move |(start, (end, value))| (range.start.max(*start)..range.end.min(*end), value));
+        cut.filter(|(piece, _)| !piece.is_empty())
+    }
+
+    /// The value of the piece that is exactly `range`.
+    pub fn exactly(&mut self, range: &Range<u64>) -> Option<&mut V> {
+        self.0.get_mut(&range.start).filter(|(end, _)| *end == range.end).map(|(_, value)| value)
+    }
+
+    /// Cuts the piece that spans `at` in two, and returns the value that it copied.
+    pub fn split(&mut self, at: u64) -> Option<&V> {
+        let (_, (end, value)) = self.0.range_mut(..at).next_back().filter(|(_, (end, _))| *end > at)?;
+        let upper = (std::mem::replace(end, at), value.clone());
+        Some(&self.0.entry(at).or_insert(upper).1)
+    }
+
+    /// Removes `range`, and returns the pieces that it held, in order.
+    pub fn take(&mut self, range: Range<u64>) -> impl Iterator<Item = (Range<u64>, V)> {
+        self.split(range.start);
+        self.split(range.end);
+        self.0.extract_if(range, |_, _| true).map(|(start, (end, value))| (start..end, value))
+    }
+
+    pub fn clear(&mut self, range: Range<u64>) {
+        self.take(range).for_each(drop);
+    }
+
+    /// `range` must hold no piece.
+    pub fn insert(&mut self, range: Range<u64>, value: V) {
+        if !range.is_empty() {
+            self.0.insert(range.start, (range.end, value));
+        }
+    }
+}

@@ -1,0 +1,340 @@
+//! The life of an operation: submitted, handed over part by part, finished, retired.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use crate::spoilage::Spoilage;
+use crate::{BufferId, Event, Hazards, Op, OpId, Order, Outcome, Ticket, Work};
+
+/// How many parts of one operation the device holds at once: enough to keep it busy, and few enough
+/// that stopping is quick.
+const WINDOW: usize = 3;
+
+struct Node<W: Work> {
+    op: Op<W>,
+    weight: usize,
+    dependencies: SmallVec<[OpId; 4]>,
+    dependents: SmallVec<[OpId; 4]>,
+    /// How many of its dependencies the device does not wholly have yet, and how many have not retired.
+    unissued: usize,
+    unretired: usize,
+    next_part: u64,
+    in_flight: SmallVec<[Ticket; WINDOW]>,
+    /// Whether its dependents may go to the device.
+    is_issued: bool,
+    started: Option<Duration>,
+    outcome: Outcome<W::Error>,
+}
+
+impl<W: Work> Node<W> {
+    fn is_stopped(&self) -> bool {
+        self.outcome.error().is_some()
+    }
+
+    /// Whether the device has nothing of it, and will get no more.
+    fn is_over(&self) -> bool {
+        self.in_flight.is_empty() && (self.next_part == self.op.parts || self.is_stopped())
+    }
+
+    fn deadline(&self) -> Option<Duration> {
+        Some(self.started?.saturating_add(self.op.time_limit?))
+    }
+}
+
+#[derive(Default)]
+struct Buffer {
+    hazards: Hazards,
+    /// Accesses by operations that have not retired.
+    pending: usize,
+    is_released: bool,
+}
+
+pub struct Scheduler<W: Work> {
+    // Boxed, so that the table stays small when the queue is deep.
+    nodes: FxHashMap<OpId, Box<Node<W>>>,
+    /// Only buffers with pending work, so idle ones cost nothing.
+    buffers: FxHashMap<BufferId, Buffer>,
+    spoilage: Spoilage<W::Error>,
+    last_op: u64,
+    orders: VecDeque<Order<W>>,
+    /// Operations to look at again.
+    changed: VecDeque<OpId>,
+    deadlines: BTreeSet<(Duration, OpId)>,
+    /// Running operations that were told to stop, and when they must have.
+    stopping: BTreeSet<OpId>,
+    give_up_at: Duration,
+    grace: Duration,
+    lost: Option<W::Error>,
+}
+
+impl<W: Work> Scheduler<W> {
+    /// `grace` is how long a cancelled operation may go on before the device is given up.
+    pub fn new(grace: Duration) -> Self {
+        Self {
+            nodes: FxHashMap::default(),
+            buffers: FxHashMap::default(),
+            spoilage: Spoilage::new(),
+            last_op: 0,
+            orders: VecDeque::new(),
+            changed: VecDeque::new(),
+            deadlines: BTreeSet::new(),
+            stopping: BTreeSet::new(),
+            give_up_at: Duration::ZERO,
+            grace,
+            lost: None,
+        }
+    }
+
+    /// Queues an operation after all those before. Returns its number and its *weight*: the entries
+    /// that tracking it takes, which is large only for one that overlaps many others.
+    pub fn submit(&mut self, now: Duration, op: Op<W>) -> (OpId, usize) {
+        self.last_op += 1;
+        let id = OpId(self.last_op);
+        let (mut dependencies, mut weight) = (SmallVec::<[OpId; 4]>::new(), 0);
+        for access in op.accesses.iter().filter(|access| !access.range.is_empty()) {
+            let buffer = self.buffers.entry(access.buffer).or_default();
+            buffer.pending += 1;
+            let is_live = |other| self.nodes.contains_key(&other);
+            weight +=
+                buffer.hazards.record(id, access.range.clone(), access.mode, is_live, &mut dependencies);
+        }
+        dependencies.sort_unstable();
+        dependencies.dedup();
+        let mut unissued = 0;
+        dependencies.retain(|other| {
+            self.nodes.get_mut(other).is_some_and(|other| {
+                other.dependents.push(id);
+                unissued += usize::from(!other.is_issued);
+                true
+            })
+        });
+        weight += dependencies.len();
+        let node = Node {
+            op,
+            weight,
+            unretired: dependencies.len(),
+            dependencies,
+            dependents: SmallVec::new(),
+            unissued,
+            next_part: 0,
+            in_flight: SmallVec::new(),
+            is_issued: false,
+            started: None,
+            outcome: self.lost.clone().map_or(Outcome::Done, Outcome::Failed),
+        };
+        let is_unblocked = node.unretired == 0;
+        self.nodes.insert(id, Box::new(node));
+        if is_unblocked {
+            self.inherit(now, id);
+        }
+        self.changed.push_back(id);
+        self.settle(now);
+        (id, weight)
+    }
+
+    pub fn handle(&mut self, now: Duration, event: Event<W::Error>) {
+        match event {
+            Event::Started(ticket) => self.start(now, ticket.op()),
+            Event::Finished(ticket, result) => self.finish(now, ticket, result),
+            Event::Released(buffer) => match self.buffers.get_mut(&buffer) {
+                Some(buffer) => buffer.is_released = true,
+                None => self.free(buffer),
+            },
+            Event::DeviceLost(error) => self.lose(error),
+            Event::Tick => self.tick(now),
+        }
+        self.settle(now);
+    }
+
+    /// Stops every operation that `doomed` picks, with this error.
+    pub fn cancel(&mut self, now: Duration, error: &W::Error, doomed: impl Fn(&W) -> bool) {
+        let mut ids: Vec<OpId> =
+            self.nodes.iter().filter(|(_, node)| doomed(&node.op.work)).map(|(id, _)| *id).collect();
+        ids.sort_unstable();
+        ids.into_iter().for_each(|id| self.stop(now, id, Outcome::Failed(error.clone())));
+        self.settle(now);
+    }
+
+    /// Take them all after each call, before the next.
+    pub fn next_order(&mut self) -> Option<Order<W>> {
+        self.orders.pop_front()
+    }
+
+    /// What was submitted with an operation that has not retired.
+    pub fn work(&mut self, op: OpId) -> Option<&mut W> {
+        self.nodes.get_mut(&op).map(|node| &mut node.op.work)
+    }
+
+    /// When the next [`Event::Tick`] is due.
+    pub fn deadline(&self) -> Option<Duration> {
+        let give_up = (!self.stopping.is_empty()).then_some(self.give_up_at);
+        self.deadlines.first().map(|(deadline, _)| *deadline).into_iter().chain(give_up).min()
+    }
+
+    /// Whether it holds no operation, and so nothing of any buffer but its spoilage.
+    pub fn is_idle(&self) -> bool {
+        self.nodes.is_empty() && self.buffers.is_empty() && self.deadline().is_none()
+    }
+
+    fn start(&mut self, now: Duration, id: OpId) {
+        let Some(node) = self.nodes.get_mut(&id).filter(|node| node.started.is_none()) else { return };
+        node.started = Some(now);
+        if node.is_stopped() {
+            self.expect_to_stop(now, id);
+        } else {
+            self.deadlines.extend(node.deadline().map(|deadline| (deadline, id)));
+        }
+    }
+
+    fn finish(&mut self, now: Duration, ticket: Ticket, result: Result<(), W::Error>) {
+        let id = ticket.op();
+        let Some(node) = self.nodes.get_mut(&id) else { return };
+        node.in_flight.retain(|other| *other != ticket);
+        if node.is_over() {
+            // It may yet wait long to retire, which is no reason to time out.
+            node.deadline().map(|deadline| self.deadlines.remove(&(deadline, id)));
+            self.stopping.remove(&id);
+        } else {
+            self.start(now, id);
+        }
+        if let Err(error) = result {
+            self.stop(now, id, Outcome::Failed(error));
+        }
+        self.changed.push_back(id);
+    }
+
+    fn tick(&mut self, now: Duration) {
+        while let Some(&(_, id)) = self.deadlines.first().filter(|(deadline, _)| *deadline <= now) {
+            let error = self.nodes[&id].op.work.timed_out();
+            self.stop(now, id, Outcome::Failed(error));
+        }
+        match self.stopping.first().filter(|_| self.give_up_at <= now) {
+            // Its last blocks may be waiting for room that another kernel holds, within its rights.
+            Some(_) if !self.deadlines.is_empty() => self.give_up_at = now + self.grace,
+            Some(id) => self.lose(self.nodes[id].op.work.hung()),
+            None => {}
+        }
+    }
+
+    /// The first reason to stop stands, except that garbage in is the real cause of any other.
+    fn stop(&mut self, now: Duration, id: OpId, outcome: Outcome<W::Error>) {
+        let Some(node) = self.nodes.get_mut(&id) else { return };
+        let was_stopped = node.is_stopped();
+        if !was_stopped || matches!(outcome, Outcome::Inherited(_)) {
+            node.outcome = outcome;
+        }
+        if was_stopped {
+            return;
+        }
+        self.orders.extend(node.in_flight.iter().map(|ticket| Order::Cancel(*ticket)));
+        node.deadline().map(|deadline| self.deadlines.remove(&(deadline, id)));
+        if node.started.is_some() && !node.in_flight.is_empty() {
+            self.expect_to_stop(now, id);
+        }
+        self.changed.push_back(id);
+    }
+
+    fn expect_to_stop(&mut self, now: Duration, id: OpId) {
+        self.stopping.insert(id);
+        self.give_up_at = now.saturating_add(self.grace);
+    }
+
+    /// All that an operation reads is final once its dependencies have retired.
+    fn inherit(&mut self, now: Duration, id: OpId) {
+        if let Some(error) =
+            self.spoilage.inherited(&self.nodes[&id].op.accesses).filter(|_| self.lost.is_none())
+        {
+            self.stop(now, id, Outcome::Inherited(error));
+        }
+    }
+
+    fn lose(&mut self, error: W::Error) {
+        let error = self.lost.get_or_insert(error);
+        self.deadlines.clear();
+        self.stopping.clear();
+        for (id, node) in &mut self.nodes {
+            node.in_flight.clear();
+            node.outcome = Outcome::Failed(error.clone());
+            self.changed.push_back(*id);
+        }
+    }
+
+    fn settle(&mut self, now: Duration) {
+        while let Some(id) = self.changed.pop_front() {
+            self.issue(id);
+            if self.nodes.get(&id).is_some_and(|node| node.unretired == 0 && node.is_over()) {
+                self.retire(now, id);
+            }
+        }
+    }
+
+    fn issue(&mut self, id: OpId) {
+        let can_issue = |node: &Node<W>| {
+            node.unissued == 0
+                && !node.is_stopped()
+                && node.next_part < node.op.parts
+                && node.in_flight.len() < WINDOW
+        };
+        while let Some(node) = self.nodes.get(&id).filter(|node| can_issue(node)) {
+            let last_of = |other: &OpId| self.nodes.get(other)?.in_flight.last().copied();
+            let after = if node.next_part == 0 { &node.dependencies[..] } else { std::slice::from_ref(&id) }
+                .iter()
+                .filter_map(last_of)
+                .collect();
+            let node = self.nodes.get_mut(&id).expect("it was just found");
+            let (ticket, part) = (Ticket::new(id, node.next_part), node.next_part);
+            node.in_flight.push(ticket);
+            node.next_part += 1;
+            self.orders.push_back(Order::Run { ticket, part, after });
+            if node.next_part == node.op.parts {
+                node.is_issued = true;
+                for dependent in node.dependents.clone() {
+                    self.dependent(dependent).unissued -= 1;
+                }
+            }
+        }
+    }
+
+    /// A dependent outlives what it depends on.
+    fn dependent(&mut self, id: OpId) -> &mut Node<W> {
+        self.changed.push_back(id);
+        self.nodes.get_mut(&id).expect("a dependent has not retired")
+    }
+
+    fn retire(&mut self, now: Duration, id: OpId) {
+        let node = *self.nodes.remove(&id).expect("only a live operation retires");
+        self.spoilage.retire(&node.op.accesses, node.outcome.error());
+        for dependent in node.dependents {
+            let other = self.dependent(dependent);
+            other.unissued -= usize::from(!node.is_issued);
+            other.unretired -= 1;
+            if other.unretired == 0 {
+                self.inherit(now, dependent);
+            }
+        }
+        // Memory comes back before the owner hears that the work is done.
+        for access in node.op.accesses.iter().filter(|access| !access.range.is_empty()) {
+            let buffer = self.buffers.get_mut(&access.buffer).expect("it has pending work");
+            buffer.pending -= 1;
+            if buffer.pending == 0
+                && self.buffers.remove(&access.buffer).is_some_and(|buffer| buffer.is_released)
+            {
+                self.free(access.buffer);
+            }
+        }
+        self.orders.push_back(Order::Resolve {
+            op: id,
+            work: node.op.work,
+            weight: node.weight,
+            outcome: node.outcome,
+        });
+    }
+
+    fn free(&mut self, buffer: BufferId) {
+        self.spoilage.forget(buffer);
+        self.orders.push_back(Order::Free(buffer));
+    }
+}
