@@ -1,0 +1,21 @@
+//! The CUDA device. Internal to Warpbox: this API may change in any release.
+//!
+//! The driver is loaded when a device is opened, so nothing here needs CUDA to build. One worker
+//! thread puts operations on streams and polls their events. It must never block, since it also
+//! delivers cancellations; so calls that wait for running kernels are made only when none runs.
+
+mod device;
+mod driver;
+mod memory;
+mod program;
+mod ranges;
+mod stream;
+mod worker;
+
+pub use device::Cuda;
+pub use driver::{Driver, GpuInfo};
+
+/// What the driver must find in the environment when it starts, for every stream to get a hardware
+/// queue of its own, and for no launch to stall on loading its code.
+pub const ENVIRONMENT: [(&str, &str); 2] =
+    [("CUDA_DEVICE_MAX_CONNECTIONS", "32"), ("CUDA_MODULE_LOADING", "EAGER")];

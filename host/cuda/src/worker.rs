@@ -1,0 +1,318 @@
+//! The thread that decides which stream each operation goes on, and watches them.
+//!
+//! An operation is queued behind another only if it depends on it. One that follows a single chain
+//! joins the end of that chain's stream; any other waits here until it can have an idle stream. So
+//! no stream ever waits for another, and nothing is held up by work that it does not need.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, Sender};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use warpbox_device::{Code, Error, Event, Finished, Notify, Operation, Result, Work};
+
+use crate::driver::{Context, Function, Marker};
+use crate::memory::Activity;
+use crate::stream::{DEPTH, Stream};
+
+const STREAMS: usize = 20;
+/// The others are kept for transfers, which so get through however many kernels run.
+const LAUNCH_STREAMS: usize = 16;
+/// The most operations queued between two looks at the events.
+const BURST: usize = 32;
+/// An operation with more unfinished dependencies than this does not look for a chain to join.
+const MAX_JOINED: usize = 16;
+/// How long the worker spins after it last had something to do.
+const SPIN: Duration = Duration::from_millis(2);
+/// How long a load waits for a quiet moment before it holds new launches back to get one.
+const LOAD_PATIENCE: Duration = Duration::from_millis(50);
+
+pub(crate) enum Command {
+    Run(Operation),
+    Cancel(u64),
+    Load(Vec<u8>, Sender<Result<Function>>),
+    Unload(Vec<Function>),
+    Close,
+}
+
+pub(crate) fn stopped() -> Error {
+    Code::DeviceLost.because("the GPU has failed or was closed; run the program again")
+}
+
+/// Events on their way from the worker to the device's owner.
+#[derive(Default)]
+pub(crate) struct Outbox {
+    events: Mutex<Vec<Event>>,
+    /// Lets an owner that spins look without taking the lock.
+    has_events: AtomicBool,
+}
+
+impl Outbox {
+    fn put(&self, events: &mut Vec<Event>) {
+        self.events.lock().append(events);
+        self.has_events.store(true, Ordering::SeqCst);
+    }
+
+    pub fn take(&self, events: &mut Vec<Event>) {
+        if self.has_events.load(Ordering::SeqCst) {
+            self.has_events.store(false, Ordering::SeqCst);
+            events.append(&mut self.events.lock());
+        }
+    }
+}
+
+/// What the worker is started with.
+pub(crate) struct Setup {
+    pub context: Arc<Context>,
+    pub commands: Receiver<Command>,
+    pub outbox: Arc<Outbox>,
+    pub notify: Notify,
+    pub activity: Activity,
+    pub max_shared_bytes: u32,
+}
+
+struct Node {
+    /// Taken when it goes on a stream.
+    operation: Option<Operation>,
+    stream: Option<usize>,
+    unfinished: usize,
+    dependents: SmallVec<[u64; 2]>,
+    is_cancelled: bool,
+}
+
+pub(crate) struct Worker {
+    setup: Setup,
+    streams: Vec<Stream>,
+    epoch: Marker,
+    nodes: FxHashMap<u64, Node>,
+    /// Operations that may have become able to join a chain.
+    hopeful: VecDeque<u64>,
+    /// Transfers and launches that wait only for an idle stream.
+    ready: [VecDeque<u64>; 2],
+    loads: Vec<(Instant, Vec<u8>, Sender<Result<Function>>)>,
+    unloads: Vec<Function>,
+    events: Vec<Event>,
+    is_closing: bool,
+}
+
+impl Worker {
+    pub fn new(setup: Setup) -> Result<Self> {
+        const CONTROL_STRIDE: u64 = 256;
+        let controls = setup.context.allocate(STREAMS as u64 * CONTROL_STRIDE)?;
+        let stream =
+            |lane: u32| Stream::new(&setup.context, lane, controls + u64::from(lane) * CONTROL_STRIDE);
+        let mut streams = (0..STREAMS as u32).map(stream).collect::<Result<Vec<_>>>()?;
+        let epoch = streams[0].mark(true)?;
+        let (nodes, hopeful, ready, loads, unloads, events) = Default::default();
+        Ok(Self { setup, streams, epoch, nodes, hopeful, ready, loads, unloads, events, is_closing: false })
+    }
+
+    pub fn run(mut self) {
+        if let Err(error) = self.serve() {
+            tracing::error!("the GPU is lost: {}", error.message());
+            self.fail_all(&Code::DeviceLost.because(error.message()));
+        }
+    }
+
+    fn serve(&mut self) -> Result<()> {
+        let mut last_busy = Instant::now();
+        while !(self.is_closing && self.is_quiet()) {
+            let mut is_busy = false;
+            for _ in 0..4 * BURST {
+                let Ok(command) = self.setup.commands.try_recv() else { break };
+                self.accept(command);
+                is_busy = true;
+            }
+            is_busy |= self.dispatch()?;
+            is_busy |= self.poll()?;
+            self.tend_code();
+            if is_busy {
+                last_busy = Instant::now();
+            } else if let Some(command) = self.rest(last_busy.elapsed()) {
+                self.accept(command);
+                last_busy = Instant::now();
+            }
+        }
+        Ok(())
+    }
+
+    fn is_quiet(&self) -> bool {
+        self.streams.iter().all(|stream| stream.len() == 0)
+    }
+
+    /// Spins at first; then sleeps, for a small share of the time that the work has taken so far.
+    fn rest(&self, idle: Duration) -> Option<Command> {
+        match &self.setup.commands {
+            _ if idle < SPIN => {
+                std::hint::spin_loop();
+                None
+            }
+            commands if self.nodes.is_empty() => Some(commands.recv().unwrap_or(Command::Close)),
+            commands => commands.recv_timeout((idle / 100).min(Duration::from_micros(500))).ok(),
+        }
+    }
+
+    fn accept(&mut self, command: Command) {
+        match command {
+            Command::Run(mut operation) => {
+                let id = operation.id;
+                operation
+                    .after
+                    .retain(|other| self.nodes.get_mut(other).map(|node| node.dependents.push(id)).is_some());
+                let unfinished = operation.after.len();
+                self.nodes.insert(
+                    id,
+                    Node {
+                        operation: Some(operation),
+                        stream: None,
+                        unfinished,
+                        dependents: SmallVec::new(),
+                        is_cancelled: false,
+                    },
+                );
+                self.reconsider(id);
+            }
+            Command::Cancel(id) => {
+                let Some(node) = self.nodes.get_mut(&id) else { return };
+                node.is_cancelled = true;
+                node.stream.into_iter().for_each(|stream| self.streams[stream].cancel(|other| other == id));
+            }
+            Command::Load(cubin, reply) => self.loads.push((Instant::now(), cubin, reply)),
+            Command::Unload(functions) => self.unloads.extend(functions),
+            Command::Close => {
+                self.is_closing = true;
+                self.streams.iter_mut().for_each(|stream| stream.cancel(|_| true));
+            }
+        }
+    }
+
+    fn reconsider(&mut self, id: u64) {
+        let node = &self.nodes[&id];
+        match &node.operation {
+            Some(operation) if node.unfinished == 0 => {
+                self.ready[usize::from(is_launch(operation))].push_back(id)
+            }
+            Some(_) if node.unfinished <= MAX_JOINED => self.hopeful.push_back(id),
+            _ => {}
+        }
+    }
+
+    /// Queues some operations. Returns whether it did.
+    fn dispatch(&mut self) -> Result<bool> {
+        let is_held = self.loads.first().is_some_and(|(since, ..)| since.elapsed() > LOAD_PATIENCE);
+        for sent in 0..BURST {
+            let Some((id, stream)) = self.next_placement(is_held).filter(|_| !self.is_closing) else {
+                return Ok(sent > 0);
+            };
+            let node = self.nodes.get_mut(&id).expect("it was just placed");
+            let operation = node.operation.take().expect("it is placed once");
+            node.stream = Some(stream);
+            *self.setup.activity.lock() += usize::from(is_launch(&operation));
+            self.hopeful.extend(node.dependents.iter().copied());
+            self.streams[stream].push(operation, node.is_cancelled)?;
+        }
+        Ok(true)
+    }
+
+    fn next_placement(&mut self, holds_launches: bool) -> Option<(u64, usize)> {
+        let has_room = !holds_launches
+            && self.streams.iter().filter(|stream| stream.launches > 0).count() < LAUNCH_STREAMS;
+        if let Some(idle) = self.streams.iter().position(|stream| stream.len() == 0) {
+            let [transfers, launches] = &mut self.ready;
+            if let Some(id) = transfers.pop_front().or_else(|| launches.pop_front_if(|_| has_room)) {
+                return Some((id, idle));
+            }
+        }
+        while let Some(id) = self.hopeful.pop_front() {
+            let Some((operation, index)) = self.chain_of(id) else { continue };
+            if !is_launch(operation) || has_room || (!holds_launches && self.streams[index].launches > 0) {
+                return Some((id, index));
+            }
+        }
+        None
+    }
+
+    /// The stream that holds all that an operation still waits for, and ends with some of that.
+    fn chain_of(&self, id: u64) -> Option<(&Operation, usize)> {
+        let node = self.nodes.get(&id).filter(|node| node.unfinished <= MAX_JOINED)?;
+        let operation = node.operation.as_ref().filter(|operation| !would_block(&operation.work))?;
+        let mut streams =
+            operation.after.iter().filter_map(|other| self.nodes.get(other)).map(|node| node.stream);
+        let index = streams.next()??;
+        let stream = &self.streams[index];
+        let fits = streams.all(|other| other == Some(index))
+            && stream.len() < DEPTH
+            && operation.after.contains(&stream.last()?);
+        fits.then_some((operation, index))
+    }
+
+    /// Passes on what has happened. Returns whether anything has.
+    fn poll(&mut self) -> Result<bool> {
+        let mut events = std::mem::take(&mut self.events);
+        for stream in self.streams.iter_mut().filter(|stream| stream.len() > 0) {
+            let launches = stream.launches;
+            stream.poll(&self.epoch, &mut events)?;
+            if stream.launches < launches {
+                *self.setup.activity.lock() -= launches - stream.launches;
+            }
+        }
+        for event in &events {
+            let Event::Finished(Finished { id, .. }) = event else { continue };
+            for dependent in self.nodes.remove(id).into_iter().flat_map(|node| node.dependents) {
+                self.nodes.get_mut(&dependent).expect("it finishes later").unfinished -= 1;
+                self.reconsider(dependent);
+            }
+        }
+        let has_news = !events.is_empty();
+        if has_news {
+            self.setup.outbox.put(&mut events);
+            (self.setup.notify)();
+        }
+        self.events = events;
+        Ok(has_news)
+    }
+
+    /// Loads and unloads kernels, if none is running.
+    fn tend_code(&mut self) {
+        if (self.loads.is_empty() && self.unloads.is_empty())
+            || self.streams.iter().any(|stream| stream.launches > 0)
+        {
+            return;
+        }
+        self.unloads.clear();
+        for (_, cubin, reply) in self.loads.drain(..) {
+            let _ = reply.send(Function::load(&self.setup.context, &cubin, self.setup.max_shared_bytes));
+        }
+    }
+
+    /// Answers everything, now and later, with the error that broke the context.
+    fn fail_all(&mut self, error: &Error) {
+        let mut ids: Vec<u64> = self.nodes.drain().map(|(id, _)| id).collect();
+        self.loads.clear();
+        while !self.is_closing {
+            let failed = |id| {
+                Event::Finished(Finished { id, result: Err(error.clone()), downloaded: None, timing: None })
+            };
+            self.setup.outbox.put(&mut ids.drain(..).map(failed).collect());
+            (self.setup.notify)();
+            match self.setup.commands.recv() {
+                Ok(Command::Run(operation)) => ids.push(operation.id),
+                Ok(Command::Close) | Err(_) => return,
+                Ok(Command::Cancel(_) | Command::Load(..) | Command::Unload(_)) => {}
+            }
+        }
+    }
+}
+
+fn is_launch(operation: &Operation) -> bool {
+    matches!(operation.work, Work::Launch(..))
+}
+
+/// The driver copies pageable memory before it returns, after all that is ahead on the stream.
+fn would_block(work: &Work) -> bool {
+    matches!(work, Work::Upload { from: memory, .. } | Work::Download { to: memory, .. } if !memory.is_pinned())
+}

@@ -1,0 +1,261 @@
+//! Buffers and their views.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+use smallvec::smallvec;
+use warpbox_device::{Code, MAX_STAGING_BYTES, Result, Work};
+use warpbox_sched::{Access, Mode};
+
+use crate::Download;
+use crate::job::{Promise, Task};
+use crate::storage::Storage;
+use crate::tenant::Context;
+
+/// An overlapping copy goes through scratch memory of at most this size.
+const SCRATCH_BYTES: u64 = 16 << 20;
+
+/// A range of bytes that kernels can use. A clone is another view of the same bytes.
+///
+/// Bytes that a failed launch may have written are *spoiled*: reading them, or anything computed
+/// from them, gives that launch's error until a write, fill or copy replaces them.
+#[derive(Clone)]
+pub struct Buffer {
+    storage: Arc<Storage>,
+    offset: u64,
+    size: u64,
+    pub(crate) writable: bool,
+}
+
+impl Buffer {
+    fn whole(storage: Arc<Storage>, size: u64) -> Self {
+        Self { storage, offset: 0, size, writable: true }
+    }
+
+    /// It holds another's leftovers, so it must be written in full before anyone gets it.
+    pub(crate) async fn unwritten(context: &Context, size: u64) -> Result<Self> {
+        Ok(Self::whole(Storage::new(context, size).await?, size))
+    }
+
+    pub(crate) async fn zeroed(context: &Context, size: u64) -> Result<Self> {
+        let buffer = Self::unwritten(context, size).await?;
+        buffer.fill(&[0]).await?;
+        Ok(buffer)
+    }
+
+    pub(crate) fn context(&self) -> &Context {
+        &self.storage.context
+    }
+
+    pub(crate) fn address(&self) -> u64 {
+        self.storage.allocation.address + self.offset
+    }
+
+    fn range(&self) -> Range<u64> {
+        self.offset..self.offset + self.size
+    }
+
+    pub(crate) fn access(&self, mode: Mode) -> Access {
+        Access { buffer: self.storage.allocation.id, range: self.range(), mode }
+    }
+
+    /// A view of a range that is known to be inside.
+    pub(crate) fn part(&self, offset: u64, size: u64) -> Self {
+        Self { offset: self.offset + offset, size, ..self.clone() }
+    }
+
+    pub(crate) fn check_owner(&self, context: &Context) -> Result<()> {
+        if Arc::ptr_eq(&self.context().account, &context.account) {
+            return Ok(());
+        }
+        Err(Code::AccessDenied.because("this buffer belongs to another tenant"))
+    }
+
+    fn check_writable(&self) -> Result<()> {
+        if self.writable {
+            return Ok(());
+        }
+        Err(Code::AccessDenied
+            .because("this view is read-only; write through the buffer that it was made from"))
+    }
+
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    /// A view of part of this buffer. A kernel that is given the view reaches only that part.
+    pub fn slice(&self, offset: u64, size: u64) -> Result<Self> {
+        if offset.checked_add(size).is_some_and(|end| end <= self.size) {
+            return Ok(self.part(offset, size));
+        }
+        let message =
+            format!("{size} bytes at offset {offset} do not fit in a buffer of {} bytes", self.size);
+        Err(Code::InvalidArgument
+            .because(message)
+            .with("offset", offset)
+            .with("size", size)
+            .with("length", self.size))
+    }
+
+    /// A view through which nothing can be written.
+    pub fn read_only(&self) -> Self {
+        Self { writable: false, ..self.clone() }
+    }
+
+    /// Queues a write. Each piece is on its way to the device while the next is being copied.
+    pub async fn write(&self, offset: u64, data: &[u8]) -> Result<()> {
+        self.check_writable()?;
+        let (target, context) = (self.slice(offset, data.len() as u64)?, self.context());
+        for (index, piece) in data.chunks(MAX_STAGING_BYTES).enumerate() {
+            let part = target.part((index * MAX_STAGING_BYTES) as u64, piece.len() as u64);
+            context.room(part.size).await;
+            let mut from = context.engine.device.stage(piece.len())?;
+            copy_in_parallel((*from).as_mut(), piece);
+            let work = Work::Upload { to: part.address(), from };
+            context.submit(Task::Transfer(Some(work)), smallvec![part.access(Mode::Replace)], None);
+        }
+        Ok(())
+    }
+
+    /// Waits for the work that writes these bytes, and for no other.
+    pub async fn read(&self, offset: u64, size: u64) -> Result<Vec<u8>> {
+        let download = self.slice(offset, size)?.download().await?;
+        let mut bytes = vec![0; size as usize];
+        download.copy_to(&mut bytes).await?;
+        Ok(bytes)
+    }
+
+    /// The first half of a read: the wait. The rest needs only a place to put the bytes.
+    pub async fn download(&self) -> Result<Download> {
+        Download::start(self.clone()).await
+    }
+
+    /// Queues a fill with `pattern` repeated. Its length must divide the size.
+    pub async fn fill(&self, pattern: &[u8]) -> Result<()> {
+        self.check_writable()?;
+        let length = pattern.len() as u64;
+        if length == 0 || !self.size.is_multiple_of(length) {
+            let message =
+                format!("a pattern of {length} bytes does not divide a buffer of {} bytes", self.size);
+            return Err(Code::InvalidArgument.because(message));
+        }
+        if self.size == 0 {
+            return Ok(());
+        }
+        let repeats_every = |period: usize| {
+            pattern.len() <= 64
+                && pattern.iter().zip(pattern.iter().cycle().skip(period)).all(|(a, b)| a == b)
+        };
+        let fits_words = (self.address() | self.size).is_multiple_of(4);
+        let width = if repeats_every(1) {
+            1
+        } else if fits_words && repeats_every(4) {
+            4
+        } else {
+            0
+        };
+        if width > 0 {
+            let pattern = u32::from_le_bytes(std::array::from_fn(|index| pattern[index % pattern.len()]));
+            let work = Work::Fill { to: self.address(), size: self.size, pattern, width };
+            self.context().room(0).await;
+            self.context().submit(Task::Transfer(Some(work)), smallvec![self.access(Mode::Replace)], None);
+            return Ok(());
+        }
+        // Any other pattern is written once, and then doubled by copies.
+        self.write(0, pattern).await?;
+        let mut done = length;
+        while done < self.size {
+            let size = done.min(self.size - done);
+            self.part(done, size).copy_disjoint(&self.part(0, size)).await;
+            done += size;
+        }
+        Ok(())
+    }
+
+    /// Queues a copy from a buffer of the same size. The two may overlap.
+    pub async fn copy_from(&self, source: &Self) -> Result<()> {
+        self.check_writable()?;
+        source.check_owner(self.context())?;
+        if source.size != self.size {
+            let message = format!(
+                "cannot copy {} bytes into a buffer of {} bytes; slice the larger one",
+                source.size, self.size
+            );
+            return Err(Code::InvalidArgument.because(message));
+        }
+        let distance = self.offset.abs_diff(source.offset);
+        match Arc::ptr_eq(&self.storage, &source.storage) {
+            _ if self.size == 0 => {}
+            true if distance == 0 => {}
+            true if distance < self.size => self.copy_overlapping(source).await?,
+            _ => self.copy_disjoint(source).await,
+        }
+        Ok(())
+    }
+
+    async fn copy_disjoint(&self, source: &Self) {
+        let work = Work::Copy { to: self.address(), from: source.address(), size: self.size };
+        self.context().room(0).await;
+        self.context().submit(
+            Task::Transfer(Some(work)),
+            smallvec![source.access(Mode::Source), self.access(Mode::Replace)],
+            None,
+        );
+    }
+
+    /// Piece by piece, starting at the end that the copy moves towards.
+    async fn copy_overlapping(&self, source: &Self) -> Result<()> {
+        let step = self.size.min(SCRATCH_BYTES);
+        let scratch = Self::whole(Storage::scratch(self.context(), step).await?, step);
+        let count = self.size.div_ceil(step);
+        for index in 0..count {
+            let offset = step * if self.offset < source.offset { index } else { count - 1 - index };
+            let size = step.min(self.size - offset);
+            scratch.part(0, size).copy_disjoint(&source.part(offset, size)).await;
+            self.part(offset, size).copy_disjoint(&scratch.part(0, size)).await;
+        }
+        Ok(())
+    }
+
+    /// Waits for the work that writes this buffer, without transferring it.
+    pub async fn wait(&self) -> Result<()> {
+        self.context().room(0).await;
+        self.context()
+            .redeem(&self.context().promise(Task::Wait, smallvec![self.access(Mode::Read)]))
+            .await
+            .map(drop)
+    }
+
+    /// A way to learn when the work queued so far that writes this buffer is over, well or badly.
+    pub async fn pending(&self) -> Pending {
+        let context = self.context().clone();
+        context.room(0).await;
+        Pending { promise: context.promise(Task::Wait, smallvec![self.access(Mode::Watch)]), context }
+    }
+}
+
+/// From [`Buffer::pending`].
+pub struct Pending {
+    context: Context,
+    promise: Promise,
+}
+
+impl Pending {
+    pub fn is_over(&self) -> bool {
+        self.promise.lock().is_some()
+    }
+
+    pub async fn over(&self) {
+        self.context.sleep_until(|| self.is_over().then_some(())).await;
+    }
+}
+
+/// One thread copies at a fraction of the speed of a GPU's link.
+pub(crate) fn copy_in_parallel(to: &mut [u8], from: &[u8]) {
+    const SHARE: usize = 512 << 10;
+    if from.len() < 2 * SHARE {
+        return to.copy_from_slice(from);
+    }
+    to.par_chunks_mut(SHARE).zip(from.par_chunks(SHARE)).for_each(|(to, from)| to.copy_from_slice(from));
+}

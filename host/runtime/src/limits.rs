@@ -1,0 +1,79 @@
+//! What one tenant may use.
+
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use warpbox_device::{Code, Result};
+
+/// Start from `Limits::default()`, and change what you need. Errors name a limit by its field,
+/// with hyphens.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Limits {
+    /// For one launch, from when it starts to run.
+    pub kernel_timeout: Duration,
+    /// For all its buffers together, each counted as at least 512 bytes.
+    pub gpu_memory: Option<u64>,
+    /// Past either of these, calls that queue work wait.
+    pub queued_operations: usize,
+    pub queued_bytes: u64,
+    pub modules: usize,
+    /// The largest source of each kind, in bytes.
+    pub ptx_size: u64,
+    pub cuda_size: u64,
+    /// For each thread, in bytes.
+    pub local_memory: u32,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            kernel_timeout: Duration::from_secs(30),
+            gpu_memory: None,
+            queued_operations: 16_384,
+            queued_bytes: 256 << 20,
+            modules: 1024,
+            ptx_size: 64 << 20,
+            cuda_size: 16 << 20,
+            local_memory: warpbox_ptx::DEFAULT_LOCAL_BYTES,
+        }
+    }
+}
+
+impl Limits {
+    /// Refuses PTX of this many bytes, which need not have been read yet.
+    pub fn check_ptx_size(&self, bytes: u64) -> Result<()> {
+        check_size("PTX", bytes, self.ptx_size, "ptx-size")
+    }
+
+    /// The same for CUDA C++, with its headers.
+    pub fn check_cuda_size(&self, bytes: u64) -> Result<()> {
+        check_size("CUDA C++", bytes, self.cuda_size, "cuda-size")
+    }
+}
+
+#[doc(hidden)]
+pub fn check_size(what: &str, bytes: u64, limit: u64, name: &'static str) -> Result<()> {
+    if bytes <= limit {
+        return Ok(());
+    }
+    let message = format!(
+        "the {what} has {bytes} bytes, and the limit is {} (`{name}`); split it, or raise the limit",
+        ByteSize(limit)
+    );
+    Err(Code::QuotaExceeded.because(message).with("limit", name))
+}
+
+/// What holds on every device that a tenant may run on: the WIT's `device-limits`.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct DeviceLimits {
+    pub compute_capability: u32,
+    pub multiprocessors: u32,
+    pub max_threads_per_block: u32,
+    pub max_shared_bytes: u32,
+    pub memory_quota_bytes: u64,
+    pub kernel_timeout: Duration,
+    pub dedicated: bool,
+    pub accelerated: bool,
+}

@@ -1,0 +1,186 @@
+//! Loaded modules: their kernels, and their own copy of their variables.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+
+use parking_lot::Mutex;
+use warpbox_device::{Code, Error, Result};
+use warpbox_ptx::{Source, Valid};
+
+use crate::kernel::Code as KernelCode;
+use crate::tenant::{Account, Context};
+use crate::{Buffer, CudaOptions, Kernel};
+
+/// How many names an error lists.
+const LISTED: usize = 12;
+
+/// A clone is the same module, with the same variables.
+#[derive(Clone)]
+pub struct Module(pub(crate) Arc<Loaded>);
+
+pub(crate) struct Loaded {
+    pub context: Context,
+    ptx: Arc<warpbox_ptx::Module>,
+    /// Each instantiation as the guest spelled it, with its symbol.
+    instantiations: Vec<(String, String)>,
+    /// The hidden buffer of its variables, if it has any.
+    pub data: Option<Buffer>,
+    /// By symbol.
+    kernels: Mutex<HashMap<String, Arc<KernelCode>>>,
+    _place: Place,
+}
+
+/// One of the modules that a tenant may have.
+struct Place(Arc<Account>);
+
+impl Place {
+    fn take(account: &Arc<Account>) -> Result<Self> {
+        let limit = account.limits.modules;
+        account.modules.try_update(SeqCst, SeqCst, |count| (count < limit).then_some(count + 1)).map_err(|_| {
+            let message = format!("{limit} modules are loaded, which is the limit (`modules`); drop some, with their kernels");
+            Code::QuotaExceeded.because(message).with("limit", "modules")
+        })?;
+        Ok(Self(account.clone()))
+    }
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        self.0.modules.fetch_sub(1, SeqCst);
+    }
+}
+
+#[doc(hidden)]
+pub fn compile_error(error: warpbox_compile::Error) -> Error {
+    match error {
+        warpbox_compile::Error::Invalid(message) => Code::InvalidArgument.because(message),
+        warpbox_compile::Error::Failed(message) => Code::CompileFailed.because(message),
+        warpbox_compile::Error::Unavailable(message) => Code::Unsupported.because(message),
+    }
+}
+
+impl Module {
+    pub(crate) async fn from_ptx(context: &Context, name: &str, ptx: &str) -> Result<Self> {
+        context.account.limits.check_ptx_size(ptx.len() as u64)?;
+        Self::load(context, Place::take(&context.account)?, Source::new(name, ptx), Vec::new()).await
+    }
+
+    pub(crate) async fn from_cuda(
+        context: &Context,
+        name: &str,
+        source: &str,
+        options: CudaOptions,
+    ) -> Result<Self> {
+        let limits = &context.account.limits;
+        limits.check_cuda_size(options.texts().chain([source]).map(|text| text.len() as u64).sum())?;
+        let place = Place::take(&context.account)?;
+        let (compiler, capability) =
+            (context.engine.compiler.clone(), context.device_limits().compute_capability);
+        let (file, source, spellings) = (name.to_owned(), source.to_owned(), options.instantiations.clone());
+        let compile = move || compiler.compile(&file, &source, &options, capability).map_err(compile_error);
+        let compiled = Context::in_background(compile).await?;
+        limits.check_ptx_size(compiled.ptx.len() as u64)?;
+        let source = Source::new(&format!("{name}.ptx"), compiled.ptx);
+        Self::load(context, place, source, spellings.into_iter().zip(compiled.symbols).collect()).await
+    }
+
+    async fn load(
+        context: &Context,
+        place: Place,
+        source: Arc<Source>,
+        instantiations: Vec<(String, String)>,
+    ) -> Result<Self> {
+        let parse = move || {
+            warpbox_ptx::Module::parse(&source).map_err(|error| Error::from_diagnostic(&error, &source))
+        };
+        let ptx = Arc::new(Context::in_background(parse).await?);
+        let mut data = None;
+        if !ptx.variables().is_empty() {
+            let buffer = data.insert(Buffer::zeroed(context, ptx.data_bytes()).await?);
+            for variable in ptx.variables() {
+                buffer.write(variable.start, &variable.initial).await?;
+            }
+        }
+        Ok(Self(Arc::new(Loaded {
+            context: context.clone(),
+            ptx,
+            instantiations,
+            data,
+            kernels: Mutex::default(),
+            _place: place,
+        })))
+    }
+
+    /// Their symbols, except that an instantiation goes by the name that it was asked for by.
+    pub fn kernel_names(&self) -> Vec<String> {
+        let spellings: HashMap<&str, &str> =
+            self.0.instantiations.iter().map(|(name, symbol)| (&symbol[..], &name[..])).collect();
+        self.0
+            .ptx
+            .kernel_names()
+            .map(|symbol| spellings.get(symbol).copied().unwrap_or(symbol).to_owned())
+            .collect()
+    }
+
+    /// Finds a kernel by its symbol, or by its C++ name where that is unambiguous, and makes it
+    /// ready to launch. One that the guard refuses fails here, and the module's others still work.
+    pub async fn kernel(&self, name: &str) -> Result<Kernel> {
+        let Loaded { context, ptx, instantiations, kernels, .. } = &*self.0;
+        let spelled =
+            instantiations.iter().find(|(spelling, _)| spelling == name).map_or(name, |(_, symbol)| symbol);
+        let symbol =
+            only("kernel", name, &ptx.find_kernels(spelled), |symbol| symbol, ptx.kernel_names())?.to_owned();
+        if let Some(code) = kernels.lock().get(&symbol) {
+            return Ok(Kernel { module: self.clone(), code: code.clone() });
+        }
+        let (ptx, entry, local_bytes) = (ptx.clone(), symbol.clone(), context.account.limits.local_memory);
+        let validate = move || {
+            let valid = ptx.link(&entry).and_then(|kernel| Valid::new(kernel, local_bytes));
+            let valid =
+                valid.map_err(|error| Error::from_diagnostic(&error, ptx.source()).with("kernel", &entry))?;
+            Ok((valid.work_between_polls(), Arc::new(valid)))
+        };
+        let (work, valid) = Context::in_background(validate).await?;
+        let program = Context::called_back(|done| context.engine.device.prepare(valid.clone(), done)).await?;
+        let code = Arc::new(KernelCode::new(valid, program, work));
+        kernels.lock().insert(symbol, code.clone());
+        Ok(Kernel { module: self.clone(), code })
+    }
+
+    /// A `__device__` or `__constant__` variable.
+    pub fn variable(&self, name: &str) -> Result<Buffer> {
+        let Loaded { ptx, data, .. } = &*self.0;
+        let all = ptx.variables().iter().map(|variable| variable.symbol.as_str());
+        let variable = only("variable", name, &ptx.find_variables(name), |variable| &variable.symbol, all)?;
+        data.as_ref()
+            .expect("a module with variables has a buffer for them")
+            .slice(variable.start, variable.size)
+    }
+}
+
+/// The one thing that a name means, or an error that lists what it could have meant.
+fn only<'a, T: Copy>(
+    what: &str,
+    name: &str,
+    found: &[T],
+    symbol: impl Fn(T) -> &'a str,
+    all: impl Iterator<Item = &'a str>,
+) -> Result<T> {
+    let list = |symbols: &mut dyn Iterator<Item = &str>| {
+        let mut names: Vec<String> = symbols.take(LISTED).map(|symbol| format!("`{symbol:.200}`")).collect();
+        names.extend(symbols.next().map(|_| "…".into()));
+        if names.is_empty() { "none".into() } else { names.join(", ") }
+    };
+    let name: String = name.escape_debug().take(200).collect();
+    match found {
+        [one] => Ok(*one),
+        [] => Err(Code::NotFound
+            .because(format!("the module has no {what} `{name}`; it has {}", list(&mut { all })))),
+        _ => {
+            let choices = list(&mut found.iter().map(|item| symbol(*item)));
+            Err(Code::InvalidArgument
+                .because(format!("`{name}` could be more than one {what}; use one of {choices}")))
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! Wakes the engine's thread, unless a waiter is already looking at the device.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::time::Instant;
+
+use parking_lot::{Condvar, Mutex};
+
+#[derive(Default)]
+pub(crate) struct Signal {
+    is_raised: Mutex<bool>,
+    raised: Condvar,
+    /// Each of these looks once more after it has left the count.
+    pub spinners: AtomicUsize,
+    pub is_closed: AtomicBool,
+}
+
+impl Signal {
+    pub fn raise(&self) {
+        *self.is_raised.lock() = true;
+        self.raised.notify_one();
+    }
+
+    pub fn raise_unless_watched(&self) {
+        if self.spinners.load(SeqCst) == 0 {
+            self.raise();
+        }
+    }
+
+    pub fn wait(&self, until: Option<Instant>) {
+        let mut is_raised = self.is_raised.lock();
+        match until {
+            Some(until) => drop(self.raised.wait_while_until(&mut is_raised, |is_raised| !*is_raised, until)),
+            None => self.raised.wait_while(&mut is_raised, |is_raised| !*is_raised),
+        }
+        *is_raised = false;
+    }
+}
