@@ -1,0 +1,109 @@
+//! Runs one benchmark, a round for each line of its input, and prints each round's seconds. Its
+//! arguments are the benchmark's name and size. Results are checked outside the timed part.
+
+use std::time::Instant;
+
+use warpbox::{Buffer, Kernel, Module, Result, Shape};
+
+fn kernel(name: &str) -> Result<Kernel> {
+    Module::from_ptx(include_str!("kernels.ptx"))?.kernel(name)
+}
+
+fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(f64, T)> {
+    warpbox::synchronize()?;
+    let start = Instant::now();
+    work().map(|value| (start.elapsed().as_secs_f64(), value))
+}
+
+fn rounds(mut round: impl FnMut() -> Result<f64>) -> Result<()> {
+    std::io::stdin().lines().try_for_each(|_| round().map(|seconds| println!("{seconds}")))
+}
+
+/// `count` launches, in turn on each of `width` buffers.
+fn launches(count: u32, width: u32) -> Result<()> {
+    let (bump, counters) =
+        (kernel("bump")?, (0..width).map(|_| Buffer::<u32>::zeroed(32)).collect::<Result<Vec<_>>>()?);
+    rounds(|| {
+        counters.iter().try_for_each(|counter| counter.fill(0))?;
+        let (seconds, ()) = timed(|| {
+            counters
+                .iter()
+                .cycle()
+                .take(count as usize)
+                .try_for_each(|counter| bump.launch(Shape::new(1, 32), (counter,)))?;
+            warpbox::synchronize()
+        })?;
+        assert_eq!(counters.iter().map(|counter| counter.get(31)).sum::<Result<u32>>()?, count);
+        Ok(seconds)
+    })
+}
+
+fn round_trips(count: u32) -> Result<()> {
+    let (bump, counter) = (kernel("bump")?, Buffer::<u32>::zeroed(32)?);
+    let trip = |number| {
+        bump.launch(Shape::new(1, 32), (&counter,))?;
+        counter.get(0).map(|value| assert_eq!(value, number))
+    };
+    rounds(|| {
+        counter.fill(0).and_then(|()| timed(|| (1..=count).try_for_each(trip))).map(|(seconds, ())| seconds)
+    })
+}
+
+fn transfers(words: u32, is_up: bool) -> Result<()> {
+    let (mut data, buffer): (Vec<u32>, _) =
+        ((0..words).map(|n| n.wrapping_mul(0x9e37_79b9)).collect(), Buffer::zeroed(words.into())?);
+    rounds(|| {
+        data.rotate_left(1);
+        let (up, ()) = timed(|| buffer.write(0, &data).and_then(|()| buffer.wait()))?;
+        let (down, back) = timed(|| buffer.read(..))?;
+        assert!(back[..] == data[..]);
+        Ok(if is_up { up } else { down })
+    })
+}
+
+/// The time is the device's own.
+fn saxpy(n: u32) -> Result<()> {
+    let (saxpy, x, y) =
+        (kernel("saxpy")?, Buffer::<f32>::zeroed(n.into())?, Buffer::<f32>::zeroed(n.into())?);
+    x.fill(1.25)?;
+    rounds(|| {
+        y.fill(0.5)?;
+        saxpy.launch(Shape::covering(n), (n, 2.0f32, &x, &y))?;
+        let time = saxpy.launch_timed(Shape::covering(n), (n, 2.0f32, &x, &y))?.elapsed()?;
+        assert!(y.read(..1024)?.iter().chain(&y.read(u64::from(n) - 1024..)?[..]).all(|&value| value == 5.5));
+        Ok(time.as_secs_f64())
+    })
+}
+
+/// Eight launches, each on its own buffer.
+fn overlap(steps: u32) -> Result<()> {
+    let (churn, states) =
+        (kernel("churn")?, (0..8).map(|_| Buffer::<u32>::zeroed(16 * 128)).collect::<Result<Vec<_>>>()?);
+    let wanted = (0..steps).fold(1u32, |x, _| (x ^ x >> 15).wrapping_mul(0x2c1b_3c6d).wrapping_add(1));
+    rounds(|| {
+        states.iter().try_for_each(|state| state.fill(1))?;
+        let (seconds, ()) = timed(|| {
+            states.iter().try_for_each(|state| churn.launch(Shape::new(16, 128), (steps, state)))?;
+            warpbox::synchronize()
+        })?;
+        states.iter().try_for_each(|state| {
+            state.to_vec().map(|values| assert!(values.iter().all(|&x| x == wanted)))
+        })?;
+        Ok(seconds)
+    })
+}
+
+fn main() -> Result<()> {
+    let args: Vec<String> = std::env::args().collect();
+    let size = args[2].parse().expect("a size");
+    match args[1].as_str() {
+        "chain" => launches(size, 1),
+        "scatter" => launches(size, 64),
+        "round-trip" => round_trips(size),
+        "upload" => transfers(size, true),
+        "download" => transfers(size, false),
+        "saxpy" => saxpy(size),
+        "overlap" => overlap(size),
+        other => panic!("there is no benchmark `{other}`"),
+    }
+}

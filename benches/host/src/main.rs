@@ -1,0 +1,50 @@
+//! The benchmarks of `docs/performance.md`. Each runs in turn with its baseline, and checks its results.
+
+mod cpu;
+mod gpu;
+mod native;
+mod sample;
+mod scheduler;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Parser;
+
+const KERNELS: &str = include_str!("../../guest/src/kernels.ptx");
+
+#[derive(Parser)]
+struct Arguments {
+    /// bench-guest.wasm. It is run by the `warpbox` beside this program
+    #[arg(long)]
+    guest: PathBuf,
+    /// Which to run [default: all]
+    #[arg(value_parser = ["chain", "scatter", "round-trip", "upload", "download", "saxpy", "overlap", "cpu", "scheduler"])]
+    names: Vec<String>,
+}
+
+#[allow(unsafe_code)]
+fn main() -> Result<()> {
+    for (name, value) in warpbox_runtime::CUDA_ENVIRONMENT {
+        // SAFETY: there is no other thread yet.
+        unsafe { std::env::set_var(name, value) };
+    }
+    let arguments = Arguments::parse();
+    let is_wanted =
+        |name: &str| arguments.names.is_empty() || arguments.names.iter().any(|wanted| wanted == name);
+    println!("Medians of {} interleaved rounds, with quartiles.", sample::ROUNDS);
+    match warpbox_cuda::Driver::load().and_then(|driver| Ok((driver, driver.gpus()?))) {
+        Ok((driver, gpus)) if !gpus.is_empty() => {
+            println!("{}, driver for CUDA {}", gpus[0].name, f64::from(driver.version) / 1000.0);
+            gpu::run(&arguments.guest, is_wanted)?;
+        }
+        _ => println!("There is no GPU, so its benchmarks are left out."),
+    }
+    if is_wanted("cpu") {
+        cpu::run()?;
+    }
+    if is_wanted("scheduler") {
+        scheduler::run()?;
+    }
+    Ok(())
+}

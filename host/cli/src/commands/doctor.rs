@@ -1,0 +1,115 @@
+//! `warpbox doctor`
+
+use std::process::{Command, ExitCode};
+
+use bytesize::ByteSize;
+use warpbox_compile::{Compiler, CudaOptions, HOW_TO_GET_NVRTC};
+use warpbox_cuda::Driver;
+use warpbox_runtime::Result;
+
+use crate::files;
+use crate::limit::Settings;
+
+const GUEST_TARGET: &str = "wasm32-wasip2";
+
+/// What is missing is no failure: all of it is optional.
+pub fn main() -> Result<ExitCode> {
+    let compiler = Settings::default().config.compiler();
+    let driver = Driver::load();
+    let version = driver.as_ref().ok().map(|driver| driver.version);
+    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    let mut rows = vec![
+        ("warpbox".to_owned(), env!("CARGO_PKG_VERSION").to_owned()),
+        ("cpu".into(), format!("{threads} threads")),
+    ];
+    rows.extend(gpus(driver));
+    rows.extend(
+        [
+            ("NVRTC", nvrtc(&compiler)),
+            ("ptxas", ptxas(&compiler, version)),
+            ("Rust", rust()),
+            ("cache", cache(&compiler)),
+        ]
+        .map(|(name, text)| (name.into(), text)),
+    );
+    let lines = rows.iter().map(|(name, text)| format!("{name:<9}{}\n", text.replace('\n', "\n         ")));
+    files::print(&lines.collect::<String>())?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn gpus(driver: Result<Driver>) -> Vec<(String, String)> {
+    let (driver, gpus) = match driver.and_then(|driver| Ok((driver, driver.gpus()?))) {
+        Ok(found) => found,
+        Err(error) => {
+            let advice =
+                "Kernels run on the CPU. A GPU needs Linux, and NVIDIA's driver for CUDA 12 or later.";
+            return vec![("driver".into(), format!("{}\n{advice}", error.message()))];
+        }
+    };
+    let mut rows =
+        vec![("driver".into(), format!("CUDA {}.{}", driver.version / 1000, driver.version % 1000 / 10))];
+    rows.extend(gpus.iter().map(|gpu| {
+        let facts = format!(
+            "{}, sm_{}, {} multiprocessors, {}",
+            gpu.name,
+            gpu.capability,
+            gpu.multiprocessors,
+            ByteSize(gpu.memory_bytes)
+        );
+        (
+            format!("cuda:{}", gpu.ordinal),
+            gpu.check_supported().map_or_else(|error| error.message().into(), |()| facts),
+        )
+    }));
+    rows
+}
+
+/// Finding it is not enough: this compiles something, in the helper, with the headers.
+fn nvrtc(compiler: &Compiler) -> String {
+    let Some(nvrtc) = compiler.toolkit.nvrtc() else {
+        return format!("not found. To compile CUDA C++, {HOW_TO_GET_NVRTC}");
+    };
+    let compiles = |source| compiler.compile("doctor.cu", source, &CudaOptions::default(), 80);
+    let verdict = match (compiles("__global__ void k() {}"), compiles("#include <cuda_fp16.h>")) {
+        (Err(error), _) => format!("It does not work: {error}"),
+        (_, Err(_)) => format!("The CUDA headers are missing; {HOW_TO_GET_NVRTC}"),
+        _ => "It works, with the CUDA headers. Its PTX is printed anew, so it may be newer than the driver."
+            .into(),
+    };
+    format!("{}\n{verdict}", nvrtc.library.display())
+}
+
+fn ptxas(compiler: &Compiler, driver: Option<u32>) -> String {
+    match compiler.toolkit.ptxas() {
+        Some((path, (major, minor))) if driver.is_some_and(|driver| *major > driver / 1000) => {
+            format!("{} ({major}.{minor})\nIt is newer than the driver, whose own compiler is used instead.", path.display())
+        }
+        Some((path, (major, minor))) => format!("{} ({major}.{minor})", path.display()),
+        None => "not found. A GPU's driver then assembles each new kernel, which starts more slowly.\nTo get it: pip install nvidia-cuda-nvcc==13.0.88".into(),
+    }
+}
+
+fn rust() -> String {
+    let ask = |args: &[&str]| {
+        let output =
+            Command::new("rustc").args(args).output().ok().filter(|output| output.status.success())?;
+        Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+    };
+    let has_target = ask(&["--print", "target-libdir", "--target", GUEST_TARGET])
+        .is_some_and(|folder| std::path::Path::new(&folder).is_dir());
+    match ask(&["--version"]) {
+        Some(version) if has_target => format!("{version}, with {GUEST_TARGET}"),
+        Some(version) => format!("{version}\nTo build guests: rustup target add {GUEST_TARGET}"),
+        None => format!(
+            "not found. To build guests in Rust, install rustup, then: rustup target add {GUEST_TARGET}"
+        ),
+    }
+}
+
+fn cache(compiler: &Compiler) -> String {
+    let missing = || {
+        "none, so everything is compiled on each run. Set WARPBOX_CACHE_DIR to a directory of your own."
+            .into()
+    };
+    compiler.cache.directory().map_or_else(missing, |directory| directory.display().to_string())
+}

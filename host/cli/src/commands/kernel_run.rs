@@ -1,0 +1,94 @@
+//! `warpbox kernel run`
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use warpbox_runtime::{Arg, Code, CudaOptions, Result, Tenant};
+
+use crate::files;
+use crate::formats::case::{Argument, Case};
+use crate::formats::npy::Array;
+use crate::formats::source::KernelSource;
+use crate::options::RuntimeFlags;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The launch. Its kernel is the kernel.ptx, or else the kernel.cu, beside it
+    #[arg(value_name = "CASE.json")]
+    case: PathBuf,
+    /// Where to save every buffer, under its input's name
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    #[command(flatten)]
+    runtime: RuntimeFlags,
+}
+
+pub async fn main(arguments: Arguments) -> Result<ExitCode> {
+    let settings = arguments.runtime.settings();
+    let case = Case::read(&arguments.case)?;
+    let [ptx, cuda] = ["kernel.ptx", "kernel.cu"].map(|name| arguments.case.with_file_name(name));
+    let source =
+        KernelSource::read(if !ptx.exists() && cuda.exists() { &cuda } else { &ptx }, &settings.tenant)?;
+    let outputs = output_paths(&case.files, &arguments.out)?;
+    let arrays = case.files.iter().map(|path| Array::open(path)).collect::<Result<Vec<_>>>()?;
+
+    arguments
+        .runtime
+        .with_runtime(&settings, async |runtime| {
+            let tenant = runtime.tenant(settings.tenant.clone());
+            let kernel = load(&tenant, &source, &case.entry).await?.kernel(&case.entry).await?;
+            let mut buffers = Vec::new();
+            for array in &arrays {
+                buffers.push(array.upload(&tenant).await?);
+            }
+            let arg = |argument| match argument {
+                &Argument::Buffer(index) => Arg::from(&buffers[index]),
+                Argument::Bytes(bytes) => Arg::Packed(bytes, Vec::new()),
+                Argument::Plain(arg) => arg.clone(),
+            };
+            kernel.launch(case.shape, &case.args.iter().map(arg).collect::<Vec<_>>()).await?;
+            tenant.synchronize().await?;
+
+            std::fs::create_dir_all(&arguments.out)
+                .map_err(|error| files::io_error("make", &arguments.out, &error))?;
+            for ((array, buffer), path) in arrays.iter().zip(&buffers).zip(&outputs) {
+                files::write(path, &[&array.header, &buffer.read(0, buffer.size()).await?])?;
+            }
+            Ok(ExitCode::SUCCESS)
+        })
+        .await
+}
+
+async fn load(tenant: &Tenant, source: &KernelSource, entry: &str) -> Result<warpbox_runtime::Module> {
+    if !source.is_cuda {
+        return tenant.module_from_ptx(&source.name, &source.text).await;
+    }
+    let instantiations = entry.contains('<').then(|| entry.to_owned()).into_iter().collect();
+    tenant
+        .module_from_cuda(
+            &source.name,
+            &source.text,
+            CudaOptions { instantiations, ..CudaOptions::default() },
+        )
+        .await
+}
+
+/// Where each input is saved. No output may replace an input, or another output.
+fn output_paths(inputs: &[PathBuf], out: &Path) -> Result<Vec<PathBuf>> {
+    let real: Vec<PathBuf> = inputs.iter().filter_map(|path| path.canonicalize().ok()).collect();
+    let mut outputs = Vec::new();
+    for input in inputs {
+        let output = out.join(input.file_name().unwrap_or_default());
+        if outputs.contains(&output) {
+            return Err(Code::InvalidArgument
+                .because(format!("two buffers would both be saved as {output:?}; rename one")));
+        }
+        if output.canonicalize().is_ok_and(|output| real.contains(&output)) {
+            return Err(Code::InvalidArgument.because(format!(
+                "saving {output:?} would overwrite an input; give `--out` another directory"
+            )));
+        }
+        outputs.push(output);
+    }
+    Ok(outputs)
+}

@@ -1,0 +1,66 @@
+//! Reading and writing users' files and streams, with errors that name them.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+use warpbox_runtime::{Code, Error, Result};
+
+pub fn io_error(doing: &str, path: &Path, error: &io::Error) -> Error {
+    let code = match error.kind() {
+        io::ErrorKind::NotFound => Code::NotFound,
+        io::ErrorKind::PermissionDenied => Code::AccessDenied,
+        io::ErrorKind::IsADirectory | io::ErrorKind::NotADirectory => Code::InvalidArgument,
+        _ => Code::Other,
+    };
+    code.because(format!("cannot {doing} {path:?}: {error}"))
+}
+
+/// Reads a file whose size `check` accepts. A regular file is refused before any of it is read, and
+/// a pipe as soon as it has given too much.
+pub fn read(path: &Path, check: impl Fn(u64) -> Result<()>) -> Result<Vec<u8>> {
+    let failed = |error| io_error("read", path, &error);
+    let file = File::open(path).map_err(failed)?;
+    check(file.metadata().map_err(failed)?.len())?;
+    let mut bytes = Vec::new();
+    while (&file).take(1 << 20).read_to_end(&mut bytes).map_err(failed)? > 0 {
+        check(bytes.len() as u64)?;
+    }
+    Ok(bytes)
+}
+
+/// The same for text, as editors and shells save it: UTF-8 or UTF-16, with or without a mark.
+pub fn read_text(path: &Path, check: impl Fn(u64) -> Result<()>) -> Result<String> {
+    let bytes = read(path, check)?;
+    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&rest.as_chunks().0.iter().map(|pair| unit(*pair)).collect::<Vec<_>>())
+    };
+    Ok(match &bytes[..] {
+        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
+        // Other encodings differ only in comments and strings.
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
+    })
+}
+
+pub fn write(path: &Path, parts: &[&[u8]]) -> Result<()> {
+    let write = || {
+        let mut file = File::create(path)?;
+        parts.iter().try_for_each(|part| file.write_all(part))
+    };
+    write().map_err(|error| io_error("write", path, &error))
+}
+
+/// Writes to standard output. A reader that has seen enough is no failure.
+pub fn print(text: &str) -> Result<()> {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(io_error("write", Path::new("standard output"), &error))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn complain(message: &impl std::fmt::Display) {
+    let _ = writeln!(io::stderr(), "{message}");
+}

@@ -1,0 +1,153 @@
+//! `case.json`: one launch. `docs/commands.md` gives the format.
+
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use warpbox_runtime::{Arg, Code, Result, Shape};
+
+use crate::files;
+
+const MAX_BYTES: u64 = 1 << 20;
+/// As many as the parameters of a kernel have room for.
+const MAX_FILES: usize = 512;
+/// Keys that describe a case or its expected result, and do not change the launch.
+const NOTES: [&str; 8] = ["producer", "tier", "about", "outcome", "expect", "rtol", "atol", "as"];
+const KINDS: &str = "buffer, bytes, null, i8, u8, i16, u16, i32, u32, i64, u64, f32, f64";
+
+pub struct Case {
+    pub entry: String,
+    pub shape: Shape,
+    pub args: Vec<Argument>,
+    /// Each buffer's file, once.
+    pub files: Vec<PathBuf>,
+}
+
+pub enum Argument {
+    /// An index into the files.
+    Buffer(usize),
+    Bytes(Vec<u8>),
+    Plain(Arg<'static>),
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "an object with `entry`, `grid`, `block` and `args`")]
+struct Written {
+    entry: String,
+    grid: Value,
+    block: Value,
+    shared: Option<Value>,
+    args: Vec<Map<String, Value>>,
+    #[serde(flatten)]
+    others: Map<String, Value>,
+}
+
+type Parsed<T> = std::result::Result<T, String>;
+
+impl Case {
+    pub fn read(path: &Path) -> Result<Self> {
+        let invalid =
+            |why: String| Code::InvalidArgument.because(format!("{path:?} is not a valid case: {why}"));
+        let text = files::read_text(path, |size| {
+            if size > MAX_BYTES { Err(invalid("it is larger than 1 MiB".into())) } else { Ok(()) }
+        })?;
+        let written = serde_json::from_str(&text).map_err(|error| invalid(error.to_string()))?;
+        Self::check(written, path).map_err(invalid)
+    }
+
+    fn check(written: Written, path: &Path) -> Parsed<Self> {
+        for key in written.others.keys().filter(|key| !NOTES.contains(&key.as_str())) {
+            tracing::warn!("ignoring the unknown key {key:?} in {path:?}");
+        }
+        let shape = Shape {
+            grid: extent(&written.grid).map_err(|why| format!("`grid`: {why}"))?,
+            block: extent(&written.block).map_err(|why| format!("`block`: {why}"))?,
+            shared_bytes: written
+                .shared
+                .as_ref()
+                .map_or(Ok(0), integer)
+                .map_err(|why| format!("`shared`: {why}"))?,
+        };
+        let mut case = Self { entry: written.entry, shape, args: Vec::new(), files: Vec::new() };
+        for (index, object) in written.args.iter().enumerate() {
+            let argument = case.argument(object, path).map_err(|why| format!("argument {index}: {why}"))?;
+            case.args.push(argument);
+        }
+        Ok(case)
+    }
+
+    fn argument(&mut self, object: &Map<String, Value>, path: &Path) -> Parsed<Argument> {
+        let mut values = object.iter().filter(|(key, _)| !NOTES.contains(&key.as_str()));
+        let (Some((kind, value)), None) = (values.next(), values.next()) else {
+            return Err(format!("give exactly one of {KINDS}"));
+        };
+        let text = || value.as_str().ok_or_else(|| format!("`{kind}` takes a string, not {value}"));
+        Ok(Argument::Plain(match kind.as_str() {
+            "buffer" => return self.buffer(path.parent().unwrap_or(path).join(text()?)),
+            "bytes" => {
+                return hex::decode(text()?.replace(' ', ""))
+                    .map(Argument::Bytes)
+                    .map_err(|error| format!("`bytes` takes hex digits: {error}"));
+            }
+            "null" if *value == Value::Bool(true) => Arg::Null,
+            "null" => return Err("write a null pointer as {\"null\": true}".into()),
+            "i8" => Arg::I8(integer(value)?),
+            "u8" => Arg::U8(integer(value)?),
+            "i16" => Arg::I16(integer(value)?),
+            "u16" => Arg::U16(integer(value)?),
+            "i32" => Arg::I32(integer(value)?),
+            "u32" => Arg::U32(integer(value)?),
+            "i64" => Arg::I64(integer(value)?),
+            "u64" => Arg::U64(integer(value)?),
+            "f32" if float(value)?.is_finite() && (float(value)? as f32).is_infinite() => {
+                return Err(format!("{value} is too large for an f32"));
+            }
+            "f32" => Arg::F32(float(value)? as f32),
+            "f64" => Arg::F64(float(value)?),
+            _ => return Err(format!("{kind:?} is not one of {KINDS}")),
+        }))
+    }
+
+    /// A file that is named again is the same buffer.
+    fn buffer(&mut self, file: PathBuf) -> Parsed<Argument> {
+        let index = self.files.iter().position(|other| *other == file).unwrap_or(self.files.len());
+        if index == MAX_FILES {
+            return Err(format!("a launch has at most {MAX_FILES} buffers"));
+        }
+        self.files.extend((index == self.files.len()).then_some(file));
+        Ok(Argument::Buffer(index))
+    }
+}
+
+/// Some programs write every number with a point, so `5.0` is whole too, while that is exact.
+fn integer<T: TryFrom<i128>>(value: &Value) -> Parsed<T> {
+    let whole = || {
+        value
+            .as_f64()
+            .filter(|number| number.fract() == 0.0 && number.abs() < 2f64.powi(53))
+            .map(|number| number as i128)
+    };
+    let number = value.as_number().and_then(serde_json::Number::as_i128).or_else(whole);
+    number
+        .and_then(|number| T::try_from(number).ok())
+        .ok_or_else(|| format!("{value} is not a whole number that fits in {}", std::any::type_name::<T>()))
+}
+
+/// JSON has no infinity or NaN, so those are written as strings.
+fn float(value: &Value) -> Parsed<f64> {
+    let special = || value.as_str()?.parse().ok().filter(|number: &f64| !number.is_finite());
+    value
+        .as_f64()
+        .or_else(special)
+        .ok_or_else(|| format!("{value} is not a number, \"inf\", \"-inf\" or \"nan\""))
+}
+
+/// A number, or a list of up to three. What is left out is 1.
+fn extent(value: &Value) -> Parsed<[u32; 3]> {
+    let sizes = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+    if !(1..=3).contains(&sizes.len()) {
+        return Err("give one to three numbers".into());
+    }
+    let size = |axis: usize| sizes.get(axis).map_or(Ok(1), integer);
+    Ok([size(0)?, size(1)?, size(2)?])
+}

@@ -1,0 +1,120 @@
+//! NumPy's `.npy` files. A kernel sees only bytes, so the header is checked and then kept as it is.
+
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+use py_literal::Value;
+use warpbox_runtime::{Buffer, Code, Result, Tenant};
+
+use crate::files::io_error;
+
+const MAGIC: &[u8] = b"\x93NUMPY";
+const MAX_HEADER_BYTES: usize = 1 << 14;
+/// The parser of Python's literals takes exponential time in this.
+const MAX_NESTING: i32 = 5;
+const PIECE_BYTES: u64 = 32 << 20;
+
+type Parsed<T> = std::result::Result<T, String>;
+
+pub struct Array {
+    path: PathBuf,
+    /// Everything before the data.
+    pub header: Vec<u8>,
+    size: u64,
+}
+
+impl Array {
+    pub fn open(path: &Path) -> Result<Self> {
+        let failed = |error| io_error("read", path, &error);
+        let (file, mut header) = (File::open(path).map_err(failed)?, Vec::new());
+        (&file).take(MAX_HEADER_BYTES as u64).read_to_end(&mut header).map_err(failed)?;
+        let invalid = |why| {
+            Code::InvalidArgument.because(format!(
+                "{path:?} is not a usable .npy file: {why}; save it again with `numpy.save`"
+            ))
+        };
+        let (length, size) = parse(&header, path).map_err(invalid)?;
+        let found = file.metadata().map_err(failed)?.len().saturating_sub(length as u64);
+        if found != size {
+            return Err(invalid(format!("its header describes {size} bytes of data, but it has {found}")));
+        }
+        header.truncate(length);
+        Ok(Self { path: path.into(), header, size })
+    }
+
+    /// The quota is checked before any data is read.
+    pub async fn upload(&self, tenant: &Tenant) -> Result<Buffer> {
+        let (buffer, failed) =
+            (tenant.zeroed(self.size).await?, |error| io_error("read", &self.path, &error));
+        let mut file = File::open(&self.path).map_err(failed)?;
+        file.seek(SeekFrom::Start(self.header.len() as u64)).map_err(failed)?;
+        let mut piece = Vec::new();
+        for offset in (0..self.size).step_by(PIECE_BYTES as usize) {
+            piece.resize(PIECE_BYTES.min(self.size - offset) as usize, 0);
+            file.read_exact(&mut piece).map_err(failed)?;
+            buffer.write(offset, &piece).await?;
+        }
+        Ok(buffer)
+    }
+}
+
+/// The lengths of the header and of the data, from the start of a file.
+fn parse(start: &[u8], path: &Path) -> Parsed<(usize, u64)> {
+    let (prefix, length) = match start.strip_prefix(MAGIC) {
+        Some([1, _, a, b, ..]) => (10, u16::from_le_bytes([*a, *b]).into()),
+        Some([2 | 3, _, a, b, c, d, ..]) => (12, u32::from_le_bytes([*a, *b, *c, *d]) as usize),
+        _ => return Err("it does not start like one".into()),
+    };
+    let text = start[prefix..].get(..length).ok_or("its header is cut short, or longer than 16 KiB")?;
+    let text = String::from_utf8_lossy(text);
+    let depths = text.chars().scan(0, |depth, c| {
+        *depth += i32::from("([{".contains(c)) - i32::from(")]}".contains(c) && *depth > 0);
+        Some(*depth)
+    });
+    if depths.max() > Some(MAX_NESTING) {
+        return Err("its element type is nested too deeply".into());
+    }
+    let Ok(Value::Dict(entries)) = text.trim().parse() else { return Err("its header is garbled".into()) };
+    let entry = |name: &str| {
+        let found = entries.iter().find(|(key, _)| key.as_string().is_some_and(|key| key == name));
+        found.map(|(_, value)| value).ok_or_else(|| format!("its header has no `{name}`"))
+    };
+    if *entry("fortran_order")? == Value::Boolean(true) {
+        tracing::warn!(
+            "{path:?} is in column-major order, and the kernel sees it so; `numpy.ascontiguousarray` makes it row-major"
+        );
+    }
+    Ok((prefix + length, array_bytes(entry("descr")?, Some(entry("shape")?))?))
+}
+
+fn array_bytes(element: &Value, shape: Option<&Value>) -> Parsed<u64> {
+    let lengths = shape
+        .map_or(Some(&[][..]), |shape| shape.as_tuple().map(Vec::as_slice))
+        .ok_or("its shape is garbled")?;
+    let grow = |size: u64, length: &Value| size.checked_mul(length.as_integer()?.try_into().ok()?);
+    lengths.iter().try_fold(element_bytes(element)?, grow).ok_or_else(|| "its shape is garbled".into())
+}
+
+fn element_bytes(element: &Value) -> Parsed<u64> {
+    const GARBLED: &str = "its element type is garbled";
+    let field = |size: u64, field: &Value| match field.as_tuple().map(Vec::as_slice) {
+        Some([_, element, shape @ ..]) => {
+            size.checked_add(array_bytes(element, shape.first())?).ok_or_else(|| GARBLED.to_owned())
+        }
+        _ => Err(GARBLED.into()),
+    };
+    match element {
+        Value::List(fields) => fields.iter().try_fold(0, field),
+        Value::String(code) => match code.split_at_checked(2) {
+            Some((kind, _)) if kind.starts_with('>') => {
+                Err("it is big-endian, which `astype` can change".into())
+            }
+            Some((kind, size)) if kind.ends_with(['b', 'i', 'u', 'f', 'c', 'V', 'S']) => {
+                size.parse().map_err(|_| GARBLED.into())
+            }
+            _ => Err(format!("its elements, of type {code:?}, are not numbers")),
+        },
+        _ => Err(GARBLED.into()),
+    }
+}

@@ -1,0 +1,92 @@
+//! The flags that `run` and `kernel run` share.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use warpbox_runtime::{Code, DeviceChoice, Result, Runtime};
+
+use crate::files;
+use crate::limit::{self, Settings};
+
+#[derive(clap::Args)]
+pub struct LimitFlags {
+    #[arg(long = "limit", value_name = "NAME=VALUE", value_parser = limit::assignment, help = format!("Change a limit: {}", limit::NAMES))]
+    assignments: Vec<String>,
+}
+
+impl LimitFlags {
+    pub fn settings(&self) -> Settings {
+        Settings::with(&self.assignments)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct RuntimeFlags {
+    /// Where kernels run: auto (a GPU, else the CPU), cpu or cuda:N. Add `,memory=64MiB` to cap its memory
+    #[arg(long, default_value = "auto")]
+    device: DeviceChoice,
+    /// The time limit for one launch [default: 30s]
+    #[arg(long, value_name = "TIME", value_parser = limit::time)]
+    kernel_timeout: Option<Duration>,
+    /// The quota for all buffers together, such as 1GiB [default: none]
+    #[arg(long, value_name = "SIZE", value_parser = limit::size)]
+    gpu_memory: Option<u64>,
+    #[command(flatten)]
+    limits: LimitFlags,
+    /// Write a timeline for Perfetto
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
+    /// Write the dependency graph as DOT
+    #[arg(long, value_name = "FILE")]
+    graph: Option<PathBuf>,
+    /// Write totals as JSON
+    #[arg(long, value_name = "FILE")]
+    stats: Option<PathBuf>,
+}
+
+impl RuntimeFlags {
+    pub fn settings(&self) -> Settings {
+        let mut settings = self.limits.settings();
+        settings.config.device = self.device.clone();
+        settings.config.record = self.trace.is_some() || self.graph.is_some();
+        settings.tenant.kernel_timeout = self.kernel_timeout.unwrap_or(settings.tenant.kernel_timeout);
+        settings.tenant.gpu_memory = self.gpu_memory;
+        settings
+    }
+
+    /// Runs `job` on a new runtime, and writes the reports however it ends.
+    pub async fn with_runtime<T>(
+        &self,
+        settings: &Settings,
+        job: impl AsyncFnOnce(&Runtime) -> Result<T>,
+    ) -> Result<T> {
+        // A report that cannot be written should not be found out after a long run.
+        for path in [&self.trace, &self.graph, &self.stats].into_iter().flatten() {
+            std::fs::File::options()
+                .create(true)
+                .append(true)
+                .open(path)
+                .map_err(|error| files::io_error("write", path, &error))?;
+        }
+        let runtime = Runtime::new(&settings.config)?;
+        let result = job(&runtime).await;
+        let reported = self.report(&runtime);
+        result.and_then(|value| reported.map(|()| value))
+    }
+
+    fn report(&self, runtime: &Runtime) -> Result<()> {
+        if let Some(path) = &self.stats {
+            let json = serde_json::to_string_pretty(&runtime.stats())
+                .map_err(|error| Code::Other.because(error.to_string()))?;
+            files::write(path, &[json.as_bytes(), b"\n"])?;
+        }
+        for (path, make) in
+            [(&self.trace, Runtime::trace as fn(&Runtime) -> Option<String>), (&self.graph, Runtime::graph)]
+        {
+            if let Some(path) = path {
+                files::write(path, &[make(runtime).unwrap_or_default().as_bytes()])?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,198 @@
+//! Runs a `wasi:cli` guest to its end.
+
+use std::time::Duration;
+
+use warpbox_runtime::{Code, Error, Limits, Result, Runtime};
+use wasmtime::component::{Component, Linker, ResourceTable};
+use wasmtime::{Config, Engine, Store};
+use wasmtime_wasi::p2::bindings;
+use wasmtime_wasi::{I32Exit, WasiCtx, WasiCtxView, WasiView};
+
+use crate::memory_limit::MemoryLimit;
+use crate::{GpuContext, GpuContextView, GpuView};
+
+/// How often a guest with a time limit is made to let the host look at the clock.
+const EPOCH: Duration = Duration::from_millis(10);
+
+/// Start from `GuestLimits::default()`, and change what you need.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct GuestLimits {
+    /// For the whole run, with the work that the guest leaves behind.
+    pub timeout: Option<Duration>,
+    /// For all its memories and tables together.
+    pub guest_memory: u64,
+    pub handles: usize,
+    pub component_size: u64,
+    pub compile_time: Duration,
+}
+
+impl Default for GuestLimits {
+    fn default() -> Self {
+        let compile_time = warpbox_compile::Limits::default().time;
+        Self {
+            timeout: None,
+            guest_memory: 4 << 30,
+            handles: 65_536,
+            component_size: 256 << 20,
+            compile_time,
+        }
+    }
+}
+
+impl GuestLimits {
+    /// Refuses a component of this many bytes, which need not have been read yet.
+    pub fn check_component_size(&self, bytes: u64) -> Result<()> {
+        warpbox_runtime::check_size("component", bytes, self.component_size, "component-size")
+    }
+}
+
+/// How a guest ended by itself.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Exit {
+    pub code: i32,
+    /// Failures of its work that it never looked at, in program order.
+    pub unseen: Vec<Error>,
+}
+
+/// A compiled guest. It needs a tokio runtime with timers.
+pub struct Command {
+    runtime: Runtime,
+    component: Component,
+    limits: GuestLimits,
+}
+
+struct Guest {
+    wasi: WasiCtx,
+    gpu: GpuContext,
+    table: ResourceTable,
+    memory: MemoryLimit,
+}
+
+impl WasiView for Guest {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
+    }
+}
+
+impl GpuView for Guest {
+    fn gpu(&mut self) -> GpuContextView<'_> {
+        GpuContextView { context: &mut self.gpu, table: &mut self.table }
+    }
+}
+
+fn internal(error: impl std::fmt::Display) -> Error {
+    Code::Other.because(format!("cannot set up wasmtime: {error:#}"))
+}
+
+impl Command {
+    pub async fn load(runtime: &Runtime, wasm: Vec<u8>, limits: GuestLimits) -> Result<Self> {
+        limits.check_component_size(wasm.len() as u64)?;
+        // Checking the clock slows a guest a little, so only one with a limit does it.
+        let engine =
+            Engine::new(Config::new().epoch_interruption(limits.timeout.is_some())).map_err(internal)?;
+        let cache = runtime.cache().clone();
+        let compiling =
+            tokio::task::spawn_blocking(move || crate::component::compile(&engine, &cache, &wasm));
+        let too_slow = |_| {
+            Code::CompileFailed.because(format!(
+                "compiling the component took more than {:?} (`compile-time`)",
+                limits.compile_time
+            ))
+        };
+        let component = tokio::time::timeout(limits.compile_time, compiling)
+            .await
+            .map_err(too_slow)?
+            .map_err(internal)??;
+        Ok(Self { runtime: runtime.clone(), component, limits })
+    }
+
+    /// Runs the guest as a new tenant, and waits for the work that it leaves behind. If it traps or
+    /// runs out of time, that work is cancelled.
+    pub async fn run(&self, wasi: WasiCtx, limits: Limits) -> Result<Exit> {
+        let gpu = GpuContext::new(self.runtime.tenant(limits), self.limits.handles);
+        let mut table = ResourceTable::new();
+        // A pollable takes two entries, and WASI needs some of its own.
+        table.set_max_capacity(self.limits.handles.saturating_mul(3).max(1 << 16));
+        let guest = Guest { wasi, gpu, table, memory: MemoryLimit::new(self.limits.guest_memory) };
+        let mut store = Store::new(self.component.engine(), guest);
+        store.limiter(|guest| &mut guest.memory);
+        store.set_hostcall_fuel(self.limits.guest_memory.try_into().unwrap_or(usize::MAX));
+
+        let result = match self.limits.timeout {
+            Some(timeout) => self.finish_within(&mut store, timeout).await,
+            None => self.finish(&mut store).await,
+        };
+        let tenant = store.data().gpu.tenant();
+        tenant.cancel();
+        while tenant.synchronize().await.is_err() {}
+        result
+    }
+
+    async fn finish_within(&self, store: &mut Store<Guest>, timeout: Duration) -> Result<Exit> {
+        store.set_epoch_deadline(1);
+        store.epoch_deadline_callback(|_| {
+            Ok(wasmtime::UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now())))
+        });
+        let (engine, (_running, stopped)) = (store.engine().clone(), std::sync::mpsc::channel::<()>());
+        let tick = move || {
+            while stopped.recv_timeout(EPOCH) == Err(std::sync::mpsc::RecvTimeoutError::Timeout) {
+                engine.increment_epoch();
+            }
+        };
+        std::thread::Builder::new().name("warpbox-epoch".into()).spawn(tick).map_err(internal)?;
+        tokio::time::timeout(timeout, self.finish(store)).await.unwrap_or_else(|_| {
+            let message = format!("the guest ran past its time limit of {timeout:?} and was stopped; raise `--timeout` if it needs longer");
+            Err(Code::TimedOut.because(message).with("limit", "timeout"))
+        })
+    }
+
+    async fn finish(&self, store: &mut Store<Guest>) -> Result<Exit> {
+        let code = self.call(store).await?;
+        let (tenant, mut unseen) = (store.data().gpu.tenant(), Vec::new());
+        while let Err(error) = tenant.synchronize().await {
+            unseen.push(error);
+        }
+        Ok(Exit { code, unseen })
+    }
+
+    async fn call(&self, store: &mut Store<Guest>) -> Result<i32> {
+        let mut linker = Linker::new(store.engine());
+        wasmtime_wasi::p2::add_to_linker_async(&mut linker)
+            .and_then(|()| crate::add_to_linker(&mut linker))
+            .map_err(internal)?;
+        let linked = linker.instantiate_pre(&self.component).map_err(|error| {
+            Code::Unsupported
+                .because(format!("the guest needs more than WASI 0.2 and warpbox:gpu@0.1.0: {error:#}"))
+        })?;
+        let command = bindings::CommandPre::new(linked).map_err(|error| {
+            Code::InvalidArgument.because(format!("the component is not a command with a `main`: {error:#}"))
+        })?;
+        let ended = async {
+            command.instantiate_async(&mut *store).await?.wasi_cli_run().call_run(&mut *store).await
+        }
+        .await;
+        ended.map(|status| i32::from(status.is_err())).or_else(|error| {
+            match error.downcast_ref::<I32Exit>() {
+                Some(exit) => Ok(exit.0),
+                None => Err(trapped(&error, store.data().memory.was_reached)),
+            }
+        })
+    }
+}
+
+fn trapped(error: &wasmtime::Error, is_out_of_memory: bool) -> Error {
+    // The backtrace holds the guest's names for its functions.
+    let cause = error.root_cause().to_string();
+    let trace =
+        error.downcast_ref::<wasmtime::WasmBacktrace>().map(|trace| format!("\n{trace}")).unwrap_or_default();
+    let account = format!("{cause}{trace}").replace(|c: char| c.is_control() && c != '\n', "\u{fffd}");
+    if is_out_of_memory {
+        let message = format!(
+            "the guest reached its memory limit, which `--guest-memory` sets, and then stopped: {account}"
+        );
+        return Code::QuotaExceeded.because(message).with("limit", "guest-memory");
+    }
+    Code::Other.because(format!("the guest stopped: {account}"))
+}

@@ -1,0 +1,36 @@
+//! Compiles components, through the cache.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use warpbox_compile::{Cache, Key};
+use warpbox_runtime::{Code, Result};
+use wasmtime::Engine;
+use wasmtime::component::Component;
+
+const MAGIC: &[u8] = b"\0asm";
+const CORE_MODULE: &[u8] = b"\0asm\x01\0\0\0";
+
+#[allow(unsafe_code)]
+pub(crate) fn compile(engine: &Engine, cache: &Cache, wasm: &[u8]) -> Result<Component> {
+    let invalid =
+        |why: &str| Code::InvalidArgument.because(format!("this is not a WebAssembly component: {why}"));
+    if !wasm.starts_with(MAGIC) {
+        return Err(invalid(
+            "it does not start like one. Build one with `cargo build --target wasm32-wasip2`",
+        ));
+    }
+    if wasm.starts_with(CORE_MODULE) {
+        return Err(invalid(
+            "it is a core module. Build for `wasm32-wasip2`, or wrap it with `wasm-tools component new`",
+        ));
+    }
+    let mut settings = DefaultHasher::new();
+    engine.precompile_compatibility_hash().hash(&mut settings);
+    let key = Key::new(&[b"component", &settings.finish().to_le_bytes(), wasm]);
+    let damaged = |error| invalid(&format!("{error:#}. It may be cut short or damaged; build it again"));
+    let compiled = cache.get_or_build(key, || engine.precompile_component(wasm).map_err(damaged))?;
+    // SAFETY: wasmtime made these bytes, just now or earlier. The cache is private to this user, and
+    // has checked them against the hash that it stored with them.
+    unsafe { Component::deserialize(engine, compiled) }
+        .map_err(|error| Code::Other.because(format!("cannot load the compiled component: {error:#}")))
+}

@@ -1,0 +1,49 @@
+//! `resource module`.
+
+use wasmtime::Result;
+use wasmtime::component::{LinkerInstance, Resource, WasmStr};
+
+use crate::GpuView;
+use crate::bindings::{Module, wit};
+use crate::context::placed;
+
+type This = Resource<Module>;
+
+pub(super) fn link<T: GpuView>(compute: &mut LinkerInstance<T>) -> Result<()> {
+    // Sources stay in the guest's memory until their size has been checked.
+    compute.func_wrap_async("[static]module.from-ptx", |mut store, (ptx,): (WasmStr,)| {
+        Box::new(async move {
+            let (place, tenant) = store.data_mut().gpu().context.detach();
+            let ptx = ptx.to_str(&store)?;
+            let made = placed(place, tenant.module_from_ptx("module.ptx", &ptx)).await;
+            store.data_mut().gpu().hand_over(made)
+        })
+    })?;
+    compute.func_wrap_async(
+        "[static]module.from-cuda",
+        |mut store, (source, options): (WasmStr, wit::CudaOptions)| {
+            Box::new(async move {
+                let (place, tenant) = store.data_mut().gpu().context.detach();
+                let source = source.to_str(&store)?;
+                let made = placed(place, tenant.module_from_cuda("module.cu", &source, options.into())).await;
+                store.data_mut().gpu().hand_over(made)
+            })
+        },
+    )?;
+    compute.func_wrap_async("[method]module.kernel", |mut store, (this, name): (This, String)| {
+        Box::new(async move {
+            let mut gpu = store.data_mut().gpu();
+            let module = gpu.get(&this)?;
+            let made = placed(gpu.context.place(), module.kernel(&name)).await;
+            gpu.hand_over(made)
+        })
+    })?;
+    compute.func_wrap("[method]module.kernel-names", |mut store, (this,): (This,)| {
+        Ok((store.data_mut().gpu().get(&this)?.kernel_names(),))
+    })?;
+    compute.func_wrap("[method]module.variable", |mut store, (this, name): (This, String)| {
+        let mut gpu = store.data_mut().gpu();
+        let variable = gpu.get(&this)?.variable(&name);
+        gpu.hand_over(variable.and_then(|variable| Ok((gpu.context.place()?, variable))))
+    })
+}

@@ -1,0 +1,93 @@
+//! The corpus and the faulty kernels, through `warpbox kernel run`.
+
+use std::path::Path;
+
+use serde_json::json;
+
+use crate::support::{case, complaints, data, json, on_gpu};
+
+fn check(folder: &Path, flags: &str) -> Result<(), String> {
+    let (recorded, out) = (json(folder.join("case.json")), tempfile::tempdir().unwrap());
+    let outcomes = match &recorded["outcome"] {
+        _ if recorded["tier"] == "tensor" => json!(["kernel-rejected"]),
+        serde_json::Value::Null => json!(["ok"]),
+        listed => listed.clone(),
+    };
+    let ran = case::run(folder, out.path(), flags);
+    let verdict = match ran.outcome() {
+        outcome if !outcomes.as_array().unwrap().contains(&json!(outcome)) => {
+            Err(format!("expected {outcomes}, got {ran:?}"))
+        }
+        "ok" => case::compare(folder, out.path()),
+        _ => Ok(()),
+    };
+    verdict.map_err(|why| format!("{}: {why}", folder.display()))
+}
+
+#[test]
+fn the_corpus_gives_its_recorded_results() {
+    let cases = case::all("corpus");
+    assert_eq!(cases.len(), 69);
+    assert_eq!(complaints(&cases, |folder| check(folder, "")), [""; 0]);
+}
+
+#[test]
+fn the_comparison_notices_a_wrong_result() {
+    let folder = case::copy("corpus/saxpy");
+    case::edit(folder.path(), |case| case["grid"][0] = json!(3));
+    assert!(check(folder.path(), "").unwrap_err().contains("element 768"));
+}
+
+#[test]
+fn every_faulty_kernel_ends_as_listed() {
+    let mut cases = case::all("faults");
+    assert_eq!(cases.len(), 18);
+    // A GPU gets only kernels that end by themselves. Other tests stand in for these there.
+    cases.retain(|folder| {
+        !on_gpu()
+            || !["barrier-against-shuffle", "endless-loop", "huge-grid"]
+                .iter()
+                .any(|name| folder.ends_with(name))
+    });
+    assert_eq!(complaints(&cases, |folder| check(folder, "--kernel-timeout 1s")), [""; 0]);
+}
+
+/// It has no loop, and would take a GPU about three seconds.
+#[test]
+fn a_grid_that_is_merely_large_times_out() {
+    let folder = case::copy("faults/huge-grid");
+    case::edit(folder.path(), |case| case["grid"] = json!([2147483647, 2, 1]));
+    case::run(folder.path(), &folder.path().join("out"), "--kernel-timeout 200ms")
+        .fails("timed-out", "200ms");
+}
+
+#[test]
+fn a_fault_says_what_happened_and_where() {
+    for (name, words) in [
+        ("off-by-one", "kernel `k` tried to write 4 bytes at offset 400 of argument 0, which has 400 bytes"),
+        ("off-by-one", "in block (1,0,0), thread (36,0,0)"),
+        ("negative-index", "read 4 bytes at offset -4 of argument 0"),
+        ("misaligned-vector", "not aligned to 16 bytes"),
+        ("null-pointer", "of argument 1, which is null"),
+        ("integer-as-pointer", "of argument 0, which is a number"),
+        ("atomic-out-of-range", "tried to update 4 bytes"),
+        ("constant-overrun", "of variable `"),
+        ("shared-overflow", "of shared memory"),
+        ("local-overflow", "of local memory"),
+        ("failed-assert", "failed the assertion `"),
+    ] {
+        let out = tempfile::tempdir().unwrap();
+        case::run(&data().join("faults").join(name), out.path(), "")
+            .fails("kernel-fault", words)
+            .fails("kernel-fault", "kernel.ptx:");
+        assert_eq!(std::fs::read_dir(out.path()).unwrap().count(), 0);
+    }
+}
+
+#[test]
+fn a_fault_names_the_source_line_where_the_ptx_has_one() {
+    let folder = case::copy("corpus/triton_add");
+    case::edit(folder.path(), |case| case["args"][3] = json!({"i32": 1 << 20}));
+    case::edit(folder.path(), |case| case["grid"][0] = json!(100));
+    case::run(folder.path(), &folder.path().join("out"), "").fails("kernel-fault", "--> kernel.py:9 (");
+}

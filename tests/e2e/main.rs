@@ -1,0 +1,21 @@
+//! End-to-end tests. They use the CPU device unless `WARPBOX_TEST_DEVICE` names another, and they
+//! are one program so that `cargo xtask gpu-bundle` can take them to a GPU.
+
+mod bad_input;
+mod cases;
+mod examples;
+mod guard;
+mod guests;
+mod oracle;
+mod programs;
+mod support;
+
+// These need NVIDIA's compilers.
+#[cfg(target_os = "linux")]
+mod assembly;
+#[cfg(target_os = "linux")]
+mod cuda_cpp;
+#[cfg(target_os = "linux")]
+mod kernels;
+
+mod instructions;

@@ -1,0 +1,83 @@
+//! The recorded cases, and how their results are compared.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::{Ran, data, json, on_device};
+
+/// Every folder in `corpus` or `faults`.
+pub fn all(kind: &str) -> Vec<PathBuf> {
+    let mut folders: Vec<PathBuf> = fs::read_dir(data().join(kind))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.is_dir())
+        .collect();
+    folders.sort();
+    folders
+}
+
+/// A copy of a case that a test can change.
+pub fn copy(name: &str) -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    for entry in fs::read_dir(data().join(name)).unwrap().map(Result::unwrap) {
+        fs::write(folder.path().join(entry.file_name()), fs::read(entry.path()).unwrap()).unwrap();
+    }
+    folder
+}
+
+pub fn edit(folder: &Path, change: impl FnOnce(&mut Value)) {
+    let mut case = json(folder.join("case.json"));
+    change(&mut case);
+    fs::write(folder.join("case.json"), case.to_string()).unwrap();
+}
+
+pub fn run(folder: &Path, out: &Path, flags: &str) -> Ran {
+    on_device("kernel run").arg(folder.join("case.json")).arg("--out").arg(out).args(flags).run()
+}
+
+/// Compares what a run saved with what the case in `folder` expects.
+pub fn compare(folder: &Path, out: &Path) -> Result<(), String> {
+    let args = json(folder.join("case.json"))["args"].as_array().unwrap().clone();
+    for name in args.iter().filter_map(|arg| arg["buffer"].as_str()) {
+        let changed = args.iter().find(|arg| arg["buffer"] == name && arg["expect"].is_string());
+        let got = fs::read(out.join(name)).map_err(|error| format!("{name}: {error}"))?;
+        let wanted =
+            fs::read(folder.join(changed.map_or(name, |arg| arg["expect"].as_str().unwrap()))).unwrap();
+        match changed {
+            _ if got == wanted => {}
+            Some(arg) if got.len() == wanted.len() => {
+                close(&got, &wanted, arg).map_err(|why| format!("{name}: {why}"))?
+            }
+            _ => return Err(format!("{name} should not have changed so")),
+        }
+    }
+    Ok(())
+}
+
+fn close(got: &[u8], wanted: &[u8], arg: &Value) -> Result<(), String> {
+    let start = 10 + usize::from(u16::from_le_bytes([wanted[8], wanted[9]]));
+    let header = String::from_utf8_lossy(&wanted[..start]);
+    let (size, number): (usize, fn(&[u8]) -> f64) = match () {
+        () if arg["as"] == "bf16" => (2, |bytes| bytemuck::pod_read_unaligned::<half::bf16>(bytes).into()),
+        () if header.contains("<f2") => (2, |bytes| bytemuck::pod_read_unaligned::<half::f16>(bytes).into()),
+        () if header.contains("<f4") => (4, |bytes| bytemuck::pod_read_unaligned::<f32>(bytes).into()),
+        () if header.contains("<f8") => (8, bytemuck::pod_read_unaligned),
+        () => {
+            return Err(format!(
+                "byte {:?} differs",
+                got.iter().zip(wanted).position(|(a, b)| a != b).map(|at| at - start)
+            ));
+        }
+    };
+    let [rtol, atol] = ["rtol", "atol"].map(|name| arg[name].as_f64().unwrap());
+    for (index, (got, wanted)) in got[start..].chunks(size).zip(wanted[start..].chunks(size)).enumerate() {
+        let (a, b) = (number(got), number(wanted));
+        let is_near = rtol + atol > 0.0 && (a - b).abs() <= atol + rtol * b.abs();
+        if got != wanted && !(a.is_nan() && b.is_nan()) && !is_near {
+            return Err(format!("element {index} is {a:?}, not {b:?}"));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,102 @@
+//! The project's own commands, run as `cargo xtask NAME`.
+
+mod bundle;
+mod kernels;
+mod tools;
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use anyhow::{Context, Result, bail, ensure};
+
+const USAGE: &str = "usage: cargo xtask COMMAND
+
+  demo         build Warpbox and the examples, and run them
+  test [ARGS]  run every test; ARGS go to `cargo test`
+  lint         run rustfmt and clippy on all code
+  bench [ARGS] run the benchmarks that this machine can
+  ptx          compile each guest's .cu files to the .ptx files beside them
+  gpu-bundle   pack the binary, guests, tests and benchmarks for a GPU machine without Rust";
+
+const GUEST_TARGET: &str = "wasm32-wasip2";
+const EXAMPLES: [&str; 3] = ["saxpy", "image-pipeline", "overrun"];
+
+fn main() -> Result<ExitCode> {
+    let args: Vec<String> = std::env::args().skip(1).collect();
+    std::env::set_current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."))?;
+    match args.first().map(String::as_str) {
+        Some("demo") => demo()?,
+        Some("test") => test(&args[1..])?,
+        Some("lint") => lint()?,
+        Some("bench") => bench(&args[1..])?,
+        Some("ptx") => kernels::compile_all()?,
+        Some("gpu-bundle") => bundle::pack()?,
+        Some(warpbox_compile::HELPER_ARGUMENT) => return Ok(warpbox_compile::run_helper()),
+        _ => bail!(USAGE),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn run(command: &mut Command) -> Result<()> {
+    let status =
+        command.status().with_context(|| format!("cannot start {}", command.get_program().display()))?;
+    ensure!(status.success(), "{command:?} failed ({status})");
+    Ok(())
+}
+
+fn cargo(args: &str) -> Command {
+    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+    command.args(args.split(' '));
+    command
+}
+
+fn target_directory() -> Result<PathBuf> {
+    Ok(std::path::absolute(std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))?)
+}
+
+/// Builds guests, and returns the directory that they are in.
+fn build_guests(packages: &[&str]) -> Result<PathBuf> {
+    tools::guest_target()?;
+    run(cargo("build --locked --release --target")
+        .arg(GUEST_TARGET)
+        .args(packages.iter().flat_map(|name| ["-p", name])))?;
+    Ok(target_directory()?.join(GUEST_TARGET).join("release"))
+}
+
+fn demo() -> Result<()> {
+    let guests = build_guests(&EXAMPLES)?;
+    run(&mut cargo("build --locked --release"))?;
+    std::fs::create_dir_all("out")?;
+    for example in EXAMPLES {
+        let mut command = Command::new(target_directory()?.join("release/warpbox"));
+        command.arg("run").arg(guests.join(format!("{example}.wasm")));
+        if example == "image-pipeline" {
+            command.args(
+                "--dir out --graph out/pipeline.dot --trace out/pipeline.json out/picture.png".split(' '),
+            );
+        }
+        println!("\n== {example}");
+        run(&mut command)?;
+    }
+    Ok(())
+}
+
+fn test(args: &[String]) -> Result<()> {
+    tools::guest_target()?;
+    let mut command = cargo("test --locked --workspace");
+    if cfg!(target_os = "linux") {
+        command.env("WARPBOX_CUDA", tools::nvidia_compilers()?);
+    }
+    run(command.args(args))
+}
+
+fn lint() -> Result<()> {
+    run(&mut cargo("fmt --all --check"))?;
+    run(&mut cargo("clippy --locked --workspace --all-targets -- -D warnings"))
+}
+
+fn bench(args: &[String]) -> Result<()> {
+    let guest = build_guests(&["bench-guest"])?.join("bench-guest.wasm");
+    run(&mut cargo("build --locked --release -p warpbox -p warpbox-bench"))?;
+    run(Command::new(target_directory()?.join("release/warpbox-bench")).arg("--guest").arg(guest).args(args))
+}

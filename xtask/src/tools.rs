@@ -1,0 +1,37 @@
+//! Installs what is missing.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use crate::{GUEST_TARGET, run, target_directory};
+
+/// Pinned together: left to itself, pip mixes releases.
+const WHEELS: &str = "nvidia-cuda-nvrtc==13.0.88 nvidia-cuda-nvcc==13.0.88 nvidia-cuda-crt==13.0.88 \
+    nvidia-cuda-runtime==13.0.96 nvidia-cuda-cccl==13.0.85";
+
+pub fn guest_target() -> Result<()> {
+    let folder =
+        Command::new("rustc").args(["--print", "target-libdir", "--target", GUEST_TARGET]).output()?.stdout;
+    if Path::new(String::from_utf8_lossy(&folder).trim()).is_dir() {
+        return Ok(());
+    }
+    run(Command::new("rustup").args(["target", "add", GUEST_TARGET])).with_context(|| {
+        format!("guests need Rust's {GUEST_TARGET} target; install it the way that you installed Rust")
+    })
+}
+
+/// NVRTC, `ptxas` and the CUDA headers, from NVIDIA's wheels. Returns their directory.
+pub fn nvidia_compilers() -> Result<PathBuf> {
+    let folder = target_directory()?.join("nvidia-wheels");
+    let receipt = folder.join("installed");
+    if !std::fs::read_to_string(&receipt).is_ok_and(|installed| installed == WHEELS) {
+        let _ = std::fs::remove_dir_all(&folder);
+        let mut pip = Command::new("python3");
+        pip.args("-m pip install --quiet --no-deps --target".split(' ')).arg(&folder).args(WHEELS.split(' '));
+        run(&mut pip).context("the tests need NVIDIA's compilers, which come by way of Python 3 and pip")?;
+        std::fs::write(receipt, WHEELS)?;
+    }
+    Ok(folder)
+}
