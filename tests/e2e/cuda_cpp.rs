@@ -1,1 +1,99 @@
+//! NVRTC in its helper process.
 
+use std::fs;
+use std::process::Command;
+
+use crate::support::{Ran, case, warpbox};
+
+fn check(source: &str, flags: &str) -> Ran {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("k.cu"), source).unwrap();
+    warpbox("kernel check").arg(folder.path().join("k.cu")).args(flags).run()
+}
+
+#[test]
+fn no_file_of_the_host_can_be_included() {
+    let folder = tempfile::tempdir().unwrap();
+    let (canary, fifo) = (folder.path().join("canary.h"), folder.path().join("fifo.h"));
+    fs::write(&canary, "#error tweety\n").unwrap();
+    assert!(Command::new("mkfifo").arg(&fifo).status().unwrap().success());
+    let (canary, fifo) = (canary.display(), fifo.display());
+    let climb = "../".repeat(20);
+    for source in [
+        format!("#include \"{canary}\""),
+        format!("#include <{canary}>"),
+        format!("#include \"{climb}{canary}\""),
+        format!("#include <crt/{climb}{canary}>"),
+        format!("#define QUOTE(x) #x\n#define PATH(x) QUOTE(x)\n#include PATH({canary})"),
+        format!("#inc\\\nlude \"{canary}\""),
+        format!("%:include_next \"{canary}\""),
+        format!("#include \"{fifo}\""),
+        "#include \"canary.h\"".into(),
+        format!("#line 1 \"{canary}\"\nnonsense"),
+        format!("#if __has_include(\"{canary}\")\n#error tweety\n#else\nnonsense\n#endif"),
+    ] {
+        fs::write(folder.path().join("k.cu"), format!("{source}\n__global__ void k() {{}}\n")).unwrap();
+        let mut command = warpbox("kernel check k.cu --limit compile-time=60s");
+        command.0.current_dir(folder.path());
+        let ran = command.run().fails("compile-failed", "error");
+        assert!(!ran.err.contains("tweety") && !ran.err.contains("compile-time"), "{source}: {}", ran.err);
+    }
+}
+
+#[test]
+fn a_compilation_is_stopped_at_its_limits() {
+    let doubling: String = (1..40).map(|level| format!("#define M{level} M{0} M{0}\n", level - 1)).collect();
+    let source = format!(
+        "#define M0 x += x * x;\n{doubling}__global__ void k(int* out) {{ int x = *out; M39 *out = x; }}"
+    );
+    check(&source, "--limit compile-time=300ms").fails("compile-failed", "`compile-time`");
+    check(&source, "--limit compile-memory=150MiB").fails("compile-failed", "`compile-memory`");
+}
+
+#[test]
+fn the_cuda_headers_and_the_usual_c_ones_can_be_included() {
+    let cuda = "cuda_runtime.h cuda_fp16.h cuda_bf16.h cuda_fp8.h cooperative_groups.h cooperative_groups/reduce.h cuda/std/limits cuda/atomic mma.h cuComplex.h cub/block/block_reduce.cuh";
+    for headers in [
+        cuda,
+        "stdint.h cmath assert.h stdio.h cfloat cuda_fp16.h",
+        "cuda/std/cstdint cstdint math.h",
+        "cstdint cooperative_groups.h",
+    ] {
+        let includes: String = headers.split(' ').map(|name| format!("#include <{name}>\n")).collect();
+        let ran =
+            check(&format!("{includes}__global__ void k(const float* in, float* out) {{ *out = *in; }}"), "")
+                .succeeds();
+        assert!(
+            ran.out.starts_with(
+                "kernel `k`: accepted\n  argument 0   pointer    reads\n  argument 1   pointer    writes\n"
+            ),
+            "{}",
+            ran.out
+        );
+    }
+}
+
+#[test]
+fn a_case_can_be_cuda_cpp_as_windows_saves_it() {
+    for name in ["corpus/saxpy", "corpus/half2_math", "corpus/cub_block_reduce"] {
+        let folder = case::copy(name);
+        let (folder, out) = (folder.path(), folder.path().join("out"));
+        fs::remove_file(folder.join("kernel.ptx")).unwrap();
+        if name.contains("cub") {
+            case::edit(folder, |case| case["entry"] = "row_sums<192>".into());
+        }
+        let source = fs::read_to_string(folder.join("kernel.cu"))
+            .unwrap()
+            .replace("<cub/cub.cuh>", "<cub/block/block_reduce.cuh>");
+        fs::write(folder.join("kernel.cu"), format!("\u{feff}{}\r\n\r\n", source.replace('\n', "\r\n")))
+            .unwrap();
+        case::run(folder, &out, "").succeeds();
+        case::compare(folder, &out).unwrap();
+    }
+}
+
+#[test]
+fn doctor_finds_the_compilers() {
+    let out = warpbox("doctor").run().succeeds().out;
+    assert!(out.contains("libnvrtc.so") && out.contains("It works") && out.contains("bin/ptxas"), "{out}");
+}

@@ -50,7 +50,7 @@ fn the_pipeline_forks_joins_and_draws_its_picture() {
     let means = [0, 1, 2, 3].map(|channel| {
         pixels.iter().skip(channel).step_by(4).map(|&value| f64::from(value)).sum::<f64>() / (768.0 * 480.0)
     });
-    for (mean, wanted) in means.into_iter().zip([0.0, 0.0, 0.0, 255.0]) {
+    for (mean, wanted) in means.into_iter().zip([45.7, 56.1, 67.2, 255.0]) {
         assert!((mean - wanted).abs() < 0.5, "{means:?}");
     }
 

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Error, Result};
 
 const MAX_ITEMS: usize = 1024;
+const MAX_NAME_BYTES: usize = 256;
 
 /// Flags with no value. None of them names a file or changes the kind of output.
 const SWITCHES: &str = "--use_fast_math -use_fast_math --extra-device-vectorization -extra-device-vectorization \
@@ -52,6 +53,9 @@ impl CudaOptions {
             return Err(Error::Invalid(format!(
                 "give at most {MAX_ITEMS} flags, headers and instantiations each"
             )));
+        }
+        if self.headers.iter().any(|(name, _)| name.len() > MAX_NAME_BYTES) {
+            return Err(Error::Invalid(format!("a header's name has at most {MAX_NAME_BYTES} bytes")));
         }
         if self.texts().chain([source]).any(|text| text.contains('\0')) {
             return Err(Error::Invalid(

@@ -1,7 +1,7 @@
 //! A GPU as a [`Device`].
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 use warpbox_compile::{Compiler, Gpu};
@@ -39,7 +39,9 @@ impl Cuda {
         notify: Notify,
     ) -> Result<Self> {
         gpu.check_supported()?;
+        let opening = Instant::now();
         let context = Context::open(gpu)?;
+        tracing::debug!("made a context in {:?}", opening.elapsed());
         let (activity, outbox): (Activity, Arc<Outbox>) = Default::default();
         let ((worker, commands), (status, worker_status)) = (unbounded(), bounded(1));
         // Guarded kernels round their shared memory up to 16 bytes.
@@ -62,6 +64,7 @@ impl Cuda {
         let spawned = std::thread::Builder::new().name("warpbox-cuda".into()).spawn(work);
         spawned.map_err(|error| Code::Other.because(format!("cannot start the GPU's thread: {error}")))?;
         worker_status.recv().map_err(|_| stopped())??;
+        tracing::debug!("opened cuda:{} in {:?}", gpu.ordinal, opening.elapsed());
 
         let memory_bytes = memory_bytes.map_or(gpu.memory_bytes, |cap| cap.min(gpu.memory_bytes));
         let GpuInfo { ordinal, capability, multiprocessors, .. } = *gpu;

@@ -13,7 +13,7 @@ use crate::program::Prepared;
 /// The most operations on a stream. The driver would block the worker at about a thousand.
 pub(crate) const DEPTH: usize = 256;
 /// A stream's host records: its mailbox, then a report for each place in its queue.
-const RECORD_BYTES: usize = mailbox::BYTES + DEPTH * Report::BYTES;
+pub(crate) const RECORD_BYTES: usize = mailbox::BYTES + DEPTH * Report::BYTES;
 
 struct Queued {
     id: u64,
@@ -35,7 +35,9 @@ pub(crate) struct Stream {
     pub launches: usize,
     sent: usize,
     control: u64,
-    records: Pinned,
+    /// The host records of all the streams, and where this one's start.
+    records: Arc<Pinned>,
+    first_record: usize,
     last_started: u64,
     /// Spare events, untimed and timed.
     markers: [Vec<Marker>; 2],
@@ -50,9 +52,9 @@ fn prepared(launch: &Launch) -> Result<&Prepared> {
 }
 
 impl Stream {
-    /// `control` is device memory for the stream's control record, which this clears.
-    pub fn new(context: &Arc<Context>, lane: u32, control: u64) -> Result<Self> {
-        let mut stream = Self {
+    /// `control` is device memory for the stream's control record.
+    pub fn new(context: &Arc<Context>, lane: u32, control: u64, records: Arc<Pinned>) -> Result<Self> {
+        Ok(Self {
             context: context.clone(),
             queue: Queue::new(context)?,
             lane,
@@ -60,19 +62,21 @@ impl Stream {
             launches: 0,
             sent: 0,
             control,
-            records: Pinned::new(context, RECORD_BYTES)?,
+            records,
+            first_record: lane as usize * RECORD_BYTES,
             last_started: 0,
             markers: Default::default(),
             params: Vec::new(),
-        };
-        // Each kind of transfer runs once, so that the driver loads its own kernels now.
-        let size = warpbox_ptx::abi::control::BYTES as u64;
-        let fill = |width| Work::Fill { to: control, size, pattern: 0, width };
-        for mut work in [fill(1), fill(4), Work::Copy { to: control, from: control + 8, size: 8 }] {
-            stream.start(0, &mut work, 0)?;
+        })
+    }
+
+    /// Zeroes device memory by each kind of transfer, so that the driver loads its own kernels now.
+    pub fn clear(&mut self, to: u64, size: u64) -> Result<()> {
+        let fill = |width| Work::Fill { to, size, pattern: 0, width };
+        for mut work in [fill(1), fill(4), Work::Copy { to, from: to + 8, size: 8 }] {
+            self.start(0, &mut work, 0)?;
         }
-        stream.queue.synchronize()?;
-        Ok(stream)
+        self.queue.synchronize()
     }
 
     pub fn len(&self) -> usize {
@@ -84,7 +88,7 @@ impl Stream {
     }
 
     fn word(&self, offset: usize) -> &AtomicU64 {
-        &self.records.words()[offset / 8]
+        &self.records.words()[(self.first_record + offset) / 8]
     }
 
     /// A new event at the end of the stream.
@@ -129,7 +133,8 @@ impl Stream {
     }
 
     fn launch(&mut self, id: u64, launch: &Launch, part: Part, report: usize) -> Result<()> {
-        let (prepared, shape, host) = (prepared(launch)?, launch.shape, self.records.address);
+        let (prepared, shape, host) =
+            (prepared(launch)?, launch.shape, self.records.address + self.first_record as u64);
         let records = Records { control: self.control, mailbox: host, report: host + report as u64 };
         prepared.checked.parameters(id, launch, part, records, &mut self.params);
         let shared_bytes = prepared.checked.guarded.shared_bytes(shape.shared_bytes);

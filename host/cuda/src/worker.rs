@@ -15,9 +15,9 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use warpbox_device::{Code, Error, Event, Finished, Notify, Operation, Result, Work};
 
-use crate::driver::{Context, Function, Marker};
+use crate::driver::{Context, Function, Marker, Pinned};
 use crate::memory::Activity;
-use crate::stream::{DEPTH, Stream};
+use crate::stream::{DEPTH, RECORD_BYTES, Stream};
 
 const STREAMS: usize = 20;
 /// The others are kept for transfers, which so get through however many kernels run.
@@ -103,9 +103,12 @@ impl Worker {
     pub fn new(setup: Setup) -> Result<Self> {
         const CONTROL_STRIDE: u64 = 256;
         let controls = setup.context.allocate(STREAMS as u64 * CONTROL_STRIDE)?;
-        let stream =
-            |lane: u32| Stream::new(&setup.context, lane, controls + u64::from(lane) * CONTROL_STRIDE);
+        let records = Arc::new(Pinned::new(&setup.context, STREAMS * RECORD_BYTES)?);
+        let stream = |lane: u32| {
+            Stream::new(&setup.context, lane, controls + u64::from(lane) * CONTROL_STRIDE, records.clone())
+        };
         let mut streams = (0..STREAMS as u32).map(stream).collect::<Result<Vec<_>>>()?;
+        streams[0].clear(controls, STREAMS as u64 * CONTROL_STRIDE)?;
         let epoch = streams[0].mark(true)?;
         let (nodes, hopeful, ready, loads, unloads, events) = Default::default();
         Ok(Self { setup, streams, epoch, nodes, hopeful, ready, loads, unloads, events, is_closing: false })

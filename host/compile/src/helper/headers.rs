@@ -47,7 +47,29 @@ pub(super) fn gather(folders: &[PathBuf], source: &str, options: &CudaOptions) -
     let own =
         options.headers.iter().map(|(name, text)| (name.clone(), text.trim_start_matches('\u{feff}').into()));
     headers.extend(own);
-    headers
+    headers.iter().map(|(name, text)| (name.clone(), with_whole_names(name, text, &headers))).collect()
+}
+
+/// NVRTC does not look beside a header that it has from memory. So each `#include "near.h"` that
+/// means a neighbour is given that header's whole name.
+fn with_whole_names(name: &str, text: &[u8], headers: &BTreeMap<String, Vec<u8>>) -> Vec<u8> {
+    let rewrite = |line: &[u8]| {
+        let directive =
+            line.trim_ascii_start().strip_prefix(b"#")?.trim_ascii_start().strip_prefix(b"include")?;
+        let (near, rest) = str::from_utf8(directive).ok()?.trim_start().strip_prefix('"')?.split_once('"')?;
+        let mut path: Vec<&str> = name.split('/').collect();
+        path.pop();
+        for step in near.split('/').filter(|step| *step != ".") {
+            if step == ".." { _ = path.pop()? } else { path.push(step) }
+        }
+        let whole = path.join("/");
+        headers.contains_key(&whole).then(|| format!("#include \"{whole}\"{rest}"))
+    };
+    let mut out = Vec::with_capacity(text.len());
+    for line in text.split_inclusive(|&byte| byte == b'\n') {
+        out.extend_from_slice(rewrite(line).as_ref().map_or(line, String::as_bytes));
+    }
+    out
 }
 
 fn read_folder(folder: &Path) -> impl Iterator<Item = (String, Vec<u8>)> {

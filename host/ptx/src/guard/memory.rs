@@ -104,7 +104,13 @@ impl Guard<'_> {
     }
 
     /// A comparison, and `also` if there is one. `mnemonics` has the form for each case.
-    fn both(&mut self, mnemonics: [&'static str; 2], a: Operand, b: Operand, also: Option<Predicate>) -> Reg {
+    pub(super) fn both(
+        &mut self,
+        mnemonics: [&'static str; 2],
+        a: Operand,
+        b: Operand,
+        also: Option<Predicate>,
+    ) -> Reg {
         match also {
             None => self.out.compute(Class::Pred, mnemonics[0], &[a, b]),
             Some(also) => self.out.compute(Class::Pred, mnemonics[1], &[a, b, also.into()]),

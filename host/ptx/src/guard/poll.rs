@@ -2,13 +2,13 @@
 //!
 //! Each cycle holds a jump to an earlier statement. Such a jump burns fuel in proportion to the
 //! code that it repeats, and a thread that runs out looks whether the launch must stop. So the work
-//! between two looks is bounded, and a tight loop pays three instructions and no load.
+//! between two looks is bounded, and a tight loop pays two instructions and no load.
 
 use super::abi::{Field, control, mailbox};
 use super::builder::emit;
 use super::memory::MAX_UNROLLED;
 use super::{Guard, SiteKind};
-use crate::ir::{Inst, Operand, Stmt};
+use crate::ir::{Inst, Operand, Predicate, Stmt};
 use crate::isa::{Class, Space, Special};
 use crate::valid::Valid;
 
@@ -47,7 +47,14 @@ impl Guard<'_> {
         if inst.targets().all(|label| self.only_exits(label)) {
             return self.exit(inst.predicate);
         }
-        self.poll_if_cycle(index, inst);
+        // The usual way round a loop keeps its single jump. Only a thread out of fuel goes on below.
+        if let Some(cost) = self.cost_of_cycle(index, inst) {
+            emit!(self.out, "sub.s32", [self.fuel], [self.fuel, cost]);
+            let goes_round =
+                self.both(["setp.gt.s32", "setp.gt.and.s32"], self.fuel.into(), 0.into(), inst.predicate);
+            self.out.push(inst.clone().predicated(Some(Predicate::when(goes_round))));
+            self.poll(0);
+        }
         self.out.push(inst.clone());
     }
 
@@ -56,7 +63,7 @@ impl Guard<'_> {
             let entries = inst.targets().count();
             let is_past = guard.out.test("setp.ge.u32", inst.src[0], entries as u64);
             guard.abort(Some(is_past), SiteKind::Jump(entries), inst.src[0]);
-            guard.poll_if_cycle(index, inst);
+            guard.cost_of_cycle(index, inst).into_iter().for_each(|cost| guard.poll(cost));
             let mut jump = inst.clone();
             jump.src[0] = guard.out.compute(Class::B32, "mov.b32", &[inst.src[0]]).into();
             guard.out.push(jump);
@@ -71,17 +78,20 @@ impl Guard<'_> {
         });
     }
 
-    fn poll_if_cycle(&mut self, index: usize, inst: &Inst) {
-        let earliest = inst.targets().map(|label| self.labels[label.index()]).min();
-        if let Some(start) = earliest.filter(|start| *start < index) {
-            self.poll((self.costs[index + 1] - self.costs[start]).min(FUEL.into()) as u32);
-        }
+    /// The work that a jump repeats, if it can go back.
+    fn cost_of_cycle(&self, index: usize, inst: &Inst) -> Option<u32> {
+        let start =
+            inst.targets().map(|label| self.labels[label.index()]).min().filter(|start| *start < index)?;
+        Some((self.costs[index + 1] - self.costs[start]).min(FUEL.into()) as u32)
     }
 
+    /// Burns `cost`, and looks whether to stop if no fuel is left.
     fn poll(&mut self, cost: u32) {
         let out = &mut self.out;
         let (looked, done) = (out.label(), out.label());
-        emit!(out, "sub.s32", [self.fuel], [self.fuel, cost]);
+        if cost > 0 {
+            emit!(out, "sub.s32", [self.fuel], [self.fuel, cost]);
+        }
         let has_fuel = out.test("setp.gt.s32", self.fuel, 0);
         out.jump(has_fuel, done);
 

@@ -1,8 +1,8 @@
 //! Instructions and their operands, checked against the operation's form.
 
-use super::Parser;
 use super::lexer::{Kind, Token};
 use super::scope::Meaning;
+use super::{GROUP_SCRATCH, Parser};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::ir::{Address, Inst, Operand, Predicate, Reg, Symbol};
 use crate::isa::{Class, Opcode, Operation, Role, Space, Spec, Special, Type, refused_special};
@@ -187,6 +187,9 @@ impl<'a> Parser<'a> {
                 "call each function by name, from a `switch`",
             )),
             None if let Some(special) = Special::parse(name.text) => self.special(special, op, spec.ty, name),
+            None if name.text == "%reserved_smem_offset_1" && is_word && op.opcode == Opcode::Mov => {
+                Ok(Operand::Symbol(Symbol::Shared(GROUP_SCRATCH), 0))
+            }
             None if refused_special(name.text) => Err(Diagnostic::rejected(
                 name.offset,
                 format!("reads `{}`, which tells of the machine or the time", name.text),

@@ -23,6 +23,10 @@ use crate::module::{Function, Module, Source, Trust, Variable};
 /// The most statements and declarations in a module: twice what 64 MiB of compiler output holds.
 const MAX_ITEMS: usize = 1 << 22;
 
+/// Cooperative groups keep their scratch in shared memory that the driver reserves. Here that is an
+/// array like any other: the first of every module, which takes room only in kernels that use it.
+const GROUP_SCRATCH: u32 = 0;
+
 struct Parser<'a> {
     lexer: Lexer<'a>,
     trust: Trust,
@@ -46,7 +50,7 @@ pub(crate) fn module(source: &Arc<Source>, trust: Trust) -> Result<Module> {
         operations: HashMap::new(),
         functions: Vec::new(),
         variables: Vec::new(),
-        shared: Vec::new(),
+        shared: vec![Layout { size: 512, align: 16 }],
         files: FxHashMap::default(),
         items: 0,
         initial_bytes: 0,
