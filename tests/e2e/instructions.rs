@@ -67,6 +67,16 @@ fn module(body: &str) -> String {
     )
 }
 
+/// For the operands that the ISA defines only within a range, a mask that keeps them there.
+fn defined_bits(op: Operation, operand: usize) -> Option<u32> {
+    match (op.opcode, operand) {
+        (Opcode::Fns, 1) => Some(31),
+        (Opcode::Fns, 2) => Some(0x7fff_ffff),
+        (Opcode::Bfe, 1..) | (Opcode::Bfi, 2..) if op.ty(0).bits() == 64 => Some(255),
+        _ => None,
+    }
+}
+
 /// Each operation leaves two words for each thread: its results side by side, and the carry.
 fn kernel(ops: &[Operation]) -> String {
     let mut body: String =
@@ -82,9 +92,8 @@ fn kernel(ops: &[Operation]) -> String {
             let (to, from) = (register(ty.class(), number), 4 * kind + number);
             let _ = match ty {
                 Type::Pred => writeln!(body, "and.b64 %d8, %x{from}, 1; setp.ne.b64 {to}, %d8, 0;"),
-                // `fns` is undefined for a start past the word.
-                _ if op.opcode == Opcode::Fns && number == 1 => {
-                    writeln!(body, "cvt.u32.u64 {to}, %x{from}; and.b32 {to}, {to}, 31;")
+                _ if let Some(mask) = defined_bits(*op, number) => {
+                    writeln!(body, "cvt.u32.u64 {to}, %x{from}; and.b32 {to}, {to}, {mask};")
                 }
                 _ => writeln!(body, "cvt.u{}.u64 {to}, %x{from};", ty.bits()),
             };

@@ -19,7 +19,7 @@ examples() {
 }
 
 tests() {
-    CUDA_DEVICE_MAX_CONNECTIONS=32 WARPBOX_TEST_BUNDLE=$here WARPBOX_TEST_DEVICE=$device \
+    CUDA_DEVICE_MAX_CONNECTIONS=16 WARPBOX_TEST_BUNDLE=$here WARPBOX_TEST_DEVICE=$device \
         "$here/warpbox-tests" --test-threads 4 "$@"
 }
 

@@ -16,6 +16,7 @@ pub use device::Cuda;
 pub use driver::{Driver, GpuInfo};
 
 /// What the driver must find in the environment when it starts, for every stream to get a hardware
-/// queue of its own, and for no launch to stall on loading its code.
+/// queue of its own, and for no launch to stall on loading its code. Each queue adds about 15 ms
+/// to starting the driver.
 pub const ENVIRONMENT: [(&str, &str); 2] =
-    [("CUDA_DEVICE_MAX_CONNECTIONS", "32"), ("CUDA_MODULE_LOADING", "EAGER")];
+    [("CUDA_DEVICE_MAX_CONNECTIONS", "16"), ("CUDA_MODULE_LOADING", "EAGER")];

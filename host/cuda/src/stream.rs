@@ -19,7 +19,6 @@ struct Queued {
     id: u64,
     work: Work,
     start: Option<Marker>,
-    end: Marker,
     /// The offset of its report in the host records.
     report: usize,
     result: Result<()>,
@@ -33,6 +32,10 @@ pub(crate) struct Stream {
     queued: VecDeque<Queued>,
     /// How many of those are launches.
     pub launches: usize,
+    /// How many of them are not brief launches.
+    pub lengthy: usize,
+    /// The events on the stream, each with the number of operations sent before it.
+    ends: VecDeque<(usize, Marker)>,
     sent: usize,
     control: u64,
     /// The host records of all the streams, and where this one's start.
@@ -51,6 +54,10 @@ fn prepared(launch: &Launch) -> Result<&Prepared> {
         .ok_or_else(|| Code::Other.because("this kernel was prepared by another device"))
 }
 
+pub(crate) fn is_brief(work: &Work) -> bool {
+    matches!(work, Work::Launch(launch, _) if launch.is_brief)
+}
+
 impl Stream {
     /// `control` is device memory for the stream's control record.
     pub fn new(context: &Arc<Context>, lane: u32, control: u64, records: Arc<Pinned>) -> Result<Self> {
@@ -60,6 +67,8 @@ impl Stream {
             lane,
             queued: VecDeque::new(),
             launches: 0,
+            lengthy: 0,
+            ends: VecDeque::new(),
             sent: 0,
             control,
             records,
@@ -99,27 +108,38 @@ impl Stream {
         Ok(marker)
     }
 
-    /// An operation that the driver refuses, or that is cancelled, still takes its turn.
+    /// An operation that the driver refuses, or that is cancelled, still takes its turn. Call
+    /// [`Self::seal`] after the last of a burst.
     pub fn push(
         &mut self,
         Operation { id, timed, mut work, .. }: Operation,
         is_cancelled: bool,
     ) -> Result<()> {
         let report = mailbox::BYTES + self.sent % DEPTH * Report::BYTES;
-        let is_launch = matches!(work, Work::Launch(..));
+        let (is_launch, is_brief) = (matches!(work, Work::Launch(..)), is_brief(&work));
+        // A run of brief launches shares one event, since asking about an event takes microseconds.
+        if !is_brief {
+            self.seal()?;
+        }
         let start = timed.then(|| self.mark(true)).transpose()?;
         let result = if is_cancelled && is_launch { Ok(()) } else { self.start(id, &mut work, report) };
-        let end = match self.mark(timed) {
-            Ok(end) => end,
-            Err(error) => {
-                // Nothing will tell when the GPU is done with the work's memory.
-                std::mem::forget(work);
-                return Err(error);
-            }
-        };
-        self.queued.push_back(Queued { id, work, start, end, report, result, is_cancelled });
+        self.queued.push_back(Queued { id, work, start, report, result, is_cancelled });
         self.launches += usize::from(is_launch);
+        self.lengthy += usize::from(!is_brief);
         self.sent += 1;
+        if timed { self.end_here(true) } else { Ok(()) }
+    }
+
+    /// Makes sure that an event will tell when all that is queued has finished.
+    pub fn seal(&mut self) -> Result<()> {
+        let is_sealed =
+            self.queued.is_empty() || self.ends.back().is_some_and(|(sent, _)| *sent == self.sent);
+        if is_sealed { Ok(()) } else { self.end_here(false) }
+    }
+
+    fn end_here(&mut self, timed: bool) -> Result<()> {
+        let end = self.mark(timed)?;
+        self.ends.push_back((self.sent, end));
         Ok(())
     }
 
@@ -155,8 +175,14 @@ impl Stream {
     /// Reports what has started and finished. Times are counted from `epoch`.
     pub fn poll(&mut self, epoch: &Marker, events: &mut Vec<Event>) -> Result<()> {
         for _ in 0..self.passed()? {
-            let queued = self.queued.pop_front().expect("it was counted");
-            events.push(Event::Finished(self.finish(queued, epoch)));
+            let (sent, end) = self.ends.pop_front().expect("it was counted");
+            let mut is_timed = false;
+            while self.sent - self.queued.len() < sent {
+                let queued = self.queued.pop_front().expect("it was sent before the event");
+                is_timed = queued.start.is_some();
+                events.push(Event::Finished(self.finish(queued, &end, epoch)));
+            }
+            self.markers[usize::from(is_timed)].push(end);
         }
         let Some(first) = self.queued.front() else { return Ok(()) };
         if first.is_cancelled {
@@ -170,11 +196,11 @@ impl Stream {
         Ok(())
     }
 
-    /// How many operations the stream has passed. Asking costs a driver call, so this bisects.
+    /// How many events the stream has passed. Asking costs a driver call, so this bisects.
     fn passed(&self) -> Result<usize> {
-        let (mut known, mut end, mut probe) = (0, self.queued.len(), 0);
+        let (mut known, mut end, mut probe) = (0, self.ends.len(), 0);
         while known < end {
-            if self.queued[probe].end.is_passed()? {
+            if self.ends[probe].1.is_passed()? {
                 known = probe + 1;
             } else {
                 end = probe;
@@ -186,9 +212,11 @@ impl Stream {
 
     fn finish(
         &mut self,
-        Queued { id, work, start, end, report, mut result, .. }: Queued,
+        Queued { id, work, start, report, mut result, .. }: Queued,
+        end: &Marker,
         epoch: &Marker,
     ) -> Finished {
+        self.lengthy -= usize::from(!is_brief(&work));
         let mut downloaded = None;
         match work {
             Work::Launch(launch, _) => {
@@ -207,8 +235,7 @@ impl Stream {
             })
         };
         let timing = start.as_ref().and_then(measure);
-        let markers = &mut self.markers[usize::from(start.is_some())];
-        markers.extend(start.into_iter().chain([end]));
+        self.markers[1].extend(start);
         Finished { id, result, downloaded, timing }
     }
 }

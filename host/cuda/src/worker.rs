@@ -3,6 +3,7 @@
 //! An operation is queued behind another only if it depends on it. One that follows a single chain
 //! joins the end of that chain's stream; any other waits here until it can have an idle stream. So
 //! no stream ever waits for another, and nothing is held up by work that it does not need.
+//! The exception is brief launches, which take less time to run than to keep apart.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -17,13 +18,13 @@ use warpbox_device::{Code, Error, Event, Finished, Notify, Operation, Result, Wo
 
 use crate::driver::{Context, Function, Marker, Pinned};
 use crate::memory::Activity;
-use crate::stream::{DEPTH, RECORD_BYTES, Stream};
+use crate::stream::{DEPTH, RECORD_BYTES, Stream, is_brief};
 
-const STREAMS: usize = 20;
+const STREAMS: usize = 16;
 /// The others are kept for transfers, which so get through however many kernels run.
-const LAUNCH_STREAMS: usize = 16;
+const LAUNCH_STREAMS: usize = 12;
 /// The most operations queued between two looks at the events.
-const BURST: usize = 32;
+const BURST: usize = 64;
 /// An operation with more unfinished dependencies than this does not look for a chain to join.
 const MAX_JOINED: usize = 16;
 /// How long the worker spins after it last had something to do.
@@ -125,7 +126,7 @@ impl Worker {
         let mut last_busy = Instant::now();
         while !(self.is_closing && self.is_quiet()) {
             let mut is_busy = false;
-            for _ in 0..4 * BURST {
+            for _ in 0..BURST {
                 let Ok(command) = self.setup.commands.try_recv() else { break };
                 self.accept(command);
                 is_busy = true;
@@ -206,40 +207,60 @@ impl Worker {
 
     /// Queues some operations. Returns whether it did.
     fn dispatch(&mut self) -> Result<bool> {
+        if self.is_closing || (self.hopeful.is_empty() && self.ready.iter().all(VecDeque::is_empty)) {
+            return Ok(false);
+        }
         let is_held = self.loads.first().is_some_and(|(since, ..)| since.elapsed() > LOAD_PATIENCE);
-        for sent in 0..BURST {
-            let Some((id, stream)) = self.next_placement(is_held).filter(|_| !self.is_closing) else {
-                return Ok(sent > 0);
-            };
+        let activity = self.setup.activity.clone();
+        let (mut launches, mut sent) = (activity.lock(), 0);
+        while let Some((id, stream)) = (sent < BURST).then(|| self.next_placement(is_held)).flatten() {
             let node = self.nodes.get_mut(&id).expect("it was just placed");
             let operation = node.operation.take().expect("it is placed once");
             node.stream = Some(stream);
-            *self.setup.activity.lock() += usize::from(is_launch(&operation));
+            *launches += usize::from(is_launch(&operation));
             self.hopeful.extend(node.dependents.iter().copied());
             self.streams[stream].push(operation, node.is_cancelled)?;
+            sent += 1;
         }
-        Ok(true)
+        self.streams.iter_mut().try_for_each(Stream::seal)?;
+        Ok(sent > 0)
     }
 
     fn next_placement(&mut self, holds_launches: bool) -> Option<(u64, usize)> {
-        let has_room = !holds_launches
-            && self.streams.iter().filter(|stream| stream.launches > 0).count() < LAUNCH_STREAMS;
-        if let Some(idle) = self.streams.iter().position(|stream| stream.len() == 0) {
-            let [transfers, launches] = &mut self.ready;
-            if let Some(id) = transfers.pop_front().or_else(|| launches.pop_front_if(|_| has_room)) {
-                return Some((id, idle));
+        if !self.ready[0].is_empty()
+            && let Some(idle) = self.idle_stream()
+        {
+            return Some((self.ready[0].pop_front()?, idle));
+        }
+        if let Some(first) = self.ready[1].front().filter(|_| !holds_launches) {
+            let is_brief =
+                self.nodes[first].operation.as_ref().is_some_and(|operation| is_brief(&operation.work));
+            let is_quick =
+                |stream: &Stream| is_brief && stream.lengthy == 0 && (1..DEPTH).contains(&stream.len());
+            let idle = || self.idle_stream().filter(|index| self.takes_launches(*index));
+            if let Some(index) = self.streams.iter().position(is_quick).or_else(idle) {
+                return Some((self.ready[1].pop_front()?, index));
             }
         }
         while let Some(id) = self.hopeful.pop_front() {
             let Some((operation, index)) = self.chain_of(id) else { continue };
-            if !is_launch(operation) || has_room || (!holds_launches && self.streams[index].launches > 0) {
+            if !is_launch(operation) || (!holds_launches && self.takes_launches(index)) {
                 return Some((id, index));
             }
         }
         None
     }
 
-    /// The stream that holds all that an operation still waits for, and ends with some of that.
+    fn idle_stream(&self) -> Option<usize> {
+        self.streams.iter().position(|stream| stream.len() == 0)
+    }
+
+    fn takes_launches(&self, index: usize) -> bool {
+        let has_some = |stream: &&Stream| stream.launches > 0;
+        has_some(&&self.streams[index]) || self.streams.iter().filter(has_some).count() < LAUNCH_STREAMS
+    }
+
+    /// The stream that holds all that an operation still waits for, and nothing slow after that.
     fn chain_of(&self, id: u64) -> Option<(&Operation, usize)> {
         let node = self.nodes.get(&id).filter(|node| node.unfinished <= MAX_JOINED)?;
         let operation = node.operation.as_ref().filter(|operation| !would_block(&operation.work))?;
@@ -247,10 +268,10 @@ impl Worker {
             operation.after.iter().filter_map(|other| self.nodes.get(other)).map(|node| node.stream);
         let index = streams.next()??;
         let stream = &self.streams[index];
-        let fits = streams.all(|other| other == Some(index))
-            && stream.len() < DEPTH
-            && operation.after.contains(&stream.last()?);
-        fits.then_some((operation, index))
+        let is_next =
+            operation.after.contains(&stream.last()?) || (stream.lengthy == 0 && is_brief(&operation.work));
+        (is_next && stream.len() < DEPTH && streams.all(|other| other == Some(index)))
+            .then_some((operation, index))
     }
 
     /// Passes on what has happened. Returns whether anything has.

@@ -31,6 +31,8 @@ pub struct Launch {
     pub bindings: SmallVec<[Binding; 4]>,
     /// The address of the module's variables.
     pub data: u64,
+    /// Whether it is sure to end within microseconds, so that waiting behind it costs nothing.
+    pub is_brief: bool,
 }
 
 /// A box of blocks within a grid.

@@ -23,6 +23,11 @@ const PART_WORK: u64 = 1 << 36;
 /// GPU can start in a few milliseconds.
 const PART_BLOCKS: std::ops::RangeInclusive<u64> = 1 << 16..=1 << 22;
 
+/// A launch within these has no loop, and runs in one wave of a few microseconds.
+const BRIEF_WORK: u64 = 512;
+const BRIEF_THREADS: u64 = 1 << 14;
+const BRIEF_SHARED_BYTES: u32 = 4096;
+
 /// What the PTX says of a parameter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -157,6 +162,7 @@ impl Kernel {
             params,
             bindings: SmallVec::new(),
             data: data.map_or(0, Buffer::address),
+            is_brief: self.is_brief(shape),
         };
         let variables = code
             .variables
@@ -179,6 +185,13 @@ impl Kernel {
             Task::Launch { launch: Arc::new(draft.launch), parts, kernel: code.valid.clone() },
             draft.accesses,
         )))
+    }
+
+    fn is_brief(&self, shape: Shape) -> bool {
+        let threads = shape.grid.iter().fold(shape.threads(), |product, &n| product.saturating_mul(n.into()));
+        self.code.work_between_polls <= BRIEF_WORK
+            && threads <= BRIEF_THREADS
+            && shape.shared_bytes <= BRIEF_SHARED_BYTES
     }
 
     fn invalid(&self, complaint: String) -> Error {

@@ -84,12 +84,12 @@ KERNEL(large_tiles) {
 }
 
 KERNEL(locks) {
-    cuda::atomic_ref<int, cuda::thread_scope_device> flag(lock), done(blocks_done);
+    cuda::atomic_ref<int, cuda::thread_scope_device> flag(lock);
     for (int tries = 0; flag.exchange(1, cuda::memory_order_acquire) && tries < 1000000; tries++) __nanosleep(20);
     *(volatile int*)&guarded_count = *(volatile int*)&guarded_count + 1;
     flag.store(0, cuda::memory_order_release);
     __syncthreads();
-    if (T == 0 && done.fetch_add(1, cuda::memory_order_acq_rel) == gridDim.x - 1) CHECK(__ldcv(&guarded_count) == 288);
+    if (T == 0 && atomicAdd(&blocks_done, 1) == gridDim.x - 1) CHECK(__ldcv(&guarded_count) == 288);
 }
 
 struct Mixed {

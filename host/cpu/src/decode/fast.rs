@@ -136,20 +136,20 @@ fn widening(op: Operation, operands: Operands) -> Option<Handler> {
 }
 
 macro_rules! floats {
-    ($name:ident, $f:ty, $finish:expr) => {
+    ($name:ident, $f:ty, $bits:ty, $finish:expr) => {
         fn $name(op: Operation, operands: Operands) -> Option<Handler> {
             Some(match op.opcode {
-                Opcode::Add => map!(operands, |a: $f, b: $f| -> $f { $finish(a + b) }),
-                Opcode::Sub => map!(operands, |a: $f, b: $f| -> $f { $finish(a - b) }),
-                Opcode::Mul => map!(operands, |a: $f, b: $f| -> $f { $finish(a * b) }),
-                Opcode::Div => map!(operands, |a: $f, b: $f| -> $f { $finish(a / b) }),
+                Opcode::Add => map!(operands, |a: $f, b: $f| -> $bits { $finish(a + b) }),
+                Opcode::Sub => map!(operands, |a: $f, b: $f| -> $bits { $finish(a - b) }),
+                Opcode::Mul => map!(operands, |a: $f, b: $f| -> $bits { $finish(a * b) }),
+                Opcode::Div => map!(operands, |a: $f, b: $f| -> $bits { $finish(a / b) }),
                 Opcode::Fma | Opcode::Mad => {
-                    map!(operands, |a: $f, b: $f, c: $f| -> $f { $finish(a.mul_add(b, c)) })
+                    map!(operands, |a: $f, b: $f, c: $f| -> $bits { $finish(a.mul_add(b, c)) })
                 }
-                Opcode::Rcp => map!(operands, |a: $f| -> $f { $finish(1.0 / a) }),
-                Opcode::Sqrt => map!(operands, |a: $f| -> $f { $finish(a.sqrt()) }),
-                Opcode::Neg => map!(operands, |a: $f| -> $f { $finish(-a) }),
-                Opcode::Abs => map!(operands, |a: $f| -> $f { $finish(a.abs()) }),
+                Opcode::Rcp => map!(operands, |a: $f| -> $bits { $finish(1.0 / a) }),
+                Opcode::Sqrt => map!(operands, |a: $f| -> $bits { $finish(a.sqrt()) }),
+                Opcode::Neg => map!(operands, |a: $f| -> $bits { $finish(-a) }),
+                Opcode::Abs => map!(operands, |a: $f| -> $bits { $finish(a.abs()) }),
                 _ => return None,
             })
         }
@@ -158,12 +158,14 @@ macro_rules! floats {
 
 /// A GPU has one single-precision NaN, where hosts pass payloads on.
 #[inline(always)]
-fn canonical(value: f32) -> f32 {
-    if value.is_nan() { f32::from_bits(0x7fff_ffff) } else { value }
+fn canonical(value: f32) -> u32 {
+    // In integers, since the compiler takes any NaN to be as good as another.
+    let (bits, nan) = (value.to_bits(), 0x7fff_ffff);
+    if bits & nan > f32::INFINITY.to_bits() { nan } else { bits }
 }
 
-floats!(single, f32, canonical);
-floats!(double, f64, std::convert::identity);
+floats!(single, f32, u32, canonical);
+floats!(double, f64, u64, f64::to_bits);
 
 fn conversion(op: Operation, operands: Operands) -> Option<Handler> {
     use Type::*;
@@ -176,7 +178,7 @@ fn conversion(op: Operation, operands: Operands) -> Option<Handler> {
         (F32, U32, Some(Mod::Rn)) => map!(operands, |a: u32| -> f32 { a as f32 }),
         (S32, F32, Some(Mod::Rzi)) => map!(operands, |a: f32| -> i32 { a as i32 }),
         (F64, F32, None) => map!(operands, |a: f32| -> f64 { a.into() }),
-        (F32, F64, Some(Mod::Rn)) => map!(operands, |a: f64| -> f32 { canonical(a as f32) }),
+        (F32, F64, Some(Mod::Rn)) => map!(operands, |a: f64| -> u32 { canonical(a as f32) }),
         _ => return None,
     })
 }

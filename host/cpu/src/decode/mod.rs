@@ -14,7 +14,7 @@ use self::slots::Slots;
 use crate::machine::collective::Wait;
 use crate::machine::registers::{Registers, Slot, each};
 use crate::machine::spaces::window;
-use crate::machine::{Action, Code, Context, Handler, LANES, Step, lanes};
+use crate::machine::{Action, Code, Context, Handler, LANES, SPIN_COST, Step, lanes};
 use crate::semantics::{self, CARRY_IN, Function};
 
 /// The most that one warp's registers may take. A block has up to 32 warps.
@@ -31,10 +31,19 @@ pub(crate) fn decode(kernel: &Kernel, name: &str) -> Result<Code> {
         }
     }
     let mut slots = Slots::new(kernel);
-    let mut steps = Vec::with_capacity(count);
+    let (mut steps, mut last_spin) = (Vec::with_capacity(count), None);
     for (index, inst) in kernel.insts().enumerate() {
         let predicate = slots.predicate(inst.predicate);
-        let action = action(inst, &mut slots, &labels)?;
+        let mut action = action(inst, &mut slots, &labels)?;
+        if inst.op.opcode == Opcode::Nanosleep
+            || (inst.op.pick(&[Mod::Cas, Mod::Exch]).is_some() && inst.op.ty(0).bits() < 64)
+        {
+            last_spin = Some(index);
+        }
+        if let Action::Jump(target, cost) = &mut action {
+            *cost =
+                (index + 1).saturating_sub(*target) + if last_spin >= Some(*target) { SPIN_COST } else { 0 };
+        }
         steps.push(Step { predicate: predicate.index(), invert: predicate.inversion(), action });
         slots.release(index, inst);
         if slots.registers.bytes() > MAX_REGISTER_BYTES {
@@ -63,7 +72,7 @@ fn action(inst: &Inst, slots: &mut Slots, labels: &[usize]) -> Result<Action> {
     let (dst, src) = slots.operands(inst)?;
     let mut targets = inst.targets().map(|label| labels[label.index()]);
     Ok(Action::Run(match op.opcode {
-        Opcode::Bra => return Ok(Action::Jump(targets.next().expect("a branch has a target"))),
+        Opcode::Bra => return Ok(Action::Jump(targets.next().expect("a branch has a target"), 0)),
         Opcode::Brx => return Ok(Action::JumpByTable(src[0], targets.collect())),
         Opcode::Ret | Opcode::Exit => return Ok(Action::Exit),
         Opcode::Trap => return Ok(Action::Trap),

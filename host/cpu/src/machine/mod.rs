@@ -15,6 +15,7 @@ use warpbox_ptx::isa::Special;
 use self::collective::Wait;
 use self::registers::{Registers, Slot};
 use self::spaces::Spaces;
+pub(crate) use self::warp::SPIN_COST;
 
 pub(crate) const LANES: usize = 32;
 pub(crate) const ALL: u32 = u32::MAX;
@@ -46,7 +47,8 @@ pub(crate) type Handler = Box<dyn Fn(&mut Registers, u32, &Context) -> Result<()
 
 pub(crate) enum Action {
     Run(Handler),
-    Jump(usize),
+    /// The target, and how much of the warp's turn going there uses up.
+    Jump(usize, usize),
     JumpByTable(Slot, Vec<usize>),
     Wait(Box<Wait>),
     Exit,

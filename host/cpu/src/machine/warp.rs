@@ -8,6 +8,8 @@ use super::{Action, Code, Context, Lost, lanes};
 
 /// How many steps a warp may repeat before it gives way.
 const TURN: usize = 1 << 16;
+/// What a round of a loop that may be waiting for a lock counts as, so that it soon gives way.
+pub(crate) const SPIN_COST: usize = TURN / 8;
 
 /// Lanes that are at the same step.
 #[derive(Clone, Copy)]
@@ -87,8 +89,8 @@ impl Warp {
             }
             match &step.action {
                 Action::Run(handler) => handler(&mut self.registers, active, context)?,
-                Action::Jump(target) if active == mask && (*target >= at || *turn > at - target) => {
-                    *turn -= at.saturating_sub(*target);
+                Action::Jump(target, cost) if active == mask && *turn > *cost => {
+                    *turn -= cost;
                     at = *target;
                 }
                 other => {
@@ -115,7 +117,7 @@ impl Warp {
         turn: &mut usize,
     ) -> Result<(), Box<Lost>> {
         match action {
-            Action::Jump(target) => self.jump(at, Group { step: *target, mask }, turn),
+            Action::Jump(target, cost) => self.jump(Group { step: *target, mask }, *cost, turn),
             Action::JumpByTable(index, targets) => self.jump_by_table(*index, targets, at, mask, turn)?,
             Action::Wait(wait) => {
                 wait.check_masks(&self.registers, mask)?;
@@ -132,8 +134,8 @@ impl Warp {
         Ok(())
     }
 
-    fn jump(&mut self, from: usize, group: Group, turn: &mut usize) {
-        *turn = turn.saturating_sub((from + 1).saturating_sub(group.step));
+    fn jump(&mut self, group: Group, cost: usize, turn: &mut usize) {
+        *turn = turn.saturating_sub(cost);
         if *turn == 0 { self.resting.push(group) } else { self.ready.push(group) }
     }
 
@@ -156,7 +158,7 @@ impl Warp {
             };
             let step = *targets.get(indices[lane] as usize).ok_or_else(past)?;
             let alike = mask & ballot(|other| indices[other] == indices[lane]);
-            self.jump(at, Group { step, mask: alike }, turn);
+            self.jump(Group { step, mask: alike }, (at + 1).saturating_sub(step), turn);
             mask &= !alike;
         }
         Ok(())

@@ -28,10 +28,13 @@ fn pack(to: Type, &[a, b, c, ..]: &Inputs) -> u64 {
     (c << to.bits() | high) << to.bits() | low
 }
 
-/// `.ftz` applies to single-precision values alone.
+/// `.ftz` flushes only sources with the range of a single, and GPUs ignore it on the way to a half.
 fn source(op: Operation, bits: u64) -> f64 {
     let format = Format::of(op.ty(1));
-    format.decode(format.flushed(bits, op.has(Mod::Ftz) && matches!(op.ty(1), Type::F32 | Type::Bf16)))
+    format.decode(format.flushed(
+        bits,
+        op.has(Mod::Ftz) && matches!(op.ty(1), Type::F32 | Type::Bf16) && op.ty(0) != Type::F16,
+    ))
 }
 
 fn to_integer(op: Operation, bits: u64) -> u64 {

@@ -13,6 +13,8 @@ mod space;
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
 use self::abi::{Environment, Hidden};
 use self::builder::Builder;
 use crate::analysis::reach::Target;
@@ -66,7 +68,8 @@ impl Guarded {
             match stmt {
                 Stmt::Inst(inst) => guard.instruction(index, inst),
                 Stmt::Enter { regs, frame } => guard.enter_function(regs.clone(), frame.clone()),
-                Stmt::Label(_) | Stmt::NoUnroll => guard.out.kernel.body.push(stmt.clone()),
+                Stmt::Label(label) => guard.label(*label),
+                Stmt::NoUnroll => guard.out.kernel.body.push(Stmt::NoUnroll),
             }
         }
         guard.report();
@@ -135,6 +138,7 @@ struct Guard<'a> {
     sites: Vec<Site>,
     temporaries: Vec<bool>,
     labels: Vec<usize>,
+    inner_labels: FxHashMap<Label, Label>,
     /// The work before each statement, as polls count it.
     costs: Vec<u64>,
     warps: collective::Plan,
@@ -151,12 +155,13 @@ struct Guard<'a> {
 impl<'a> Guard<'a> {
     fn new(valid: &'a Valid) -> Self {
         let kernel = valid.kernel();
-        let mut out = Builder::new(kernel);
+        let (mut out, labels) = (Builder::new(kernel), kernel.label_positions());
         Self {
             valid,
             sites: Vec::new(),
             temporaries: kernel.temporaries(),
-            labels: kernel.label_positions(),
+            inner_labels: poll::inner_labels(kernel, &labels, &mut out),
+            labels,
             costs: poll::costs(valid),
             warps: collective::Plan::new(kernel),
             fault_site: out.kernel.new_reg(Class::B32),

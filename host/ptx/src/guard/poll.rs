@@ -4,11 +4,13 @@
 //! code that it repeats, and a thread that runs out looks whether the launch must stop. So the work
 //! between two looks is bounded, and a tight loop pays two instructions and no load.
 
+use rustc_hash::FxHashMap;
+
 use super::abi::{Field, control, mailbox};
-use super::builder::emit;
+use super::builder::{Builder, emit};
 use super::memory::MAX_UNROLLED;
 use super::{Guard, SiteKind};
-use crate::ir::{Inst, Operand, Predicate, Stmt};
+use crate::ir::{Inst, Kernel, Label, Operand, Predicate, Stmt};
 use crate::isa::{Class, Space, Special};
 use crate::valid::Valid;
 
@@ -42,7 +44,35 @@ pub(super) fn costs(valid: &Valid) -> Vec<u64> {
     costs
 }
 
+/// For each label that a jump goes back to, a second one just inside it.
+pub(super) fn inner_labels(
+    kernel: &Kernel,
+    positions: &[usize],
+    out: &mut Builder,
+) -> FxHashMap<Label, Label> {
+    let mut inner = FxHashMap::default();
+    for (index, inst) in
+        kernel.body.iter().enumerate().filter_map(|(index, stmt)| Some((index, stmt.inst()?)))
+    {
+        for label in inst.targets().filter(|label| positions[label.index()] < index) {
+            inner.entry(label).or_insert_with(|| out.label());
+        }
+    }
+    inner
+}
+
 impl Guard<'_> {
+    /// A loop becomes two: the inner one burns fuel, and only the outer one polls. The assembler
+    /// makes a loop that polls yield on every round, which can double the time of a tight one. The
+    /// instruction between the labels changes nothing, but keeps it from merging the two again.
+    pub(super) fn label(&mut self, label: Label) {
+        self.out.place(label);
+        if let Some(inner) = self.inner_labels.get(&label) {
+            emit!(self.out, "min.s32", [self.fuel], [self.fuel, FUEL]);
+            self.out.place(*inner);
+        }
+    }
+
     pub(super) fn branch(&mut self, index: usize, inst: &Inst) {
         if inst.targets().all(|label| self.only_exits(label)) {
             return self.exit(inst.predicate);
@@ -52,7 +82,8 @@ impl Guard<'_> {
             emit!(self.out, "sub.s32", [self.fuel], [self.fuel, cost]);
             let goes_round =
                 self.both(["setp.gt.s32", "setp.gt.and.s32"], self.fuel.into(), 0.into(), inst.predicate);
-            self.out.push(inst.clone().predicated(Some(Predicate::when(goes_round))));
+            inst.targets()
+                .for_each(|label| self.out.jump(Predicate::when(goes_round), self.inner_labels[&label]));
             self.poll(0);
         }
         self.out.push(inst.clone());
