@@ -36,10 +36,10 @@ fn damaged_files_never_crash_a_run() {
         for (is_cut, bytes) in damaged(&fs::read(&path).unwrap(), reach) {
             fs::write(&path, &bytes).unwrap();
             let ran = run(folder.path());
-            let is_fine = !["crashed", "device-lost", "other"].contains(&ran.outcome())
-                && !(is_cut && ran.outcome() == "ok");
+            let is_wrong = ["crashed", "device-lost", "other"].contains(&ran.outcome())
+                || (is_cut && ran.outcome() == "ok");
             assert!(
-                is_fine,
+                !is_wrong,
                 "{ran:?} for {name}: {}",
                 String::from_utf8_lossy(&bytes[..bytes.len().min(2000)])
             );

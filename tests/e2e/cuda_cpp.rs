@@ -82,9 +82,7 @@ fn a_case_can_be_cuda_cpp_as_windows_saves_it() {
         if name.contains("cub") {
             case::edit(folder, |case| case["entry"] = "row_sums<192>".into());
         }
-        let source = fs::read_to_string(folder.join("kernel.cu"))
-            .unwrap()
-            .replace("<cub/cub.cuh>", "<cub/block/block_reduce.cuh>");
+        let source = fs::read_to_string(folder.join("kernel.cu")).unwrap();
         fs::write(folder.join("kernel.cu"), format!("\u{feff}{}\r\n\r\n", source.replace('\n', "\r\n")))
             .unwrap();
         case::run(folder, &out, "").succeeds();

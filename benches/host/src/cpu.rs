@@ -43,8 +43,8 @@ pub fn run() -> Result<()> {
     let [a, b]: [Vec<f32>; 2] = [(); 2].map(|()| (0..N * N).map(|_| random.random()).collect());
     let (wanted, instructions) = (product(&a, &b), (instructions_per_thread()? * N * N) as f64);
     let all = Options::default().threads;
-    for threads in [NonZero::<usize>::MIN, all] {
-        let options = Options { threads, ..Options::default() };
+    for (threads, guard) in [(NonZero::<usize>::MIN, false), (NonZero::<usize>::MIN, true), (all, true)] {
+        let options = Options { threads, guard, ..Options::default() };
         let runtime =
             Runtime::with_device(&Config::default(), |_, notify| Ok(Box::new(Cpu::open(options, notify)?)))?;
         let tenant = runtime.tenant(Limits::default());
@@ -71,7 +71,8 @@ pub fn run() -> Result<()> {
         let mut plain =
             || seconds(|| (product(&a, &b) == wanted).then_some(()).context("the product is wrong"));
         let samples = interleave([&mut device, &mut plain])?;
-        let name = format!("cpu, {threads} of {all} threads");
+        let name =
+            format!("cpu, {}, {threads} of {all} threads", if guard { "checked" } else { "unguarded" });
         report(&name, "ms", samples.map(|sample| sample.map(|time| time * 1e3)), "plain Rust on one");
         println!(
             "{name}: {} G thread-instructions a second each",

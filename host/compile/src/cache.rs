@@ -101,7 +101,7 @@ fn header(key: Key, payload: &[u8]) -> Vec<u8> {
 
 fn read(path: &Path, key: Key) -> Option<Vec<u8>> {
     let mut bytes = fs::read(path).ok()?;
-    if !bytes.split_at_checked(HEADER_BYTES).is_some_and(|(found, payload)| found == header(key, payload)) {
+    if bytes.split_at_checked(HEADER_BYTES).is_none_or(|(found, payload)| found != header(key, payload)) {
         tracing::warn!("rebuilding the damaged cache entry {}", path.display());
         return None;
     }

@@ -118,7 +118,9 @@ impl Worker {
     pub fn run(mut self) {
         if let Err(error) = self.serve() {
             tracing::error!("the GPU is lost: {}", error.message());
-            self.fail_all(&Code::DeviceLost.because(error.message()));
+            if !self.is_closing {
+                self.fail_all(&Code::DeviceLost.because(error.message()));
+            }
         }
     }
 
@@ -317,7 +319,7 @@ impl Worker {
     fn fail_all(&mut self, error: &Error) {
         let mut ids: Vec<u64> = self.nodes.drain().map(|(id, _)| id).collect();
         self.loads.clear();
-        while !self.is_closing {
+        loop {
             let failed = |id| {
                 Event::Finished(Finished { id, result: Err(error.clone()), downloaded: None, timing: None })
             };

@@ -68,6 +68,7 @@ impl Engine {
         let mut alarm = None;
         while !signal.is_closed.load(SeqCst) {
             signal.wait(alarm);
+            let _awake = signal.awake.lock();
             let Some(engine) = engine.upgrade() else { return };
             let mut state = engine.state();
             engine.pump(&mut state);
@@ -76,6 +77,14 @@ impl Engine {
             engine.carry_out(&mut state);
             alarm = state.alarm.and_then(|deadline| engine.epoch.checked_add(deadline));
         }
+    }
+
+    /// Drops a reference while the background thread holds none. If it is the last, the device so
+    /// closes on this thread, and not behind the back of a process that is exiting.
+    pub fn let_go(self: Arc<Self>) {
+        let signal = self.signal.clone();
+        let _asleep = signal.awake.lock();
+        drop(self);
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {

@@ -16,7 +16,14 @@ use crate::{Config, Limits, Stats, Tenant};
 /// was made from it.
 #[derive(Clone)]
 pub struct Runtime {
-    engine: Arc<Engine>,
+    /// Taken only when it is dropped.
+    engine: Option<Arc<Engine>>,
+}
+
+impl Drop for Runtime {
+    fn drop(&mut self) {
+        self.engine.take().into_iter().for_each(Engine::let_go);
+    }
 }
 
 impl Runtime {
@@ -35,30 +42,34 @@ impl Runtime {
         let listener = signal.clone();
         let device = open(compiler.clone(), Arc::new(move || listener.raise_unless_watched()))?;
         tracing::debug!("running on {} ({})", device.info().id, device.info().name);
-        Ok(Self { engine: Engine::start(device, compiler, signal, config)? })
+        Ok(Self { engine: Some(Engine::start(device, compiler, signal, config)?) })
+    }
+
+    fn engine(&self) -> &Arc<Engine> {
+        self.engine.as_ref().expect("it has not been dropped")
     }
 
     pub fn tenant(&self, limits: Limits) -> Tenant {
-        Tenant::new(self.engine.clone(), limits)
+        Tenant::new(self.engine().clone(), limits)
     }
 
     pub fn stats(&self) -> Stats {
-        self.engine.state().stats.clone()
+        self.engine().state().stats.clone()
     }
 
     /// What ran when, as JSON for Perfetto. `None` unless [`Config::record`] is set.
     pub fn trace(&self) -> Option<String> {
-        self.engine.state().recorder.as_ref().map(|recorder| recorder.trace(self.engine.device.info()))
+        self.engine().state().recorder.as_ref().map(|recorder| recorder.trace(self.engine().device.info()))
     }
 
     /// What depended on what, as DOT for Graphviz. `None` unless [`Config::record`] is set.
     pub fn graph(&self) -> Option<String> {
-        self.engine.state().recorder.as_ref().map(|recorder| recorder.graph())
+        self.engine().state().recorder.as_ref().map(|recorder| recorder.graph())
     }
 
     #[doc(hidden)]
     pub fn cache(&self) -> &Cache {
-        &self.engine.compiler.cache
+        &self.engine().compiler.cache
     }
 }
 

@@ -12,6 +12,8 @@ pub(crate) struct Signal {
     /// Each of these looks once more after it has left the count.
     pub spinners: AtomicUsize,
     pub is_closed: AtomicBool,
+    /// Held by the engine's thread while it holds the engine.
+    pub awake: Mutex<()>,
 }
 
 impl Signal {

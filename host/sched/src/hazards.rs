@@ -41,6 +41,8 @@ impl Users {
 
 #[derive(Default)]
 pub struct Hazards {
+    /// While every access names the same range, as most do, that needs no map.
+    only: Option<(Range<u64>, Users)>,
     users: RangeMap<Users>,
     prune_at: usize,
 }
@@ -57,6 +59,16 @@ impl Hazards {
         is_live: impl Fn(OpId) -> bool,
         found: &mut impl Extend<OpId>,
     ) -> usize {
+        if self.users.len() == 0 && mode != Mode::Watch {
+            let (only, users) = self.only.get_or_insert_with(|| (range.clone(), Users::default()));
+            if *only == range {
+                users.add(op, mode, is_live, found);
+                return 1;
+            }
+        }
+        if let Some((only, users)) = self.only.take() {
+            self.users.insert(only, users);
+        }
         if mode == Mode::Watch {
             found.extend(self.users.overlapping(range).filter_map(|(_, users)| users.writer));
             return 0;

@@ -13,20 +13,22 @@ use crate::{BufferId, Event, Hazards, Op, OpId, Order, Outcome, Ticket, Work};
 /// that stopping is quick.
 const WINDOW: usize = 3;
 
+/// What other operations touch comes first, and together. They are far apart in a deep queue.
+#[repr(C)]
 struct Node<W: Work> {
-    op: Op<W>,
-    weight: usize,
-    dependencies: SmallVec<[OpId; 4]>,
-    dependents: SmallVec<[OpId; 4]>,
     /// How many of its dependencies the device does not wholly have yet, and how many have not retired.
-    unissued: usize,
-    unretired: usize,
-    next_part: u64,
-    in_flight: SmallVec<[Ticket; WINDOW]>,
+    unissued: u32,
+    unretired: u32,
     /// Whether its dependents may go to the device.
     is_issued: bool,
-    started: Option<Duration>,
+    dependents: SmallVec<[OpId; 4]>,
+    in_flight: SmallVec<[Ticket; WINDOW]>,
+    next_part: u64,
     outcome: Outcome<W::Error>,
+    started: Option<Duration>,
+    weight: usize,
+    dependencies: SmallVec<[OpId; 4]>,
+    op: Op<W>,
 }
 
 impl<W: Work> Node<W> {
@@ -107,7 +109,7 @@ impl<W: Work> Scheduler<W> {
         dependencies.retain(|other| {
             self.nodes.get_mut(other).is_some_and(|other| {
                 other.dependents.push(id);
-                unissued += usize::from(!other.is_issued);
+                unissued += u32::from(!other.is_issued);
                 true
             })
         });
@@ -115,7 +117,7 @@ impl<W: Work> Scheduler<W> {
         let node = Node {
             op,
             weight,
-            unretired: dependencies.len(),
+            unretired: dependencies.len() as u32,
             dependencies,
             dependents: SmallVec::new(),
             unissued,
@@ -244,9 +246,10 @@ impl<W: Work> Scheduler<W> {
 
     /// All that an operation reads is final once its dependencies have retired.
     fn inherit(&mut self, now: Duration, id: OpId) {
-        if let Some(error) =
-            self.spoilage.inherited(&self.nodes[&id].op.accesses).filter(|_| self.lost.is_none())
-        {
+        if self.spoilage.is_empty() || self.lost.is_some() {
+            return;
+        }
+        if let Some(error) = self.spoilage.inherited(&self.nodes[&id].op.accesses) {
             self.stop(now, id, Outcome::Inherited(error));
         }
     }
@@ -292,26 +295,26 @@ impl<W: Work> Scheduler<W> {
             if node.next_part == node.op.parts {
                 node.is_issued = true;
                 for dependent in node.dependents.clone() {
-                    self.dependent(dependent).unissued -= 1;
+                    self.nodes.get_mut(&dependent).expect("a dependent has not retired").unissued -= 1;
+                    self.changed.push_back(dependent);
                 }
             }
         }
-    }
-
-    /// A dependent outlives what it depends on.
-    fn dependent(&mut self, id: OpId) -> &mut Node<W> {
-        self.changed.push_back(id);
-        self.nodes.get_mut(&id).expect("a dependent has not retired")
     }
 
     fn retire(&mut self, now: Duration, id: OpId) {
         let node = *self.nodes.remove(&id).expect("only a live operation retires");
         self.spoilage.retire(&node.op.accesses, node.outcome.error());
         for dependent in node.dependents {
-            let other = self.dependent(dependent);
-            other.unissued -= usize::from(!node.is_issued);
+            let other = self.nodes.get_mut(&dependent).expect("a dependent has not retired");
+            other.unissued -= u32::from(!node.is_issued);
             other.unretired -= 1;
-            if other.unretired == 0 {
+            let is_unblocked = other.unretired == 0;
+            // One that the device has all of can only go on when that has finished.
+            if !other.is_issued || other.in_flight.is_empty() {
+                self.changed.push_back(dependent);
+            }
+            if is_unblocked {
                 self.inherit(now, dependent);
             }
         }

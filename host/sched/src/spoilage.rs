@@ -13,6 +13,10 @@ impl<E: Clone> Spoilage<E> {
         Self(FxHashMap::default())
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn forget(&mut self, buffer: BufferId) {
         self.0.remove(&buffer);
     }

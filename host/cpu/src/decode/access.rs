@@ -7,9 +7,9 @@ use warpbox_ptx::isa::{Mod, Opcode, Operation, Space};
 
 use super::slots::Place;
 use crate::machine::memory::Cell;
-use crate::machine::registers::{Registers, Slot, Value, each};
-use crate::machine::spaces::Access;
-use crate::machine::{Handler, LANES, lanes, simd};
+use crate::machine::registers::{Registers, Slot, Value, ballot, each};
+use crate::machine::spaces::{Access, SHARED_BASE};
+use crate::machine::{ALL, Handler, LANES, lanes, simd};
 use crate::semantics::reduction;
 
 type Slots = SmallVec<[Slot; 4]>;
@@ -38,8 +38,43 @@ fn sized<C: Cell + 'static>(op: Operation, place: Place, dst: Slots, src: Slots)
     match op.opcode {
         Opcode::Atom | Opcode::Red => atomic::<C>(op, access, place, dst.first().copied(), src),
         Opcode::St => store::<C>(access, place, src),
-        _ => load::<C>(op, access, place, dst),
+        _ => {
+            let general = load::<C>(op, access, place, dst.clone());
+            match (access.space, &dst[..]) {
+                (Space::Shared, &[Slot::Narrow(dst)]) if C::BYTES == 4 => {
+                    load_shared_word(place.base, place.offset as u32, dst, general)
+                }
+                _ => general,
+            }
+        }
     }
+}
+
+/// The inner loop of most tiled kernels: a whole warp loads words of shared memory. Anything else,
+/// and anything wrong, is left to `general`.
+fn load_shared_word(base: Slot, offset: u32, dst: usize, general: Handler) -> Handler {
+    let offset = offset.wrapping_sub(SHARED_BASE as u32);
+    simd::handler(
+        #[inline(always)]
+        move |registers, mask, context| {
+            let shared = &context.spaces.shared;
+            let bases = match base {
+                Slot::Wide(index) => each(|lane| registers.wide[index].0[lane] as u32),
+                _ => u32::load(registers, base.index()),
+            };
+            // Rotating moves a misaligned address's low bits to the top, where they make it too large.
+            let indices = each(|lane| bases[lane].wrapping_add(offset).rotate_right(2));
+            let cells = &shared.memory.cells::<AtomicU32>()[..shared.size as usize / 4];
+            let count = cells.len() as u32;
+            if mask != ALL || ballot(|lane| indices[lane] >= count) != 0 {
+                return general(registers, mask, context);
+            }
+            // Every index is below the count, so cutting it changes nothing but lets the loop unroll.
+            let Some(last) = cells.len().checked_sub(1) else { return Ok(()) };
+            registers.narrow[dst].0 = each(|lane| cells[(indices[lane] as usize).min(last)].get() as u32);
+            Ok(())
+        },
+    )
 }
 
 /// Shared and local addresses have 32 bits, whatever register holds them.

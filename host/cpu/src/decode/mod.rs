@@ -44,12 +44,18 @@ pub(crate) fn decode(kernel: &Kernel, name: &str) -> Result<Code> {
             *cost =
                 (index + 1).saturating_sub(*target) + if last_spin >= Some(*target) { SPIN_COST } else { 0 };
         }
-        steps.push(Step { predicate: predicate.index(), invert: predicate.inversion(), action });
+        steps.push(Step { predicate: predicate.index(), invert: predicate.inversion(), alike: 1, action });
         slots.release(index, inst);
         if slots.registers.bytes() > MAX_REGISTER_BYTES {
             let message =
                 format!("kernel `{name}` keeps too many values at once for the CPU device; split it up");
             return Err(ErrorCode::Unsupported.because(message));
+        }
+    }
+    for index in (1..steps.len()).rev() {
+        let (before, step) = (&steps[index - 1], &steps[index]);
+        if (before.predicate, before.invert) == (step.predicate, step.invert) {
+            steps[index - 1].alike += steps[index].alike;
         }
     }
     Ok(Code {

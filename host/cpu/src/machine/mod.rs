@@ -59,6 +59,8 @@ pub(crate) struct Step {
     /// The predicate register that enables it, and all ones if it is negated.
     pub predicate: usize,
     pub invert: u32,
+    /// How many steps from here on have this predicate, and so are skipped together.
+    pub alike: usize,
     pub action: Action,
 }
 

@@ -116,11 +116,7 @@ pub(crate) fn each<T: Copy + Default>(value: impl Fn(usize) -> T) -> [T; LANES] 
 /// A bit for each lane.
 #[inline(always)]
 pub(crate) fn ballot(test: impl Fn(usize) -> bool) -> u32 {
-    let mut bits = 0;
-    for lane in 0..LANES {
-        bits |= u32::from(test(lane)) << lane;
-    }
-    bits
+    super::simd::top_bits(each(|lane| if test(lane) { u8::MAX } else { 0 }))
 }
 
 /// A type that lanes compute with, which says what file it lives in.

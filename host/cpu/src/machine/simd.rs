@@ -27,6 +27,20 @@ where
     Box::new(body)
 }
 
+/// The top bit of each byte. Compilers do not find the one instruction that does this.
+#[inline(always)]
+pub(crate) fn top_bits(bytes: [u8; 32]) -> u32 {
+    #[cfg(target_arch = "x86_64")]
+    {
+        use std::arch::x86_64::{__m128i, _mm_movemask_epi8};
+        let [low, high]: [__m128i; 2] = bytemuck::cast(bytes);
+        // SAFETY: every x86-64 processor has SSE2.
+        unsafe { _mm_movemask_epi8(low) as u32 | (_mm_movemask_epi8(high) as u32) << 16 }
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    bytes.iter().enumerate().fold(0, |bits, (lane, byte)| bits | u32::from(byte >> 7) << lane)
+}
+
 macro_rules! variant {
     ($name:ident, $features:literal) => {
         #[cfg(target_arch = "x86_64")]

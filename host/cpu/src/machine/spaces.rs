@@ -57,7 +57,7 @@ impl Region {
 pub(crate) struct Spaces {
     /// The global regions, then shared and local memory at their generic addresses.
     generic: Vec<Region>,
-    shared: Region,
+    pub shared: Region,
     local: Region,
     pub params: Region,
 }

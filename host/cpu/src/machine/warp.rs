@@ -83,10 +83,11 @@ impl Warp {
         while at < limit && mask != 0 {
             let step = &code.steps[at];
             let active = mask & (self.registers.preds[step.predicate] ^ step.invert);
-            at += 1;
             if active == 0 {
+                at += step.alike;
                 continue;
             }
+            at += 1;
             match &step.action {
                 Action::Run(handler) => handler(&mut self.registers, active, context)?,
                 Action::Jump(target, cost) if active == mask && *turn > *cost => {

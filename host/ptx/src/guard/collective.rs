@@ -19,18 +19,22 @@ const ALL_LANES: Operand = Operand::Imm(u32::MAX as u64);
 const AT_POLL: u32 = 0;
 const AT_BARRIER: u32 = 1;
 
+#[derive(Default)]
 pub(super) struct Plan {
     /// A number for each collective operation in the kernel. Without any, nothing needs to meet.
     kinds: FxHashMap<Operation, u32>,
     has_partial_masks: bool,
     mixes_barriers: bool,
+    may_hold_locks: bool,
 }
 
 impl Plan {
     pub fn new(kernel: &Kernel) -> Self {
-        let mut plan = Self { kinds: FxHashMap::default(), has_partial_masks: false, mixes_barriers: false };
+        let mut plan = Self::default();
         let mut first_barrier = None;
         for inst in kernel.insts() {
+            plan.may_hold_locks |=
+                inst.op.pick(&[Mod::Cas, Mod::Exch, Mod::Volatile, Mod::Acquire]).is_some();
             if inst.op.is_collective() {
                 let next = AT_BARRIER + 1 + plan.kinds.len() as u32;
                 plan.kinds.entry(inst.op).or_insert(next);
@@ -72,6 +76,11 @@ impl Guard<'_> {
             self.out.jump(is_converged, ready);
             self.meet_until_ready(AT_BARRIER, ALL_LANES);
             self.out.place(ready);
+        }
+        // Left to itself, the assembler may gather the warp before the stores that precede a barrier.
+        // If one of those releases a lock that another lane spins on, neither would ever get there.
+        if self.warps.may_hold_locks {
+            emit!(self.out, "bar.warp.sync", [], [ALL_LANES]);
         }
         if !self.warps.mixes_barriers || inst.op.has(Mod::Popc) {
             return self.out.push(inst.clone());
