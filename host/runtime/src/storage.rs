@@ -71,6 +71,7 @@ impl Storage {
             match account.memory.try_update(SeqCst, SeqCst, grow) {
                 Ok(_) => Some(Ok(())),
                 Err(_) if could_fit && account.leaving.load(SeqCst) > 0 => None,
+                // The last of what was leaving may have gone since the first try.
                 Err(_) => Some(account.memory.try_update(SeqCst, SeqCst, grow).map(drop)),
             }
         };

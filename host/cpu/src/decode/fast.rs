@@ -255,6 +255,7 @@ mod tests {
     use warpbox_ptx::isa::Role;
 
     use super::*;
+    use crate::decode::slots::file;
     use crate::machine::spaces::{Region, Spaces};
     use crate::machine::{ALL, Context, LANES};
 
@@ -270,11 +271,6 @@ mod tests {
             let mut registers = Registers::default();
             let carry = registers.push(Slot::Pred(0), None);
             let specs: Vec<_> = op.specs().into_iter().filter(|spec| spec.role != Role::SecondDest).collect();
-            let file = |class| match class {
-                Class::Pred => Slot::Pred(0),
-                Class::B64 => Slot::Wide(0),
-                _ => Slot::Narrow(0),
-            };
             let slots: Vec<Slot> =
                 specs.iter().map(|spec| registers.push(file(spec.ty.class()), None)).collect();
             let Some(fast) = handler(op, &slots[..1], &slots[1..]) else { continue };

@@ -30,7 +30,7 @@ pub(super) struct Slots<'a> {
 }
 
 /// Stands for the file that holds a class.
-fn file(class: Class) -> Slot {
+pub(super) fn file(class: Class) -> Slot {
     match class {
         Class::Pred => Slot::Pred(0),
         Class::B64 => Slot::Wide(0),

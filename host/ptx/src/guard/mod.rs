@@ -123,11 +123,8 @@ impl Valid {
     pub fn work_between_polls(&self) -> u64 {
         let kernel = self.kernel();
         let costs = poll::costs(self);
-        let labels = kernel.label_positions();
-        let jumps_back = |(index, stmt): (usize, &Stmt)| {
-            stmt.inst().is_some_and(|inst| inst.targets().any(|label| labels[label.index()] < index))
-        };
-        let fuel = if kernel.body.iter().enumerate().any(jumps_back) { poll::FUEL } else { 0 };
+        let has_loop = poll::loop_labels(kernel, &kernel.label_positions()).next().is_some();
+        let fuel = if has_loop { poll::FUEL } else { 0 };
         costs[kernel.body.len()] + u64::from(fuel)
     }
 }

@@ -44,6 +44,12 @@ pub(super) fn costs(valid: &Valid) -> Vec<u64> {
     costs
 }
 
+/// The label of each jump that goes back, with repeats. `positions` says where the labels are.
+pub(super) fn loop_labels(kernel: &Kernel, positions: &[usize]) -> impl Iterator<Item = Label> {
+    let insts = kernel.body.iter().enumerate().filter_map(|(index, stmt)| Some((index, stmt.inst()?)));
+    insts.flat_map(move |(index, inst)| inst.targets().filter(move |label| positions[label.index()] < index))
+}
+
 /// For each label that a jump goes back to, a second one just inside it.
 pub(super) fn inner_labels(
     kernel: &Kernel,
@@ -51,12 +57,8 @@ pub(super) fn inner_labels(
     out: &mut Builder,
 ) -> FxHashMap<Label, Label> {
     let mut inner = FxHashMap::default();
-    for (index, inst) in
-        kernel.body.iter().enumerate().filter_map(|(index, stmt)| Some((index, stmt.inst()?)))
-    {
-        for label in inst.targets().filter(|label| positions[label.index()] < index) {
-            inner.entry(label).or_insert_with(|| out.label());
-        }
+    for label in loop_labels(kernel, positions) {
+        inner.entry(label).or_insert_with(|| out.label());
     }
     inner
 }
