@@ -30,13 +30,13 @@ pub fn assemble(ptx: &str, capability: u32) -> Result<(), String> {
 
 #[test]
 fn all_guarded_ptx_assembles() {
-    let mut emitted: Vec<_> = [case::all("corpus"), case::all("faults")]
-        .concat()
-        .into_iter()
-        .map(|folder| (warpbox("kernel check --emit").arg(folder.join("kernel.ptx")).run(), folder))
-        .collect();
+    let folders = [case::all("corpus"), case::all("faults")].concat();
+    // With a case, it is the lean variant that is printed.
+    let files = folders.iter().flat_map(|folder| ["kernel.ptx", "case.json"].map(|name| folder.join(name)));
+    let mut emitted: Vec<_> =
+        files.map(|file| (warpbox("kernel check --emit").arg(&file).run(), file)).collect();
     emitted.retain(|(ran, _)| ran.outcome() != "kernel-rejected");
-    assert_eq!(emitted.len(), 69 + 18 - 8);
+    assert_eq!(emitted.len(), 2 * (69 + 18 - 2));
     let check = |(ran, folder): &(crate::support::Ran, std::path::PathBuf)| {
         [80, 90]
             .into_iter()

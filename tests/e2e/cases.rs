@@ -9,7 +9,6 @@ use crate::support::{case, complaints, data, json, on_gpu};
 fn check(folder: &Path, flags: &str) -> Result<(), String> {
     let (recorded, out) = (json(folder.join("case.json")), tempfile::tempdir().unwrap());
     let outcomes = match &recorded["outcome"] {
-        _ if recorded["tier"] == "tensor" => json!(["kernel-rejected"]),
         serde_json::Value::Null => json!(["ok"]),
         listed => listed.clone(),
     };
@@ -28,7 +27,9 @@ fn check(folder: &Path, flags: &str) -> Result<(), String> {
 fn the_corpus_gives_its_recorded_results() {
     let cases = case::all("corpus");
     assert_eq!(cases.len(), 69);
-    assert_eq!(complaints(&cases, |folder| check(folder, "")), [""; 0]);
+    for variant in ["checked", "lean"] {
+        assert_eq!(complaints(&cases, |folder| check(folder, &format!("--variant {variant}"))), [""; 0]);
+    }
 }
 
 #[test]
@@ -49,7 +50,10 @@ fn every_faulty_kernel_ends_as_listed() {
                 .iter()
                 .any(|name| folder.ends_with(name))
     });
-    assert_eq!(complaints(&cases, |folder| check(folder, "--kernel-timeout 1s")), [""; 0]);
+    for variant in ["checked", "lean"] {
+        let flags = format!("--kernel-timeout 1s --variant {variant}");
+        assert_eq!(complaints(&cases, |folder| check(folder, &flags)), [""; 0]);
+    }
 }
 
 /// It has no loop, and would take a GPU about three seconds.

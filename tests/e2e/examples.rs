@@ -11,10 +11,11 @@ use crate::support::{guest, json, on_device};
 fn saxpy_runs_and_is_counted() {
     let folder = tempfile::tempdir().unwrap();
     let stats = folder.path().join("stats.json");
-    let ran = on_device("run").arg(guest("saxpy")).arg("--stats").arg(&stats).run().succeeds();
+    let ran = on_device("run --variant lean").arg(guest("saxpy")).arg("--stats").arg(&stats).run().succeeds();
     assert_eq!(ran.out, "3 * 1 + 2 = 5, 1000000 times\n");
     let wanted = json!({
-        "launches": 1, "parts": 1, "global_checks_kept": 3, "global_checks_removed": 0, "bytes_uploaded": 8_000_000,
+        "launches": 1, "parts": 1, "global_checks_kept": 0, "global_checks_removed": 3,
+        "private_checks_kept": 0, "private_checks_removed": 0, "bytes_uploaded": 8_000_000,
         "bytes_downloaded": 4_000_000, "bytes_between_devices": 0, "wire_bytes_sent": 0, "wire_bytes_received": 0, "round_trips": 0,
     });
     assert_eq!(json(stats), wanted);

@@ -39,9 +39,11 @@ fn spell(op: Operation) -> (String, Vec<Type>, Vec<Type>) {
         let operand = match spec.role {
             Role::Address if op.space() == Space::Param => "[in]".into(),
             Role::Address => "[%in]".into(),
+            Role::TargetAddress => "[%r8]".into(),
+            Role::Constant if op.opcode == Opcode::CpAsync => "16".into(),
             Role::Constant => "0xb4".into(),
             Role::Source if op.opcode == Opcode::Barrier => "0".into(),
-            _ if spec.count > 1 => {
+            _ if spec.count > 1 || spec.is_fragment => {
                 format!("{{{}}}", (0..spec.count).map(|_| next()).collect::<Vec<_>>().join(", "))
             }
             _ => next(),
@@ -61,7 +63,7 @@ fn spell(op: Operation) -> (String, Vec<Type>, Vec<Type>) {
 fn module(body: &str) -> String {
     format!(
         ".version 8.1\n.target sm_90\n.address_size 64\n.visible .entry k(.param .u64 in, .param .u64 out) {{
-        .reg .pred %p<8>; .reg .b8 %b<8>; .reg .b16 %h<8>; .reg .b32 %r<9>; .reg .b64 %d<9>, %in, %out, %x<20>;
+        .reg .pred %p<8>; .reg .b8 %b<8>; .reg .b16 %h<8>; .reg .b32 %r<32>; .reg .b64 %d<9>, %in, %out, %x<20>;
         ld.param.u64 %in, [in]; ld.param.u64 %out, [out]; mov.u32 %r8, %tid.x;
         mad.wide.u32 %in, %r8, 160, %in; mad.wide.u32 %out, %r8, 16, %out;\n{body}}}"
     )
@@ -186,9 +188,10 @@ fn inputs() -> Vec<u64> {
 
 fn is_arithmetic(op: &Operation) -> bool {
     use Opcode::*;
-    let is_other = matches!(op.opcode, Cvta | Isspacep | Barrier | Activemask | Createpolicy);
+    let is_other = matches!(op.opcode, Cvta | Isspacep | Barrier | Activemask | Createpolicy | Printf);
     !is_other
         && !op.is_collective()
+        && !op.is_matrix()
         && !op.reads_memory()
         && op.specs().first().is_some_and(|spec| matches!(spec.role, Role::Dest | Role::DataDest))
 }
@@ -305,6 +308,8 @@ fn ptxas_takes_every_form_at_the_capability_listed() {
                 | Opcode::Applypriority
                 | Opcode::Discard
                 | Opcode::Createpolicy
+                | Opcode::Printf
+                | Opcode::Record
         );
         if !is_removed
             && op.space() != Space::Param

@@ -98,5 +98,8 @@ fn lint() -> Result<()> {
 fn bench(args: &[String]) -> Result<()> {
     let guest = build_guests(&["bench-guest"])?.join("bench-guest.wasm");
     run(&mut cargo("build --locked --release -p warpbox -p warpbox-bench"))?;
-    run(Command::new(target_directory()?.join("release/warpbox-bench")).arg("--guest").arg(guest).args(args))
+    run(Command::new(target_directory()?.join("release/warpbox-bench"))
+        .args(["--corpus", "tests/data/corpus", "--guest"])
+        .arg(guest)
+        .args(args))
 }

@@ -24,7 +24,7 @@ tests() {
 }
 
 bench() {
-    "$here/warpbox-bench" --guest "$here/guests/bench-guest.wasm" "$@"
+    "$here/warpbox-bench" --corpus "$here/data/corpus" --guest "$here/guests/bench-guest.wasm" "$@"
 }
 
 case ${1:-all} in

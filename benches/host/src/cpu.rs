@@ -7,7 +7,7 @@ use pollster::block_on;
 use rand::{Rng, SeedableRng};
 use warpbox_cpu::{Cpu, Options};
 use warpbox_ptx::{Module, Source};
-use warpbox_runtime::{Arg, Config, Limits, Runtime, Shape};
+use warpbox_runtime::{Arg, Config, Limits, Runtime, Shape, Variant};
 
 use crate::sample::{interleave, report, seconds};
 
@@ -43,10 +43,14 @@ pub fn run() -> Result<()> {
     let [a, b]: [Vec<f32>; 2] = [(); 2].map(|()| (0..N * N).map(|_| random.random()).collect());
     let (wanted, instructions) = (product(&a, &b), (instructions_per_thread()? * N * N) as f64);
     let all = Options::default().threads;
-    for (threads, guard) in [(NonZero::<usize>::MIN, false), (NonZero::<usize>::MIN, true), (all, true)] {
+    let one = NonZero::<usize>::MIN;
+    for (threads, variant) in
+        [(one, None), (one, Some(Variant::Checked)), (one, Some(Variant::Lean)), (all, Some(Variant::Lean))]
+    {
+        let (guard, mut config) = (variant.is_some(), Config::default());
+        config.variant = variant.unwrap_or(Variant::Checked);
         let options = Options { threads, guard, ..Options::default() };
-        let runtime =
-            Runtime::with_device(&Config::default(), |_, notify| Ok(Box::new(Cpu::open(options, notify)?)))?;
+        let runtime = Runtime::with_device(&config, |_, notify| Ok(Box::new(Cpu::open(options, notify)?)))?;
         let tenant = runtime.tenant(Limits::default());
         let kernel =
             block_on(block_on(tenant.module_from_ptx("kernels.ptx", crate::KERNELS))?.kernel("matmul"))?;
@@ -71,8 +75,10 @@ pub fn run() -> Result<()> {
         let mut plain =
             || seconds(|| (product(&a, &b) == wanted).then_some(()).context("the product is wrong"));
         let samples = interleave([&mut device, &mut plain])?;
-        let name =
-            format!("cpu, {}, {threads} of {all} threads", if guard { "checked" } else { "unguarded" });
+        let name = format!(
+            "cpu, {}, {threads} of {all} threads",
+            variant.map_or("Unguarded".into(), |variant| format!("{variant:?}"))
+        );
         report(&name, "ms", samples.map(|sample| sample.map(|time| time * 1e3)), "plain Rust on one");
         println!(
             "{name}: {} G thread-instructions a second each",

@@ -16,7 +16,7 @@ struct Bench<'a> {
 }
 
 pub fn run(guest: &Path, is_wanted: impl Fn(&str) -> bool) -> Result<()> {
-    let native = Native::open()?;
+    let native = Native::open(crate::KERNELS)?;
     let bench = Bench { guest, stream: native.stream()?, native };
     for name in ["chain", "scatter", "round-trip", "upload", "download", "saxpy", "overlap"]
         .into_iter()

@@ -2,7 +2,9 @@
 
 mod cpu;
 mod gpu;
+mod guard;
 mod native;
+mod proof;
 mod sample;
 mod scheduler;
 
@@ -18,8 +20,17 @@ struct Arguments {
     /// bench-guest.wasm. It is run by the `warpbox` beside this program
     #[arg(long)]
     guest: PathBuf,
+    /// The folder of the corpus's cases
+    #[arg(long)]
+    corpus: PathBuf,
+    /// Where `guard` draws its chart
+    #[arg(long, default_value = "guard.svg")]
+    chart: PathBuf,
+    /// Makes `guard` run only the kernels whose names hold this
+    #[arg(long, default_value = "")]
+    kernels: String,
     /// Which to run [default: all]
-    #[arg(value_parser = ["chain", "scatter", "round-trip", "upload", "download", "saxpy", "overlap", "cpu", "scheduler"])]
+    #[arg(value_parser = ["chain", "scatter", "round-trip", "upload", "download", "saxpy", "overlap", "guard", "stop", "proof", "scaling", "cpu", "scheduler"])]
     names: Vec<String>,
 }
 
@@ -37,8 +48,20 @@ fn main() -> Result<()> {
         Ok((driver, gpus)) if !gpus.is_empty() => {
             println!("{}, driver for CUDA {}", gpus[0].name, f64::from(driver.version) / 1000.0);
             gpu::run(&arguments.guest, is_wanted)?;
+            if is_wanted("guard") {
+                guard::run(&arguments.kernels, &arguments.chart)?;
+            }
+            if is_wanted("stop") {
+                guard::stop::run()?;
+            }
         }
         _ => println!("There is no GPU, so its benchmarks are left out."),
+    }
+    if is_wanted("proof") {
+        proof::corpus(&arguments.corpus)?;
+    }
+    if is_wanted("scaling") {
+        proof::scaling()?;
     }
     if is_wanted("cpu") {
         cpu::run()?;

@@ -1,4 +1,4 @@
-//! The baseline: the same kernels, unguarded, through the driver API. Nothing is freed before exit.
+//! The baseline: the same kernels, unguarded, through the driver API. Little is freed before exit.
 #![allow(unsafe_code)]
 
 use std::ffi::{CString, c_void};
@@ -6,6 +6,7 @@ use std::ffi::{CString, c_void};
 use anyhow::Result;
 use cudarc::driver::result::{self as driver, stream::StreamKind};
 use cudarc::driver::sys;
+use warpbox_runtime::Shape;
 
 pub struct Native(sys::CUmodule);
 
@@ -16,8 +17,8 @@ pub struct Stream(sys::CUstream);
 pub struct Function(sys::CUfunction);
 
 impl Native {
-    pub fn open() -> Result<Self> {
-        let ptx = CString::new(crate::KERNELS)?;
+    pub fn open(ptx: &str) -> Result<Self> {
+        let ptx = CString::new(ptx)?;
         // SAFETY: the driver has started, and the text is terminated.
         unsafe {
             driver::ctx::set_current(driver::primary_ctx::retain(driver::device::get(0)?)?)?;
@@ -51,6 +52,22 @@ impl Native {
         Ok(unsafe { driver::memcpy_dtoh_sync(to, from) }?)
     }
 
+    /// The address of a new buffer with these bytes.
+    pub fn copy_of(&self, bytes: &[u8]) -> Result<u64> {
+        let address = self.words(bytes.len().div_ceil(4) as u32)?;
+        // SAFETY: the buffer is large enough.
+        unsafe { driver::memcpy_htod_sync(address, bytes) }?;
+        Ok(driver::ctx::synchronize().map(|()| address)?)
+    }
+
+    /// The bytes of a buffer, which is then freed.
+    pub fn take(&self, address: u64, size: usize) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; size];
+        // SAFETY: the driver checks the range, and the caller is done with the buffer.
+        unsafe { driver::memcpy_dtoh_sync(&mut bytes, address).and_then(|()| driver::free_sync(address)) }?;
+        Ok(bytes)
+    }
+
     /// One word of pinned memory.
     pub fn pinned_word(&self) -> Result<&'static mut u32> {
         // SAFETY: the allocation is never freed, and is set before it is shared.
@@ -59,6 +76,15 @@ impl Native {
             word.write(0);
             Ok(&mut *word)
         }
+    }
+}
+
+impl Function {
+    pub fn with_shared_bytes(self, bytes: u32) -> Result<Self> {
+        let attribute = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        // SAFETY: the function's module is never unloaded.
+        unsafe { driver::function::set_function_attribute(self.0, attribute, bytes as i32) }?;
+        Ok(self)
     }
 }
 
@@ -71,10 +97,25 @@ impl Stream {
         threads: u32,
         mut args: [u64; N],
     ) -> Result<()> {
-        let mut pointers = args.each_mut().map(|arg| std::ptr::from_mut(arg).cast::<c_void>());
+        let shape = Shape { grid: [blocks, 1, 1], block: [threads, 1, 1], shared_bytes: 0 };
+        self.launch_with(function, shape, &mut args.each_mut().map(pointer))
+    }
+
+    pub fn launch_shaped(self, function: Function, shape: Shape, args: &mut [u64]) -> Result<()> {
+        self.launch_with(function, shape, &mut args.iter_mut().map(pointer).collect::<Vec<_>>())
+    }
+
+    fn launch_with(self, function: Function, shape: Shape, args: &mut [*mut c_void]) -> Result<()> {
         // SAFETY: these are the benchmarks' own kernels, given buffers of the sizes that they use.
         Ok(unsafe {
-            driver::launch_kernel(function.0, (blocks, 1, 1), (threads, 1, 1), 0, self.0, &mut pointers)
+            driver::launch_kernel(
+                function.0,
+                shape.grid.into(),
+                shape.block.into(),
+                shape.shared_bytes,
+                self.0,
+                args,
+            )
         }?)
     }
 
@@ -107,4 +148,8 @@ impl Stream {
             Ok(f64::from(driver::event::elapsed(start, end)?) / 1e3)
         }
     }
+}
+
+fn pointer(arg: &mut u64) -> *mut c_void {
+    std::ptr::from_mut(arg).cast()
 }

@@ -6,7 +6,7 @@ use warpbox_runtime::{Config, Limits};
 use warpbox_wasm::GuestLimits;
 
 pub const NAMES: &str = "queued-operations, queued-bytes, handles, modules, pinned-memory, component-size, cuda-size, \
-    ptx-size, compile-time, compile-memory, local-memory, cancel-grace";
+    ptx-size, compile-time, compile-memory, local-memory, printf-output, cancel-grace";
 
 /// Everything that the flags can set.
 pub struct Settings {
@@ -71,6 +71,7 @@ impl Settings {
                 tenant.local_memory = size(value)? as u32
             }
             Some(("local-memory", _)) => return Err("a thread can have 256KiB at most".into()),
+            Some(("printf-output", value)) => tenant.printf_output = size(value)?,
             Some(("cancel-grace", value)) => config.cancel_grace = time(value)?,
             _ => return Err(format!("expected NAME=VALUE, where NAME is one of: {NAMES}")),
         }

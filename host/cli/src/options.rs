@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use warpbox_runtime::{Code, DeviceChoice, Result, Runtime};
+use warpbox_runtime::{Code, DeviceChoice, Result, Runtime, Variant};
 
 use crate::files;
 use crate::limit::{self, Settings};
@@ -25,6 +25,9 @@ pub struct RuntimeFlags {
     /// Where kernels run: auto (a GPU, else the CPU), cpu or cuda:N. Add `,memory=64MiB` to cap its memory
     #[arg(long, default_value = "auto")]
     device: DeviceChoice,
+    /// Which checks kernels keep: auto (fewer, once that code is ready), checked (all) or lean (wait for that code)
+    #[arg(long, default_value = "auto", value_name = "auto|checked|lean")]
+    variant: Variant,
     /// The time limit for one launch [default: 30s]
     #[arg(long, value_name = "TIME", value_parser = limit::time)]
     kernel_timeout: Option<Duration>,
@@ -48,6 +51,7 @@ impl RuntimeFlags {
     pub fn settings(&self) -> Settings {
         let mut settings = self.limits.settings();
         settings.config.device = self.device.clone();
+        settings.config.variant = self.variant;
         settings.config.record = self.trace.is_some() || self.graph.is_some();
         settings.tenant.kernel_timeout = self.kernel_timeout.unwrap_or(settings.tenant.kernel_timeout);
         settings.tenant.gpu_memory = self.gpu_memory;

@@ -4,10 +4,12 @@ use std::num::NonZero;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use warpbox_device::{ALIGNMENT, Code, Device, Event, Info, Notify, Operation, Program, Result, Staging};
-use warpbox_ptx::Valid;
+use warpbox_device::{
+    ALIGNMENT, Code, Device, Event, Info, Notify, Operation, Program, Result, Staging, Variants,
+};
+use warpbox_ptx::{Claims, Valid};
 
-use crate::launch::Prepared;
+use crate::launch::{Decoded, variants};
 use crate::machine::memory::{self, Memory};
 use crate::pool::Pool;
 
@@ -99,9 +101,17 @@ impl Device for Cpu {
 
     fn prepare(&self, kernel: Arc<Valid>, done: Box<dyn FnOnce(Result<Program>) + Send>) {
         let guard = self.guard;
+        let build = move |rewritten, _| Decoded::new(rewritten, guard);
         warpbox_device::in_background(move || {
-            done(Prepared::new(kernel, guard).map(|prepared| Arc::new(prepared) as Program))
+            done(Variants::new(kernel, build).map(|all| Arc::new(all) as Program))
         });
+    }
+
+    fn specialize(&self, program: &Program, claims: &Claims, done: Box<dyn FnOnce(Result<Program>) + Send>) {
+        match variants(program) {
+            Ok(all) => all.pin(claims, |pinned| done(pinned.map(|pinned| Arc::new(pinned) as Program))),
+            Err(error) => done(Err(error)),
+        }
     }
 
     fn submit(&self, batch: &mut Vec<Operation>) {

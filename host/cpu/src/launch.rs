@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Instant;
 
-use warpbox_device::{Checked, Code, Error, Launch, Part, Records, Result};
-use warpbox_ptx::abi::{Report, control, mailbox};
-use warpbox_ptx::{Guarded, Module, Source, Valid};
+use warpbox_device::{Code, Error, Finished, Launch, Part, Program, Records, Result, Rewritten, Variants};
+use warpbox_ptx::abi::{Report, control, mailbox, printed};
+use warpbox_ptx::{Guarded, Module, Source, Touched};
 
 use crate::decode::decode;
 use crate::machine::block::{Block, Geometry};
@@ -14,36 +14,47 @@ use crate::machine::memory::Cell;
 use crate::machine::spaces::{PARAM_BASE, Region};
 use crate::machine::{self, Lost};
 
-/// The three records of a launch lie one after another, far from every buffer.
+/// The records of a launch lie one after another, far from every buffer.
 const RECORDS: u64 = 3 << 40;
 const MAILBOX: usize = control::BYTES;
 const REPORT: usize = MAILBOX + mailbox::BYTES;
+const PRINTED: usize = REPORT + Report::BYTES;
 
-pub(crate) struct Prepared {
-    valid: Arc<Valid>,
-    checked: Option<Checked>,
+/// One variant of a kernel.
+pub(crate) struct Decoded {
+    rewritten: Rewritten,
+    is_guarded: bool,
     code: machine::Code,
 }
 
-impl Prepared {
-    pub fn new(valid: Arc<Valid>, guard: bool) -> Result<Self> {
-        if !guard {
-            return Ok(Self { code: decode(valid.kernel(), &valid.kernel().name)?, valid, checked: None });
+impl Decoded {
+    pub fn new(rewritten: Rewritten, is_guarded: bool) -> Result<Self> {
+        let original = rewritten.valid.kernel();
+        if !is_guarded {
+            return Ok(Self { code: decode(original, &original.name)?, rewritten, is_guarded });
         }
         // Reading the guarded text back puts the printer under test too.
-        let checked = Checked::new(valid.clone());
-        let source = Source::new("guarded.ptx", checked.guarded.text());
+        let source = Source::new("guarded.ptx", rewritten.guarded.text());
         let kernel = Module::read_back(&source, Guarded::ENTRY)
             .map_err(|error| Error::from_diagnostic(&error, &source))?;
-        let code = decode(&kernel, &valid.kernel().name)?;
-        Ok(Self { valid, checked: Some(checked), code })
+        Ok(Self { code: decode(&kernel, &original.name)?, rewritten, is_guarded })
     }
+}
+
+impl AsRef<Rewritten> for Decoded {
+    fn as_ref(&self) -> &Rewritten {
+        &self.rewritten
+    }
+}
+
+pub(crate) fn variants(program: &Program) -> Result<Arc<Variants<Decoded>>> {
+    program.clone().downcast().map_err(|_| Code::Other.because("this kernel was prepared by another device"))
 }
 
 pub(crate) struct Running {
     pub id: u64,
     launch: Arc<Launch>,
-    prepared: Arc<Prepared>,
+    decoded: Arc<Decoded>,
     geometry: Geometry,
     global: Vec<Region>,
     params: Region,
@@ -65,33 +76,48 @@ impl Running {
         part: Part,
         find: impl Fn(u64, u64) -> Result<Region>,
     ) -> Result<Self> {
-        let foreign = |_| Code::Other.because("this kernel was prepared by another device");
-        let prepared: Arc<Prepared> = launch.program.clone().downcast().map_err(foreign)?;
+        let all = variants(&launch.program)?;
+        all.improve_for(&launch);
+        let decoded = all.choose(&launch);
+        let (rewritten, dynamic_bytes) = (&decoded.rewritten, launch.shape.shared_bytes);
 
         // Only what the scheduler was told of is mapped, so touching anything else is a stray access.
         let mut global = Vec::new();
-        for (target, effect) in prepared.valid.effects() {
-            if let Some(buffer) =
-                target.resolve(&launch.bindings, launch.data).filter(|buffer| buffer.size > 0)
-            {
-                global.push(Region {
-                    writable: buffer.writable && effect.writes,
-                    ..find(buffer.address, buffer.size)?
-                });
+        for Touched { target, reads, writes } in &launch.proof.touched {
+            let Some(buffer) = target.resolve(&launch.bindings, launch.data) else { continue };
+            let ranges = if reads == writes {
+                [(reads, true, true), (&(0..0), false, false)]
+            } else {
+                [(reads, true, false), (writes, false, true)]
+            };
+            for (range, readable, writable) in ranges {
+                let range = if decoded.is_guarded { range.clone() } else { 0..buffer.size };
+                if !range.is_empty() {
+                    global.push(Region {
+                        readable,
+                        writable,
+                        ..find(buffer.address + range.start, range.end - range.start)?
+                    });
+                }
             }
         }
-        let records = Region::whole(RECORDS, REPORT + Report::BYTES, true).ok_or_else(no_room)?;
+        let size = if rewritten.prints() { PRINTED + printed::BYTES } else { PRINTED };
+        let records = Region::whole(RECORDS, size, true).ok_or_else(no_room)?;
+        records.memory.write(control::PRINTED as usize, &[0; 8]);
+        records.memory.cells::<AtomicU64>()[PRINTED / 8..].iter().for_each(|word| word.set(0));
         let mut bytes = launch.params.to_vec();
-        let dynamic_bytes = launch.shape.shared_bytes;
-        let mut shared_bytes = prepared.valid.kernel().shared_bytes + dynamic_bytes;
-        if let Some(checked) = &prepared.checked {
-            let addresses = Records {
-                control: RECORDS,
-                mailbox: RECORDS + MAILBOX as u64,
-                report: RECORDS + REPORT as u64,
-            };
-            checked.parameters(id, &launch, part, addresses, &mut bytes);
-            shared_bytes = checked.guarded.shared_bytes(dynamic_bytes);
+        let mut shared_bytes = rewritten.valid.kernel().shared_bytes + dynamic_bytes;
+        if decoded.is_guarded {
+            let [control, mailbox, report, printed] =
+                [0, MAILBOX, REPORT, PRINTED].map(|offset| RECORDS + offset as u64);
+            rewritten.parameters(
+                id,
+                &launch,
+                part,
+                Records { control, mailbox, report, printed },
+                &mut bytes,
+            );
+            shared_bytes = rewritten.guarded.shared_bytes(dynamic_bytes);
             global.push(records.clone());
         }
         let params = Region::whole(PARAM_BASE, bytes.len(), false).ok_or_else(no_room)?;
@@ -100,7 +126,7 @@ impl Running {
             id,
             geometry: Geometry { grid: part.blocks, block: launch.shape.block, shared_bytes, dynamic_bytes },
             launch,
-            prepared,
+            decoded,
             global,
             params,
             records,
@@ -128,7 +154,7 @@ impl Running {
         epoch: Instant,
         pause: Instant,
     ) -> Result<Option<Box<Block>>> {
-        let code = &self.prepared.code;
+        let code = &self.decoded.code;
         let mut is_finished = block.is_none();
         let new = || Block::new(code, self.geometry, &self.global, self.params.clone()).map(Box::new);
         let mut block = block.or_else(new).ok_or_else(no_room)?;
@@ -149,17 +175,25 @@ impl Running {
     }
 
     fn lost(&self, block: &Block, Lost(reason): &Lost) -> Error {
-        let (name, [x, y, z]) = (&self.prepared.valid.kernel().name, block.index);
+        let (name, [x, y, z]) = (&self.decoded.rewritten.valid.kernel().name, block.index);
         Code::DeviceLost
             .because(format!("kernel `{name}` would have broken a GPU: in block ({x},{y},{z}), {reason}"))
             .with("kernel", name)
     }
 
-    pub fn outcome(&self) -> Result<()> {
-        let report = |index: usize| self.word(REPORT + 8 * index).get();
-        self.prepared
-            .checked
-            .as_ref()
-            .map_or(Ok(()), |checked| checked.outcome(self.id, &self.launch, report))
+    /// How it ended, unless it broke the device.
+    pub fn outcome(&self, lost: Option<Error>) -> Finished {
+        let rewritten = &self.decoded.rewritten;
+        let result = lost.map_or_else(
+            || rewritten.outcome(self.id, &self.launch, |index| self.word(REPORT + 8 * index).get()),
+            Err,
+        );
+        let printed =
+            rewritten.prints().then(|| rewritten.printed(|index| self.word(PRINTED + 8 * index).get()));
+        Finished {
+            removed: rewritten.guarded.removed(),
+            printed: printed.unwrap_or_default(),
+            ..Finished::new(self.id, result)
+        }
     }
 }

@@ -169,7 +169,11 @@ impl Pool {
             }
             transfer => MutexGuard::unlocked(state, || self.transfer(transfer)),
         };
-        state.finish(id, outcome, self.epoch);
+        let finished = match outcome {
+            Ok(downloaded) => Finished { downloaded, ..Finished::new(id, Ok(())) },
+            Err(error) => Finished::new(id, Err(error)),
+        };
+        state.finish(finished, self.epoch);
     }
 
     fn resume(&self, state: &mut MutexGuard<State>, running: Arc<Running>, block: Option<Box<Block>>) {
@@ -184,9 +188,9 @@ impl Pool {
         }
         node.tasks -= 1;
         if node.tasks == 0 {
-            let outcome = node.error.take().map_or_else(|| running.outcome(), Err);
+            let finished = running.outcome(node.error.take());
             state.launches -= 1;
-            state.finish(running.id, outcome.map(|()| None), self.epoch);
+            state.finish(finished, self.epoch);
         }
     }
 
@@ -196,6 +200,7 @@ impl Pool {
             Some((base, (length, memory))) if address - base + size <= *length => Ok(Region {
                 address,
                 size,
+                readable: true,
                 writable: true,
                 memory: memory.clone(),
                 start: (address - base) as usize,
@@ -255,8 +260,8 @@ impl State {
         (node.tasks, node.running) = (tasks, Some(running));
     }
 
-    fn finish(&mut self, id: u64, outcome: Result<Option<Staging>>, epoch: Instant) {
-        let node = self.nodes.remove(&id).expect("an operation finishes once");
+    fn finish(&mut self, finished: Finished, epoch: Instant) {
+        let node = self.nodes.remove(&finished.id).expect("an operation finishes once");
         self.lanes &= !(1 << node.lane);
         for dependent in node.dependents {
             self.node(dependent).waits_for -= 1;
@@ -272,7 +277,6 @@ impl State {
             duration: epoch.elapsed() - node.started,
             lane: node.lane,
         });
-        let (result, downloaded) = outcome.map_or_else(|error| (Err(error), None), |bytes| (Ok(()), bytes));
-        self.events.push(Event::Finished(Finished { id, result, downloaded, timing }));
+        self.events.push(Event::Finished(Finished { timing, ..finished }));
     }
 }

@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 use warpbox_compile::{Compiler, Gpu};
-use warpbox_device::{Code, Device, Event, Info, Notify, Operation, Program, Result, Staging};
-use warpbox_ptx::Valid;
+use warpbox_device::{Code, Device, Event, Info, Notify, Operation, Program, Result, Staging, Variants};
+use warpbox_ptx::{Claims, Valid};
 
 use crate::driver::{Context, Driver, GpuInfo};
 use crate::memory::{Activity, DeviceMemory, PinnedMemory};
-use crate::program::Prepared;
+use crate::program::{Loaded, variants};
 use crate::worker::{Command, Outbox, Setup, Worker, stopped};
 
 /// How long closing waits for kernels to stop. After that they end with the process.
@@ -121,9 +121,18 @@ impl Device for Cuda {
 
     fn prepare(&self, kernel: Arc<Valid>, done: Box<dyn FnOnce(Result<Program>) + Send>) {
         let (compiler, gpu, worker) = (self.compiler.clone(), self.gpu, self.worker.clone());
+        let build =
+            move |rewritten, is_awaited| Loaded::new(rewritten, is_awaited, &compiler, gpu, worker.clone());
         warpbox_device::in_background(move || {
-            done(Prepared::new(kernel, &compiler, gpu, worker).map(|prepared| Arc::new(prepared) as Program))
+            done(Variants::new(kernel, build).map(|all| Arc::new(all) as Program))
         });
+    }
+
+    fn specialize(&self, program: &Program, claims: &Claims, done: Box<dyn FnOnce(Result<Program>) + Send>) {
+        match variants(program) {
+            Ok(all) => all.pin(claims, |pinned| done(pinned.map(|pinned| Arc::new(pinned) as Program))),
+            Err(error) => done(Err(error)),
+        }
     }
 
     fn submit(&self, batch: &mut Vec<Operation>) {

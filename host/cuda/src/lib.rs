@@ -6,6 +6,7 @@
 
 mod device;
 mod driver;
+mod loader;
 mod memory;
 mod program;
 mod ranges;

@@ -4,49 +4,58 @@ use std::sync::Arc;
 
 use crossbeam_channel::{Sender, bounded};
 use warpbox_compile::{Compiler, Gpu};
-use warpbox_device::{Checked, Code, Result};
-use warpbox_ptx::Valid;
+use warpbox_device::{Code, Program, Result, Rewritten, Variants};
 
 use crate::driver::Function;
+use crate::loader::Load;
 use crate::worker::{Command, stopped};
 
 const LARGEST_BLOCK: u32 = 1024;
 
-pub(crate) struct Prepared {
-    pub checked: Checked,
+/// One variant of a kernel.
+pub(crate) struct Loaded {
+    pub rewritten: Rewritten,
     /// As the assembler likes it; then, if that cannot run the largest block, with fewer registers.
     functions: Vec<Function>,
     worker: Sender<Command>,
 }
 
-impl Prepared {
+pub(crate) fn variants(program: &Program) -> Result<Arc<Variants<Loaded>>> {
+    program.clone().downcast().map_err(|_| Code::Other.because("this kernel was prepared by another device"))
+}
+
+impl Loaded {
     /// Blocks while the kernel is assembled, and until the GPU is quiet enough to load it.
-    pub fn new(valid: Arc<Valid>, compiler: &Compiler, gpu: Gpu, worker: Sender<Command>) -> Result<Self> {
-        let (name, bounds) = (valid.kernel().name.clone(), valid.kernel().bounds);
-        let mut prepared = Self { checked: Checked::new(valid), functions: Vec::new(), worker };
-        let needed = prepared.checked.guarded.capability();
+    pub fn new(
+        rewritten: Rewritten,
+        is_awaited: bool,
+        compiler: &Compiler,
+        gpu: Gpu,
+        worker: Sender<Command>,
+    ) -> Result<Self> {
+        let (kernel, guarded) = (rewritten.valid.kernel(), &rewritten.guarded);
+        let (name, needed) = (&kernel.name, guarded.capability());
         if needed > gpu.capability {
             return Err(Code::Unsupported.because(format!(
                 "kernel `{name}` has instructions of sm_{needed}, and this GPU is sm_{0}; compile it for sm_{0}",
                 gpu.capability
             )));
         }
-        prepared.load(compiler, gpu, &prepared.checked.guarded.text())?;
-        let is_unbounded = bounds.exact_block.is_none() && bounds.max_threads.is_none();
-        if is_unbounded && prepared.functions[0].max_threads < LARGEST_BLOCK {
-            prepared.load(compiler, gpu, &prepared.checked.guarded.text_for_block(LARGEST_BLOCK))?;
-        }
-        Ok(prepared)
-    }
-
-    fn load(&mut self, compiler: &Compiler, gpu: Gpu, text: &str) -> Result<()> {
-        let name = &self.checked.valid.kernel().name;
-        let failed = |error| Code::CompileFailed.because(format!("cannot assemble kernel `{name}`: {error}"));
-        let cubin = compiler.assemble(text, gpu).map_err(failed)?;
-        let (reply, loaded) = bounded(1);
-        self.worker.send(Command::Load(cubin, reply)).map_err(|_| stopped())?;
-        self.functions.push(loaded.recv().map_err(|_| stopped())??);
-        Ok(())
+        let load = |text: String| {
+            let failed =
+                |error| Code::CompileFailed.because(format!("cannot assemble kernel `{name}`: {error}"));
+            let (cubin, (reply, loaded)) = (compiler.assemble(&text, gpu).map_err(failed)?, bounded(1));
+            worker.send(Command::Load(Load { cubin, is_awaited, reply })).map_err(|_| stopped())?;
+            loaded.recv().map_err(|_| stopped())?
+        };
+        let mut functions = vec![load(guarded.text())?];
+        let is_unbounded = kernel.bounds.exact_block.is_none() && kernel.bounds.max_threads.is_none();
+        let narrow = (is_unbounded && functions[0].max_threads < LARGEST_BLOCK)
+            .then(|| load(guarded.text_for_block(LARGEST_BLOCK)));
+        // What was loaded is unloaded by the worker, even if the rest has failed.
+        let outcome = narrow.transpose().map(|narrow| functions.extend(narrow));
+        let loaded = Self { rewritten, functions, worker };
+        outcome.map(|()| loaded)
     }
 
     pub fn function(&self, threads: u64) -> &Function {
@@ -55,7 +64,13 @@ impl Prepared {
     }
 }
 
-impl Drop for Prepared {
+impl AsRef<Rewritten> for Loaded {
+    fn as_ref(&self) -> &Rewritten {
+        &self.rewritten
+    }
+}
+
+impl Drop for Loaded {
     fn drop(&mut self) {
         let _ = self.worker.send(Command::Unload(std::mem::take(&mut self.functions)));
     }

@@ -4,11 +4,11 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use warpbox_device::{Code, Event, Finished, Launch, Operation, Part, Records, Result, Timing, Work};
-use warpbox_ptx::abi::{Report, mailbox};
+use warpbox_device::{Event, Finished, Launch, Operation, Part, Printed, Records, Result, Timing, Work};
+use warpbox_ptx::abi::{Report, control, mailbox, printed};
 
 use crate::driver::{Context, Marker, Pinned, Queue};
-use crate::program::Prepared;
+use crate::program::{Loaded, variants};
 
 /// The most operations on a stream. The driver would block the worker at about a thousand.
 pub(crate) const DEPTH: usize = 256;
@@ -21,7 +21,8 @@ struct Queued {
     start: Option<Marker>,
     /// The offset of its report in the host records.
     report: usize,
-    result: Result<()>,
+    /// For a launch that was started, the variant that runs it.
+    result: Result<Option<Arc<Loaded>>>,
     is_cancelled: bool,
 }
 
@@ -42,16 +43,11 @@ pub(crate) struct Stream {
     records: Arc<Pinned>,
     first_record: usize,
     last_started: u64,
+    /// Made when a kernel first prints, and all zeros between launches.
+    printed: Option<Pinned>,
     /// Spare events, untimed and timed.
     markers: [Vec<Marker>; 2],
     params: Vec<u8>,
-}
-
-fn prepared(launch: &Launch) -> Result<&Prepared> {
-    launch
-        .program
-        .downcast_ref()
-        .ok_or_else(|| Code::Other.because("this kernel was prepared by another device"))
 }
 
 pub(crate) fn is_brief(work: &Work) -> bool {
@@ -74,6 +70,7 @@ impl Stream {
             records,
             first_record: lane as usize * RECORD_BYTES,
             last_started: 0,
+            printed: None,
             markers: Default::default(),
             params: Vec::new(),
         })
@@ -122,7 +119,7 @@ impl Stream {
             self.seal()?;
         }
         let start = timed.then(|| self.mark(true)).transpose()?;
-        let result = if is_cancelled && is_launch { Ok(()) } else { self.start(id, &mut work, report) };
+        let result = if is_cancelled && is_launch { Ok(None) } else { self.start(id, &mut work, report) };
         self.queued.push_back(Queued { id, work, start, report, result, is_cancelled });
         self.launches += usize::from(is_launch);
         self.lengthy += usize::from(!is_brief);
@@ -144,27 +141,46 @@ impl Stream {
     }
 
     #[allow(unsafe_code)]
-    fn start(&mut self, id: u64, work: &mut Work, report: usize) -> Result<()> {
+    fn start(&mut self, id: u64, work: &mut Work, report: usize) -> Result<Option<Arc<Loaded>>> {
         match work {
-            Work::Launch(launch, part) => self.launch(id, launch, *part, report),
+            Work::Launch(launch, part) => self.launch(id, launch, *part, report).map(Some),
             // SAFETY: the work stays in `queued` until its event has passed, and is leaked if it never does.
-            _ => unsafe { self.queue.transfer(work) },
+            _ => unsafe { self.queue.transfer(work) }.map(|()| None),
         }
     }
 
-    fn launch(&mut self, id: u64, launch: &Launch, part: Part, report: usize) -> Result<()> {
-        let (prepared, shape, host) =
-            (prepared(launch)?, launch.shape, self.records.address + self.first_record as u64);
-        let records = Records { control: self.control, mailbox: host, report: host + report as u64 };
-        prepared.checked.parameters(id, launch, part, records, &mut self.params);
-        let shared_bytes = prepared.checked.guarded.shared_bytes(shape.shared_bytes);
+    fn launch(&mut self, id: u64, launch: &Launch, part: Part, report: usize) -> Result<Arc<Loaded>> {
+        let (loaded, shape) = (variants(&launch.program)?.choose(launch), launch.shape);
+        let (rewritten, host) = (&loaded.rewritten, self.records.address + self.first_record as u64);
+        let mut records =
+            Records { control: self.control, mailbox: host, report: host + report as u64, printed: 0 };
+        if rewritten.prints() {
+            let buffer =
+                self.printed.take().map_or_else(|| Pinned::new(&self.context, printed::BYTES), Ok)?;
+            records.printed = self.printed.insert(buffer).address;
+            let to = self.control + control::PRINTED as u64;
+            self.start(id, &mut Work::Fill { to, size: 8, pattern: 0, width: 4 }, report)?;
+        }
+        rewritten.parameters(id, launch, part, records, &mut self.params);
+        let shared_bytes = rewritten.guarded.shared_bytes(shape.shared_bytes);
         self.queue.launch(
-            prepared.function(shape.threads()),
+            loaded.function(shape.threads()),
             part.blocks,
             shape.block,
             shared_bytes,
             &self.params,
-        )
+        )?;
+        Ok(loaded)
+    }
+
+    fn take_printed(&self, loaded: &Loaded) -> Option<Printed> {
+        let words = self.printed.as_ref().filter(|_| loaded.rewritten.prints())?.words();
+        let printed = loaded.rewritten.printed(|index| words[index].load(Ordering::Acquire));
+        words[..printed.records.len()]
+            .iter()
+            .chain(words.last())
+            .for_each(|word| word.store(0, Ordering::Release));
+        Some(printed)
     }
 
     /// Cancels those that `doomed` picks. Each hears of it when it comes to run.
@@ -212,20 +228,23 @@ impl Stream {
 
     fn finish(
         &mut self,
-        Queued { id, work, start, report, mut result, .. }: Queued,
+        Queued { id, work, start, report, result, .. }: Queued,
         end: &Marker,
         epoch: &Marker,
     ) -> Finished {
         self.lengthy -= usize::from(!is_brief(&work));
-        let mut downloaded = None;
-        match work {
-            Work::Launch(launch, _) => {
-                self.launches -= 1;
+        self.launches -= usize::from(matches!(work, Work::Launch(..)));
+        let mut finished = Finished::new(id, Ok(()));
+        match (work, result) {
+            (_, Err(error)) => finished.result = Err(error),
+            (Work::Launch(launch, _), Ok(Some(loaded))) => {
                 let word = |index: usize| self.word(report + 8 * index).load(Ordering::Acquire);
-                result = result.and_then(|()| prepared(&launch)?.checked.outcome(id, &launch, word));
+                finished.result = loaded.rewritten.outcome(id, &launch, word);
+                finished.removed = loaded.rewritten.guarded.removed();
+                finished.printed = self.take_printed(&loaded).unwrap_or_default();
             }
-            Work::Download { to, .. } => downloaded = result.is_ok().then_some(to),
-            Work::Upload { .. } | Work::Copy { .. } | Work::Fill { .. } => {}
+            (Work::Download { to, .. }, _) => finished.downloaded = Some(to),
+            _ => {}
         }
         let measure = |start: &Marker| {
             Some(Timing {
@@ -236,7 +255,7 @@ impl Stream {
         };
         let timing = start.as_ref().and_then(measure);
         self.markers[1].extend(start);
-        Finished { id, result, downloaded, timing }
+        Finished { timing, ..finished }
     }
 }
 

@@ -10,14 +10,16 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Receiver, Sender};
+use crossbeam_channel::Receiver;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use warpbox_device::{Code, Error, Event, Finished, Notify, Operation, Result, Work};
 
 use crate::driver::{Context, Function, Marker, Pinned};
+use crate::loader::{Load, Loader};
 use crate::memory::Activity;
+use crate::program::variants;
 use crate::stream::{DEPTH, RECORD_BYTES, Stream, is_brief};
 
 const STREAMS: usize = 16;
@@ -29,13 +31,11 @@ const BURST: usize = 64;
 const MAX_JOINED: usize = 16;
 /// How long the worker spins after it last had something to do.
 const SPIN: Duration = Duration::from_millis(2);
-/// How long a load waits for a quiet moment before it holds new launches back to get one.
-const LOAD_PATIENCE: Duration = Duration::from_millis(50);
 
 pub(crate) enum Command {
     Run(Operation),
     Cancel(u64),
-    Load(Vec<u8>, Sender<Result<Function>>),
+    Load(Load),
     Unload(Vec<Function>),
     Close,
 }
@@ -94,8 +94,7 @@ pub(crate) struct Worker {
     hopeful: VecDeque<u64>,
     /// Transfers and launches that wait only for an idle stream.
     ready: [VecDeque<u64>; 2],
-    loads: Vec<(Instant, Vec<u8>, Sender<Result<Function>>)>,
-    unloads: Vec<Function>,
+    loader: Loader,
     events: Vec<Event>,
     is_closing: bool,
 }
@@ -111,8 +110,8 @@ impl Worker {
         let mut streams = (0..STREAMS as u32).map(stream).collect::<Result<Vec<_>>>()?;
         streams[0].clear(controls, STREAMS as u64 * CONTROL_STRIDE)?;
         let epoch = streams[0].mark(true)?;
-        let (nodes, hopeful, ready, loads, unloads, events) = Default::default();
-        Ok(Self { setup, streams, epoch, nodes, hopeful, ready, loads, unloads, events, is_closing: false })
+        let (nodes, hopeful, ready, loader, events) = Default::default();
+        Ok(Self { setup, streams, epoch, nodes, hopeful, ready, loader, events, is_closing: false })
     }
 
     pub fn run(mut self) {
@@ -166,6 +165,9 @@ impl Worker {
         match command {
             Command::Run(mut operation) => {
                 let id = operation.id;
+                if let Work::Launch(launch, _) = &operation.work {
+                    variants(&launch.program).into_iter().for_each(|all| all.improve_for(launch));
+                }
                 operation
                     .after
                     .retain(|other| self.nodes.get_mut(other).map(|node| node.dependents.push(id)).is_some());
@@ -187,8 +189,8 @@ impl Worker {
                 node.is_cancelled = true;
                 node.stream.into_iter().for_each(|stream| self.streams[stream].cancel(|other| other == id));
             }
-            Command::Load(cubin, reply) => self.loads.push((Instant::now(), cubin, reply)),
-            Command::Unload(functions) => self.unloads.extend(functions),
+            Command::Load(load) => self.loader.add(load),
+            Command::Unload(functions) => self.loader.unloads.extend(functions),
             Command::Close => {
                 self.is_closing = true;
                 self.streams.iter_mut().for_each(|stream| stream.cancel(|_| true));
@@ -212,7 +214,7 @@ impl Worker {
         if self.is_closing || (self.hopeful.is_empty() && self.ready.iter().all(VecDeque::is_empty)) {
             return Ok(false);
         }
-        let is_held = self.loads.first().is_some_and(|(since, ..)| since.elapsed() > LOAD_PATIENCE);
+        let is_held = self.loader.holds_launches();
         let activity = self.setup.activity.clone();
         let (mut launches, mut sent) = (activity.lock(), 0);
         while let Some((id, stream)) = (sent < BURST).then(|| self.next_placement(is_held)).flatten() {
@@ -265,7 +267,7 @@ impl Worker {
     /// The stream that holds all that an operation still waits for, and nothing slow after that.
     fn chain_of(&self, id: u64) -> Option<(&Operation, usize)> {
         let node = self.nodes.get(&id).filter(|node| node.unfinished <= MAX_JOINED)?;
-        let operation = node.operation.as_ref().filter(|operation| !would_block(&operation.work))?;
+        let operation = node.operation.as_ref().filter(|operation| !needs_idle_stream(&operation.work))?;
         let mut streams =
             operation.after.iter().filter_map(|other| self.nodes.get(other)).map(|node| node.stream);
         let index = streams.next()??;
@@ -304,25 +306,17 @@ impl Worker {
 
     /// Loads and unloads kernels, if none is running.
     fn tend_code(&mut self) {
-        if (self.loads.is_empty() && self.unloads.is_empty())
-            || self.streams.iter().any(|stream| stream.launches > 0)
-        {
-            return;
-        }
-        self.unloads.clear();
-        for (_, cubin, reply) in self.loads.drain(..) {
-            let _ = reply.send(Function::load(&self.setup.context, &cubin, self.setup.max_shared_bytes));
+        if !self.loader.is_idle() && self.streams.iter().all(|stream| stream.launches == 0) {
+            self.loader.work(&self.setup.context, self.setup.max_shared_bytes);
         }
     }
 
     /// Answers everything, now and later, with the error that broke the context.
     fn fail_all(&mut self, error: &Error) {
         let mut ids: Vec<u64> = self.nodes.drain().map(|(id, _)| id).collect();
-        self.loads.clear();
+        self.loader.give_up();
         loop {
-            let failed = |id| {
-                Event::Finished(Finished { id, result: Err(error.clone()), downloaded: None, timing: None })
-            };
+            let failed = |id| Event::Finished(Finished::new(id, Err(error.clone())));
             self.setup.outbox.put(&mut ids.drain(..).map(failed).collect());
             (self.setup.notify)();
             match self.setup.commands.recv() {
@@ -338,7 +332,15 @@ fn is_launch(operation: &Operation) -> bool {
     matches!(operation.work, Work::Launch(..))
 }
 
-/// The driver copies pageable memory before it returns, after all that is ahead on the stream.
-fn would_block(work: &Work) -> bool {
-    matches!(work, Work::Upload { from: memory, .. } | Work::Download { to: memory, .. } if !memory.is_pinned())
+/// The driver copies pageable memory before it returns, after all that is ahead on the stream. A
+/// stream has room for what one launch prints. And a launch that is queued late gets the lean variant
+/// that is on its way, while the gap before it lets that be loaded.
+fn needs_idle_stream(work: &Work) -> bool {
+    match work {
+        Work::Upload { from: memory, .. } | Work::Download { to: memory, .. } => !memory.is_pinned(),
+        Work::Launch(launch, _) if !launch.is_brief => {
+            variants(&launch.program).is_ok_and(|all| all.is_improving() || all.checked().prints())
+        }
+        _ => false,
+    }
 }

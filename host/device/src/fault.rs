@@ -3,11 +3,11 @@
 use std::fmt::Write;
 
 use warpbox_ptx::abi::{LOCAL_WINDOW, Report, SHARED_WINDOW};
-use warpbox_ptx::ir::Kernel;
+use warpbox_ptx::ir::{Extent, Kernel, Touch};
 use warpbox_ptx::isa::Space;
 use warpbox_ptx::{Binding, SiteKind, Target};
 
-use crate::{Checked, Code, Error, Launch};
+use crate::{Code, Error, Launch, Rewritten};
 
 /// An untraced address further than this from every buffer is not put down to the nearest.
 const NEAR: u64 = 1 << 32;
@@ -19,24 +19,17 @@ struct Account {
     details: Vec<(&'static str, String)>,
 }
 
-pub(crate) fn explain(checked: &Checked, launch: &Launch, report: &Report) -> Error {
-    let kernel = checked.valid.kernel();
-    let Some(site) = checked.guarded.sites().get((report.site as usize).wrapping_sub(1)) else {
+pub(crate) fn explain(variant: &Rewritten, launch: &Launch, report: &Report) -> Error {
+    let kernel = variant.valid.kernel();
+    let Some(site) = variant.guarded.sites().get((report.site as usize).wrapping_sub(1)) else {
         return Code::DeviceLost.because(format!("kernel `{}` left a garbled fault report", kernel.name));
     };
     let plain = |kind: &str, deed: String, help| Account { deed, help, details: vec![("kind", kind.into())] };
     let account = match &site.kind {
-        SiteKind::Access { space, size, reads, writes, targets } => {
-            let everything = || checked.valid.effects().map(|(target, _)| target).collect();
-            let access = Access {
-                kernel,
-                launch,
-                address: report.address,
-                size: *size,
-                reads: *reads,
-                writes: *writes,
-            };
-            access.account(*space, targets.is_some(), &targets.clone().unwrap_or_else(everything))
+        SiteKind::Access { touch, targets } => {
+            let everything = || variant.valid.effects().map(|(target, _)| target).collect();
+            let access = Access { kernel, launch, address: report.address, touch: *touch };
+            access.account(touch.space, targets.is_some(), &targets.clone().unwrap_or_else(everything))
         }
         SiteKind::Trap => plain("trap", "trapped".into(), "look at the condition that leads to this `trap`"),
         SiteKind::Assertion(what) => {
@@ -46,6 +39,11 @@ pub(crate) fn explain(checked: &Checked, launch: &Launch, report: &Report) -> Er
             "jump",
             format!("jumped to entry {} of a table of {entries}", report.address),
             "give the `switch` a default case",
+        ),
+        SiteKind::PartialWarp => plain(
+            "partial-warp",
+            format!("came to a matrix instruction with only the lanes {:#010x}", report.address),
+            "all 32 lanes of a warp must run it, so let whole warps return or none",
         ),
         SiteKind::Deadlock => plain(
             "deadlock",
@@ -84,9 +82,7 @@ struct Access<'a> {
     kernel: &'a Kernel,
     launch: &'a Launch,
     address: u64,
-    size: u32,
-    reads: bool,
-    writes: bool,
+    touch: Touch,
 }
 
 /// The memory that an access was meant for.
@@ -100,13 +96,17 @@ struct Place {
 
 impl Access<'_> {
     fn account(&self, space: Space, is_traced: bool, targets: &[Target]) -> Account {
-        let (verb, access) = match (self.reads, self.writes) {
+        let (verb, access) = match (self.touch.reads, self.touch.writes) {
             (true, true) => ("update", "atomic"),
             (_, true) => ("write", "write"),
             _ => ("read", "read"),
         };
-        let attempt = format!("tried to {verb} {} byte{}", self.size, if self.size == 1 { "" } else { "s" });
-        let mut details = vec![("access", access.to_string()), ("size", self.size.to_string())];
+        let attempt = format!(
+            "tried to {verb} {} byte{}",
+            self.touch.size,
+            if self.touch.size == 1 { "" } else { "s" }
+        );
+        let mut details = vec![("access", access.to_string()), ("size", self.touch.size.to_string())];
         let (kind, deed, help) = match (
             self.private_place(space).or_else(|| self.nearest(is_traced, targets)),
             targets,
@@ -145,18 +145,24 @@ impl Access<'_> {
     }
 
     fn why(&self, place: &Place) -> (&'static str, String, &'static str) {
-        let end = u64::try_from(place.offset).ok().map(|offset| offset + u64::from(self.size));
+        let end = u64::try_from(place.offset).ok().map(|offset| offset + u64::from(self.touch.size));
         if end.is_none_or(|end| end > place.size) {
             ("out-of-bounds", format!("which has {} bytes", place.size), "check the index against the length")
-        } else if !self.address.is_multiple_of(self.size.into()) {
-            let why = format!("which is not aligned to {} bytes", self.size);
+        } else if !self.address.is_multiple_of(self.touch.align.into()) {
+            let why = format!("which is not aligned to {} bytes", self.touch.align);
             (
                 "misaligned",
                 why,
                 "an access must start at a multiple of its size; check casts and the offsets of views",
             )
-        } else if self.writes && !place.writable {
+        } else if self.touch.writes && !place.writable {
             ("read-only", "which is read-only".into(), "pass a writable buffer")
+        } else if let Extent::Rows { rule, .. } = self.touch.extent {
+            let why = format!(
+                "for a matrix whose last row lies past its {} bytes, or whose stride is not a multiple of {} from {} up",
+                place.size, rule.multiple, rule.least
+            );
+            ("out-of-bounds", why, "check the matrix's position and its stride")
         } else {
             (
                 "wrong-space",

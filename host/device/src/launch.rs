@@ -1,9 +1,11 @@
 //! A launch, and the parts that its grid is run in.
 
-use smallvec::SmallVec;
-use warpbox_ptx::Binding;
+use std::sync::Arc;
 
-use crate::Program;
+use smallvec::SmallVec;
+use warpbox_ptx::{Binding, Proof, Question};
+
+use crate::{Program, Variant};
 
 /// The grid and block of a launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,6 +21,16 @@ impl Shape {
     pub fn threads(&self) -> u64 {
         self.block.iter().fold(1, |product: u64, &n| product.saturating_mul(n.into()))
     }
+
+    /// What to prove of a part of a launch with this shape.
+    pub fn question<'a>(&self, part: Part, params: &'a [u8], bindings: &'a [Binding]) -> Question<'a> {
+        let Self { grid, block, shared_bytes } = *self;
+        Question { params, bindings, grid, block, shared_bytes, first_block: part.first, blocks: part.blocks }
+    }
+
+    pub fn whole(&self) -> Part {
+        Part { first: [0; 3], blocks: self.grid }
+    }
 }
 
 /// A launch whose shape and arguments have been checked against its kernel and device.
@@ -33,6 +45,9 @@ pub struct Launch {
     pub data: u64,
     /// Whether it is sure to end within microseconds, so that waiting behind it costs nothing.
     pub is_brief: bool,
+    /// It must hold for every part that is run.
+    pub proof: Arc<Proof>,
+    pub variant: Variant,
 }
 
 /// A box of blocks within a grid.

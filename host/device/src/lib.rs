@@ -1,21 +1,23 @@
 //! What a device must do. Internal to Warpbox: this API may change in any release.
 //!
-//! A device gets validated original kernels and guards them itself, with [`Checked`].
+//! A device gets validated original kernels and guards them itself, with [`Variants`].
 
-mod checked;
 mod error;
 mod fault;
 mod launch;
+mod rewritten;
+mod variants;
 
 use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use checked::{Checked, Records};
 pub use error::{Code, Error, Result};
 pub use launch::{Launch, Part, Parts, Shape};
+pub use rewritten::{Records, Rewritten};
 use smallvec::SmallVec;
-use warpbox_ptx::Valid;
+pub use variants::{Variant, Variants};
+use warpbox_ptx::{Claims, Removed, Valid};
 
 /// Every allocation starts at a multiple of this.
 pub const ALIGNMENT: u64 = 256;
@@ -35,6 +37,9 @@ pub trait Device: Send + Sync {
 
     /// Guards and compiles a kernel, and calls `done` from any thread.
     fn prepare(&self, kernel: Arc<Valid>, done: Box<dyn FnOnce(Result<Program>) + Send>);
+
+    /// Gives a program that runs launches with exactly these claims by their own lean variant.
+    fn specialize(&self, program: &Program, claims: &Claims, done: Box<dyn FnOnce(Result<Program>) + Send>);
 
     /// Takes all the operations in `batch`. Each ends in one [`Event::Finished`].
     fn submit(&self, batch: &mut Vec<Operation>);
@@ -126,6 +131,29 @@ pub struct Finished {
     /// The bytes of a download.
     pub downloaded: Option<Staging>,
     pub timing: Option<Timing>,
+    /// The checks that a launch ran without.
+    pub removed: Removed,
+    pub printed: Printed,
+}
+
+impl Finished {
+    pub fn new(id: u64, result: Result<()>) -> Self {
+        Self {
+            id,
+            result,
+            downloaded: None,
+            timing: None,
+            removed: Removed::default(),
+            printed: Printed::default(),
+        }
+    }
+}
+
+/// What a launch recorded for `printf`. See [`warpbox_ptx::abi::printed`].
+#[derive(Default)]
+pub struct Printed {
+    pub records: Vec<u64>,
+    pub is_cut: bool,
 }
 
 /// When and where an operation ran, by the device's clock, which starts when it is opened.

@@ -8,6 +8,8 @@ use smallvec::SmallVec;
 
 use crate::isa::{Class, Opcode, Operation, Special, Type};
 use crate::module::{Source, Variable};
+use crate::printf::Format;
+pub use crate::touch::{Extent, Touch};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Reg(pub u32);
@@ -55,6 +57,9 @@ pub enum Operand {
 }
 
 impl Operand {
+    /// The member mask of a whole warp.
+    pub(crate) const ALL_LANES: Self = Self::Imm(u32::MAX as u64);
+
     pub fn reg(self) -> Option<Reg> {
         match self {
             Self::Reg(reg) | Self::Not(reg) => Some(reg),
@@ -236,6 +241,8 @@ pub struct Kernel {
     pub source: Arc<Source>,
     /// What each failed assertion would say, by the offset of the `trap` that stands for it.
     pub(crate) assertions: FxHashMap<u32, Arc<str>>,
+    /// The formats of its calls of `printf`, by the numbers that their records carry.
+    pub formats: Vec<Format>,
 }
 
 impl Kernel {
@@ -276,6 +283,15 @@ impl Kernel {
             }
         }
         positions
+    }
+
+    /// For each label, whether anything jumps to it.
+    pub(crate) fn jump_targets(&self) -> Vec<bool> {
+        let mut is_target = vec![false; self.labels as usize];
+        for label in self.insts().flat_map(|inst| inst.targets()) {
+            is_target[label.index()] = true;
+        }
+        is_target
     }
 
     /// The least compute capability that runs it.

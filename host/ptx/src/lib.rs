@@ -5,7 +5,8 @@
 //! 1. [`Module::parse`] resolves every name and type-checks every instruction.
 //! 2. [`Module::link`] makes one flat [`Kernel`], with its calls inlined.
 //! 3. [`Valid::new`] refuses what the guard cannot contain, and works out what the kernel touches.
-//! 4. [`Guarded::new`] adds the checks and prints the text that a device runs.
+//! 4. [`Guarded::new`] adds the checks and prints the text that a device runs. It leaves out those
+//!    that the [`Claims`] of a launch's [`Proof`] make needless.
 
 mod analysis;
 mod diagnostic;
@@ -16,6 +17,9 @@ mod link;
 mod module;
 mod parse;
 mod print;
+pub mod printf;
+mod prove;
+mod touch;
 mod valid;
 
 pub use analysis::reach::{Effect, Target};
@@ -24,4 +28,5 @@ pub use guard::abi::{self, Binding, Environment};
 pub use guard::{Guarded, Site, SiteKind};
 pub use ir::Kernel;
 pub use module::{Module, Source, Variable};
-pub use valid::{DEFAULT_LOCAL_BYTES, ParameterKind, Valid};
+pub use prove::{Cause, Claims, Doubt, Memo, Proof, Question, Remaining, Touched};
+pub use valid::{DEFAULT_LOCAL_BYTES, ParameterKind, Removed, Valid};

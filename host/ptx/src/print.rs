@@ -2,8 +2,8 @@
 
 use std::fmt::{self, Display, Formatter, Write};
 
-use crate::ir::{Inst, Kernel, Operand, Reg, Stmt, Symbol};
-use crate::isa::{Class, Mod, Opcode, Role, Type};
+use crate::ir::{Address, Inst, Kernel, Operand, Reg, Stmt, Symbol};
+use crate::isa::{Class, Mod, Opcode, Role, Spec, Type};
 
 /// The name of the kernel in every printed module.
 pub const ENTRY: &str = "kernel";
@@ -84,7 +84,7 @@ fn header(kernels: &[&Kernel], out: &mut Formatter<'_>) -> fmt::Result {
         writeln!(out, ";")?;
     }
     if uses_shared {
-        writeln!(out, ".extern .shared .align 16 .b8 shared[];")?;
+        writeln!(out, ".extern .shared .align 128 .b8 shared[];")?;
     }
     Ok(())
 }
@@ -124,6 +124,10 @@ impl Printer<'_> {
     }
 
     fn inst(&mut self, index: usize, inst: &Inst) -> fmt::Result {
+        // Only the guard gives this a meaning.
+        if inst.op.opcode == Opcode::Record {
+            return Ok(());
+        }
         if inst.op.opcode == Opcode::Brx {
             let labels: Vec<String> = inst.targets().map(|label| format!("L{}", label.0)).collect();
             writeln!(self.out, "T{index}: .branchtargets {};", labels.join(", "))?;
@@ -140,6 +144,7 @@ impl Printer<'_> {
         for (position, spec) in inst.op.specs().into_iter().enumerate() {
             self.out.push_str(match spec.role {
                 Role::Dropped => continue,
+                Role::Optional if inst.op.opcode == Opcode::CpAsync && inst.src[3] == inst.src[2] => continue,
                 Role::SecondDest if dst.peek().is_none() => continue,
                 Role::SecondDest => "|",
                 _ if position == 0 => " ",
@@ -147,16 +152,21 @@ impl Printer<'_> {
             });
             match spec.role {
                 Role::Labels => write!(self.out, "T{index}")?,
-                Role::Address => self.address(inst)?,
-                Role::Dest | Role::DataDest | Role::SecondDest => self.list(&mut dst, spec.count, spec.ty)?,
-                _ => self.list(&mut src, spec.count, spec.ty)?,
+                Role::Address => self.address(inst.address.ok_or(fmt::Error)?)?,
+                Role::TargetAddress => {
+                    let (Some(base), Some(Operand::Imm(offset))) = (src.next(), src.next()) else {
+                        return Err(fmt::Error);
+                    };
+                    self.address(Address { base, offset: offset as i32 })?;
+                }
+                Role::Dest | Role::DataDest | Role::SecondDest => self.list(&mut dst, spec)?,
+                _ => self.list(&mut src, spec)?,
             }
         }
         writeln!(self.out, ";")
     }
 
-    fn address(&mut self, inst: &Inst) -> fmt::Result {
-        let address = inst.address.ok_or(fmt::Error)?;
+    fn address(&mut self, address: Address) -> fmt::Result {
         self.out.push('[');
         let offset = match address.base {
             Operand::Symbol(symbol, offset) => {
@@ -168,16 +178,17 @@ impl Printer<'_> {
         if offset == 0 { write!(self.out, "]") } else { write!(self.out, "+{offset}]") }
     }
 
-    fn list(&mut self, operands: impl Iterator<Item = Operand>, count: usize, ty: Type) -> fmt::Result {
-        for (lane, operand) in operands.take(count).enumerate() {
-            self.out.push_str(match (count, lane) {
-                (1, _) => "",
+    fn list(&mut self, operands: impl Iterator<Item = Operand>, spec: Spec) -> fmt::Result {
+        let is_braced = spec.count > 1 || spec.is_fragment;
+        for (lane, operand) in operands.take(spec.count).enumerate() {
+            self.out.push_str(match (is_braced, lane) {
+                (false, _) => "",
                 (_, 0) => "{",
                 _ => ", ",
             });
-            self.operand(operand, ty)?;
+            self.operand(operand, spec.ty)?;
         }
-        if count > 1 { write!(self.out, "}}") } else { Ok(()) }
+        if is_braced { write!(self.out, "}}") } else { Ok(()) }
     }
 
     fn operand(&mut self, operand: Operand, ty: Type) -> fmt::Result {

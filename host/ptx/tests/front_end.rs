@@ -5,7 +5,7 @@ use std::path::Path;
 
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
-use warpbox_ptx::{DEFAULT_LOCAL_BYTES, Guarded, Module, Source, Target, Valid};
+use warpbox_ptx::{Claims, DEFAULT_LOCAL_BYTES, Guarded, Module, Source, Target, Valid};
 
 fn module(declarations: &str, body: &str) -> String {
     format!(
@@ -42,7 +42,8 @@ fn what_the_guard_cannot_contain_is_refused() {
         ("", "shape: .callprototype _ (); call %a, (), shape;"),
         (".func f() { }", "mov.u64 %d1, f;"),
         (".extern .func malloc();", "call malloc;"),
-        (".extern .func vprintf();", "call vprintf;"),
+        (".extern .func vprintf(.param .b64 a, .param .b64 b);", "call vprintf, (0, 0);"),
+        ("", "mma.sync.aligned.m8n8k4.row.col.f32.f16.f16.f32;"),
         (".extern .func elsewhere();", "call elsewhere;"),
         (".extern .global .b32 far;", "ld.global.b32 %r1, [far];"),
         (".global .attribute(.managed) .b32 m;", "ld.global.b32 %r1, [m];"),
@@ -108,7 +109,7 @@ fn the_guarded_form_of_a_small_kernel() {
     let body = "top: ld.global.nc.f32 %f1, [%a+4]; st.shared.f32 [tile], %f1; bar.sync 0; atom.shared.add.u32 %r1, [tile+4], 1;
         shfl.sync.down.b32 %r2, %r1, 1, 31, -1; setp.ne.u32 %p1, %r2, 0; @%p1 bra.uni top;";
     let kernels = validate(&module(".shared .align 4 .b8 tile[8];", body)).unwrap();
-    insta::assert_snapshot!(Guarded::new(&kernels[0]).text());
+    insta::assert_snapshot!(Guarded::new(&kernels[0], &Claims::default()).text());
 }
 
 #[test]
@@ -198,7 +199,7 @@ fn mangled_compiler_output_never_panics() {
                 mangled[at] = format!("{word}{}", &pieces[at][pieces[at].len() - 1..]);
             }
             for valid in validate(&mangled.concat()).unwrap_or_default() {
-                let source = Source::new("guarded.ptx", Guarded::new(&valid).text());
+                let source = Source::new("guarded.ptx", Guarded::new(&valid, &Claims::default()).text());
                 Module::read_back(&source, Guarded::ENTRY)
                     .unwrap_or_else(|error| panic!("{}", error.render(&source)));
                 accepted += 1;

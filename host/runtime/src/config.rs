@@ -5,12 +5,14 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use warpbox_compile::{Cache, Compiler, Toolkit};
+use warpbox_device::Variant;
 
 /// Start from `Config::default()`, and change what you need.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Config {
     pub device: DeviceChoice,
+    pub variant: Variant,
     /// Where compiled code is kept between runs, if anywhere.
     pub cache_directory: Option<PathBuf>,
     /// A program that calls [`run_helper`](crate::run_helper) when its argument is
@@ -33,6 +35,7 @@ impl Default for Config {
         let compile = warpbox_compile::Limits::default();
         Self {
             device: DeviceChoice::default(),
+            variant: Variant::default(),
             cache_directory: Cache::default_directory(),
             helper: "warpbox".into(),
             compile_time: compile.time,

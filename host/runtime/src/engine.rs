@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 use warpbox_compile::Compiler;
-use warpbox_device::{Code, Device, Error, Event, Finished, Operation, Result, Work};
+use warpbox_device::{Code, Device, Error, Event, Finished, Operation, Result, Variant, Work};
 use warpbox_sched::{BufferId, Event as News, Op, Order, Scheduler, Ticket};
 
 use crate::job::{Job, Task};
@@ -25,6 +25,7 @@ const SPIN: Duration = Duration::from_millis(2);
 pub(crate) struct Engine {
     pub device: Box<dyn Device>,
     pub compiler: Arc<Compiler>,
+    pub variant: Variant,
     state: Mutex<State>,
     signal: Arc<Signal>,
     epoch: Instant,
@@ -53,8 +54,14 @@ impl Engine {
         let (scheduler, recorder) =
             (Scheduler::new(config.cancel_grace), config.record.then(Recorder::default));
         let state = Mutex::new(State { scheduler, released, stats, recorder, alarm, events, batch });
-        let engine =
-            Arc::new(Self { device, compiler, state, signal: signal.clone(), epoch: Instant::now() });
+        let engine = Arc::new(Self {
+            device,
+            compiler,
+            variant: config.variant,
+            state,
+            signal: signal.clone(),
+            epoch: Instant::now(),
+        });
         let weak = Arc::downgrade(&engine);
         let spawned = std::thread::Builder::new()
             .name("warpbox-engine".into())
@@ -97,6 +104,7 @@ impl Engine {
         if let Task::Launch { kernel, .. } = &op.work.task {
             state.stats.launches += 1;
             state.stats.global_checks_kept += kernel.global_accesses() as u64;
+            state.stats.private_checks_kept += kernel.private_accesses() as u64;
         }
         if let Some(recorder) = &mut state.recorder {
             recorder.submitted(op.work.task.name(), &op.accesses);
@@ -218,11 +226,22 @@ impl State {
     }
 
     /// Keeps what an operation gave, and returns what the scheduler must know of it.
-    fn harvest(&mut self, Finished { id, result, downloaded, timing }: Finished) -> News<Error> {
+    fn harvest(
+        &mut self,
+        Finished { id, result, downloaded, timing, removed, printed }: Finished,
+    ) -> News<Error> {
         let ticket = Ticket(id);
         if let Some(job) = self.scheduler.work(ticket.op()) {
             job.fruit.bytes = downloaded;
             job.fruit.elapsed += timing.map(|timing| timing.duration).unwrap_or_default();
+            if job.fruit.removed.replace(removed).is_none() {
+                self.stats.count_removed(removed);
+            }
+            let all = &mut job.fruit.printed;
+            all.is_cut |= 8 * all.records.len() as u64 >= job.account.limits.printf_output
+                && !printed.records.is_empty();
+            all.records.extend(printed.records.iter().filter(|_| !all.is_cut));
+            all.is_cut |= printed.is_cut;
         }
         if let Some((recorder, timing)) = self.recorder.as_mut().zip(timing) {
             recorder.ran(ticket.op(), timing);

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use warpbox_device::{Code, Error, Launch, Parts, Result, Staging, Work};
-use warpbox_ptx::Valid;
+use warpbox_device::{Code, Error, Launch, Parts, Printed, Result, Staging, Work};
+use warpbox_ptx::{Removed, Valid};
 
 use crate::tenant::Account;
 
@@ -35,6 +35,9 @@ pub(crate) enum Task {
 pub(crate) struct Fruit {
     pub bytes: Option<Staging>,
     pub elapsed: Duration,
+    /// Of a launch's first part, once that has finished.
+    pub removed: Option<Removed>,
+    pub printed: Printed,
 }
 
 /// Filled when the operation retires.

@@ -23,6 +23,8 @@ pub struct Limits {
     pub cuda_size: u64,
     /// For each thread, in bytes.
     pub local_memory: u32,
+    /// What its kernels print between two of its waits, in bytes. More is cut, with a notice.
+    pub printf_output: u64,
 }
 
 impl Default for Limits {
@@ -36,6 +38,7 @@ impl Default for Limits {
             ptx_size: 64 << 20,
             cuda_size: 16 << 20,
             local_memory: warpbox_ptx::DEFAULT_LOCAL_BYTES,
+            printf_output: 1 << 20,
         }
     }
 }

@@ -129,8 +129,7 @@ impl Module {
         let Loaded { context, ptx, instantiations, kernels, .. } = &*self.0;
         let spelled =
             instantiations.iter().find(|(spelling, _)| spelling == name).map_or(name, |(_, symbol)| symbol);
-        let symbol =
-            only("kernel", name, &ptx.find_kernels(spelled), |symbol| symbol, ptx.kernel_names())?.to_owned();
+        let symbol = only_kernel(ptx, name, spelled)?.to_owned();
         if let Some(code) = kernels.lock().get(&symbol) {
             return Ok(Kernel { module: self.clone(), code: code.clone() });
         }
@@ -139,11 +138,11 @@ impl Module {
             let valid = ptx.link(&entry).and_then(|kernel| Valid::new(kernel, local_bytes));
             let valid =
                 valid.map_err(|error| Error::from_diagnostic(&error, ptx.source()).with("kernel", &entry))?;
-            Ok((valid.work_between_polls(), Arc::new(valid)))
+            Ok(Arc::new(valid))
         };
-        let (work, valid) = Context::in_background(validate).await?;
+        let valid = Context::in_background(validate).await?;
         let program = Context::called_back(|done| context.engine.device.prepare(valid.clone(), done)).await?;
-        let code = Arc::new(KernelCode::new(valid, program, work));
+        let code = Arc::new(KernelCode::new(valid, program));
         kernels.lock().insert(symbol, code.clone());
         Ok(Kernel { module: self.clone(), code })
     }
@@ -157,6 +156,12 @@ impl Module {
             .expect("a module with variables has a buffer for them")
             .slice(variable.start, variable.size)
     }
+}
+
+/// The symbol of the one kernel that is found by `spelled`. Errors call it `name`.
+#[doc(hidden)]
+pub fn only_kernel<'a>(ptx: &'a warpbox_ptx::Module, name: &str, spelled: &str) -> Result<&'a str> {
+    only("kernel", name, &ptx.find_kernels(spelled), |symbol| symbol, ptx.kernel_names())
 }
 
 /// The one thing that a name means, or an error that lists what it could have meant.

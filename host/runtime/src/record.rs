@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 use serde_json::json;
 use warpbox_device::{Code, Error, Info, Timing};
+use warpbox_ptx::Removed;
 use warpbox_sched::{Access, BufferId, Hazards, OpId};
 
 /// Recording stops at this many operations, parts or edges, so that its memory is bounded.
@@ -23,12 +24,25 @@ pub struct Stats {
     /// Checks of global accesses, as sites summed over launches.
     pub global_checks_kept: u64,
     pub global_checks_removed: u64,
+    /// The same for accesses that can reach only shared or local memory.
+    pub private_checks_kept: u64,
+    pub private_checks_removed: u64,
     pub bytes_uploaded: u64,
     pub bytes_downloaded: u64,
     pub bytes_between_devices: u64,
     pub wire_bytes_sent: u64,
     pub wire_bytes_received: u64,
     pub round_trips: u64,
+}
+
+impl Stats {
+    /// A launch's checks count as kept until it is known which variant ran it.
+    pub(crate) fn count_removed(&mut self, Removed { global, private }: Removed) {
+        self.global_checks_kept -= global as u64;
+        self.global_checks_removed += global as u64;
+        self.private_checks_kept -= private as u64;
+        self.private_checks_removed += private as u64;
+    }
 }
 
 struct Entry {

@@ -12,6 +12,7 @@ use warpbox_sched::{Access, Op, OpId, Outcome};
 
 use crate::engine::Engine;
 use crate::job::{Fruit, Job, Promise, Task};
+use crate::output::Output;
 use crate::{Buffer, CudaOptions, DeviceLimits, Limits, Module};
 
 /// Guests are told no more than this, so that their compilers emit what the guard accepts.
@@ -43,6 +44,7 @@ pub(crate) struct Account {
     pub leaving: AtomicU64,
     pub modules: AtomicUsize,
     unreported: Mutex<BTreeMap<OpId, Error>>,
+    output: Output,
     /// Told whenever an operation retires.
     progress: Notify,
 }
@@ -51,13 +53,29 @@ impl Tenant {
     pub(crate) fn new(engine: Arc<Engine>, limits: Limits) -> Self {
         let (queued_places, queued_bytes, memory, leaving, modules, unreported, progress) =
             Default::default();
-        let account =
-            Account { limits, queued_places, queued_bytes, memory, leaving, modules, unreported, progress };
+        let output = Output::new(limits.printf_output);
+        let account = Account {
+            limits,
+            output,
+            queued_places,
+            queued_bytes,
+            memory,
+            leaving,
+            modules,
+            unreported,
+            progress,
+        };
         Self { context: Context { engine, account: Arc::new(account) } }
     }
 
     pub fn limits(&self) -> &Limits {
         &self.context.account.limits
+    }
+
+    /// Where its kernels' `printf` goes, in place of standard output. Text is written when the tenant
+    /// next waits for anything, on the thread that waits.
+    pub fn set_output(&self, sink: impl std::io::Write + Send + 'static) {
+        *self.context.account.output.sink.lock() = Box::new(sink);
     }
 
     pub fn device_limits(&self) -> DeviceLimits {
@@ -128,7 +146,10 @@ impl Context {
     /// Waits until `ready` gives a value, which only the retiring of an operation may bring about.
     pub async fn until<T>(&self, mut ready: impl FnMut() -> Option<T>) -> T {
         match ready().or_else(|| self.engine.spin(&mut ready)) {
-            Some(value) => value,
+            Some(value) => {
+                self.account.output.flush();
+                value
+            }
             None => self.sleep_until(ready).await,
         }
     }
@@ -137,7 +158,9 @@ impl Context {
     pub async fn sleep_until<T>(&self, mut ready: impl FnMut() -> Option<T>) -> T {
         loop {
             let progress = self.account.progress.notified();
-            if let Some(value) = ready() {
+            let value = ready();
+            self.account.output.flush();
+            if let Some(value) = value {
                 return value;
             }
             progress.await;
@@ -213,7 +236,14 @@ impl Account {
         self.queued_bytes.fetch_add(bytes, SeqCst);
     }
 
-    pub fn retired(&self, op: OpId, job: Job, weight: usize, outcome: Outcome<Error>) {
+    pub fn retired(&self, op: OpId, mut job: Job, weight: usize, outcome: Outcome<Error>) {
+        // What ran on spoiled bytes must not show them.
+        if let Task::Launch { launch, kernel, .. } = &job.task
+            && !job.fruit.printed.records.is_empty()
+            && !matches!(outcome, Outcome::Inherited(_))
+        {
+            self.output.add(kernel.clone(), launch.data, std::mem::take(&mut job.fruit.printed));
+        }
         if let Outcome::Failed(error) = &outcome {
             let mut unreported = self.unreported.lock();
             // A lost device fails much with one error, which is reported once.

@@ -1,25 +1,34 @@
 //! `warpbox kernel check`
 
-use std::fmt::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use warpbox_ptx::ir::Param;
-use warpbox_ptx::{Effect, Guarded, Module, ParameterKind, Source, Target, Valid};
-use warpbox_runtime::{Code, CudaOptions, Error, Result, compile_error};
+use warpbox_ptx::{Binding, Claims, Guarded, Module, Source, Target, Valid};
+use warpbox_runtime::{Arg, Code, CudaOptions, Error, Packed, Result, compile_error, only_kernel};
 
+use super::kernel_report;
 use crate::files;
+use crate::formats::case::Case;
+use crate::formats::npy::Array;
 use crate::formats::source::KernelSource;
+use crate::limit::Settings;
 use crate::options::LimitFlags;
 
 /// What guests are told on any GPU that has it.
 const CAPABILITY: u32 = 80;
+/// More shared memory than any device has for a block.
+const MAX_SHARED_BYTES: u32 = 1 << 20;
+/// Each buffer of a case is taken to lie at a multiple of this.
+const SPACING: u64 = 1 << 44;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A .ptx or .cu file
+    /// A .ptx or .cu file; or a case.json, for the kernel beside it
     file: PathBuf,
-    /// Print the guarded PTX, and the summary on standard error
+    /// A launch of one of FILE's kernels, to show which checks remain in it
+    #[arg(value_name = "CASE.json")]
+    case: Option<PathBuf>,
+    /// Print the guarded PTX, and the summary on standard error. With a case, it is the lean variant
     #[arg(long)]
     emit: bool,
     #[command(flatten)]
@@ -28,39 +37,44 @@ pub struct Arguments {
 
 pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     let settings = arguments.limits.settings();
-    let KernelSource { mut name, mut text, is_cuda } = KernelSource::read(&arguments.file, &settings.tenant)?;
-    if is_cuda {
-        text = settings
-            .config
-            .compiler()
-            .compile(&name, &text, &CudaOptions::default(), CAPABILITY)
-            .map_err(compile_error)?
-            .ptx;
-        settings.tenant.check_ptx_size(text.len() as u64)?;
-        name += ".ptx";
-    }
-    let source = Source::new(&name, text);
-    let module = Module::parse(&source).map_err(|error| Error::from_diagnostic(&error, &source))?;
-    if module.kernel_names().next().is_none() {
-        let message = format!(
-            "{} has no kernel; mark one `__global__`, and instantiate it if it is a template",
-            source.name()
-        );
-        return Err(Code::NotFound.because(message));
+    let is_case = arguments.file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
+    let case = arguments
+        .case
+        .as_ref()
+        .or(is_case.then_some(&arguments.file))
+        .map(|path| Case::read(path))
+        .transpose()?;
+    let file = if is_case { Case::kernel_beside(&arguments.file) } else { arguments.file.clone() };
+    let (module, entry) = parse(KernelSource::read(&file, &settings.tenant)?, case.as_ref(), &settings)?;
+    let symbols: Vec<&str> = match entry {
+        Some(entry) => vec![only_kernel(&module, &entry, &entry)?],
+        None => module.kernel_names().collect(),
+    };
+    if symbols.is_empty() {
+        let name = module.source().name();
+        return Err(Code::NotFound.because(format!(
+            "{name} has no kernel; mark one `__global__`, and instantiate it if it is a template"
+        )));
     }
 
     let (mut status, mut guarded) = (ExitCode::SUCCESS, Vec::new());
-    for symbol in module.kernel_names() {
-        match module.link(symbol).and_then(|kernel| Valid::new(kernel, settings.tenant.local_memory)) {
-            Ok(valid) if arguments.emit => {
-                files::complain(&summary(&valid).trim_end());
-                guarded.push(Guarded::new(&valid));
-            }
-            Ok(valid) => files::print(&summary(&valid))?,
-            Err(refusal) => {
-                files::complain(&Error::from_diagnostic(&refusal, &source));
-                status = ExitCode::FAILURE;
-            }
+    for symbol in symbols {
+        let valid =
+            match module.link(symbol).and_then(|kernel| Valid::new(kernel, settings.tenant.local_memory)) {
+                Ok(valid) => valid,
+                Err(refusal) => {
+                    files::complain(&Error::from_diagnostic(&refusal, module.source()));
+                    status = ExitCode::FAILURE;
+                    continue;
+                }
+            };
+        let (claims, launch) = case.as_ref().map(|case| prove(&valid, case)).transpose()?.unwrap_or_default();
+        let report = kernel_report::summary(&valid) + &launch;
+        if arguments.emit {
+            files::complain(&report.trim_end());
+            guarded.push(Guarded::new(&valid, &claims));
+        } else {
+            files::print(&report)?;
         }
     }
     if !guarded.is_empty() {
@@ -69,65 +83,37 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     Ok(status)
 }
 
-fn words(effect: Effect) -> &'static str {
-    match (effect.reads, effect.writes) {
-        (true, true) => "reads and writes",
-        (true, false) => "reads",
-        (false, true) => "writes",
-        (false, false) => "",
+/// The module, and the name in it of the case's kernel.
+fn parse(source: KernelSource, case: Option<&Case>, settings: &Settings) -> Result<(Module, Option<String>)> {
+    let KernelSource { mut name, mut text, is_cuda } = source;
+    let mut entry = case.map(|case| case.entry.clone());
+    if is_cuda {
+        let options = case.map_or_else(CudaOptions::default, Case::cuda_options);
+        let mut compiled =
+            settings.config.compiler().compile(&name, &text, &options, CAPABILITY).map_err(compile_error)?;
+        settings.tenant.check_ptx_size(compiled.ptx.len() as u64)?;
+        (text, entry) = (compiled.ptx, compiled.symbols.pop().or(entry));
+        name += ".ptx";
     }
+    let source = Source::new(&name, text);
+    Ok((Module::parse(&source).map_err(|error| Error::from_diagnostic(&error, &source))?, entry))
 }
 
-fn summary(valid: &Valid) -> String {
-    let kernel = valid.kernel();
-    let mut text = format!("kernel `{}`: accepted\n", kernel.name);
-    let mut row = |name: &str, kind: &str, effect: &str| {
-        let _ = writeln!(text, "{}", format!("  {name:<12} {kind:<10} {effect}").trim_end());
-    };
-    for (index, param) in kernel.params.iter().enumerate() {
-        let kind = match (valid.parameter_kind(param), param.ty) {
-            (ParameterKind::Pointer, _) => "pointer".into(),
-            (_, Some(ty)) => ty.name().into(),
-            (_, None) => format!("{} bytes", param.layout.size),
-        };
-        row(&format!("argument {index}"), &kind, &parameter_effects(valid, param));
+/// Needs only the sizes of the buffers, and no device.
+fn prove(valid: &Valid, case: &Case) -> Result<(Claims, String)> {
+    let mut packed = Packed::new(valid, case.shape, &case.args(|_| Arg::Null), MAX_SHARED_BYTES)?;
+    let arrays = case.files.iter().map(|path| Array::open(path)).collect::<Result<Vec<_>>>()?;
+    for (index, file) in case.buffers() {
+        let (param, address) = (&valid.kernel().params[index], (1 + file as u64) * SPACING);
+        packed.params[param.bytes()].copy_from_slice(&address.to_le_bytes());
+        let writable = valid.effect(Target::Argument(param.offset)).writes;
+        packed.bindings.push(Binding { position: param.offset, address, size: arrays[file].size, writable });
     }
-    for variable in kernel.variables.iter() {
-        let effect = valid.variable_effect(variable);
-        if effect != Effect::default() {
-            row(
-                &format!("`{}`", variable.name()),
-                if variable.constant { "constant" } else { "variable" },
-                words(effect),
-            );
-        }
+    if case.shape.grid.contains(&0) {
+        return Ok((Claims::default(), "this launch has no blocks\n".into()));
     }
-    let _ = writeln!(
-        text,
-        "  {} global accesses; {} bytes of shared and {} of local memory",
-        valid.global_accesses(),
-        kernel.shared_bytes,
-        kernel.local_bytes
-    );
-    if valid.untraced_accesses() > 0 {
-        let _ = writeln!(
-            text,
-            "  note: {} of the accesses cannot be traced to an argument, so they count for every buffer",
-            valid.untraced_accesses()
-        );
-    }
-    text
-}
-
-fn parameter_effects(valid: &Valid, param: &Param) -> String {
-    let describe = |position: usize| {
-        let effect = words(valid.effect(Target::Argument(position as u32)));
-        match (param.ty, valid.parameter_kind(param)) {
-            _ if effect.is_empty() => None,
-            (None, _) => Some(format!("{effect} through byte {}", position - param.offset as usize)),
-            (_, ParameterKind::Pointer) => Some(effect.into()),
-            _ => Some(format!("{effect}, if it is a buffer")),
-        }
-    };
-    param.bytes().filter_map(describe).collect::<Vec<String>>().join("; ")
+    let question = case.shape.question(case.shape.whole(), &packed.params, &packed.bindings);
+    let (proof, remaining) = valid.explain(&question);
+    let report = kernel_report::launch(valid, &question, &proof, &remaining);
+    Ok((proof.claims, report))
 }

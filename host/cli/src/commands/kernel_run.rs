@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use warpbox_runtime::{Arg, Code, CudaOptions, Result, Tenant};
+use warpbox_runtime::{Arg, Code, Module, Result, Tenant};
 
 use crate::files;
-use crate::formats::case::{Argument, Case};
+use crate::formats::case::Case;
 use crate::formats::npy::Array;
 use crate::formats::source::KernelSource;
 use crate::options::RuntimeFlags;
@@ -26,9 +26,7 @@ pub struct Arguments {
 pub async fn main(arguments: Arguments) -> Result<ExitCode> {
     let settings = arguments.runtime.settings();
     let case = Case::read(&arguments.case)?;
-    let [ptx, cuda] = ["kernel.ptx", "kernel.cu"].map(|name| arguments.case.with_file_name(name));
-    let source =
-        KernelSource::read(if !ptx.exists() && cuda.exists() { &cuda } else { &ptx }, &settings.tenant)?;
+    let source = KernelSource::read(&Case::kernel_beside(&arguments.case), &settings.tenant)?;
     let outputs = output_paths(&case.files, &arguments.out)?;
     let arrays = case.files.iter().map(|path| Array::open(path)).collect::<Result<Vec<_>>>()?;
 
@@ -36,17 +34,12 @@ pub async fn main(arguments: Arguments) -> Result<ExitCode> {
         .runtime
         .with_runtime(&settings, async |runtime| {
             let tenant = runtime.tenant(settings.tenant.clone());
-            let kernel = load(&tenant, &source, &case.entry).await?.kernel(&case.entry).await?;
+            let kernel = load(&tenant, &source, &case).await?.kernel(&case.entry).await?;
             let mut buffers = Vec::new();
             for array in &arrays {
                 buffers.push(array.upload(&tenant).await?);
             }
-            let arg = |argument| match argument {
-                &Argument::Buffer(index) => Arg::from(&buffers[index]),
-                Argument::Bytes(bytes) => Arg::Packed(bytes, Vec::new()),
-                Argument::Plain(arg) => arg.clone(),
-            };
-            kernel.launch(case.shape, &case.args.iter().map(arg).collect::<Vec<_>>()).await?;
+            kernel.launch(case.shape, &case.args(|index| Arg::from(&buffers[index]))).await?;
             tenant.synchronize().await?;
 
             std::fs::create_dir_all(&arguments.out)
@@ -59,18 +52,12 @@ pub async fn main(arguments: Arguments) -> Result<ExitCode> {
         .await
 }
 
-async fn load(tenant: &Tenant, source: &KernelSource, entry: &str) -> Result<warpbox_runtime::Module> {
-    if !source.is_cuda {
-        return tenant.module_from_ptx(&source.name, &source.text).await;
+async fn load(tenant: &Tenant, source: &KernelSource, case: &Case) -> Result<Module> {
+    if source.is_cuda {
+        tenant.module_from_cuda(&source.name, &source.text, case.cuda_options()).await
+    } else {
+        tenant.module_from_ptx(&source.name, &source.text).await
     }
-    let instantiations = entry.contains('<').then(|| entry.to_owned()).into_iter().collect();
-    tenant
-        .module_from_cuda(
-            &source.name,
-            &source.text,
-            CudaOptions { instantiations, ..CudaOptions::default() },
-        )
-        .await
 }
 
 /// Where each input is saved. No output may replace an input, or another output.

@@ -2,5 +2,6 @@
 
 pub mod doctor;
 pub mod kernel_check;
+mod kernel_report;
 pub mod kernel_run;
 pub mod run;

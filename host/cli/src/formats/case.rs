@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use warpbox_runtime::{Arg, Code, Result, Shape};
+use warpbox_runtime::{Arg, Code, CudaOptions, Result, Shape};
 
 use crate::files;
 
@@ -18,12 +18,12 @@ const KINDS: &str = "buffer, bytes, null, i8, u8, i16, u16, i32, u32, i64, u64, 
 pub struct Case {
     pub entry: String,
     pub shape: Shape,
-    pub args: Vec<Argument>,
+    args: Vec<Argument>,
     /// Each buffer's file, once.
     pub files: Vec<PathBuf>,
 }
 
-pub enum Argument {
+enum Argument {
     /// An index into the files.
     Buffer(usize),
     Bytes(Vec<u8>),
@@ -53,6 +53,36 @@ impl Case {
         })?;
         let written = serde_json::from_str(&text).map_err(|error| invalid(error.to_string()))?;
         Self::check(written, path).map_err(invalid)
+    }
+
+    /// The kernel.ptx beside a case, or else the kernel.cu.
+    pub fn kernel_beside(path: &Path) -> PathBuf {
+        let [ptx, cuda] = ["kernel.ptx", "kernel.cu"].map(|name| path.with_file_name(name));
+        if !ptx.exists() && cuda.exists() { cuda } else { ptx }
+    }
+
+    /// An entry with template arguments must be asked for.
+    pub fn cuda_options(&self) -> CudaOptions {
+        let instantiations = self.entry.contains('<').then(|| self.entry.clone()).into_iter().collect();
+        CudaOptions { instantiations, ..CudaOptions::default() }
+    }
+
+    /// Its arguments, with what `buffer` gives for the index of each file.
+    pub fn args<'a>(&'a self, buffer: impl Fn(usize) -> Arg<'a>) -> Vec<Arg<'a>> {
+        let arg = |argument: &'a Argument| match argument {
+            Argument::Buffer(index) => buffer(*index),
+            Argument::Bytes(bytes) => Arg::Packed(bytes, Vec::new()),
+            Argument::Plain(arg) => arg.clone(),
+        };
+        self.args.iter().map(arg).collect()
+    }
+
+    /// The index of each argument that is a buffer, with that of its file.
+    pub fn buffers(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.args.iter().enumerate().filter_map(|(index, argument)| match argument {
+            Argument::Buffer(file) => Some((index, *file)),
+            _ => None,
+        })
     }
 
     fn check(written: Written, path: &Path) -> Parsed<Self> {

@@ -21,7 +21,7 @@ pub struct Array {
     path: PathBuf,
     /// Everything before the data.
     pub header: Vec<u8>,
-    size: u64,
+    pub size: u64,
 }
 
 impl Array {

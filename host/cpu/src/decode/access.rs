@@ -155,6 +155,11 @@ fn atomic<C: Cell + 'static>(
             }
             left &= !found.mask;
         }
+        // It has read too, which a range that is only to be written does not allow.
+        left = mask;
+        while left != 0 {
+            left &= !Access { writes: false, ..access }.locate(context, &addresses, left)?.mask;
+        }
         dst.into_iter().for_each(|slot| registers.set(slot, mask, &old));
         Ok(())
     })

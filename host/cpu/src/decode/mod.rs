@@ -1,7 +1,9 @@
 //! Turns a kernel into steps for the machine.
 
 mod access;
+mod copy;
 mod fast;
+mod matrix;
 mod slots;
 
 use std::sync::atomic::{Ordering, fence};
@@ -62,6 +64,7 @@ pub(crate) fn decode(kernel: &Kernel, name: &str) -> Result<Code> {
         steps,
         registers: slots.registers,
         specials: slots.specials,
+        is_copying: slots.is_copying,
         local_bytes: kernel.local_bytes as usize,
     })
 }
@@ -85,6 +88,18 @@ fn action(inst: &Inst, slots: &mut Slots, labels: &[usize]) -> Result<Action> {
         _ if op.is_collective() || op.opcode == Opcode::Barrier => {
             return Ok(Action::Wait(Box::new(Wait { op, dst, src })));
         }
+        _ if op.is_matrix() => {
+            let access =
+                inst.touches().first().map(|touch| slots.address(inst).map(|place| (place, touch.align)));
+            return Ok(Action::Together(matrix::handler(op, access.transpose()?, &dst, &src)));
+        }
+        Opcode::CpAsync => {
+            copy::handler(slots.address(inst)?, [src[0], src[1], src[2], src[3]], slots.is_copying)
+        }
+        Opcode::CpWaitAll | Opcode::CpWait if inst.src.iter().all(|left| *left == Operand::Imm(0)) => {
+            let is_copying = slots.is_copying.index();
+            plain(move |registers, mask, _| registers.set_pred(is_copying, mask, 0))
+        }
         _ if op.reads_memory() || op.writes_memory() => access::handler(op, slots.address(inst)?, &dst, &src),
         Opcode::Mov if inst.src[0] == Operand::Special(Special::Timer) => {
             plain(move |registers, mask, context| {
@@ -103,7 +118,7 @@ fn action(inst: &Inst, slots: &mut Slots, labels: &[usize]) -> Result<Action> {
             Some(function) => {
                 fast::handler(op, &dst, &src).unwrap_or_else(|| by_lane(op, function, dst, src, slots.carry))
             }
-            // What is left is `nanosleep`, which may sleep for no time.
+            // What is left only waits, for a time or for copies, or is an unguarded `printf`.
             None => plain(|_, _, _| {}),
         },
     }))

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use warpbox_device::{Code, Result};
 use warpbox_ptx::ir::{Inst, Kernel, Operand, Predicate, Reg, Symbol};
-use warpbox_ptx::isa::{Class, Role, Special};
+use warpbox_ptx::isa::{Class, Special};
 
 use crate::machine::registers::{Registers, Slot};
 use crate::machine::spaces::{LOCAL_BASE, PARAM_BASE, SHARED_BASE};
@@ -22,6 +22,8 @@ pub(super) struct Slots<'a> {
     pub registers: Registers,
     pub specials: Vec<(Special, Slot)>,
     pub carry: Slot,
+    /// The lanes that have started a copy, and not waited for it.
+    pub is_copying: Slot,
     assigned: Vec<Option<Slot>>,
     /// For each temporary, the last instruction that names it.
     last_use: Vec<Option<usize>>,
@@ -53,12 +55,14 @@ impl<'a> Slots<'a> {
         }
         let mut registers = Registers::default();
         let carry = registers.push(Slot::Pred(0), None);
+        let is_copying = registers.push(Slot::Pred(0), Some(0));
         let assigned = vec![None; kernel.regs.len()];
         Self {
             kernel,
             registers,
             specials: Vec::new(),
             carry,
+            is_copying,
             assigned,
             last_use,
             free: Default::default(),
@@ -131,10 +135,7 @@ impl<'a> Slots<'a> {
 
     /// The rows of an instruction's results and sources.
     pub fn operands(&mut self, inst: &Inst) -> Result<(Vec<Slot>, Vec<Slot>)> {
-        let is_source =
-            |role| matches!(role, Role::Source | Role::DataSource | Role::Negatable | Role::Constant);
-        let specs = inst.op.specs().into_iter().filter(|spec| is_source(spec.role));
-        let classes = specs.flat_map(|spec| std::iter::repeat_n(spec.ty.class(), spec.count));
+        let classes = inst.op.source_types().map(|ty| ty.class());
         let src = inst
             .src
             .iter()

@@ -90,6 +90,9 @@ impl Block {
     fn open_barrier(&mut self, code: &Code) -> Result<(), Box<Lost>> {
         let (mut barrier, mut arrived, mut yes) = (None, 0, 0);
         for warp in &self.warps {
+            if !warp.gathering.is_empty() {
+                return Err(Box::new(Lost("only part of a warp came to a matrix instruction".into())));
+            }
             for group in &warp.waiting {
                 let wait = code.wait_at(*group);
                 let numbers = warp.registers.get(wait.src[0]);

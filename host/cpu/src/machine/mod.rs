@@ -47,6 +47,8 @@ pub(crate) type Handler = Box<dyn Fn(&mut Registers, u32, &Context) -> Result<()
 
 pub(crate) enum Action {
     Run(Handler),
+    /// The same, once all 32 lanes are here.
+    Together(Handler),
     /// The target, and how much of the warp's turn going there uses up.
     Jump(usize, usize),
     JumpByTable(Slot, Vec<usize>),
@@ -70,5 +72,6 @@ pub(crate) struct Code {
     /// A warp's registers before it starts: constants in place, and the rest poisoned.
     pub registers: Registers,
     pub specials: Vec<(Special, Slot)>,
+    pub is_copying: Slot,
     pub local_bytes: usize,
 }

@@ -27,6 +27,7 @@ pub(crate) fn window(space: Space) -> u64 {
 pub(crate) struct Region {
     pub address: u64,
     pub size: u64,
+    pub readable: bool,
     pub writable: bool,
     pub memory: Arc<Memory>,
     /// Where in `memory` the region starts.
@@ -40,6 +41,7 @@ impl Region {
         Some(Self {
             address,
             size: size as u64,
+            readable: true,
             writable,
             memory: Arc::new(Memory::new(size)?),
             start: 0,
@@ -117,6 +119,29 @@ pub(crate) struct Located<'a> {
 }
 
 impl Access {
+    #[inline(always)]
+    fn region<'a>(self, context: &Context<'a>, address: u64) -> Option<&'a Region> {
+        let holds = |region: &&Region| {
+            address.wrapping_sub(region.address) < region.room(self.size)
+                && if self.writes { region.writable } else { region.readable }
+        };
+        context.spaces.regions(self.space).iter().find(holds)
+    }
+
+    /// The memory and the offset of an address in global or shared memory.
+    pub fn locate_one<'a>(
+        self,
+        context: &Context<'a>,
+        address: u64,
+        align: u64,
+    ) -> Result<(&'a Memory, usize), Box<Lost>> {
+        let region = self
+            .region(context, address)
+            .filter(|region| region.stride == 0 && address.is_multiple_of(align));
+        let region = region.ok_or_else(|| self.stray(address, context.first_thread))?;
+        Ok((&region.memory, region.start + (address - region.address) as usize))
+    }
+
     /// Finds the region that holds the first lane of `mask`.
     #[inline(always)]
     pub fn locate<'a>(
@@ -127,10 +152,7 @@ impl Access {
     ) -> Result<Located<'a>, Box<Lost>> {
         let first = mask.trailing_zeros() as usize % LANES;
         let address = addresses[first];
-        let holds = |region: &&Region| {
-            address.wrapping_sub(region.address) < region.room(self.size) && (region.writable || !self.writes)
-        };
-        let region = context.spaces.regions(self.space).iter().find(holds);
+        let region = self.region(context, address);
         let Some(region) = region.filter(|_| address & (self.size - 1) == 0) else {
             return Err(self.stray(address, context.first_thread + first));
         };

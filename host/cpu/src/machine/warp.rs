@@ -4,7 +4,7 @@
 //! that loops for long gives way to the others, since they may be what it is waiting for.
 
 use super::registers::{Registers, Slot, ballot};
-use super::{Action, Code, Context, Lost, lanes};
+use super::{ALL, Action, Code, Context, Lost, lanes};
 
 /// How many steps a warp may repeat before it gives way.
 const TURN: usize = 1 << 16;
@@ -27,6 +27,8 @@ pub(super) struct Warp {
     resting: Vec<Group>,
     /// Groups at a barrier or a collective.
     pub waiting: Vec<Group>,
+    /// Groups at a matrix instruction, without the rest of the warp.
+    pub gathering: Vec<Group>,
 }
 
 impl Warp {
@@ -37,6 +39,7 @@ impl Warp {
             ready: Vec::new(),
             resting: Vec::new(),
             waiting: Vec::new(),
+            gathering: Vec::new(),
         }
     }
 
@@ -90,6 +93,7 @@ impl Warp {
             at += 1;
             match &step.action {
                 Action::Run(handler) => handler(&mut self.registers, active, context)?,
+                Action::Together(handler) if active == ALL => handler(&mut self.registers, ALL, context)?,
                 Action::Jump(target, cost) if active == mask && *turn > *cost => {
                     *turn -= cost;
                     at = *target;
@@ -124,6 +128,21 @@ impl Warp {
                 wait.check_masks(&self.registers, mask)?;
                 self.waiting.push(Group { step: at, mask });
                 self.complete_collectives(code);
+            }
+            Action::Together(_) => {
+                self.gathering.push(Group { step: at, mask });
+                if self
+                    .gathering
+                    .iter()
+                    .filter(|group| group.step == at)
+                    .fold(0, |all, group| all | group.mask)
+                    == ALL
+                {
+                    self.ready.append(&mut self.gathering);
+                }
+            }
+            Action::Exit if self.registers.pred(code.is_copying) & mask != 0 => {
+                return Err(Box::new(Lost("a thread exited while a copy of its own was under way".into())));
             }
             Action::Exit => {
                 self.alive &= !mask;

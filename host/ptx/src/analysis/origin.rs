@@ -100,7 +100,8 @@ impl Origins {
             };
             if let Some(origin) = used.map(|operand| origins.of(operand))
                 && let ([Root::Argument(offset)], false) = (&origin.roots[..], origin.is_untraceable())
-                && matches!(inst.op.space(), Space::Global | Space::Generic)
+                && (matches!(inst.op.space(), Space::Global | Space::Generic)
+                    || inst.op.opcode == Opcode::CpAsync)
             {
                 origins.pointers.insert(*offset);
             }

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::origin::{Origins, Root};
-use crate::ir::{Inst, Kernel, Operand, Stmt, Symbol};
+use crate::ir::{Inst, Kernel, Operand, Symbol, Touch};
 use crate::isa::{Mod, Opcode, Space};
 use crate::module::Variable;
 
@@ -53,42 +53,57 @@ pub(crate) struct Reach {
 }
 
 #[derive(Debug)]
+pub(crate) struct Access {
+    /// Its index in the kernel's body.
+    pub stmt: usize,
+    pub touch: Touch,
+    pub reach: Reach,
+}
+
+impl Access {
+    pub fn is_global(&self) -> bool {
+        self.reach.anywhere || !self.reach.targets.is_empty()
+    }
+}
+
+#[derive(Debug)]
 pub(crate) struct Reaches {
-    /// By index in the kernel's body.
-    pub accesses: FxHashMap<usize, Reach>,
+    /// In the order of the kernel's body.
+    pub accesses: Vec<Access>,
     /// All that an untraceable address may point into: the arguments, then up to two spans of variables.
     pub everything: Vec<Target>,
     pub effects: BTreeMap<Target, Effect>,
     /// The offsets of the arguments that are surely pointers.
     pub pointers: FxHashSet<u32>,
+    /// The size of the smallest store to shared memory.
+    pub shared_unit: u32,
 }
 
 impl Reaches {
     pub fn new(kernel: &Kernel) -> Self {
         let origins = Origins::new(kernel);
         let exposed = Exposed::new(kernel);
-        let mut accesses = FxHashMap::default();
+        let mut accesses = Vec::new();
         let mut effects = BTreeMap::<Target, Effect>::new();
         let mut bounds = FxHashSet::default();
         let mut untraced = Effect::default();
-        for (index, stmt) in kernel.body.iter().enumerate() {
-            let Stmt::Inst(inst) = stmt else { continue };
-            let effect = Effect { reads: inst.op.reads_memory(), writes: inst.op.writes_memory() };
-            if effect == Effect::default() || inst.op.space() == Space::Param {
-                continue;
+        let insts = kernel.body.iter().enumerate().filter_map(|(index, stmt)| Some((index, stmt.inst()?)));
+        for (stmt, inst) in insts.filter(|(_, inst)| inst.op.space() != Space::Param) {
+            for touch in inst.touches() {
+                let effect = Effect { reads: touch.reads, writes: touch.writes };
+                let mut reach = reach(kernel, inst, &touch, &origins, &exposed);
+                let wanted = reach.targets.iter().map(|target| (*target, touch.size, effect.writes));
+                if bounds.len() < MAX_BOUNDS {
+                    bounds.extend(wanted);
+                } else if !wanted.into_iter().all(|bound| bounds.contains(&bound)) {
+                    reach = Reach { targets: SmallVec::new(), anywhere: true, ..reach };
+                }
+                reach.targets.iter().for_each(|target| effects.entry(*target).or_default().add(effect));
+                if reach.anywhere {
+                    untraced.add(effect);
+                }
+                accesses.push(Access { stmt, touch, reach });
             }
-            let mut reach = reach(kernel, inst, &origins, &exposed);
-            let wanted = reach.targets.iter().map(|target| (*target, inst.op.access_bytes(), effect.writes));
-            if bounds.len() < MAX_BOUNDS {
-                bounds.extend(wanted);
-            } else if !wanted.into_iter().all(|bound| bounds.contains(&bound)) {
-                reach = Reach { targets: SmallVec::new(), anywhere: true, ..reach };
-            }
-            reach.targets.iter().for_each(|target| effects.entry(*target).or_default().add(effect));
-            if reach.anywhere {
-                untraced.add(effect);
-            }
-            accesses.insert(index, reach);
         }
         let everything: Vec<Target> =
             argument_slots(kernel).chain(exposed.constants).chain(exposed.globals).collect();
@@ -98,7 +113,28 @@ impl Reaches {
         for (target, effect) in &mut effects {
             effect.writes &= !matches!(target, Target::Data { constant: true, .. });
         }
-        Self { accesses, everything, effects, pointers: origins.pointers }
+        let stores = accesses
+            .iter()
+            .filter(|access| access.reach.shared && access.touch.writes && access.touch.is_plain);
+        let shared_unit = stores.map(|access| access.touch.size).min().unwrap_or(16);
+        Self { accesses, everything, effects, pointers: origins.pointers, shared_unit }
+    }
+
+    /// The global memory that an access is checked against.
+    pub fn targets<'a>(&'a self, reach: &'a Reach) -> &'a [Target] {
+        if reach.anywhere { &self.everything } else { &reach.targets }
+    }
+
+    /// The index of a statement's first access.
+    pub fn first_of(&self, stmt: usize) -> usize {
+        self.accesses.partition_point(|access| access.stmt < stmt)
+    }
+
+    /// Whether an access lands in arguments that the kernel never writes through.
+    pub fn is_only_read(&self, reach: &Reach) -> bool {
+        let is_only_read =
+            |target: &Target| matches!(target, Target::Argument(_)) && !self.effects[target].writes;
+        !reach.anywhere && reach.targets.iter().all(is_only_read)
     }
 }
 
@@ -147,8 +183,8 @@ impl Exposed {
     }
 }
 
-fn reach(kernel: &Kernel, inst: &Inst, origins: &Origins, exposed: &Exposed) -> Reach {
-    let base = inst.address.map_or(Operand::Imm(0), |address| address.base);
+fn reach(kernel: &Kernel, inst: &Inst, touch: &Touch, origins: &Origins, exposed: &Exposed) -> Reach {
+    let base = touch.address.base;
     let origin = origins.of(base);
     let targets = origin.roots.iter().filter_map(|root| match *root {
         Root::Argument(offset) => Some(Target::Argument(offset)),
@@ -156,7 +192,8 @@ fn reach(kernel: &Kernel, inst: &Inst, origins: &Origins, exposed: &Exposed) -> 
         Root::Shared | Root::Local => None,
     });
     let mut reach = Reach::default();
-    match (inst.op.space(), base) {
+    match (touch.space, base) {
+        _ if matches!(inst.op.opcode, Opcode::Ldmatrix | Opcode::Stmatrix) => reach.shared = true,
         (Space::Shared, _) | (_, Operand::Symbol(Symbol::Shared(_), _)) => reach.shared = true,
         (Space::Local, _) | (_, Operand::Symbol(Symbol::Local(_), _)) => reach.local = true,
         (Space::Const, _) if origin.is_untraceable() => reach.targets.extend(exposed.constants),
@@ -176,7 +213,7 @@ fn reach(kernel: &Kernel, inst: &Inst, origins: &Origins, exposed: &Exposed) -> 
             reach.local = may_be(Root::Local, exposed.local);
         }
     }
-    // Local memory has no atomics.
-    reach.local &= kernel.local_bytes > 0 && !(inst.op.reads_memory() && inst.op.writes_memory());
+    // Local memory has no atomics and no matrices.
+    reach.local &= kernel.local_bytes > 0 && touch.is_plain && !(touch.reads && touch.writes);
     reach
 }

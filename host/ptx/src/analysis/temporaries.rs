@@ -6,10 +6,7 @@ impl Kernel {
     /// For each register, whether every read of it follows a certain write, with no way to jump in
     /// between. Such a register needs no initial value, and is dead outside its first and last use.
     pub fn temporaries(&self) -> Vec<bool> {
-        let mut is_target = vec![false; self.labels as usize];
-        for label in self.insts().flat_map(|inst| inst.targets()) {
-            is_target[label.index()] = true;
-        }
+        let is_target = self.jump_targets();
         let mut is_temporary = vec![true; self.regs.len()];
         let mut written_in = vec![0u32; self.regs.len()];
         let mut stretch = 1;

@@ -1,9 +1,11 @@
-//! How a guarded kernel and its device talk: hidden parameters, and three small records in memory.
+//! How a guarded kernel and its device talk: hidden parameters, and a few records in memory.
 //!
 //! Each launch has a token, which is never zero and never reused. A word in a record speaks of a
 //! launch only while it holds that launch's token, so records need no clearing between launches.
 
 use crate::analysis::reach::Target;
+use crate::isa::Space;
+use crate::prove::Proof;
 
 /// In the device's own memory, where every poll reads it. One running launch uses it at a time.
 pub mod control {
@@ -13,7 +15,17 @@ pub mod control {
     pub const TICK: i32 = 8;
     /// The token of a launch whose fault some thread is reporting.
     pub const CLAIM: i32 = 16;
+    /// The bytes that `printf` has asked for. The device zeroes it before a launch that prints.
+    pub const PRINTED: i32 = 24;
     pub const BYTES: usize = 32;
+}
+
+/// Where a launch that prints leaves its records, one after another. The host can read it, and it
+/// starts as zeros. Each is the number of a format, from 1, and then its values, all as 64-bit words.
+pub mod printed {
+    /// The end of the records. The word here is not zero if some did not fit.
+    pub const CUT: i32 = 1 << 20;
+    pub const BYTES: usize = CUT as usize + 8;
 }
 
 /// In host memory that the device can reach, so that the host needs no queue to write it. Such
@@ -63,6 +75,17 @@ impl Report {
 pub const SHARED_WINDOW: u64 = 0x7100 << 48;
 pub const LOCAL_WINDOW: u64 = 0x7200 << 48;
 
+pub(crate) fn window(space: Space) -> u64 {
+    match space {
+        Space::Shared => SHARED_WINDOW,
+        Space::Local => LOCAL_WINDOW,
+        _ => 0,
+    }
+}
+
+/// A row of zeros and a row for bad stores, which follow the shared memory of a kernel that moves tiles.
+pub(crate) const SPARE_ROW_BYTES: u32 = 32;
+
 /// A buffer that is passed to a launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Binding {
@@ -80,6 +103,8 @@ pub struct Environment<'a> {
     pub control: u64,
     pub mailbox: u64,
     pub report: u64,
+    pub printed: u64,
+    pub proof: &'a Proof,
     /// The address of the module's variables.
     pub data: u64,
     /// In order of position.
@@ -112,6 +137,13 @@ pub(super) enum Field {
     Control,
     Mailbox,
     Report,
+    Printed,
+    LoopWork(usize),
+    SpareRow {
+        writes: bool,
+    },
+    /// All the block's shared bytes, with its spare rows.
+    SharedEnd,
     Data,
     FirstBlock(usize),
     Grid(usize),
@@ -144,11 +176,18 @@ impl Hidden {
         8 * self.fields.len() + ROW_BYTES * self.table.len()
     }
 
-    pub fn encode(&self, launch: &Environment, static_shared_bytes: u32, out: &mut Vec<u8>) {
+    pub fn encode(
+        &self,
+        launch: &Environment,
+        static_shared_bytes: u32,
+        spare_bytes: u32,
+        out: &mut Vec<u8>,
+    ) {
         let end = out.len() + self.bytes();
         let resolve = |target: Target| target.resolve(launch.bindings, launch.data);
         let room = |bytes: u64, size: u32| bytes.saturating_sub(u64::from(size) - 1);
         let rows = || self.table.iter().filter_map(|target| resolve(*target));
+        let shared_bytes = u64::from(static_shared_bytes) + u64::from(launch.dynamic_shared_bytes);
         for field in &self.fields {
             let value = match *field {
                 Field::Token => launch.token,
@@ -159,9 +198,11 @@ impl Hidden {
                 Field::FirstBlock(axis) => launch.first_block[axis].into(),
                 Field::Grid(axis) => launch.grid[axis].into(),
                 Field::DynamicShared => launch.dynamic_shared_bytes.into(),
-                Field::SharedLimit(size) => {
-                    room(u64::from(static_shared_bytes) + u64::from(launch.dynamic_shared_bytes), size)
-                }
+                Field::SharedLimit(size) => room(shared_bytes, size),
+                Field::SpareRow { writes } => shared_bytes.next_multiple_of(16) + 16 * u64::from(writes),
+                Field::SharedEnd => shared_bytes.next_multiple_of(16) + u64::from(spare_bytes),
+                Field::Printed => launch.printed,
+                Field::LoopWork(own) => launch.proof.loop_work[own].into(),
                 Field::Base(target) => resolve(target).map_or(0, |buffer| buffer.address),
                 Field::Limit { target, size, writes } => resolve(target)
                     .filter(|buffer| buffer.writable || !writes)

@@ -81,6 +81,7 @@ impl Builder {
             variables: original.variables.clone(),
             source: original.source.clone(),
             assertions: FxHashMap::default(),
+            formats: Vec::new(),
             ..*original
         };
         Self {

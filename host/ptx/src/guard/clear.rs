@@ -5,30 +5,29 @@ use std::ops::Range;
 use super::Guard;
 use super::abi::Field;
 use super::builder::emit;
-use super::poll::FUEL;
+use crate::analysis::work::FIRST_FUEL;
 use crate::ir::{Operand, Reg, Stmt, Symbol};
 use crate::isa::{Class, Opcode, Special};
+use crate::prove::Claim;
 
 /// Larger frames are cleared by a loop.
 const UNROLLED_BYTES: u32 = 256;
 
 impl Guard<'_> {
-    /// Sets up the guard's own state. Returns whether shared memory is cleared.
-    pub(super) fn enter_kernel(&mut self) -> bool {
+    /// Sets up the guard's own state.
+    pub(super) fn enter_kernel(&mut self) {
         let kernel = self.valid.kernel();
         emit!(self.out, "mov.b32", [self.fault_site], [0]);
         emit!(self.out, "mov.b64", [self.fault_value], [0]);
-        emit!(self.out, "mov.b32", [self.fuel], [FUEL]);
+        emit!(self.out, "mov.b32", [self.fuel], [FIRST_FUEL]);
         if kernel.insts().any(|inst| matches!(inst.op.opcode, Opcode::Addc | Opcode::Subc | Opcode::Madc)) {
             self.out.compute(Class::B32, "add.cc.u32", &[0.into(), 0.into()]);
         }
-        let reads = |index: &usize| kernel.body[*index].inst().is_some_and(|inst| inst.op.reads_memory());
         let reads_shared =
-            self.valid.reaches.accesses.iter().any(|(index, reach)| reach.shared && reads(index));
-        if reads_shared {
+            self.valid.reaches.accesses.iter().any(|access| access.reach.shared && access.touch.reads);
+        if reads_shared && !self.claims.has(Claim::SharedIsWritten) {
             self.clear_shared();
         }
-        reads_shared
     }
 
     /// The threads of the block take turns over 16-byte pieces. No thread can have exited yet.
@@ -43,7 +42,7 @@ impl Guard<'_> {
         emit!(out, "mul.lo.u32", [step], [width, height]);
         emit!(out, "mul.lo.u32", [step], [step, depth]);
         emit!(out, "shl.b32", [step], [step, 4]);
-        let end = out.field(Field::SharedLimit(1), Class::B32);
+        let end = out.field(Field::SharedEnd, Class::B32);
         self.clear_loop("st.shared.v4.b32", Symbol::Shared(0), offset, step.into(), end.into());
         emit!(self.out, "barrier.sync", [], [0]);
     }

@@ -14,14 +14,17 @@ use super::builder::emit;
 use super::{Guard, SiteKind};
 use crate::ir::{Inst, Kernel, Operand, Predicate, Reg};
 use crate::isa::{Class, Mod, Opcode, Operation, Special};
+use crate::prove::Claim;
 
-const ALL_LANES: Operand = Operand::Imm(u32::MAX as u64);
+const ALL_LANES: Operand = Operand::ALL_LANES;
 const AT_POLL: u32 = 0;
 const AT_BARRIER: u32 = 1;
+/// Each matrix instruction is a kind of its own, numbered from here by its statement.
+const AT_MATRIX: u32 = 1 << 24;
 
 #[derive(Default)]
 pub(super) struct Plan {
-    /// A number for each collective operation in the kernel. Without any, nothing needs to meet.
+    /// A number for each collective operation in the kernel.
     kinds: FxHashMap<Operation, u32>,
     has_partial_masks: bool,
     mixes_barriers: bool,
@@ -51,6 +54,7 @@ impl Guard<'_> {
     pub(super) fn synchronize(&mut self, inst: &Inst) {
         self.branching_around(inst, |guard, inst| match (inst.op.opcode, inst.src.last()) {
             (Opcode::Barrier, _) => guard.barrier(inst),
+            (_, Some(&ALL_LANES)) if guard.is_whole_warp() => guard.out.push(inst.clone()),
             (_, Some(&ALL_LANES) | None) => guard.whole_warp(inst),
             (_, Some(&mask)) => guard.some_lanes(inst, mask),
         });
@@ -65,13 +69,33 @@ impl Guard<'_> {
         }
     }
 
+    /// Whether all 32 lanes are sure to come here.
+    fn is_whole_warp(&self) -> bool {
+        self.is_gathered || self.claims.has(Claim::Convergent)
+    }
+
+    /// Waits for all 32 lanes to come to this very statement. If some have exited, that is a fault.
+    pub(super) fn gather_warp(&mut self, stmt: usize) {
+        if self.is_whole_warp() {
+            return;
+        }
+        let (is_converged, ready) = (self.is_converged(), self.out.label());
+        self.out.jump(is_converged, ready);
+        let present = self.meet_until_ready(AT_MATRIX + stmt as u32, ALL_LANES);
+        let is_short = self.out.test("setp.ne.b32", present, ALL_LANES);
+        self.abort(Some(is_short), SiteKind::PartialWarp, present.into());
+        emit!(self.out, "bar.warp.sync", [], [ALL_LANES]);
+        self.out.place(ready);
+        self.is_gathered = true;
+    }
+
     fn is_converged(&mut self) -> Predicate {
         let active = self.out.compute(Class::B32, "activemask.b32", &[]);
         self.out.test("setp.eq.b32", active, ALL_LANES)
     }
 
     fn barrier(&mut self, inst: &Inst) {
-        if !self.warps.kinds.is_empty() {
+        if (!self.warps.kinds.is_empty() || self.valid.has_matrix_instructions()) && !self.is_whole_warp() {
             let (is_converged, ready) = (self.is_converged(), self.out.label());
             self.out.jump(is_converged, ready);
             self.meet_until_ready(AT_BARRIER, ALL_LANES);

@@ -43,13 +43,14 @@ impl Guard<'_> {
             None => out.test("setp.ne.b32", site, 0).reg,
         };
         out.jump(Predicate::when(has_fault), self.report);
-        emit!(out, if predicate, "exit", [], []);
+        self.await_copies(predicate);
+        emit!(self.out, if predicate, "exit", [], []);
     }
 
     /// Whether all that a thread does after jumping to `label` is to exit. It then exits where it
     /// is, so that the rest of its warp has no reason to wait for it.
     pub(super) fn only_exits(&self, label: Label) -> bool {
-        let following = self.valid.kernel().body[self.labels[label.index()]..].iter().take(8);
+        let following = self.valid.kernel().body[self.polls.labels[label.index()]..].iter().take(8);
         let next = following
             .map_while(|stmt| (!matches!(stmt, Stmt::Enter { .. })).then(|| stmt.inst()))
             .flatten()
@@ -59,11 +60,14 @@ impl Guard<'_> {
         })
     }
 
-    /// The end of the kernel, for threads with a fault. The first to claim the launch writes the
+    /// The end of the kernel, for threads that have a fault or must stop. The first with a fault to claim the launch writes the
     /// report, and tells the threads that still loop to stop.
     pub(super) fn report(&mut self) {
         self.out.release_scratch();
         self.out.place(self.report);
+        self.await_copies(None);
+        let is_faultless = self.out.test("setp.eq.b32", self.fault_site, 0);
+        emit!(self.out, if is_faultless, "exit", [], []);
         let [token, control, report] =
             [Field::Token, Field::Control, Field::Report].map(|f| self.out.cold_field(f));
         let claim = self.out.scratch(Class::B64);

@@ -3,12 +3,16 @@
 
 pub mod abi;
 mod arithmetic;
+mod bounds;
 mod builder;
 mod clear;
 mod collective;
+mod copy;
 mod leave;
+mod matrix;
 mod memory;
 mod poll;
+mod record;
 mod space;
 
 use std::sync::Arc;
@@ -18,9 +22,11 @@ use rustc_hash::FxHashMap;
 use self::abi::{Environment, Hidden};
 use self::builder::Builder;
 use crate::analysis::reach::Target;
-use crate::ir::{Inst, Kernel, Label, Position, Reg, Stmt};
+use crate::analysis::work::FIRST_FUEL;
+use crate::ir::{Inst, Kernel, Label, Position, Reg, Stmt, Symbol, Touch};
 use crate::isa::{Class, Opcode, Space};
-use crate::valid::Valid;
+use crate::prove::{Claim, Claims};
+use crate::valid::{Removed, Valid};
 
 /// A place where a guarded kernel can record a fault.
 #[derive(Clone, Debug)]
@@ -33,10 +39,7 @@ pub struct Site {
 pub enum SiteKind {
     /// The report holds the address. `targets` is `None` where it could not be traced.
     Access {
-        space: Space,
-        size: u32,
-        reads: bool,
-        writes: bool,
+        touch: Touch,
         targets: Option<Vec<Target>>,
     },
     Trap,
@@ -45,6 +48,8 @@ pub enum SiteKind {
     Jump(usize),
     /// Every lane of a warp waits for lanes that wait elsewhere. The report holds the mask.
     Deadlock,
+    /// Some lanes exited before a matrix instruction. The report holds the others.
+    PartialWarp,
 }
 
 /// A kernel with its checks. Only this gives text for a device to run.
@@ -53,28 +58,32 @@ pub struct Guarded {
     kernel: Kernel,
     hidden: Hidden,
     sites: Vec<Site>,
-    clears_shared: bool,
+    spare_bytes: u32,
+    removed: Removed,
 }
 
 impl Guarded {
     /// The name of the kernel in [`Self::text`].
     pub const ENTRY: &str = crate::print::ENTRY;
 
-    pub fn new(valid: &Valid) -> Self {
-        let mut guard = Guard::new(valid);
-        let clears_shared = guard.enter_kernel();
-        for (index, stmt) in valid.kernel().body.iter().enumerate() {
-            guard.out.release_scratch();
-            match stmt {
-                Stmt::Inst(inst) => guard.instruction(index, inst),
-                Stmt::Enter { regs, frame } => guard.enter_function(regs.clone(), frame.clone()),
-                Stmt::Label(label) => guard.label(*label),
-                Stmt::NoUnroll => guard.out.kernel.body.push(Stmt::NoUnroll),
-            }
-        }
-        guard.report();
+    /// With the default claims, this is the checked variant, which may run any launch. With others it
+    /// is a lean one, which may run only launches whose proofs include them.
+    pub fn new(valid: &Valid, claims: &Claims) -> Self {
+        let mut guard = Guard::new(valid, claims);
+        guard.kernel();
         let (kernel, hidden) = guard.out.finish(guard.table);
-        Self { kernel, hidden, sites: guard.sites, clears_shared }
+        Self {
+            kernel,
+            hidden,
+            sites: guard.sites,
+            spare_bytes: valid.spare_shared_bytes(),
+            removed: valid.removed(claims),
+        }
+    }
+
+    /// How many of the kernel's accesses have no check in this variant.
+    pub fn removed(&self) -> Removed {
+        self.removed
     }
 
     /// A whole PTX module.
@@ -107,38 +116,40 @@ impl Guarded {
 
     /// The dynamic shared memory to launch with, which holds the static arrays too.
     pub fn shared_bytes(&self, dynamic_bytes: u32) -> u32 {
-        let bytes = self.kernel.shared_bytes + dynamic_bytes;
-        if self.clears_shared { bytes.next_multiple_of(16) } else { bytes }
+        (self.kernel.shared_bytes + dynamic_bytes).next_multiple_of(16) + self.spare_bytes
     }
 
     /// Appends the hidden parameters to the kernel's own, which `params` holds.
     pub fn complete(&self, params: &mut Vec<u8>, launch: &Environment) {
         params.resize(params.len().next_multiple_of(8), 0);
-        self.hidden.encode(launch, self.kernel.shared_bytes, params);
+        self.hidden.encode(launch, self.kernel.shared_bytes, self.spare_bytes, params);
     }
 }
 
 impl Valid {
-    /// About the most instructions that a thread runs before it polls or ends.
+    /// About the most instructions that a thread of a cancelled launch runs, in any variant.
     pub fn work_between_polls(&self) -> u64 {
-        let kernel = self.kernel();
-        let costs = poll::costs(self);
-        let has_loop = poll::loop_labels(kernel, &kernel.label_positions()).next().is_some();
-        let fuel = if has_loop { poll::FUEL } else { 0 };
-        costs[kernel.body.len()] + u64::from(fuel)
+        let has_loop = self.flow.as_ref().is_none_or(|flow| !flow.loops.is_empty());
+        self.work.straight() + if has_loop { FIRST_FUEL.into() } else { 0 }
     }
 }
 
 struct Guard<'a> {
     valid: &'a Valid,
+    claims: &'a Claims,
     out: Builder,
     sites: Vec<Site>,
     temporaries: Vec<bool>,
-    labels: Vec<usize>,
-    inner_labels: FxHashMap<Label, Label>,
-    /// The work before each statement, as polls count it.
-    costs: Vec<u64>,
+    polls: poll::Plan,
     warps: collective::Plan,
+    has_copies: bool,
+    /// Numbers the runs of statements that nothing jumps into.
+    stretch: u32,
+    /// For a register that holds an offset: the stretch in which, the array of which and the
+    /// register where it was made a real address.
+    rebased: FxHashMap<Reg, (u32, Symbol, Reg)>,
+    /// Whether all 32 lanes were found to be here, with no jump since.
+    is_gathered: bool,
     /// The thread's first fault, or zero, and the address or other value that goes with it.
     fault_site: Reg,
     fault_value: Reg,
@@ -150,17 +161,20 @@ struct Guard<'a> {
 }
 
 impl<'a> Guard<'a> {
-    fn new(valid: &'a Valid) -> Self {
+    fn new(valid: &'a Valid, claims: &'a Claims) -> Self {
         let kernel = valid.kernel();
-        let (mut out, labels) = (Builder::new(kernel), kernel.label_positions());
+        let mut out = Builder::new(kernel);
         Self {
             valid,
+            claims,
             sites: Vec::new(),
             temporaries: kernel.temporaries(),
-            inner_labels: poll::inner_labels(kernel, &labels, &mut out),
-            labels,
-            costs: poll::costs(valid),
+            polls: poll::Plan::new(valid, claims, &mut out),
             warps: collective::Plan::new(kernel),
+            has_copies: kernel.insts().any(|inst| inst.op.opcode == Opcode::CpAsync),
+            stretch: 0,
+            rebased: FxHashMap::default(),
+            is_gathered: false,
             fault_site: out.kernel.new_reg(Class::B32),
             fault_value: out.kernel.new_reg(Class::B64),
             fuel: out.kernel.new_reg(Class::B32),
@@ -170,6 +184,35 @@ impl<'a> Guard<'a> {
         }
     }
 
+    fn kernel(&mut self) {
+        let kernel = self.valid.kernel();
+        let is_target = kernel.jump_targets();
+        self.enter_kernel();
+        self.poll_on_entry();
+        for (index, stmt) in kernel.body.iter().enumerate() {
+            self.out.release_scratch();
+            match stmt {
+                Stmt::Inst(inst) => {
+                    self.instruction(index, inst);
+                    inst.dst.iter().for_each(|reg| _ = self.rebased.remove(reg));
+                    self.is_gathered &= !inst.jumps() && inst.op.opcode != Opcode::Nanosleep;
+                }
+                Stmt::Enter { regs, frame } => {
+                    let is_written = index == 0 && self.claims.has(Claim::LocalIsWritten);
+                    self.enter_function(regs.clone(), if is_written { 0..0 } else { frame.clone() });
+                    self.stretch += 1;
+                }
+                Stmt::Label(label) if is_target[label.index()] => {
+                    (self.stretch, self.is_gathered) = (self.stretch + 1, false);
+                    self.label(*label);
+                }
+                Stmt::Label(_) => {}
+                Stmt::NoUnroll => self.out.kernel.body.push(Stmt::NoUnroll),
+            }
+        }
+        self.report();
+    }
+
     /// There is no wildcard here: a new opcode breaks the build until someone decides its fate.
     fn instruction(&mut self, index: usize, inst: &Inst) {
         use Opcode::*;
@@ -177,7 +220,12 @@ impl<'a> Guard<'a> {
         match inst.op.opcode {
             // The linker has verified that these lie within the kernel's own parameters.
             Ld if inst.op.space() == Space::Param => self.out.push(inst.clone()),
-            Ld | Ldu | St | Atom | Red => self.access(index, inst),
+            Ld | Ldu | St | Atom | Red => self.access(self.valid.reaches.first_of(index), inst),
+            CpAsync => self.copy(self.valid.reaches.first_of(index), inst),
+            Mma | WmmaMma | WmmaLoad | WmmaStore | Ldmatrix | Stmatrix | Movmatrix => {
+                self.matrix(index, inst)
+            }
+            Record => self.record_values(inst),
             Mov => self.mov(inst),
             Cvta => self.convert_address(inst),
             Isspacep => self.test_space(inst),
@@ -188,13 +236,15 @@ impl<'a> Guard<'a> {
             Ret | Exit => self.exit(inst.predicate),
             Trap => self.trap(inst),
             Barrier | WarpSync | Shfl | Vote | Match | Redux => self.synchronize(inst),
-            // The parser has dropped these.
-            Createpolicy | Prefetch | Prefetchu | Applypriority | Discard | Pmevent => {}
+            // The parser and the linker have dropped these.
+            Printf | Createpolicy | Prefetch | Prefetchu | Applypriority | Discard | Pmevent => {}
             Add | Sub | Mul | Mad | Mul24 | Mad24 | Sad | Abs | Neg | Min | Max | Popc | Clz | Bfind
             | Fns | Brev | Bfe | Bfi | Szext | Bmsk | Dp4a | Dp2a | Addc | Subc | Madc | Vabsdiff2
             | Vabsdiff4 | Testp | Copysign | Fma | Rcp | Sqrt | Rsqrt | Sin | Cos | Lg2 | Ex2 | Tanh
             | Set | Setp | Selp | Slct | And | Or | Xor | Not | Cnot | Lop3 | Shf | Shl | Shr | Pack
-            | Unpack | Prmt | Cvt | Membar | Fence | Activemask => self.out.push(inst.clone()),
+            | Unpack | Prmt | Cvt | Membar | Fence | Activemask | CpCommit | CpWait | CpWaitAll => {
+                self.out.push(inst.clone())
+            }
         }
     }
 
@@ -209,7 +259,9 @@ impl<'a> Guard<'a> {
         let Some(predicate) = inst.predicate else { return body(self, inst) };
         let after = self.out.label();
         self.out.jump(predicate.inverse(), after);
+        self.is_gathered = false;
         body(self, &inst.clone().predicated(None));
+        self.is_gathered = false;
         self.out.place(after);
     }
 }

@@ -2,74 +2,85 @@
 //!
 //! Each cycle holds a jump to an earlier statement. Such a jump burns fuel in proportion to the
 //! code that it repeats, and a thread that runs out looks whether the launch must stop. So the work
-//! between two looks is bounded, and a tight loop pays two instructions and no load.
+//! between two looks is bounded, and a tight loop pays two instructions and no load. A loop that is
+//! proved short pays nothing, and those around it burn its fuel.
 
 use rustc_hash::FxHashMap;
 
 use super::abi::{Field, control, mailbox};
 use super::builder::{Builder, emit};
-use super::memory::MAX_UNROLLED;
 use super::{Guard, SiteKind};
-use crate::ir::{Inst, Kernel, Label, Operand, Predicate, Stmt};
-use crate::isa::{Class, Space, Special};
+use crate::analysis::work::FUEL;
+use crate::ir::{Inst, Label, Operand, Predicate};
+use crate::isa::{Class, Special};
+use crate::prove::{Claim, Claims};
 use crate::valid::Valid;
 
-/// The work between two polls, in instructions.
-pub(super) const FUEL: u32 = 4096;
-/// A global access counts for more, so that a loop which only waits for memory still polls often.
-const ACCESS_COST: u64 = 12;
 /// A tick of the mailbox is 2^18 ns, about a quarter of a millisecond.
 const TICK_SHIFT: u32 = 18;
 /// PTX lets a sleep be shorter than was asked for.
 const MAX_SLEEP_NS: u32 = 100_000;
+/// A loop with more short loops than this inside it polls in every round.
+const MAX_SUMMED: usize = 8;
 
-/// The work that lies before each statement of the kernel, and before its end.
-pub(super) fn costs(valid: &Valid) -> Vec<u64> {
-    let reaches = &valid.reaches;
-    let cost = |index: usize, stmt: &Stmt| match stmt {
-        Stmt::Inst(inst) => match reaches.accesses.get(&index) {
-            Some(reach) if reach.anywhere => {
-                ACCESS_COST * reaches.everything.len().div_ceil(MAX_UNROLLED).max(1) as u64
+/// Where a kernel polls.
+pub(super) struct Plan {
+    /// The index in the body of each label.
+    pub labels: Vec<usize>,
+    /// For each jump that burns fuel, the earliest statement that it goes back to.
+    starts: FxHashMap<usize, usize>,
+    /// For each label that such a jump goes to, a second one just inside it.
+    inner_labels: FxHashMap<Label, Label>,
+    /// The short loops that lie directly inside others, in the order of their text.
+    nested: Vec<usize>,
+    has_short_loops: bool,
+}
+
+impl Plan {
+    pub fn new(valid: &Valid, claims: &Claims, out: &mut Builder) -> Self {
+        let (kernel, flow) = (valid.kernel(), valid.flow.as_ref());
+        let labels = kernel.label_positions();
+        let (mut starts, mut inner_labels) = (FxHashMap::default(), FxHashMap::default());
+        for (index, inst) in
+            kernel.body.iter().enumerate().filter_map(|(index, stmt)| Some((index, stmt.inst()?)))
+        {
+            let must_poll = |start: &usize| match flow.filter(|flow| flow.block_of(index).is_some()) {
+                Some(flow) => {
+                    *start < index && flow.loop_around(index, *start).is_some_and(|own| !claims.is_short(own))
+                }
+                None => *start < index,
+            };
+            if let Some(start) = inst.targets().map(|label| labels[label.index()]).filter(must_poll).min() {
+                starts.insert(index, start);
+                inst.targets()
+                    .take(1)
+                    .for_each(|label| _ = inner_labels.entry(label).or_insert_with(|| out.label()));
             }
-            Some(_) if inst.op.space() != Space::Shared => ACCESS_COST,
-            _ => 1,
-        },
-        Stmt::Enter { frame, .. } => u64::from(frame.end - frame.start) / 4,
-        Stmt::Label(_) | Stmt::NoUnroll => 0,
-    };
-    let mut costs = vec![0];
-    for (index, stmt) in valid.kernel().body.iter().enumerate() {
-        costs.push(costs[index] + cost(index, stmt));
+        }
+        let loops = flow.map_or(&[][..], |flow| &flow.loops);
+        let short = || (0..loops.len()).filter(|own| claims.is_short(*own));
+        let mut nested: Vec<usize> =
+            short().filter(|own| loops[*own].parent.is_some_and(|parent| !claims.is_short(parent))).collect();
+        nested.sort_by_key(|own| valid.work.loops[*own].text.start);
+        Self { labels, starts, inner_labels, nested, has_short_loops: short().next().is_some() }
     }
-    costs
-}
-
-/// The label of each jump that goes back, with repeats. `positions` says where the labels are.
-pub(super) fn loop_labels(kernel: &Kernel, positions: &[usize]) -> impl Iterator<Item = Label> {
-    let insts = kernel.body.iter().enumerate().filter_map(|(index, stmt)| Some((index, stmt.inst()?)));
-    insts.flat_map(move |(index, inst)| inst.targets().filter(move |label| positions[label.index()] < index))
-}
-
-/// For each label that a jump goes back to, a second one just inside it.
-pub(super) fn inner_labels(
-    kernel: &Kernel,
-    positions: &[usize],
-    out: &mut Builder,
-) -> FxHashMap<Label, Label> {
-    let mut inner = FxHashMap::default();
-    for label in loop_labels(kernel, positions) {
-        inner.entry(label).or_insert_with(|| out.label());
-    }
-    inner
 }
 
 impl Guard<'_> {
+    /// Threads that may run for long without a poll make one first. So the blocks that have not
+    /// started when a launch is cancelled end at once.
+    pub(super) fn poll_on_entry(&mut self) {
+        if self.polls.has_short_loops && !self.claims.has(Claim::Brisk) {
+            self.look();
+        }
+    }
+
     /// A loop becomes two: the inner one burns fuel, and only the outer one polls. The assembler
     /// makes a loop that polls yield on every round, which can double the time of a tight one. The
     /// instruction between the labels changes nothing, but keeps it from merging the two again.
     pub(super) fn label(&mut self, label: Label) {
         self.out.place(label);
-        if let Some(inner) = self.inner_labels.get(&label) {
+        if let Some(inner) = self.polls.inner_labels.get(&label) {
             emit!(self.out, "min.s32", [self.fuel], [self.fuel, FUEL]);
             self.out.place(*inner);
         }
@@ -80,25 +91,27 @@ impl Guard<'_> {
             return self.exit(inst.predicate);
         }
         // The usual way round a loop keeps its single jump. Only a thread out of fuel goes on below.
-        if let Some(cost) = self.cost_of_cycle(index, inst) {
-            emit!(self.out, "sub.s32", [self.fuel], [self.fuel, cost]);
+        if self.burn_fuel(index) {
             let goes_round =
                 self.both(["setp.gt.s32", "setp.gt.and.s32"], self.fuel.into(), 0.into(), inst.predicate);
-            inst.targets()
-                .for_each(|label| self.out.jump(Predicate::when(goes_round), self.inner_labels[&label]));
-            self.poll(0);
+            inst.targets().for_each(|label| {
+                self.out.jump(Predicate::when(goes_round), self.polls.inner_labels[&label])
+            });
+            self.poll();
         }
         self.out.push(inst.clone());
     }
 
     pub(super) fn branch_by_table(&mut self, index: usize, inst: &Inst) {
         self.branching_around(inst, |guard, inst| {
-            let entries = inst.targets().count();
-            let is_past = guard.out.test("setp.ge.u32", inst.src[0], entries as u64);
-            guard.abort(Some(is_past), SiteKind::Jump(entries), inst.src[0]);
-            guard.cost_of_cycle(index, inst).into_iter().for_each(|cost| guard.poll(cost));
             let mut jump = inst.clone();
+            if guard.burn_fuel(index) {
+                guard.poll();
+            }
             jump.src[0] = guard.out.compute(Class::B32, "mov.b32", &[inst.src[0]]).into();
+            let entries = inst.targets().count();
+            let is_past = guard.out.test("setp.ge.u32", jump.src[0], entries as u64);
+            guard.abort(Some(is_past), SiteKind::Jump(entries), jump.src[0]);
             guard.out.push(jump);
         });
     }
@@ -107,36 +120,48 @@ impl Guard<'_> {
         self.branching_around(inst, |guard, inst| {
             let time = guard.out.compute(Class::B32, "min.u32", &[inst.src[0], MAX_SLEEP_NS.into()]);
             emit!(guard.out, "nanosleep.u32", [], [time]);
-            guard.poll(FUEL);
+            guard.look();
+            guard.let_waiting_lanes_through();
         });
     }
 
-    /// The work that a jump repeats, if it can go back.
-    fn cost_of_cycle(&self, index: usize, inst: &Inst) -> Option<u32> {
-        let start =
-            inst.targets().map(|label| self.labels[label.index()]).min().filter(|start| *start < index)?;
-        Some((self.costs[index + 1] - self.costs[start]).min(FUEL.into()) as u32)
+    /// Burns the work that a jump repeats, and returns whether there is any.
+    fn burn_fuel(&mut self, index: usize) -> bool {
+        let Some(&start) = self.polls.starts.get(&index) else { return false };
+        let (work, nested) = (&self.valid.work, &self.polls.nested);
+        let first = nested.partition_point(|own| work.loops[*own].text.end <= start);
+        let inside =
+            &nested[first..nested.partition_point(|own| work.loops[*own].text.start <= index).max(first)];
+        let own =
+            if inside.len() > MAX_SUMMED { FUEL.into() } else { work.of(start..index + 1).min(FUEL.into()) };
+        let mut cost = Operand::from(own);
+        for own in inside.iter().filter(|_| inside.len() <= MAX_SUMMED) {
+            let more = self.out.field(Field::LoopWork(*own), Class::B32);
+            cost = self.out.compute(Class::B32, "add.s32", &[cost, more.into()]).into();
+        }
+        emit!(self.out, "sub.s32", [self.fuel], [self.fuel, cost]);
+        true
     }
 
-    /// Burns `cost`, and looks whether to stop if no fuel is left.
-    fn poll(&mut self, cost: u32) {
-        let out = &mut self.out;
-        let (looked, done) = (out.label(), out.label());
-        if cost > 0 {
-            emit!(out, "sub.s32", [self.fuel], [self.fuel, cost]);
-        }
-        let has_fuel = out.test("setp.gt.s32", self.fuel, 0);
-        out.jump(has_fuel, done);
+    /// Looks whether to stop, if no fuel is left.
+    fn poll(&mut self) {
+        let (done, has_fuel) = (self.out.label(), self.out.test("setp.gt.s32", self.fuel, 0));
+        self.out.jump(has_fuel, done);
+        emit!(self.out, "mov.b32", [self.fuel], [FUEL]);
+        self.look();
+        self.let_waiting_lanes_through();
+        self.out.place(done);
+    }
 
-        emit!(out, "mov.b32", [self.fuel], [FUEL]);
-        let has_fault = out.test("setp.ne.b32", self.fault_site, 0);
-        out.jump(has_fault, self.report);
+    /// Leaves if the launch must stop, or if the thread has a fault to report.
+    fn look(&mut self) {
+        let (out, is_together) =
+            (&mut self.out, self.claims.has(Claim::Convergent) && self.valid.has_matrix_instructions());
+        let looked = out.label();
         let [token, control] = [Field::Token, Field::Control].map(|field| out.cold_field(field));
         let [stop, seen] = [Class::B64; 2].map(|class| out.scratch(class));
         const { assert!(control::TICK == control::STOP + 8) };
         emit!(out, "ld.volatile.global.v2.u64", [stop, seen], [], at control, control::STOP);
-        let must_stop = out.test("setp.eq.b64", stop, token);
-        emit!(out, if must_stop, "exit", [], []);
 
         // The one thread that moves the tick on reads the mailbox for all.
         let time = out.special(Special::Timer);
@@ -149,12 +174,16 @@ impl Guard<'_> {
         out.jump(is_current, looked);
         let mailbox = out.cold_field(Field::Mailbox);
         emit!(out, "st.volatile.global.u64", [], [token], at mailbox, mailbox::STARTED);
-        emit!(out, "ld.volatile.global.u64", [stop], [], at mailbox, mailbox::CANCEL);
-        let must_stop = out.test("setp.eq.b64", stop, token);
-        emit!(out, if must_stop, "st.volatile.global.u64", [], [token], at control, control::STOP);
-        emit!(out, if must_stop, "exit", [], []);
+        emit!(out, "ld.volatile.global.u64", [seen], [], at mailbox, mailbox::CANCEL);
+        let is_cancelled = out.test("setp.eq.b64", seen, token);
+        emit!(out, if is_cancelled, "st.volatile.global.u64", [], [token], at control, control::STOP);
         out.place(looked);
-        self.let_waiting_lanes_through();
-        self.out.place(done);
+
+        let leaves = out.test("setp.eq.b64", stop, token);
+        emit!(out, "setp.ne.or.b32", [leaves.reg], [self.fault_site, 0, leaves]);
+        if is_together {
+            emit!(out, "vote.sync.any.pred", [leaves.reg], [leaves, Operand::ALL_LANES]);
+        }
+        out.jump(leaves, self.report);
     }
 }

@@ -4,7 +4,7 @@
 //! access. The driver's compiler thus never sees a generic pointer whose space it could guess.
 
 use super::Guard;
-use super::abi::{Field, LOCAL_WINDOW, SHARED_WINDOW};
+use super::abi::{self, Field};
 use super::builder::emit;
 use crate::analysis::reach::Target;
 use crate::ir::{Inst, Operand, Predicate, Reg, Symbol};
@@ -38,10 +38,8 @@ impl Guard<'_> {
     /// The generic address of offset zero in a space.
     pub(super) fn window(&mut self, space: Space) -> Operand {
         match space {
-            Space::Shared => SHARED_WINDOW.into(),
-            Space::Local => LOCAL_WINDOW.into(),
             Space::Const => self.out.field(Field::Data, Class::B64).into(),
-            Space::Generic | Space::Global | Space::Param => 0.into(),
+            _ => abi::window(space).into(),
         }
     }
 

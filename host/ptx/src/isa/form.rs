@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
 
-use super::{Opcode, Type};
+use super::{Matrix, Opcode, Type};
 
 /// What an operand is for. `forms.txt` describes each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,6 +16,9 @@ pub enum Role {
     DataSource,
     Negatable,
     Address,
+    /// Two sources: the base and the offset.
+    TargetAddress,
+    Optional,
     Constant,
     Label,
     Labels,
@@ -29,6 +32,8 @@ pub struct Spec {
     pub ty: Type,
     /// More than one means a list in braces.
     pub count: usize,
+    /// Whether it is a list even if it has one register.
+    pub is_fragment: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -38,6 +43,9 @@ pub(super) enum TypeRef {
     Doubled,
     /// An equal share of the first type, as the parts of a packed value have.
     Share,
+    Fragment(Matrix),
+    Moved,
+    Tiles,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -111,6 +119,8 @@ fn operand(text: &str) -> (Role, TypeRef) {
         "S" => Role::DataSource,
         "n" => Role::Negatable,
         "m" => Role::Address,
+        "M" => Role::TargetAddress,
+        "o" => Role::Optional,
         "i" => Role::Constant,
         "l" => Role::Label,
         "t" => Role::Labels,
@@ -121,6 +131,12 @@ fn operand(text: &str) -> (Role, TypeRef) {
         "" => TypeRef::Named(Type::U32),
         "w" => TypeRef::Doubled,
         "h" => TypeRef::Share,
+        "A" => TypeRef::Fragment(Matrix::A),
+        "B" => TypeRef::Fragment(Matrix::B),
+        "C" => TypeRef::Fragment(Matrix::C),
+        "D" => TypeRef::Fragment(Matrix::D),
+        "X" => TypeRef::Moved,
+        "x" => TypeRef::Tiles,
         _ => match ty.parse() {
             Ok(index) => TypeRef::Own(index),
             Err(_) => TypeRef::Named(Type::parse(ty).expect("a known type")),

@@ -1,11 +1,13 @@
 //! The part of the PTX instruction set that Warpbox knows.
 
 mod form;
+mod matrix;
 mod names;
 mod operation;
 mod unlisted;
 
 pub use form::{Role, Spec};
+pub use matrix::{Fragment, Matrix, StrideRule};
 pub use names::{Class, Mod, Opcode, Space, Special, Type};
 pub use operation::Operation;
 pub(crate) use unlisted::refused_special;

@@ -19,7 +19,8 @@ macro_rules! words {
 }
 
 words! {
-    /// What an instruction does. `Pack` and `Unpack` are `mov` with a list on one side.
+    /// What an instruction does. `Pack` and `Unpack` are `mov` with a list on one side. `Printf` is a
+    /// call of `vprintf`, which the linker turns into loads and a `Record` of their values.
     Opcode {
         Add "add" Sub "sub" Mul "mul" Mad "mad" Mul24 "mul24" Mad24 "mad24" Sad "sad" Div "div"
         Rem "rem" Abs "abs" Neg "neg" Min "min" Max "max" Popc "popc" Clz "clz" Bfind "bfind"
@@ -34,7 +35,10 @@ words! {
         Discard "discard" Createpolicy "createpolicy" Bra "bra" Brx "brx" Ret "ret" Exit "exit"
         Trap "trap" Pmevent "pmevent" Nanosleep "nanosleep" Barrier "barrier"
         WarpSync "bar.warp" Shfl "shfl" Vote "vote" Match "match" Redux "redux"
-        Activemask "activemask"
+        Activemask "activemask" Mma "mma" WmmaMma "wmma.mma" WmmaLoad "wmma.load" WmmaStore "wmma.store"
+        Ldmatrix "ldmatrix" Stmatrix "stmatrix" Movmatrix "movmatrix" CpAsync "cp.async"
+        CpCommit "cp.async.commit_group" CpWait "cp.async.wait_group" CpWaitAll "cp.async.wait_all"
+        Printf "call-printf" Record "record-printf"
     }
 }
 
@@ -56,6 +60,10 @@ words! {
         Wt "wt" Noftz "noftz" And "and" Or "or" Xor "xor" Add "add" Inc "inc" Dec "dec" Min "min"
         Max "max" Exch "exch" Cas "cas" Sync "sync" Red "red" Popc "popc" Up "up" Down "down"
         Bfly "bfly" Idx "idx" All "all" Any "any" Uni "uni" Ballot "ballot"
+        Ca "ca" Aligned "aligned" Row "row" Col "col" Trans "trans" A "a" B "b" C "c" D "d"
+        X1 "x1" X2 "x2" X4 "x4" M8n8 "m8n8" M8n8k4 "m8n8k4" M8n8k16 "m8n8k16" M16n8k4 "m16n8k4"
+        M16n8k8 "m16n8k8" M16n8k16 "m16n8k16" M16n8k32 "m16n8k32" M16n16k8 "m16n16k8"
+        M16n16k16 "m16n16k16" M8n32k16 "m8n32k16" M32n8k16 "m32n8k16"
     }
 }
 

@@ -17,7 +17,7 @@ pub struct Operation {
     pub opcode: Opcode,
     form: u16,
     mods: [Option<Mod>; 6],
-    types: [Option<Type>; 3],
+    types: [Option<Type>; 4],
 }
 
 impl Operation {
@@ -25,14 +25,13 @@ impl Operation {
     pub(crate) fn resolve(mnemonic: &str, offset: u32) -> Result<Self> {
         let mut words: SmallVec<[&str; 8]> = mnemonic.splitn(MAX_WORDS, '.').map(synonym).collect();
         let root = words.remove(0);
-        let opcode = match (root, words.first()) {
-            ("bar", Some(&"warp")) => {
-                words.remove(0);
-                Some(Opcode::WarpSync)
-            }
-            ("bar", _) => Some(Opcode::Barrier),
-            _ => Opcode::parse(root),
+        // An opcode has up to three words.
+        let prefix = |extra: usize| {
+            mnemonic.get(..root.len() + words.get(..extra)?.iter().map(|word| word.len() + 1).sum::<usize>())
         };
+        let found = (0..3).rev().find_map(|extra| Some((extra, Opcode::parse(prefix(extra)?)?)));
+        words.drain(..found.map_or(0, |(extra, _)| extra));
+        let opcode = found.map(|(_, opcode)| opcode).or((root == "bar").then_some(Opcode::Barrier));
         let Some(opcode) = opcode else {
             return Err(match refused_opcode(root) {
                 Some((feature, remedy)) => {
@@ -47,6 +46,15 @@ impl Operation {
         match fitting {
             Some(operation) if operation.is_legal() => Ok(operation),
             _ if unsynced
+                || matches!(
+                    opcode,
+                    Opcode::Mma
+                        | Opcode::WmmaMma
+                        | Opcode::WmmaLoad
+                        | Opcode::WmmaStore
+                        | Opcode::Ldmatrix
+                        | Opcode::Stmatrix
+                )
                 || fitting.is_some_and(|operation| operation.access_bytes() > 16)
                 || words.iter().any(|word| is_unlisted_word(word)) =>
             {
@@ -64,7 +72,7 @@ impl Operation {
     }
 
     fn fit(index: u16, form: &Form, words: &[&str]) -> Option<Self> {
-        let mut operation = Self { opcode: form.opcode, form: index, mods: [None; 6], types: [None; 3] };
+        let mut operation = Self { opcode: form.opcode, form: index, mods: [None; 6], types: [None; 4] };
         let (mut mods, mut types) = (operation.mods.iter_mut(), operation.types.iter_mut());
         let mut left: SmallVec<[&str; 8]> = words.into();
         for slot in &form.slots {
@@ -133,6 +141,10 @@ impl Operation {
         self.mods().find(|modifier| choices.contains(modifier))
     }
 
+    pub(super) fn types(&self) -> impl Iterator<Item = Type> + use<> {
+        self.types.into_iter().flatten()
+    }
+
     /// One of the instruction's types, or `b32` where it has none.
     pub fn ty(&self, index: usize) -> Type {
         self.types.get(index).copied().flatten().unwrap_or(Type::B32)
@@ -165,11 +177,13 @@ impl Operation {
     }
 
     pub fn reads_memory(&self) -> bool {
-        matches!(self.opcode, Opcode::Ld | Opcode::Ldu | Opcode::Atom | Opcode::Red)
+        use Opcode::*;
+        matches!(self.opcode, Ld | Ldu | Atom | Red | WmmaLoad | Ldmatrix | CpAsync)
     }
 
     pub fn writes_memory(&self) -> bool {
-        matches!(self.opcode, Opcode::St | Opcode::Atom | Opcode::Red)
+        use Opcode::*;
+        matches!(self.opcode, St | Atom | Red | WmmaStore | Stmatrix | CpAsync)
     }
 
     /// Whether it waits for the lanes that its last operand names.
@@ -186,6 +200,9 @@ impl Operation {
     /// The same access in another space, without the modifiers that only suit its old one.
     pub(crate) fn in_space(&self, space: Space) -> Self {
         use Mod::*;
+        if self.opcode == Opcode::CpAsync {
+            return *self;
+        }
         let keeps = |modifier: &Mod| match modifier {
             Global | Shared | Local | Const | Param | Nc => false,
             Cg | Cv | Wt => space == Space::Global,
@@ -207,7 +224,13 @@ impl Operation {
     /// Its operands, in the order in which they are written.
     pub fn specs(&self) -> SmallVec<[Spec; 8]> {
         let spec = |&(role, ty): &(Role, TypeRef)| {
+            let list = |ty, count: u32| Spec { role, ty, count: count as usize, is_fragment: true };
             let ty = match ty {
+                TypeRef::Fragment(matrix) => {
+                    return list(self.fragment(matrix).register(), self.fragment(matrix).registers);
+                }
+                TypeRef::Moved => return list(self.moved().register(), self.moved().registers),
+                TypeRef::Tiles => return list(Type::B32, self.tiles()),
                 TypeRef::Named(ty) => ty,
                 TypeRef::Own(index) => self.ty(index),
                 TypeRef::Doubled => self.ty(0).doubled(),
@@ -218,14 +241,28 @@ impl Operation {
                 },
             };
             let is_data = matches!(role, Role::DataDest | Role::DataSource);
-            Spec { role, ty, count: if is_data { self.lanes() } else { 1 } }
+            Spec { role, ty, count: if is_data { self.lanes() } else { 1 }, is_fragment: false }
         };
         let mut specs: SmallVec<[Spec; 8]> = self.form().operands.iter().map(spec).collect();
         let combines = self.pick(&[Mod::And, Mod::Or, Mod::Xor]).is_some();
         if combines && matches!(self.opcode, Opcode::Setp | Opcode::Set) {
-            specs.push(Spec { role: Role::Negatable, ty: Type::Pred, count: 1 });
+            specs.push(Spec { role: Role::Negatable, ty: Type::Pred, count: 1, is_fragment: false });
         }
         specs
+    }
+
+    /// The type of each of an instruction's sources, labels aside.
+    pub fn source_types(&self) -> impl Iterator<Item = Type> + use<> {
+        self.specs().into_iter().flat_map(|spec| {
+            let count = match spec.role {
+                Role::Source | Role::DataSource | Role::Negatable | Role::Constant | Role::Optional => {
+                    spec.count
+                }
+                Role::TargetAddress => 2,
+                _ => 0,
+            };
+            std::iter::repeat_n(spec.ty, count)
+        })
     }
 }
 
@@ -244,7 +281,7 @@ impl fmt::Display for Operation {
         }
         f.write_str(self.opcode.name())?;
         let mut mods = self.mods().map(Mod::name).peekable();
-        let mut types = self.types.iter().flatten().map(|ty| ty.name());
+        let mut types = self.types().map(Type::name);
         for slot in self.form().slots.iter().filter(|slot| slot.need != Need::Dropped) {
             let word = if slot.is_type { types.next() } else { mods.next_if(|w| slot.words.contains(w)) };
             if let Some(word) = word {

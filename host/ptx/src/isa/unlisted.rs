@@ -2,7 +2,6 @@
 
 /// The feature behind an opcode that is always refused, and what to do instead.
 pub(super) fn refused_opcode(opcode: &str) -> Option<(&'static str, &'static str)> {
-    const PLAIN: &str = "use plain loads and stores";
     Some(match opcode {
         "tex" | "tld4" | "txq" | "istypep" | "suld" | "sust" | "sured" | "suq" => {
             ("textures or surfaces", "pass the data as a buffer")
@@ -10,10 +9,8 @@ pub(super) fn refused_opcode(opcode: &str) -> Option<(&'static str, &'static str
         "alloca" | "stacksave" | "stackrestore" => {
             ("a stack of varying size", "give each local array a fixed size")
         }
-        "mma" | "wmma" | "ldmatrix" | "stmatrix" | "movmatrix" | "wgmma" | "tcgen05" => {
-            ("matrix instructions", "use scalar arithmetic")
-        }
-        "cp" | "tensormap" | "multimem" => ("asynchronous or bulk copies", PLAIN),
+        "wgmma" | "tcgen05" => ("matrix instructions of several warps", "compile for sm_80, which has `mma`"),
+        "cp" | "tensormap" | "multimem" => ("bulk copies", "use `cp.async`, or plain loads and stores"),
         "mbarrier" => ("an mbarrier", "use `__syncthreads()`"),
         "mapa" | "getctarank" | "clusterlaunchcontrol" => ("clusters", "keep to one block"),
         "brkpt" => ("a breakpoint", "remove it"),
@@ -29,7 +26,7 @@ pub(super) fn refused_opcode(opcode: &str) -> Option<(&'static str, &'static str
 
 /// Whether PTX has this modifier or type, though no listed form does.
 pub(super) fn is_unlisted_word(word: &str) -> bool {
-    const WORDS: &str = "arrive cluster mmio async bulk proxy alias tensormap b128 v8 f32x2 oob rs \
+    const WORDS: &str = "arrive mbarrier cluster mmio async bulk proxy alias tensormap b128 v8 f32x2 oob rs \
         range cvt unified u4 s4 u2 s2 e2m1x2 e2m3x2 e3m2x2 ue8m0x2 mbarrier_init wait";
     word.contains("::") || WORDS.split(' ').any(|known| known == word)
 }

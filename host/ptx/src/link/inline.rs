@@ -4,8 +4,8 @@ use rustc_hash::FxHashMap;
 
 use super::{assertion, place};
 use crate::diagnostic::{Diagnostic, Result};
-use crate::ir::{Inst, Kernel, Label, Layout, Operand, Position, Predicate, Reg, Stmt, Symbol};
-use crate::isa::{Opcode, Operation};
+use crate::ir::{Address, Inst, Kernel, Label, Layout, Operand, Position, Predicate, Reg, Stmt, Symbol};
+use crate::isa::{Class, Opcode, Operation};
 use crate::module::{Call, Function, Item, Module, Trust, display_name};
 
 const MAX_DEPTH: usize = 64;
@@ -45,6 +45,7 @@ pub(super) fn inline(module: &Module, entry: usize, name: &str) -> Result<(Kerne
         variables: module.variables.clone(),
         source: module.source.clone(),
         assertions: FxHashMap::default(),
+        formats: Vec::new(),
     };
     let mut inliner = Inliner {
         module,
@@ -153,19 +154,14 @@ impl Inliner<'_> {
                 self.kernel.body.push(Stmt::Inst(trap.predicated(predicate)));
                 return Ok(());
             }
-            "vprintf" => {
-                return refuse(
-                    "calls `printf`",
-                    "write the values to a buffer, and print them from the guest",
-                );
-            }
+            "vprintf" if call.results <= 1 && call.cells.len() == call.results + 2 => {}
             "malloc" | "free" => return refuse("allocates memory on the device", "pass it a scratch buffer"),
             symbol => {
                 let message = format!("calls `{}`, which this module does not define", display_name(symbol));
                 return refuse(&message, "compile the function into the same module");
             }
         }
-        if (call.results, call.cells.len()) != (callee.results, callee.formals) {
+        if callee.is_defined && (call.results, call.cells.len()) != (callee.results, callee.formals) {
             let message = format!("this call does not match the signature of `{}`", callee.symbol);
             return Err(Diagnostic::invalid(call.at.offset, message));
         }
@@ -174,10 +170,39 @@ impl Inliner<'_> {
             let skip = Inst::new(self.jump, &[], &[Operand::Label(after)], call.at);
             self.kernel.body.push(Stmt::Inst(skip.predicated(Some(predicate.inverse()))));
         }
-        let cells = call.cells.iter().map(|cell| instance.cells[*cell as usize]).collect();
-        self.expand(index, cells, instance.frame_end, call.at)?;
+        let cells: Vec<u32> = call.cells.iter().map(|cell| instance.cells[*cell as usize]).collect();
+        if callee.is_defined {
+            self.expand(index, cells, instance.frame_end, call.at)?;
+        } else {
+            self.printf(&cells, call.at);
+        }
         self.kernel.body.push(Stmt::Label(after));
         Ok(())
+    }
+
+    /// The last two cells hold the addresses of the format and the values. One before takes the result.
+    fn printf(&mut self, cells: &[u32], at: Position) {
+        let (first, kernel) = (self.kernel.regs.len() as u32, &mut self.kernel);
+        let [format, values, count] = [Class::B64, Class::B64, Class::B32].map(|class| kernel.new_reg(class));
+        let access = |mnemonic, dst: &[Reg], src: &[Operand], cell: u32| {
+            let address = Some(Address { base: Operand::Symbol(Symbol::Cell(cell), 0), offset: 0 });
+            Stmt::Inst(Inst { address, ..Inst::new(Operation::known(mnemonic), dst, src, at) })
+        };
+        let (results, arguments) = cells.split_at(cells.len() - 2);
+        kernel.body.push(Stmt::Enter { regs: first..first + 3, frame: 0..0 });
+        kernel.body.extend(
+            [format, values]
+                .into_iter()
+                .zip(arguments)
+                .map(|(reg, cell)| access("ld.param.b64", &[reg], &[], *cell)),
+        );
+        kernel.body.push(Stmt::Inst(Inst::new(
+            Operation::known("call-printf"),
+            &[count],
+            &[format.into(), values.into()],
+            at,
+        )));
+        kernel.body.extend(results.iter().map(|cell| access("st.param.b32", &[], &[count.into()], *cell)));
     }
 }
 

@@ -3,6 +3,7 @@
 mod assertion;
 mod inline;
 mod params;
+mod printf;
 mod simplify;
 
 use crate::diagnostic::{Diagnostic, Result};
@@ -14,6 +15,7 @@ pub(crate) fn link(module: &Module, entry: usize, name: &str) -> Result<Kernel> 
     // Once for addresses of parameters, and again for the constants that calls passed.
     simplify::propagate(&mut kernel);
     params::lower(&mut kernel, &cells)?;
+    printf::lower(&mut kernel)?;
     simplify::propagate(&mut kernel);
     Ok(kernel)
 }

@@ -5,7 +5,7 @@ use super::scope::Meaning;
 use super::{GROUP_SCRATCH, Parser};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::ir::{Address, Inst, Operand, Predicate, Reg, Symbol};
-use crate::isa::{Class, Opcode, Operation, Role, Space, Spec, Special, Type, refused_special};
+use crate::isa::{Class, Mod, Opcode, Operation, Role, Space, Spec, Special, Type, refused_special};
 
 impl<'a> Parser<'a> {
     pub(super) fn instruction(&mut self, predicate: Option<Predicate>, mnemonic: Token<'a>) -> Result<()> {
@@ -23,6 +23,7 @@ impl<'a> Parser<'a> {
             let is_present = match spec.role {
                 Role::SecondDest => self.lexer.eat("|")?,
                 Role::Dropped => self.lexer.eat(",")?,
+                Role::Optional => true,
                 _ if index == 0 => true,
                 _ => self.lexer.expect(",").map(|()| true)?,
             };
@@ -54,6 +55,14 @@ impl<'a> Parser<'a> {
         match inst.op.opcode {
             Opcode::Min | Opcode::Max if self.lexer.at(",") => {
                 Err(Diagnostic::rejected(at, "uses a three-way minimum or maximum", "compile for sm_80"))
+            }
+            Opcode::CpAsync
+                if !matches!(
+                    (inst.src[2], inst.op.has(Mod::Ca)),
+                    (Operand::Imm(16), _) | (Operand::Imm(4 | 8), true)
+                ) =>
+            {
+                Err(Diagnostic::invalid(at, "a copy has 16 bytes, or with `.ca` 4 or 8"))
             }
             Opcode::Barrier if self.lexer.at(",") => Err(counted_barrier(at)),
             Opcode::Setp if inst.dst.len() == 1 && matches!(inst.op.ty(0), Type::F16x2 | Type::Bf16x2) => {
@@ -95,9 +104,9 @@ impl<'a> Parser<'a> {
         let (ty, count) = (shape.ty(0), shape.lanes());
         let op = Operation::resolve(&format!("mov.{}", ty.name()), mnemonic.offset)?;
         let mut all = Inst::new(op, &[], &[], self.body.at);
-        self.operand(&mut all, Spec { role: Role::Dest, ty, count })?;
+        self.operand(&mut all, Spec { role: Role::Dest, ty, count, is_fragment: false })?;
         self.lexer.expect(",")?;
-        self.operand(&mut all, Spec { role: Role::Source, ty, count })?;
+        self.operand(&mut all, Spec { role: Role::Source, ty, count, is_fragment: false })?;
         self.spend(2 * count)?;
         let copies: Vec<Reg> = (0..count).map(|_| self.body.new_reg(ty.class())).collect();
         for (copy, source) in copies.iter().zip(&all.src) {
@@ -111,7 +120,15 @@ impl<'a> Parser<'a> {
 
     fn operand(&mut self, inst: &mut Inst, spec: Spec) -> Result<()> {
         match spec.role {
+            Role::Address if inst.op.opcode == Opcode::CpAsync => {
+                inst.address = Some(self.address(Space::Global)?)
+            }
             Role::Address => inst.address = Some(self.address(inst.op.space())?),
+            Role::TargetAddress => {
+                let Address { base, offset } = self.address(Space::Shared)?;
+                inst.src.extend([base, Operand::Imm(offset as u32 as u64)]);
+            }
+            Role::Optional => self.optional(inst, spec)?,
             Role::Constant => inst.src.push(Operand::Imm(self.lexer.constant(spec.ty)?)),
             Role::Label => inst.src.push(Operand::Label(self.jump()?)),
             Role::Labels => {
@@ -135,6 +152,33 @@ impl<'a> Parser<'a> {
             }
             _ => self.values(inst, spec)?,
         }
+        Ok(())
+    }
+
+    /// The stride of a matrix, or how many bytes a copy reads. The latter may be given as a predicate
+    /// for reading none, and a cache policy may stand in its place.
+    fn optional(&mut self, inst: &mut Inst, spec: Spec) -> Result<()> {
+        let is_copy = inst.op.opcode == Opcode::CpAsync;
+        let default = if is_copy { inst.src[2] } else { Operand::Imm(inst.op.stride_rule().least.into()) };
+        let mut ahead = self.lexer.clone();
+        let declared = match ahead.eat(",")?.then(|| self.scopes.find(ahead.peek())).transpose()? {
+            Some(Some((Meaning::Registers { ty, .. }, _))) => Some(ty.class()),
+            Some(_) => Some(Class::B32),
+            None => None,
+        };
+        let operand = match declared.filter(|class| !is_copy || *class != Class::B64) {
+            Some(Class::Pred) if is_copy => {
+                self.lexer.expect(",")?;
+                self.spend(1)?;
+                let (ignores, length) = (self.register(Type::Pred, false)?, self.body.new_reg(Class::B32));
+                let sources = [Operand::Imm(0), default, ignores.into()];
+                self.body.push(Inst::new(Operation::known("selp.b32"), &[length], &sources, inst.at));
+                length.into()
+            }
+            Some(_) => self.lexer.expect(",").and_then(|()| self.source(inst.op, spec))?,
+            None => default,
+        };
+        inst.src.push(operand);
         Ok(())
     }
 

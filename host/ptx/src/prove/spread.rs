@@ -1,0 +1,141 @@
+//! Evenly spaced values, perhaps from a buffer's address: what is kept when forms cannot be.
+
+use super::form::{AtomId, Form, gcd};
+use super::solver::{Definition, Path, Solver};
+use super::{ALIGNMENT, Cause};
+
+/// `base + low`, `base + low + step`, and so on up to `base + high`, modulo `2^bits`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Spread {
+    base: Option<AtomId>,
+    low: i64,
+    high: i64,
+    step: u64,
+    bits: u32,
+}
+
+impl Spread {
+    /// Every value whose low `known` bits are those of `like`.
+    pub fn any(bits: u32, known: u32, like: i64) -> Self {
+        let step = 1i64 << known.min(bits - 2);
+        let (low, high) = (i64::MIN >> (64 - bits), i64::MAX >> (64 - bits));
+        let rest = like & (step - 1);
+        Self { base: None, low: low + rest, high: high - (step - 1) + rest, step: step as u64, bits }
+    }
+
+    pub fn is_unbounded(self) -> bool {
+        self == self.unbounded()
+    }
+
+    pub fn unbounded(self) -> Self {
+        let base = if self.base.is_some() { ALIGNMENT } else { 0 };
+        Self::any(self.bits, (self.step | base).trailing_zeros(), self.low)
+    }
+
+    pub fn hull(self, other: Self) -> Self {
+        let step = gcd(gcd(self.step, other.step), self.low.abs_diff(other.low));
+        let hull = Self { low: self.low.min(other.low), high: self.high.max(other.high), step, ..self };
+        // This takes in all that `any` gives, so a spread that is not full is a range of exact values.
+        let is_full = hull.high.abs_diff(hull.low) >= 3 << (self.bits - 2);
+        if self.base != other.base || is_full || step > 1 << 62 {
+            return Self { base: self.base.or(other.base), ..hull }.unbounded();
+        }
+        hull
+    }
+
+    pub fn holds(self, other: Self) -> bool {
+        self.hull(other) == self
+    }
+
+    /// Much more room, on the sides where `next` lies beyond it.
+    pub fn widened(self, next: Self) -> Self {
+        let hull = self.hull(next);
+        let (far, step) =
+            (if self.bits == 64 { 1i64 << 40 } else { 1 << 28 }, 1 << hull.step.trailing_zeros().min(16));
+        let in_step = |end: i64| end + (hull.low & (step - 1));
+        let low = in_step(if next.low >= 0 { 0 } else { -far });
+        let low = if next.low < self.low { low.min(hull.low) } else { hull.low };
+        let high = if next.high > self.high { in_step(far).max(hull.high) } else { hull.high };
+        if hull.is_unbounded() { hull } else { Self { low, high, step: step as u64, ..hull } }
+    }
+}
+
+impl Solver {
+    pub fn base_of(&self, form: &Form) -> Option<AtomId> {
+        let is_base = |atom| matches!(self.atom(atom).definition, Definition::Base(_));
+        form.terms().find(|&(atom, factor)| factor == ALIGNMENT as i64 && is_base(atom)).map(|(atom, _)| atom)
+    }
+
+    pub fn spread(&mut self, form: &Form, bits: u32, path: Path) -> Spread {
+        let base = self.base_of(form);
+        let offset = base.map_or(*form, |base| form.without(base));
+        let ((low, high), step) = (self.bounds_on(&offset, path, 0), offset.step());
+        let is_in_step = |end: i128| step < 2 || (end - i128::from(offset.constant)) % i128::from(step) == 0;
+        match (i64::try_from(low), i64::try_from(high)) {
+            (Ok(first), Ok(last)) if is_in_step(low) && is_in_step(high) => {
+                let spread =
+                    Spread { base, low: first, high: last, step: if low == high { 0 } else { step }, bits };
+                spread.hull(spread)
+            }
+            _ => Spread::any(bits, form.known_bits(), form.constant),
+        }
+    }
+
+    /// Some value of a spread.
+    pub fn one_of(&mut self, spread: Spread, sources: &[&Form]) -> Form {
+        let step = spread.step.max(1) as i64;
+        let count = self.between(spread.low.div_euclid(step), spread.high.div_euclid(step), sources);
+        let base = spread.base.map_or(Form::default(), |base| Form::term(ALIGNMENT as i64, base, 0));
+        let offset = count.wrapping(step, spread.low.rem_euclid(step), 64);
+        base.wrapping_add(&offset, 1, 64).expect("two terms fit")
+    }
+
+    /// Any value of a register.
+    pub fn unknown(&mut self, bits: u32, cause: fn(usize) -> Cause) -> Form {
+        let form = self.between(i64::MIN >> (64 - bits), i64::MAX >> (64 - bits), &[]);
+        self.blame(form, cause)
+    }
+
+    /// The value that comes along one of several paths, all of which follow from the current one.
+    pub fn join(&mut self, arms: &[(Form, Path)], bits: u32) -> Form {
+        let first = arms[0].0;
+        if arms.iter().all(|(form, _)| *form == first) {
+            return first;
+        }
+        let mut hull: Option<Spread> = None;
+        for (form, path) in arms {
+            let spread = self.spread(form, bits, *path);
+            hull = Some(hull.map_or(spread, |hull| hull.hull(spread)));
+        }
+        let hull = hull.expect("there is an arm");
+        let sources = [&first, &arms[arms.len() - 1].0];
+        let constants = arms.iter().map(|(form, _)| Spread {
+            base: None,
+            low: form.constant,
+            high: form.constant,
+            step: 0,
+            bits,
+        });
+        let mut joined = None;
+        // Arms that differ by constants keep their terms, and their range becomes a pair of facts.
+        if let Some(constants) = constants.reduce(Spread::hull)
+            && first.len() > 0
+            && arms.iter().all(|(form, _)| form.has_terms_of(&first))
+            && !constants.is_unbounded()
+        {
+            let shift = self.one_of(constants, &[]);
+            joined = first.map(0, |_, factor| factor).mix(1, &shift, 1);
+            if let Some(sum) = joined.filter(|_| !hull.is_unbounded()) {
+                let offset = hull.base.map_or(sum, |base| sum.without(base));
+                self.define(&shift, [offset.minus(&hull.low.into()), Form::from(hull.high).minus(&offset)]);
+            }
+        }
+        let made = self.atoms.len() - usize::from(joined.is_some());
+        let joined = joined.unwrap_or_else(|| self.one_of(hull, &sources));
+        let turn = self.steps_since(self.path, arms[0].1).last().map(|step| *self.form(step.fact));
+        if let Some(split) = turn.and_then(|fact| self.split_for(&fact)) {
+            self.atoms.get_mut(made).map(|atom| atom.split.get_or_insert(split));
+        }
+        joined
+    }
+}
