@@ -4,7 +4,7 @@ use pollster::block_on;
 use warpbox_runtime::CudaOptions;
 
 use crate::support::data;
-use crate::support::rig::{Rig, shape};
+use crate::support::rig::{Rig, each_variant, shape};
 
 fn run_idioms(flag: &str) {
     let (rig, source) = (Rig::new(), std::fs::read_to_string(data().join("kernels/idioms.cu")).unwrap());
@@ -33,10 +33,14 @@ fn run_idioms(flag: &str) {
 
 #[test]
 fn optimised_kernels_check_out() {
-    run_idioms("-w");
+    each_variant(|| {
+        run_idioms("-w");
+    });
 }
 
 #[test]
 fn debug_kernels_check_out() {
-    run_idioms("-G");
+    each_variant(|| {
+        run_idioms("-G");
+    });
 }

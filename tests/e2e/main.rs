@@ -6,8 +6,10 @@ mod cases;
 mod examples;
 mod guard;
 mod guests;
+mod matrices;
 mod oracle;
 mod programs;
+mod proofs;
 mod support;
 
 // These need NVIDIA's compilers.
@@ -17,5 +19,7 @@ mod assembly;
 mod cuda_cpp;
 #[cfg(target_os = "linux")]
 mod kernels;
+#[cfg(target_os = "linux")]
+mod printing;
 
 mod instructions;

@@ -5,7 +5,7 @@ use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use warpbox_runtime::{Arg, Buffer, Code};
 
-use crate::support::rig::{Rig, shape, words};
+use crate::support::rig::{Rig, each_variant, shape, words};
 
 const WORDS: usize = 48;
 
@@ -40,63 +40,65 @@ fn check(view: &Buffer, wanted: &[Option<u32>], seed: u64) -> bool {
 
 #[test]
 fn random_programs_give_their_sequential_result() {
-    let rig = Rig::new();
-    let (mix, mut reads) = (rig.kernel(MIX).unwrap(), [0; 2]);
-    for seed in 0..150 {
-        let random = &mut SmallRng::seed_from_u64(seed);
-        let buffers: Vec<Buffer> =
-            (0..3).map(|_| block_on(rig.tenant.zeroed(4 * WORDS as u64)).unwrap()).collect();
-        let mut model: Model = vec![Some(0); 3 * WORDS];
-        for _ in 0..80 {
-            let length = random.random_range(1..=16);
-            let ((from, source), (to, target)) =
-                (view(random, &buffers, length), view(random, &buffers, length));
-            let after: Model = match random.random_range(0..20) {
-                0..3 => {
-                    let data: Vec<u32> = (0..length).map(|_| random.random()).collect();
-                    block_on(to.write(0, bytemuck::cast_slice(&data))).unwrap();
-                    data.into_iter().map(Some).collect()
-                }
-                3..6 => {
-                    let pattern: Vec<u32> =
-                        (0..if length % 2 == 0 { 2 } else { 1 }).map(|_| random.random()).collect();
-                    block_on(to.fill(bytemuck::cast_slice(&pattern))).unwrap();
-                    pattern.into_iter().map(Some).cycle().take(length).collect()
-                }
-                6..10 => {
-                    block_on(to.copy_from(&from)).unwrap();
-                    model[source].to_vec()
-                }
-                10 => {
-                    reads[usize::from(check(&to, &model[target], seed))] += 1;
-                    continue;
-                }
-                _ => {
-                    let (overruns, rounds) =
-                        (random.random_ratio(1, 25), [1, 1, 300][random.random_range(0..3)]);
-                    let args = [Arg::from(&from), Arg::from(&to), Arg::U32(rounds)];
-                    block_on(mix.launch(shape(1, length as u32 + u32::from(overruns)), &args)).unwrap();
-                    let mixed = model[target.clone()]
-                        .iter()
-                        .zip(&model[source])
-                        .map(|(b, a)| Some(b.as_ref()?.wrapping_mul(3).wrapping_add((*a)?)));
-                    mixed
-                        .collect::<Option<Vec<u32>>>()
-                        .filter(|_| !overruns)
-                        .map_or(vec![None; length], |values| values.into_iter().map(Some).collect())
-                }
-            };
-            model[target].copy_from_slice(&after);
+    each_variant(|| {
+        let rig = Rig::new();
+        let (mix, mut reads) = (rig.kernel(MIX).unwrap(), [0; 2]);
+        for seed in 0..150 {
+            let random = &mut SmallRng::seed_from_u64(seed);
+            let buffers: Vec<Buffer> =
+                (0..3).map(|_| block_on(rig.tenant.zeroed(4 * WORDS as u64)).unwrap()).collect();
+            let mut model: Model = vec![Some(0); 3 * WORDS];
+            for _ in 0..80 {
+                let length = random.random_range(1..=16);
+                let ((from, source), (to, target)) =
+                    (view(random, &buffers, length), view(random, &buffers, length));
+                let after: Model = match random.random_range(0..20) {
+                    0..3 => {
+                        let data: Vec<u32> = (0..length).map(|_| random.random()).collect();
+                        block_on(to.write(0, bytemuck::cast_slice(&data))).unwrap();
+                        data.into_iter().map(Some).collect()
+                    }
+                    3..6 => {
+                        let pattern: Vec<u32> =
+                            (0..if length % 2 == 0 { 2 } else { 1 }).map(|_| random.random()).collect();
+                        block_on(to.fill(bytemuck::cast_slice(&pattern))).unwrap();
+                        pattern.into_iter().map(Some).cycle().take(length).collect()
+                    }
+                    6..10 => {
+                        block_on(to.copy_from(&from)).unwrap();
+                        model[source].to_vec()
+                    }
+                    10 => {
+                        reads[usize::from(check(&to, &model[target], seed))] += 1;
+                        continue;
+                    }
+                    _ => {
+                        let (overruns, rounds) =
+                            (random.random_ratio(1, 25), [1, 1, 300][random.random_range(0..3)]);
+                        let args = [Arg::from(&from), Arg::from(&to), Arg::U32(rounds)];
+                        block_on(mix.launch(shape(1, length as u32 + u32::from(overruns)), &args)).unwrap();
+                        let mixed = model[target.clone()]
+                            .iter()
+                            .zip(&model[source])
+                            .map(|(b, a)| Some(b.as_ref()?.wrapping_mul(3).wrapping_add((*a)?)));
+                        mixed
+                            .collect::<Option<Vec<u32>>>()
+                            .filter(|_| !overruns)
+                            .map_or(vec![None; length], |values| values.into_iter().map(Some).collect())
+                    }
+                };
+                model[target].copy_from_slice(&after);
+            }
+            for (index, wanted) in model.chunks(4).enumerate() {
+                check(
+                    &buffers[index * 4 / WORDS].slice((index * 4 % WORDS * 4) as u64, 16).unwrap(),
+                    wanted,
+                    seed,
+                );
+            }
         }
-        for (index, wanted) in model.chunks(4).enumerate() {
-            check(
-                &buffers[index * 4 / WORDS].slice((index * 4 % WORDS * 4) as u64, 16).unwrap(),
-                wanted,
-                seed,
-            );
-        }
-    }
-    while block_on(rig.tenant.synchronize()).is_err() {}
-    assert_eq!(rig.tenant.memory_in_use(), 0);
-    assert!(reads.iter().all(|&count| count > 50), "good and spoiled reads: {reads:?}");
+        while block_on(rig.tenant.synchronize()).is_err() {}
+        assert_eq!(rig.tenant.memory_in_use(), 0);
+        assert!(reads.iter().all(|&count| count > 50), "good and spoiled reads: {reads:?}");
+    });
 }

@@ -2,6 +2,7 @@
 
 mod bundle;
 mod kernels;
+mod sabotage;
 mod tools;
 
 use std::path::{Path, PathBuf};
@@ -15,6 +16,8 @@ const USAGE: &str = "usage: cargo xtask COMMAND
   test [ARGS]  run every test; ARGS go to `cargo test`
   lint         run rustfmt and clippy on all code
   bench [ARGS] run the benchmarks that this machine can
+  fuzz NAME    run the fuzzer `parser` or `kernels`; it takes --time 20m and --seed 0
+  sabotage     show that the fuzzers' tests fail when the guard or the proofs are made wrong
   ptx          compile each guest's .cu files to the .ptx files beside them
   gpu-bundle   pack the binary, guests, tests and benchmarks for a GPU machine without Rust";
 
@@ -29,6 +32,8 @@ fn main() -> Result<ExitCode> {
         Some("test") => test(&args[1..])?,
         Some("lint") => lint()?,
         Some("bench") => bench(&args[1..])?,
+        Some("fuzz") => run(cargo("run --locked -p warpbox-fuzz --").args(&args[1..]))?,
+        Some("sabotage") => sabotage::try_all()?,
         Some("ptx") => kernels::compile_all()?,
         Some("gpu-bundle") => bundle::pack()?,
         Some(warpbox_compile::HELPER_ARGUMENT) => return Ok(warpbox_compile::run_helper()),

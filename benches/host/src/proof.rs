@@ -13,6 +13,13 @@ use warpbox_ptx::{
 
 use crate::sample::{interleave, seconds};
 
+fn timed<T>(work: impl FnOnce() -> T) -> Result<f64> {
+    seconds(|| {
+        black_box(work());
+        Ok(())
+    })
+}
+
 fn validate(module: &Module, entry: &str) -> Option<Valid> {
     module.link(entry).and_then(|kernel| Valid::new(kernel, DEFAULT_LOCAL_BYTES)).ok()
 }
@@ -75,11 +82,10 @@ pub fn corpus(corpus: &Path) -> Result<()> {
         let mut empty = (0..).map(|_| (0..10).map(|_| Memo::new(valid.clone())).collect::<Vec<_>>());
         let mut miss = || {
             let memos = empty.next().unwrap_or_default();
-            Ok(seconds(|| Ok(memos.iter().for_each(|memo| drop(black_box(memo.prove(&launch))))))? * 1e5)
+            Ok(timed(|| memos.iter().for_each(|memo| drop(black_box(memo.prove(&launch)))))? * 1e5)
         };
-        let mut hit = || {
-            Ok(seconds(|| Ok((0..1000).for_each(|_| drop(black_box(memo.prove(black_box(&launch)))))))? * 1e3)
-        };
+        let mut hit =
+            || Ok(timed(|| (0..1000).for_each(|_| drop(black_box(memo.prove(black_box(&launch))))))? * 1e3);
         let [miss, hit] = interleave([&mut miss, &mut hit])?;
         let name = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
         fresh.push((miss.median(), name.clone()));
@@ -143,8 +149,8 @@ pub fn scaling() -> Result<()> {
             let times = interleave([
                 &mut || seconds(|| parse(&ptx).map(drop)),
                 &mut || seconds(|| validate(&module, "k").map(drop).context("it is refused")),
-                &mut || seconds(|| Ok(drop(black_box(valid.prove(&launch))))),
-                &mut || seconds(|| Ok(drop(black_box(Guarded::new(&valid, &Claims::default()).text())))),
+                &mut || timed(|| valid.prove(&launch)),
+                &mut || timed(|| Guarded::new(&valid, &Claims::default()).text()),
             ])?;
             let [parse, analyse, prove, guard] = times.map(|time| time.median() * 1e3);
             println!(

@@ -11,11 +11,13 @@ use crate::loader::Load;
 use crate::worker::{Command, stopped};
 
 const LARGEST_BLOCK: u32 = 1024;
+const FEW_REGISTERS: u32 = 32;
+const LOADS_WORTH_BATCHING: usize = 4;
 
 /// One variant of a kernel.
 pub(crate) struct Loaded {
     pub rewritten: Rewritten,
-    /// As the assembler likes it; then, if that cannot run the largest block, with fewer registers.
+    /// The best first. If that cannot run the largest block, one with fewer registers follows.
     functions: Vec<Function>,
     worker: Sender<Command>,
 }
@@ -50,10 +52,22 @@ impl Loaded {
         };
         let mut functions = vec![load(guarded.text())?];
         let is_unbounded = kernel.bounds.exact_block.is_none() && kernel.bounds.max_threads.is_none();
-        let narrow = (is_unbounded && functions[0].max_threads < LARGEST_BLOCK)
-            .then(|| load(guarded.text_for_block(LARGEST_BLOCK)));
+        // The assembler keeps to 32 registers if it can, by making each checked load wait for the last.
+        let is_cramped = is_unbounded
+            && kernel.bounds.max_registers.is_none()
+            && functions[0].registers <= FEW_REGISTERS
+            && rewritten.claims.count() > 0
+            && rewritten.valid.checked_loads_in_loops(&rewritten.claims) >= LOADS_WORTH_BATCHING;
+        let outcome = match () {
+            () if is_cramped => {
+                load(guarded.text_with_registers(FEW_REGISTERS + 8)).map(|roomy| functions.insert(0, roomy))
+            }
+            () if is_unbounded && functions[0].max_threads < LARGEST_BLOCK => {
+                load(guarded.text_for_block(LARGEST_BLOCK)).map(|narrow| functions.push(narrow))
+            }
+            () => Ok(()),
+        };
         // What was loaded is unloaded by the worker, even if the rest has failed.
-        let outcome = narrow.transpose().map(|narrow| functions.extend(narrow));
         let loaded = Self { rewritten, functions, worker };
         outcome.map(|()| loaded)
     }

@@ -48,6 +48,7 @@ impl Rewritten {
             bindings: &launch.bindings,
             grid: launch.shape.grid,
             first_block: part.first,
+            block: launch.shape.block,
             dynamic_shared_bytes: launch.shape.shared_bytes,
         };
         self.guarded.complete(out, &environment);

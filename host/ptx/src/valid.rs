@@ -127,6 +127,20 @@ impl Valid {
         Removed { global, private: all - global }
     }
 
+    /// How many global loads inside loops keep their checks under these claims.
+    pub fn checked_loads_in_loops(&self, claims: &Claims) -> usize {
+        let is_in_loop = |stmt| self.flow.as_ref().is_some_and(|flow| flow.loop_around(stmt, stmt).is_some());
+        let loads = self
+            .reaches
+            .accesses
+            .iter()
+            .enumerate()
+            .filter(|(_, access)| access.is_global() && access.touch.reads);
+        loads
+            .filter(|(index, access)| claims.proved_space(*index).is_none() && is_in_loop(access.stmt))
+            .count()
+    }
+
     /// How many loops it has, and how many of them poll under these claims. `None` if it is too tangled.
     pub fn polled_loops(&self, claims: &Claims) -> Option<(usize, usize)> {
         let loops = self.flow.as_ref()?.loops.len();

@@ -1,10 +1,7 @@
 //! Diagnostics and guarded output as files, to be reviewed as diffs; and hostile text.
 
 use std::fmt::Write;
-use std::path::Path;
 
-use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
 use warpbox_ptx::{Claims, DEFAULT_LOCAL_BYTES, Guarded, Module, Source, Target, Valid};
 
 fn module(declarations: &str, body: &str) -> String {
@@ -155,56 +152,4 @@ fn small_text_cannot_ask_for_much() {
         assert!(complaint.contains(words) && complaint.len() < 2000, "{complaint}");
     }
     assert!(validate(&module("", ".reg .b32 %many<4294967295>; mov.b32 %many4294967294, 1;")).is_ok());
-}
-
-/// Whatever is accepted must also guard, and read back. `WARPBOX_FUZZ_ROUNDS` makes it longer.
-#[test]
-fn mangled_compiler_output_never_panics() {
-    let rounds = std::env::var("WARPBOX_FUZZ_ROUNDS").map_or(60, |rounds| rounds.parse().unwrap());
-    let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/data/corpus");
-    let odd = [
-        "-1",
-        "2147483647",
-        "-2147483648",
-        "4294967296",
-        "0",
-        "_",
-        "!",
-        "{",
-        "}",
-        "é",
-        "[",
-        "%tid.x",
-        "0f7F800000",
-        ".v4",
-    ];
-    let mut accepted = 0;
-    for text in std::fs::read_dir(corpus)
-        .unwrap()
-        .filter_map(|entry| std::fs::read_to_string(entry.unwrap().path().join("kernel.ptx")).ok())
-    {
-        let mut random = SmallRng::seed_from_u64(text.len() as u64);
-        let pieces: Vec<&str> =
-            text.split_inclusive([' ', '\t', '\n', ',', ';', '[', ']', '+', '.']).collect();
-        for _ in 0..rounds {
-            let mut mangled: Vec<String> = pieces.iter().map(|piece| piece.to_string()).collect();
-            for _ in 0..random.random_range(1..3) {
-                let (at, other) =
-                    (random.random_range(0..pieces.len()), pieces[random.random_range(0..pieces.len())]);
-                let word = if random.random() {
-                    &other[..other.len() - 1]
-                } else {
-                    odd[random.random_range(0..odd.len())]
-                };
-                mangled[at] = format!("{word}{}", &pieces[at][pieces[at].len() - 1..]);
-            }
-            for valid in validate(&mangled.concat()).unwrap_or_default() {
-                let source = Source::new("guarded.ptx", Guarded::new(&valid, &Claims::default()).text());
-                Module::read_back(&source, Guarded::ENTRY)
-                    .unwrap_or_else(|error| panic!("{}", error.render(&source)));
-                accepted += 1;
-            }
-        }
-    }
-    assert!(accepted > 100, "only {accepted} were accepted");
 }

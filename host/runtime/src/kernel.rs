@@ -14,11 +14,12 @@ use crate::tenant::Context;
 use crate::{Arg, Buffer, Module};
 
 /// A part of a grid must end soon even if no thread lives long enough to poll. So it holds about
-/// this many instructions between polls, which is a few milliseconds of a large GPU.
-const PART_WORK: u64 = 1 << 36;
-/// Yet it has enough blocks that draining the GPU between parts costs little, and no more than a
-/// GPU can start in a few milliseconds.
-const PART_BLOCKS: std::ops::RangeInclusive<u64> = 1 << 16..=1 << 22;
+/// this many instructions between polls, which is a millisecond of a large GPU.
+const PART_WORK: u64 = 3 << 33;
+/// Yet it has enough threads that draining the GPU between parts costs little, and no more blocks
+/// than a GPU can start in a millisecond.
+const LEAST_PART_THREADS: u64 = 1 << 24;
+const MAX_PART_BLOCKS: u64 = 1 << 21;
 
 /// A launch within these runs in one wave of a few microseconds.
 const BRIEF_WORK: u64 = 512;
@@ -114,12 +115,7 @@ impl Kernel {
             proof,
             variant: engine.variant,
         };
-        let shared_bytes = u64::from(valid.kernel().shared_bytes + shape.shared_bytes);
-        let block_work = shape.threads().next_multiple_of(32) * valid.work_between_polls() + shared_bytes * 8;
-        let parts = Parts::new(
-            shape.grid,
-            (PART_WORK / block_work.max(1)).clamp(*PART_BLOCKS.start(), *PART_BLOCKS.end()),
-        );
+        let parts = self.parts(shape, &launch.proof);
         Ok(Some((Task::Launch { launch: Arc::new(launch), parts, kernel: valid.clone() }, accesses)))
     }
 
@@ -146,6 +142,17 @@ impl Kernel {
             }
         }
         accesses
+    }
+
+    fn parts(&self, shape: Shape, proof: &Proof) -> Parts {
+        let (valid, threads) = (&self.code.valid, shape.threads().next_multiple_of(32));
+        let thread_work = valid.work_between_polls().min(proof.work.unwrap_or(u64::MAX));
+        let block_work =
+            threads * thread_work + 8 * u64::from(valid.kernel().shared_bytes + shape.shared_bytes);
+        Parts::new(
+            shape.grid,
+            (PART_WORK / block_work.max(1)).clamp(LEAST_PART_THREADS / threads, MAX_PART_BLOCKS),
+        )
     }
 
     fn is_brief(&self, shape: Shape, proof: &Proof) -> bool {

@@ -1,10 +1,11 @@
 //! Runs kernels through the Rust API, for tests that need no guest.
 
+use std::cell::Cell;
 use std::sync::OnceLock;
 use std::time::Duration;
 
 use pollster::block_on;
-use warpbox_runtime::{Arg, Buffer, Config, Kernel, Limits, Result, Runtime, Shape, Tenant};
+use warpbox_runtime::{Arg, Buffer, Config, Kernel, Limits, Result, Runtime, Shape, Tenant, Variant};
 
 pub fn config(device: &str) -> Config {
     let mut config = Config::default();
@@ -13,10 +14,28 @@ pub fn config(device: &str) -> Config {
     config
 }
 
-/// All these tests share one runtime, so a failure that harmed the device would fail the others.
+thread_local! {
+    static VARIANT: Cell<Variant> = const { Cell::new(Variant::Checked) };
+}
+
+/// Runs a test with every check, and then with only those that its proofs leave.
+pub fn each_variant(test: impl Fn()) {
+    for variant in [Variant::Checked, Variant::Lean] {
+        VARIANT.set(variant);
+        test();
+    }
+}
+
+/// All these tests share a runtime for each variant, so a failure that harmed the device would fail the others.
+fn shared_runtime(variant: Variant) -> &'static Runtime {
+    static RUNTIMES: [OnceLock<Runtime>; 2] = [const { OnceLock::new() }; 2];
+    let mut config = config(&super::device());
+    config.variant = variant;
+    RUNTIMES[usize::from(variant == Variant::Lean)].get_or_init(|| Runtime::new(&config).unwrap())
+}
+
 pub fn runtime() -> &'static Runtime {
-    static RUNTIME: OnceLock<Runtime> = OnceLock::new();
-    RUNTIME.get_or_init(|| Runtime::new(&config(&super::device())).unwrap())
+    shared_runtime(VARIANT.get())
 }
 
 pub fn shape(grid: u32, block: u32) -> Shape {
@@ -44,7 +63,11 @@ pub struct Rig {
 
 impl Rig {
     pub fn new() -> Self {
-        Self::on(runtime(), Duration::from_secs(20))
+        Self::of(VARIANT.get())
+    }
+
+    pub fn of(variant: Variant) -> Self {
+        Self::on(shared_runtime(variant), Duration::from_secs(20))
     }
 
     pub fn on(runtime: &Runtime, kernel_timeout: Duration) -> Self {

@@ -61,8 +61,10 @@ fn launch(
     Workload { ptx, entry, shape, inputs }
 }
 
-/// Each is made only when it is run, since their inputs are large.
-pub fn all() -> Vec<(&'static str, fn() -> Workload)> {
+/// A workload is made only when it is run, since its inputs are large.
+type Recipe = fn() -> Workload;
+
+pub fn all() -> Vec<(&'static str, Recipe)> {
     use Input::*;
     const N: i32 = 1 << 26;
     const SIDE: i32 = 8192;

@@ -15,6 +15,7 @@ pub(crate) struct Function {
     pub(super) raw: sys::CUfunction,
     /// The largest block that its registers allow.
     pub max_threads: u32,
+    pub registers: u32,
 }
 
 // SAFETY: these are handles, which any thread with the context bound may use.
@@ -32,8 +33,13 @@ impl Function {
         // handle is used only after the driver has returned it.
         unsafe {
             let module = get(DOING, |out| sys::cuModuleLoadData(out, cubin.as_ptr().cast()))?;
-            let mut function =
-                Self { context: context.clone(), module, raw: std::ptr::null_mut(), max_threads: 0 };
+            let mut function = Self {
+                context: context.clone(),
+                module,
+                raw: std::ptr::null_mut(),
+                max_threads: 0,
+                registers: 0,
+            };
             function.raw = get(DOING, |out| sys::cuModuleGetFunction(out, module, entry.as_ptr()))?;
             let attribute = |which| get(DOING, |out| sys::cuFuncGetAttribute(out, which, function.raw));
             let dynamic =
@@ -56,6 +62,7 @@ impl Function {
                 )?;
             }
             function.max_threads = attribute(Attribute::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)? as u32;
+            function.registers = attribute(Attribute::CU_FUNC_ATTRIBUTE_NUM_REGS)? as u32;
             Ok(function)
         }
     }

@@ -8,13 +8,13 @@ use crate::ir::{Kernel, Stmt};
 use crate::isa::{Opcode, Space};
 
 /// The work before a thread's first poll, which is what each block of a cancelled launch still does.
-pub(crate) const FIRST_FUEL: u32 = 4096;
+pub(crate) const FIRST_FUEL: u32 = 2048;
 /// The work between two later polls.
 pub(crate) const FUEL: u32 = 16_384;
 /// An untraceable address is compared with up to this many bounds in line, and else by a loop.
 pub(crate) const MAX_UNROLLED: usize = 8;
 /// A global access counts for more, so that a loop which only waits for memory still polls often.
-const ACCESS_COST: u64 = 12;
+const ACCESS_COST: u64 = 16;
 const MATRIX_COST: u64 = 8;
 
 #[derive(Debug)]

@@ -112,6 +112,7 @@ pub struct Environment<'a> {
     /// The whole grid, and the first block of the part that is launched.
     pub grid: [u32; 3],
     pub first_block: [u32; 3],
+    pub block: [u32; 3],
     pub dynamic_shared_bytes: u32,
 }
 
@@ -144,6 +145,10 @@ pub(super) enum Field {
     },
     /// All the block's shared bytes, with its spare rows.
     SharedEnd,
+    /// The bytes that the threads along this many of the block's axes clear at once.
+    ClearingStep {
+        axes: usize,
+    },
     Data,
     FirstBlock(usize),
     Grid(usize),
@@ -201,6 +206,7 @@ impl Hidden {
                 Field::SharedLimit(size) => room(shared_bytes, size),
                 Field::SpareRow { writes } => shared_bytes.next_multiple_of(16) + 16 * u64::from(writes),
                 Field::SharedEnd => shared_bytes.next_multiple_of(16) + u64::from(spare_bytes),
+                Field::ClearingStep { axes } => 16 * u64::from(launch.block[..axes].iter().product::<u32>()),
                 Field::Printed => launch.printed,
                 Field::LoopWork(own) => launch.proof.loop_work[own].into(),
                 Field::Base(target) => resolve(target).map_or(0, |buffer| buffer.address),

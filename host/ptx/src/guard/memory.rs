@@ -19,7 +19,7 @@ impl Guard<'_> {
             && self.valid.reaches.is_only_read(&access.reach);
         let op =
             |space| if keeps_cache && space == Space::Global { inst.op } else { inst.op.in_space(space) };
-        if let Some(space) = self.claims.proved_space(index) {
+        if let Some(space) = self.claims.proved_space(index).or(self.covered.get(&index).copied()) {
             let address = Some(self.real_address(&access.touch, space));
             return self.out.push(Inst { op: op(space), address, ..inst.clone() });
         }

@@ -8,6 +8,7 @@ mod builder;
 mod clear;
 mod collective;
 mod copy;
+mod grouping;
 mod leave;
 mod matrix;
 mod memory;
@@ -105,6 +106,13 @@ impl Guarded {
         kernel.to_string()
     }
 
+    /// [`Self::text`], with leave to use this many registers.
+    pub fn text_with_registers(&self, registers: u32) -> String {
+        let mut kernel = self.kernel.clone();
+        kernel.bounds.max_registers = Some(registers);
+        kernel.to_string()
+    }
+
     /// The least compute capability that runs it.
     pub fn capability(&self) -> u32 {
         self.kernel.capability()
@@ -143,6 +151,10 @@ struct Guard<'a> {
     polls: poll::Plan,
     warps: collective::Plan,
     has_copies: bool,
+    is_target: Vec<bool>,
+    /// The accesses that have just been checked together, each with its space.
+    covered: FxHashMap<usize, Space>,
+    detours: Vec<grouping::Detour>,
     /// Numbers the runs of statements that nothing jumps into.
     stretch: u32,
     /// For a register that holds an offset: the stretch in which, the array of which and the
@@ -172,6 +184,9 @@ impl<'a> Guard<'a> {
             polls: poll::Plan::new(valid, claims, &mut out),
             warps: collective::Plan::new(kernel),
             has_copies: kernel.insts().any(|inst| inst.op.opcode == Opcode::CpAsync),
+            is_target: kernel.jump_targets(),
+            covered: FxHashMap::default(),
+            detours: Vec::new(),
             stretch: 0,
             rebased: FxHashMap::default(),
             is_gathered: false,
@@ -185,32 +200,39 @@ impl<'a> Guard<'a> {
     }
 
     fn kernel(&mut self) {
-        let kernel = self.valid.kernel();
-        let is_target = kernel.jump_targets();
         self.enter_kernel();
         self.poll_on_entry();
-        for (index, stmt) in kernel.body.iter().enumerate() {
-            self.out.release_scratch();
-            match stmt {
-                Stmt::Inst(inst) => {
-                    self.instruction(index, inst);
-                    inst.dst.iter().for_each(|reg| _ = self.rebased.remove(reg));
-                    self.is_gathered &= !inst.jumps() && inst.op.opcode != Opcode::Nanosleep;
-                }
-                Stmt::Enter { regs, frame } => {
-                    let is_written = index == 0 && self.claims.has(Claim::LocalIsWritten);
-                    self.enter_function(regs.clone(), if is_written { 0..0 } else { frame.clone() });
-                    self.stretch += 1;
-                }
-                Stmt::Label(label) if is_target[label.index()] => {
-                    (self.stretch, self.is_gathered) = (self.stretch + 1, false);
-                    self.label(*label);
-                }
-                Stmt::Label(_) => {}
-                Stmt::NoUnroll => self.out.kernel.body.push(Stmt::NoUnroll),
-            }
+        let mut index = 0;
+        while index < self.valid.kernel().body.len() {
+            index = self.check_together(index).unwrap_or_else(|| {
+                self.statement(index);
+                index + 1
+            });
         }
+        self.take_detours();
         self.report();
+    }
+
+    fn statement(&mut self, index: usize) {
+        self.out.release_scratch();
+        match &self.valid.kernel().body[index] {
+            Stmt::Inst(inst) => {
+                self.instruction(index, inst);
+                inst.dst.iter().for_each(|reg| _ = self.rebased.remove(reg));
+                self.is_gathered &= !inst.jumps() && inst.op.opcode != Opcode::Nanosleep;
+            }
+            Stmt::Enter { regs, frame } => {
+                let is_written = index == 0 && self.claims.has(Claim::LocalIsWritten);
+                self.enter_function(regs.clone(), if is_written { 0..0 } else { frame.clone() });
+                self.stretch += 1;
+            }
+            Stmt::Label(label) if self.is_target[label.index()] => {
+                (self.stretch, self.is_gathered) = (self.stretch + 1, false);
+                self.label(*label);
+            }
+            Stmt::Label(_) => {}
+            Stmt::NoUnroll => self.out.kernel.body.push(Stmt::NoUnroll),
+        }
     }
 
     /// There is no wildcard here: a new opcode breaks the build until someone decides its fate.

@@ -163,15 +163,22 @@ impl Guard<'_> {
         const { assert!(control::TICK == control::STOP + 8) };
         emit!(out, "ld.volatile.global.v2.u64", [stop, seen], [], at control, control::STOP);
 
-        // The one thread that moves the tick on reads the mailbox for all.
+        // The one thread that moves the tick on reads the mailbox for all. Few try, and one that comes
+        // late cannot move it back, or else a full GPU would do little but queue here.
         let time = out.special(Special::Timer);
         emit!(out, "shr.u32", [time], [time, TICK_SHIFT]);
         let tick = Operand::from(out.compute(Class::B64, "cvt.u64.u32", &[time.into()]));
         let is_current = out.test("setp.eq.b64", seen, tick);
         out.jump(is_current, looked);
-        emit!(out, "atom.global.exch.b64", [seen], [tick], at control, control::TICK);
-        let is_current = out.test("setp.eq.b64", seen, tick);
-        out.jump(is_current, looked);
+        let (active, below) =
+            (out.compute(Class::B32, "activemask.b32", &[]), out.special(Special::LanemaskLt));
+        emit!(out, "and.b32", [below], [below, active]);
+        let is_follower = out.test("setp.ne.b32", below, 0);
+        out.jump(is_follower, looked);
+        let found = out.scratch(Class::B64);
+        emit!(out, "atom.global.cas.b64", [found], [seen, tick], at control, control::TICK);
+        let is_late = out.test("setp.ne.b64", found, seen);
+        out.jump(is_late, looked);
         let mailbox = out.cold_field(Field::Mailbox);
         emit!(out, "st.volatile.global.u64", [], [token], at mailbox, mailbox::STARTED);
         emit!(out, "ld.volatile.global.u64", [seen], [], at mailbox, mailbox::CANCEL);

@@ -15,6 +15,11 @@ impl<'a> Parser<'a> {
             None => Operation::resolve(mnemonic.text, mnemonic.offset)?,
         };
         self.operations.insert(mnemonic.text, op);
+        // The assembler fuses no product with a sum in a debug build, and an explicit rounding says so.
+        let rounds = op.pick(&[Mod::Rn, Mod::Rz, Mod::Rm, Mod::Rp]).is_some();
+        if self.is_debug && op.opcode == Opcode::Mul && op.ty(0).is_float() && !rounds {
+            op = Operation::resolve(&mnemonic.text.replacen("mul", "mul.rn", 1), mnemonic.offset)?;
+        }
         if op.opcode == Opcode::Mov && op.ty(0).is_untyped() {
             op = self.move_form(op, mnemonic.offset)?;
         }

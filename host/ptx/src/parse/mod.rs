@@ -32,6 +32,7 @@ struct Parser<'a> {
     trust: Trust,
     scopes: Scopes<'a>,
     operations: HashMap<&'a str, Operation>,
+    is_debug: bool,
     functions: Vec<Function>,
     variables: Vec<Variable>,
     shared: Vec<Layout>,
@@ -48,6 +49,7 @@ pub(crate) fn module(source: &Arc<Source>, trust: Trust) -> Result<Module> {
         trust,
         scopes: Scopes::new(),
         operations: HashMap::new(),
+        is_debug: false,
         functions: Vec::new(),
         variables: Vec::new(),
         shared: vec![Layout { size: 512, align: 16 }],
@@ -85,7 +87,7 @@ impl<'a> Parser<'a> {
         lexer.expect(".target")?;
         lexer.name()?;
         while lexer.eat(",")? {
-            lexer.name()?;
+            self.is_debug |= lexer.name()?.text == "debug";
         }
         let offset = lexer.offset();
         if !lexer.eat(".address_size")? || !lexer.eat("64")? {

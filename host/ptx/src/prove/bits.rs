@@ -103,7 +103,7 @@ impl Solver {
             if a_ones > b_ones { (a, a_ones, b_ones) } else { (b, b_ones, a_ones) };
         if let Ok(unit @ ..0x4000_0000) =
             i64::try_from(filled(narrow_ones)).map(|most| most.saturating_add(1))
-            && (wide_ones >> 16 != 0 || wide.terms().any(|(_, factor)| factor % unit == 0))
+            && wide_ones >= unit as u64
         {
             let low = self.remainder(wide, unit);
             let (low_ones, high) = (self.ones(&low, bits), self.and(wide, &(-unit).into(), bits)?);

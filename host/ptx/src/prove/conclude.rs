@@ -14,7 +14,7 @@ use crate::valid::Valid;
 /// The most work that a thread does in loops without a poll: about a millisecond of a full GPU.
 const MAX_UNPOLLED: u64 = 1 << 17;
 /// A launch with no more work than this in all is over within milliseconds.
-const BRISK_LAUNCH: u64 = 1 << 36;
+const BRISK_LAUNCH: u64 = 1 << 35;
 
 impl Proof {
     /// What holds of any launch. It has no claims, and every buffer that the kernel uses is used whole.

@@ -20,7 +20,7 @@ const MAX_ROUNDS: i64 = 1 << 62;
 /// Wide enough that no comparison with a placeholder is decided.
 const PLACEHOLDER_RANGE: i64 = 1 << 40;
 const MAX_LIMITS: usize = 3;
-const MAX_WIDENINGS: usize = 3;
+const MAX_WIDENINGS: usize = 4;
 const MAX_ATTEMPTS: usize = 2;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -85,6 +85,8 @@ impl Walk<'_> {
             };
             self.outcome.rounds[own] = last as u64 + 1;
             if self.confirm(&mut plan, &round, back) || self.solver.budget.is_spent() {
+                let halvings = plan.carried.iter().filter_map(|value| self.halvings(own, value, back)).min();
+                self.outcome.rounds[own] = halvings.unwrap_or(u64::MAX).min(last as u64 + 1);
                 break;
             }
             (self.shared.has_gap, self.local.has_gap) = (true, true);
@@ -178,6 +180,16 @@ impl Walk<'_> {
         holds
     }
 
+    /// The most rounds of a confirmed loop, if a positive value in it halves or doubles in each.
+    fn halvings(&mut self, own: usize, value: &Carried, back: Arrival) -> Option<u64> {
+        matches!(value.change, Change::Within(spread) if !spread.is_unbounded()).then_some(())?;
+        let (this, next) = (self.numbers[value.node], self.next(own, value.node, back));
+        let most = u64::try_from(self.solver.loose_bounds(&this).1).ok()?;
+        let mut holds = |fact: Option<Form>| fact.is_some_and(|fact| self.solver.implies(back.path, &fact));
+        (holds(this.plus(-1)) && (holds(this.mix(1, &next, -2)) || holds(next.mix(1, &this, -2))))
+            .then(|| u64::from(most.max(1).ilog2()) + 2)
+    }
+
     fn returning(&mut self, own: usize) -> Option<Arrival> {
         self.merge(&self.flow.blocks[self.flow.loops[own].blocks.start].returning)
     }
@@ -263,7 +275,9 @@ impl Walk<'_> {
                 let next = self.solver.spread(&next, value.bits, back.path);
                 match &mut value.change {
                     Change::Within(spread) if spread.holds(next) => narrowed.push((*index, first.hull(next))),
-                    Change::Within(spread) if *was_widened => *spread = spread.hull(next).unbounded(),
+                    Change::Within(spread) if *was_widened => {
+                        *spread = spread.filled_for(next).unwrap_or(spread.hull(next).unbounded())
+                    }
                     Change::Within(spread) => (*spread, *was_widened) = (spread.widened(next), true),
                     Change::Step(_) => {}
                 }

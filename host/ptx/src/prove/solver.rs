@@ -13,7 +13,9 @@ use super::truth::{Test, Truth};
 use crate::analysis::budget::Budget;
 
 /// How many of a path's latest facts are looked at.
-const MAX_FACTS: usize = 48;
+const MAX_FACTS: usize = 32;
+/// How many of those are tried in each step of a bound.
+const MAX_TRIED: usize = 10;
 /// How many facts one bound may combine.
 const MAX_STEPS: usize = 6;
 /// How deeply an atom's range is worked out again from what it was made of.
@@ -29,6 +31,8 @@ pub(super) struct FormId(u32);
 #[derive(Clone, Copy)]
 pub(super) struct Step {
     parent: Path,
+    /// The parent, or the one before it if this fact says all that the parent's does.
+    earlier: Path,
     pub fact: FormId,
     /// The fact says only that the form is not zero. Such a fact is good for guesses alone.
     pub is_hint: bool,
@@ -98,7 +102,7 @@ pub(super) struct Solver {
 
 impl Solver {
     pub fn new(budget: Budget) -> Self {
-        let root = Step { parent: Path(0), fact: FormId(0), is_hint: true, own: 0, all: 0 };
+        let root = Step { parent: Path(0), earlier: Path(0), fact: FormId(0), is_hint: true, own: 0, all: 0 };
         let (mut forms, mut steps) = (Vec::with_capacity(64), Vec::with_capacity(64));
         forms.push(Form::default());
         steps.push(root);
@@ -198,14 +202,19 @@ impl Solver {
 
     pub fn extend(&mut self, path: Path, fact: Form, is_hint: bool) -> Path {
         let own = if is_hint { 0 } else { fact.summary() };
-        let (all, fact) = (own | self.steps[path.0 as usize].all, self.keep(fact));
-        self.steps.push(Step { parent: path, fact, is_hint, own, all });
+        let last = self.steps[path.0 as usize];
+        let old = self.form(last.fact);
+        let is_stronger =
+            !is_hint && old.has_terms_of(&fact) && fact.constant <= old.constant && !last.is_hint;
+        let (all, earlier, fact) =
+            (own | last.all, if is_stronger { last.earlier } else { path }, self.keep(fact));
+        self.steps.push(Step { parent: path, earlier, fact, is_hint, own, all });
         Path(self.steps.len() as u32 - 1)
     }
 
     /// The latest steps of `path` that come after `start`, newest first.
     pub fn steps_since(&self, start: Path, path: Path) -> impl Iterator<Item = &Step> {
-        let paths = std::iter::successors(Some(path), |path| Some(self.steps[path.0 as usize].parent));
+        let paths = std::iter::successors(Some(path), |path| Some(self.steps[path.0 as usize].earlier));
         paths.take_while(move |path| *path > start).take(MAX_FACTS).map(|path| &self.steps[path.0 as usize])
     }
 
@@ -259,6 +268,10 @@ impl Solver {
             let related = |step: &&Step| step.own & summary != 0 && self.form(step.fact).len() > 1;
             let mut facts: SmallVec<[FormId; 16]> =
                 self.steps_since(Path(0), path).filter(related).map(|step| step.fact).collect();
+            // Those between the first guards and the latest branches are mostly of loops that have ended.
+            if facts.len() > MAX_TRIED {
+                facts.drain(MAX_TRIED / 2..facts.len() - MAX_TRIED / 2);
+            }
             facts.extend(current.atoms().iter().flat_map(|atom| self.atom(*atom).facts.clone().map(FormId)));
             for fact in facts {
                 let (fact, mut tried) = (*self.form(fact), (0, 0));

@@ -47,6 +47,11 @@ impl Spread {
         self.hull(other) == self
     }
 
+    /// Every number between its ends, if `next` lies between them.
+    pub fn filled_for(self, next: Self) -> Option<Self> {
+        Some(Self { step: 1, ..self }).filter(|filled| filled.holds(next))
+    }
+
     /// Much more room, on the sides where `next` lies beyond it.
     pub fn widened(self, next: Self) -> Self {
         let hull = self.hull(next);

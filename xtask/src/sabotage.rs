@@ -1,0 +1,78 @@
+//! Tests the tests: makes one mistake at a time in a copy of the source, and expects them to fail.
+
+use std::fs;
+use std::process::{Command, Stdio};
+
+use anyhow::{Result, ensure};
+
+use crate::{cargo, run, target_directory};
+
+/// What the mistake is, the file in `host/ptx/src`, its right text, and the wrong one.
+const MISTAKES: [(&str, &str, &str, &str); 7] = [
+    (
+        "a store's check is removed",
+        "guard/memory.rs",
+        "self.claims.proved_space(index).or(",
+        "self.claims.proved_space(index).or((inst.op.writes_memory() && access.touch.space == Space::Global).then_some(Space::Global)).or(",
+    ),
+    (
+        "32-bit values never wrap",
+        "prove/arithmetic.rs",
+        "(least <= low && high < least + turn) ||",
+        "(least <= low && high < least + turn) || ty == Type::S32 ||",
+    ),
+    (
+        "negative numbers are small as unsigned",
+        "prove/truth.rs",
+        "self.both(from_zero, to_limit).flipped_if",
+        "self.both(Truth::YES, to_limit).flipped_if",
+    ),
+    (
+        "a loop's limit is not confirmed",
+        "prove/loops.rs",
+        "self.solver.implies(back.path, &fact))\n        });",
+        "self.solver.implies(back.path, &fact) || true)\n        });",
+    ),
+    (
+        "a predicated write keeps no old value",
+        "prove/slice.rs",
+        "if inst.predicate.is_some() {",
+        "if false {",
+    ),
+    (
+        "a store by some threads counts as by all",
+        "prove/judge.rs",
+        "is_certain && arrival.share == EVERYONE",
+        "is_certain || arrival.share == EVERYONE",
+    ),
+    ("loops do not poll", "guard/poll.rs", "out.jump(leaves, self.report);", ""),
+];
+
+pub fn try_all() -> Result<()> {
+    let copy = target_directory()?.join("sabotage");
+    fs::create_dir_all(&copy)?;
+    let folders = "Cargo.toml Cargo.lock benches examples guest-sdk host tests wit xtask".split(' ');
+    run(Command::new("cp").arg("-R").args(folders).arg(&copy))?;
+    let succeeds = |args: &str| -> Result<bool> {
+        let mut command = cargo("test --locked -p warpbox-fuzz --test quick --target-dir target");
+        Ok(command
+            .args(args.split_whitespace())
+            .current_dir(&copy)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .status()?
+            .success())
+    };
+    ensure!(succeeds("")?, "the tests fail even with no mistake; run `cargo xtask test`");
+    for (mistake, file, right, wrong) in MISTAKES {
+        let path = copy.join("host/ptx/src").join(file);
+        let text = fs::read_to_string(&path)?;
+        ensure!(text.matches(right).count() == 1, "{file} has changed; bring \"{mistake}\" up to date");
+        fs::write(&path, text.replace(right, wrong))?;
+        ensure!(succeeds("--no-run")?, "\"{mistake}\" does not compile");
+        ensure!(!succeeds("random_kernels")?, "the tests pass although {mistake}");
+        println!("caught: {mistake}");
+        fs::write(&path, text)?;
+    }
+    Ok(())
+}
