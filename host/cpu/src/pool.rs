@@ -218,7 +218,7 @@ impl Pool {
             |size: u64| (0..size as usize).step_by(PIECE).map(move |at| (at, PIECE.min(size as usize - at)));
         match work {
             Work::Upload { to, from } => {
-                let (data, to) = ((*from).as_ref(), self.region(to, (*from).as_ref().len() as u64)?);
+                let (data, to) = (from.bytes(), self.region(to, from.range.len() as u64)?);
                 to.memory.write(to.start, data);
             }
             Work::Download { mut to, from } => {

@@ -337,7 +337,8 @@ fn is_launch(operation: &Operation) -> bool {
 /// that is on its way, while the gap before it lets that be loaded.
 fn needs_idle_stream(work: &Work) -> bool {
     match work {
-        Work::Upload { from: memory, .. } | Work::Download { to: memory, .. } => !memory.is_pinned(),
+        Work::Upload { from, .. } => !from.memory.is_pinned(),
+        Work::Download { to, .. } => !to.is_pinned(),
         Work::Launch(launch, _) if !launch.is_brief => {
             variants(&launch.program).is_ok_and(|all| all.is_improving() || all.checked().prints())
         }

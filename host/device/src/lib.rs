@@ -23,8 +23,13 @@ use warpbox_ptx::{Claims, Removed, Valid};
 pub const ALIGNMENT: u64 = 256;
 
 /// No method waits for work on the device. Outcomes arrive through [`Device::poll`].
-pub trait Device: Send + Sync {
+pub trait Device: Any + Send + Sync {
     fn info(&self) -> &Info;
+
+    /// Tries to let its copies read another device's memory, by that device's addresses. Returns whether they can.
+    fn reach(&self, _other: &dyn Device) -> bool {
+        false
+    }
 
     /// The address of `size` bytes with unknown contents, or `None` if there is no room now.
     fn alloc(&self, size: u64) -> Result<Option<u64>>;
@@ -84,6 +89,25 @@ pub trait HostMemory: AsRef<[u8]> + AsMut<[u8]> + Send + Sync {
 
 impl HostMemory for Vec<u8> {}
 
+/// Part of some staging memory, which several uploads may share.
+#[derive(Clone)]
+pub struct HostBytes {
+    pub memory: Arc<Staging>,
+    pub range: std::ops::Range<usize>,
+}
+
+impl HostBytes {
+    pub fn bytes(&self) -> &[u8] {
+        &(**self.memory).as_ref()[self.range.clone()]
+    }
+}
+
+impl From<Staging> for HostBytes {
+    fn from(memory: Staging) -> Self {
+        Self { range: 0..(*memory).as_ref().len(), memory: Arc::new(memory) }
+    }
+}
+
 pub struct Operation {
     /// Never zero, and never reused while anything could confuse the two.
     pub id: u64,
@@ -98,13 +122,13 @@ pub enum Work {
     Launch(Arc<Launch>, Part),
     Upload {
         to: u64,
-        from: Staging,
+        from: HostBytes,
     },
     Download {
         to: Staging,
         from: u64,
     },
-    /// The two ranges do not overlap.
+    /// The two ranges do not overlap. The source may lie in a device that this one [reaches](Device::reach).
     Copy {
         to: u64,
         from: u64,

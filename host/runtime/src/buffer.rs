@@ -112,7 +112,7 @@ impl Buffer {
             context.room(part.size).await;
             let mut from = context.engine.device.stage(piece.len())?;
             copy_in_parallel((*from).as_mut(), piece);
-            let work = Work::Upload { to: part.address(), from };
+            let work = Work::Upload { to: part.address(), from: from.into() };
             context.submit(Task::Transfer(Some(work)), smallvec![part.access(Mode::Replace)], None);
         }
         Ok(())

@@ -210,7 +210,7 @@ impl State {
         let Some(work) = job.task.work(part) else { return };
         match &work {
             Work::Launch(..) => self.stats.parts += 1,
-            Work::Upload { from, .. } => self.stats.bytes_uploaded += (**from).as_ref().len() as u64,
+            Work::Upload { from, .. } => self.stats.bytes_uploaded += from.range.len() as u64,
             Work::Download { to, .. } => self.stats.bytes_downloaded += (**to).as_ref().len() as u64,
             Work::Copy { .. } | Work::Fill { .. } => {}
         }

@@ -186,7 +186,7 @@ impl Context {
     pub fn submit(&self, task: Task, accesses: SmallVec<[Access; 3]>, promise: Option<Promise>) {
         let time_limit = matches!(task, Task::Launch { .. }).then_some(self.account.limits.kernel_timeout);
         let held_bytes = match &task {
-            Task::Transfer(Some(warpbox_device::Work::Upload { from, .. })) => (**from).as_ref().len() as u64,
+            Task::Transfer(Some(warpbox_device::Work::Upload { from, .. })) => from.range.len() as u64,
             _ => 0,
         };
         let (parts, account) = (task.parts(), self.account.clone());

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
-use warpbox_device::{Code, Device, Launch, Part, Program, Shape, Variant, Work};
+use warpbox_device::{Code, Device, Launch, Part, Program, Shape, Staging, Variant, Work};
 use warpbox_ptx::{Binding, DEFAULT_LOCAL_BYTES, Memo, Module, Proof, Source, Target, Valid};
 
 use crate::generate::{self, FIRST_POINTER, Generated, SCALARS, TALLY_BYTES};
@@ -171,7 +171,7 @@ impl KernelFuzzer {
         variant: Variant,
     ) -> Result<Result<Vec<Vec<u8>>, String>, String> {
         for (address, bytes) in &trial.memory {
-            self.rig.run(Work::Upload { to: *address, from: Box::new(bytes.clone()) });
+            self.rig.run(Work::Upload { to: *address, from: (Box::new(bytes.clone()) as Staging).into() });
         }
         let (params, bindings, proof) = (trial.params[..].into(), trial.bindings[..].into(), proof.clone());
         let launch = Launch {

@@ -84,7 +84,7 @@ impl Queue {
         let status = unsafe {
             match work {
                 Work::Upload { to, from } => {
-                    let bytes = (**from).as_ref();
+                    let bytes = from.bytes();
                     sys::cuMemcpyHtoDAsync_v2(*to, bytes.as_ptr().cast(), bytes.len(), self.raw)
                 }
                 Work::Download { to, from } => {
