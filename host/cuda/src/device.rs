@@ -1,5 +1,6 @@
-//! A GPU as a [`Device`].
+//! A GPU, or a partition of one, as a [`Device`].
 
+use std::any::Any;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,17 +9,23 @@ use warpbox_compile::{Compiler, Gpu};
 use warpbox_device::{Code, Device, Event, Info, Notify, Operation, Program, Result, Staging, Variants};
 use warpbox_ptx::{Claims, Valid};
 
-use crate::driver::{Context, Driver, GpuInfo};
-use crate::memory::{Activity, DeviceMemory, PinnedMemory};
+use crate::activity::Activity;
+use crate::driver::{Context, Driver, GpuInfo, Partition};
+use crate::memory::{DeviceMemory, PinnedMemory, usable};
 use crate::program::{Loaded, variants};
 use crate::worker::{Command, Outbox, Setup, Worker, stopped};
 
 /// How long closing waits for kernels to stop. After that they end with the process.
 const CLOSE_PATIENCE: Duration = Duration::from_secs(2);
+/// One for each hardware queue that [`ENVIRONMENT`](crate::ENVIRONMENT) asks for. Partitions share them out.
+const STREAMS: u32 = 16;
+/// Each needs a stream for launches and one for transfers.
+const MAX_PARTITIONS: u32 = STREAMS / 2;
 
 pub struct Cuda {
     info: Info,
     gpu: Gpu,
+    context: Arc<Context>,
     compiler: Arc<Compiler>,
     memory: DeviceMemory,
     pinned: Arc<PinnedMemory>,
@@ -28,12 +35,27 @@ pub struct Cuda {
     outbox: Arc<Outbox>,
 }
 
-impl Cuda {
-    /// `memory_bytes` caps the buffers, and `pinned_bytes` the host memory that copies go through.
-    pub fn open(
+/// What the devices of one GPU have in common.
+struct Card<'a> {
+    driver: Driver,
+    gpu: &'a GpuInfo,
+    context: Arc<Context>,
+    activity: Arc<Activity>,
+    pinned: Arc<PinnedMemory>,
+    compiler: Arc<Compiler>,
+    notify: Notify,
+    devices: u32,
+    /// The memory that each device could have, and the cap on that.
+    share: u64,
+    cap: Option<u64>,
+}
+
+impl<'a> Card<'a> {
+    fn open(
         driver: Driver,
-        gpu: &GpuInfo,
-        memory_bytes: Option<u64>,
+        gpu: &'a GpuInfo,
+        devices: u32,
+        cap: Option<u64>,
         pinned_bytes: u64,
         compiler: Arc<Compiler>,
         notify: Notify,
@@ -42,7 +64,15 @@ impl Cuda {
         let opening = Instant::now();
         let context = Context::open(gpu)?;
         tracing::debug!("made a context in {:?}", opening.elapsed());
-        let (activity, outbox): (Activity, Arc<Outbox>) = Default::default();
+        let share = usable(context.free_bytes()?) / u64::from(devices);
+        let (activity, pinned) = (Arc::default(), PinnedMemory::new(context.clone(), pinned_bytes));
+        Ok(Self { driver, gpu, context, activity, pinned, compiler, notify, devices, share, cap })
+    }
+
+    fn start(&self, id: String, partition: Option<Partition>) -> Result<Cuda> {
+        let (Self { gpu, context, activity, .. }, opening) = (self, Instant::now());
+        let multiprocessors = partition.as_ref().map_or(gpu.multiprocessors, |own| own.multiprocessors);
+        let outbox = Arc::<Outbox>::default();
         let ((worker, commands), (status, worker_status)) = (unbounded(), bounded(1));
         // Guarded kernels round their shared memory up to 16 bytes.
         let max_shared_bytes = gpu.max_shared_bytes / 16 * 16;
@@ -50,8 +80,10 @@ impl Cuda {
             context: context.clone(),
             commands,
             outbox: outbox.clone(),
-            notify,
+            notify: self.notify.clone(),
             activity: activity.clone(),
+            partition: partition.map(Arc::new),
+            streams: STREAMS / self.devices,
             max_shared_bytes,
         };
         let work = move || match Worker::new(setup) {
@@ -64,29 +96,71 @@ impl Cuda {
         let spawned = std::thread::Builder::new().name("warpbox-cuda".into()).spawn(work);
         spawned.map_err(|error| Code::Other.because(format!("cannot start the GPU's thread: {error}")))?;
         worker_status.recv().map_err(|_| stopped())??;
-        tracing::debug!("opened cuda:{} in {:?}", gpu.ordinal, opening.elapsed());
+        tracing::debug!("started {id} in {:?}", opening.elapsed());
 
-        let memory_bytes = memory_bytes.map_or(gpu.memory_bytes, |cap| cap.min(gpu.memory_bytes));
-        let GpuInfo { ordinal, capability, multiprocessors, .. } = *gpu;
-        let (id, name) = (format!("cuda:{ordinal}"), gpu.name.clone());
-        Ok(Self {
+        let memory = DeviceMemory::new(context.clone(), self.share, self.cap, activity.clone());
+        let GpuInfo { ordinal, capability, .. } = **gpu;
+        Ok(Cuda {
             info: Info {
                 id,
-                name,
+                name: gpu.name.clone(),
                 capability,
                 multiprocessors,
                 max_shared_bytes,
-                memory_bytes,
+                memory_bytes: memory.limit,
                 accelerated: true,
             },
-            gpu: Gpu { ordinal, capability, driver_version: driver.version },
-            compiler,
-            memory: DeviceMemory::new(context.clone(), memory_bytes, activity),
-            pinned: PinnedMemory::new(context, pinned_bytes),
+            gpu: Gpu { ordinal, capability, driver_version: self.driver.version },
+            context: context.clone(),
+            compiler: self.compiler.clone(),
+            memory,
+            pinned: self.pinned.clone(),
             worker,
             worker_status,
             outbox,
         })
+    }
+}
+
+impl Cuda {
+    /// `memory_bytes` caps the buffers, and `pinned_bytes` the host memory that copies go through.
+    pub fn open(
+        driver: Driver,
+        gpu: &GpuInfo,
+        memory_bytes: Option<u64>,
+        pinned_bytes: u64,
+        compiler: Arc<Compiler>,
+        notify: Notify,
+    ) -> Result<Self> {
+        let card = Card::open(driver, gpu, 1, memory_bytes, pinned_bytes, compiler, notify)?;
+        card.start(format!("cuda:{}", gpu.ordinal), None)
+    }
+
+    /// Opens a GPU as `count` devices with equal shares of its multiprocessors and memory.
+    /// `memory_bytes` caps the buffers of each, and `pinned_bytes` the host memory of them all.
+    pub fn open_partitions(
+        driver: Driver,
+        gpu: &GpuInfo,
+        count: u32,
+        memory_bytes: Option<u64>,
+        pinned_bytes: u64,
+        compiler: Arc<Compiler>,
+        notify: Notify,
+    ) -> Result<Vec<Self>> {
+        if !(1..=MAX_PARTITIONS).contains(&count) {
+            return Err(Code::InvalidArgument.because(format!(
+                "a GPU cannot have {count} partitions, since each needs two of its {STREAMS} hardware \
+                 queues; ask for 1 to {MAX_PARTITIONS}"
+            )));
+        }
+        driver.check_partitions()?;
+        let card = Card::open(driver, gpu, count, memory_bytes, pinned_bytes, compiler, notify)?;
+        let start = |(index, own)| card.start(format!("cuda:{}/{count}#{index}", gpu.ordinal), Some(own));
+        Partition::split(driver, &card.context, gpu, count)?.into_iter().enumerate().map(start).collect()
+    }
+
+    fn reach_peer(&self, peer: &Self) -> Result<bool> {
+        Ok(self.context.enable_peer(&peer.context)? && peer.memory.admit(&self.context).map(|()| true)?)
     }
 
     /// The worker outlives every sender but a closed device's.
@@ -105,6 +179,15 @@ impl Drop for Cuda {
 impl Device for Cuda {
     fn info(&self) -> &Info {
         &self.info
+    }
+
+    fn reach(&self, other: &dyn Device) -> bool {
+        let Some(other) = (other as &dyn Any).downcast_ref::<Self>() else { return false };
+        other.gpu.ordinal == self.gpu.ordinal
+            || self.reach_peer(other).unwrap_or_else(|error| {
+                tracing::debug!("{} cannot reach {}: {}", self.info.id, other.info.id, error.message());
+                false
+            })
     }
 
     fn alloc(&self, size: u64) -> Result<Option<u64>> {

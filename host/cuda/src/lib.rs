@@ -1,15 +1,15 @@
 //! The CUDA device. Internal to Warpbox: this API may change in any release.
 //!
-//! The driver is loaded when a device is opened, so nothing here needs CUDA to build. One worker
+//! The driver is loaded when a device is opened, so nothing here needs CUDA to build. Each device's worker
 //! thread puts operations on streams and polls their events. It must never block, since it also
 //! delivers cancellations; so calls that wait for running kernels are made only when none runs.
 
+mod activity;
 mod device;
 mod driver;
 mod loader;
 mod memory;
 mod program;
-mod ranges;
 mod stream;
 mod worker;
 

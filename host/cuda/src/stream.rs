@@ -56,10 +56,10 @@ pub(crate) fn is_brief(work: &Work) -> bool {
 
 impl Stream {
     /// `control` is device memory for the stream's control record.
-    pub fn new(context: &Arc<Context>, lane: u32, control: u64, records: Arc<Pinned>) -> Result<Self> {
-        Ok(Self {
+    pub fn new(context: &Arc<Context>, queue: Queue, lane: u32, control: u64, records: Arc<Pinned>) -> Self {
+        Self {
             context: context.clone(),
-            queue: Queue::new(context)?,
+            queue,
             lane,
             queued: VecDeque::new(),
             launches: 0,
@@ -73,7 +73,7 @@ impl Stream {
             printed: None,
             markers: Default::default(),
             params: Vec::new(),
-        })
+        }
     }
 
     /// Zeroes device memory by each kind of transfer, so that the driver loads its own kernels now.

@@ -16,15 +16,12 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use warpbox_device::{Code, Error, Event, Finished, Notify, Operation, Result, Work};
 
-use crate::driver::{Context, Function, Marker, Pinned};
+use crate::activity::{Activity, Presence};
+use crate::driver::{Context, Function, Marker, Partition, Pinned, Queue};
 use crate::loader::{Load, Loader};
-use crate::memory::Activity;
 use crate::program::variants;
 use crate::stream::{DEPTH, RECORD_BYTES, Stream, is_brief};
 
-const STREAMS: usize = 16;
-/// The others are kept for transfers, which so get through however many kernels run.
-const LAUNCH_STREAMS: usize = 12;
 /// The most operations queued between two looks at the events.
 const BURST: usize = 64;
 /// An operation with more unfinished dependencies than this does not look for a chain to join.
@@ -72,7 +69,10 @@ pub(crate) struct Setup {
     pub commands: Receiver<Command>,
     pub outbox: Arc<Outbox>,
     pub notify: Notify,
-    pub activity: Activity,
+    pub activity: Arc<Activity>,
+    pub partition: Option<Arc<Partition>>,
+    /// At least two.
+    pub streams: u32,
     pub max_shared_bytes: u32,
 }
 
@@ -87,6 +87,7 @@ struct Node {
 
 pub(crate) struct Worker {
     setup: Setup,
+    presence: Presence,
     streams: Vec<Stream>,
     epoch: Marker,
     nodes: FxHashMap<u64, Node>,
@@ -102,16 +103,24 @@ pub(crate) struct Worker {
 impl Worker {
     pub fn new(setup: Setup) -> Result<Self> {
         const CONTROL_STRIDE: u64 = 256;
-        let controls = setup.context.allocate(STREAMS as u64 * CONTROL_STRIDE)?;
-        let records = Arc::new(Pinned::new(&setup.context, STREAMS * RECORD_BYTES)?);
+        let (context, count) = (&setup.context, setup.streams);
+        let controls = context.allocate(u64::from(count) * CONTROL_STRIDE)?;
+        let records = Arc::new(Pinned::new(context, count as usize * RECORD_BYTES)?);
         let stream = |lane: u32| {
-            Stream::new(&setup.context, lane, controls + u64::from(lane) * CONTROL_STRIDE, records.clone())
+            let queue = Queue::new(context, setup.partition.as_ref())?;
+            Ok(Stream::new(
+                context,
+                queue,
+                lane,
+                controls + u64::from(lane) * CONTROL_STRIDE,
+                records.clone(),
+            ))
         };
-        let mut streams = (0..STREAMS as u32).map(stream).collect::<Result<Vec<_>>>()?;
-        streams[0].clear(controls, STREAMS as u64 * CONTROL_STRIDE)?;
-        let epoch = streams[0].mark(true)?;
+        let mut streams = (0..count).map(stream).collect::<Result<Vec<_>>>()?;
+        streams[0].clear(controls, u64::from(count) * CONTROL_STRIDE)?;
+        let (epoch, presence) = (streams[0].mark(true)?, Presence::new(setup.activity.clone()));
         let (nodes, hopeful, ready, loader, events) = Default::default();
-        Ok(Self { setup, streams, epoch, nodes, hopeful, ready, loader, events, is_closing: false })
+        Ok(Self { setup, presence, streams, epoch, nodes, hopeful, ready, loader, events, is_closing: false })
     }
 
     pub fn run(mut self) {
@@ -156,7 +165,9 @@ impl Worker {
                 std::hint::spin_loop();
                 None
             }
-            commands if self.nodes.is_empty() => Some(commands.recv().unwrap_or(Command::Close)),
+            commands if self.nodes.is_empty() && self.loader.is_idle() => {
+                Some(commands.recv().unwrap_or(Command::Close))
+            }
             commands => commands.recv_timeout((idle / 100).min(Duration::from_micros(500))).ok(),
         }
     }
@@ -214,14 +225,11 @@ impl Worker {
         if self.is_closing || (self.hopeful.is_empty() && self.ready.iter().all(VecDeque::is_empty)) {
             return Ok(false);
         }
-        let is_held = self.loader.holds_launches();
-        let activity = self.setup.activity.clone();
-        let (mut launches, mut sent) = (activity.lock(), 0);
+        let (is_held, mut sent) = (!self.presence.enter(), 0);
         while let Some((id, stream)) = (sent < BURST).then(|| self.next_placement(is_held)).flatten() {
             let node = self.nodes.get_mut(&id).expect("it was just placed");
             let operation = node.operation.take().expect("it is placed once");
             node.stream = Some(stream);
-            *launches += usize::from(is_launch(&operation));
             self.hopeful.extend(node.dependents.iter().copied());
             self.streams[stream].push(operation, node.is_cancelled)?;
             sent += 1;
@@ -259,9 +267,11 @@ impl Worker {
         self.streams.iter().position(|stream| stream.len() == 0)
     }
 
+    /// A quarter of the streams are kept for transfers, which so get through however many kernels run.
     fn takes_launches(&self, index: usize) -> bool {
+        let most = self.streams.len() - (self.streams.len() / 4).max(1);
         let has_some = |stream: &&Stream| stream.launches > 0;
-        has_some(&&self.streams[index]) || self.streams.iter().filter(has_some).count() < LAUNCH_STREAMS
+        has_some(&&self.streams[index]) || self.streams.iter().filter(has_some).count() < most
     }
 
     /// The stream that holds all that an operation still waits for, and nothing slow after that.
@@ -282,11 +292,7 @@ impl Worker {
     fn poll(&mut self) -> Result<bool> {
         let mut events = std::mem::take(&mut self.events);
         for stream in self.streams.iter_mut().filter(|stream| stream.len() > 0) {
-            let launches = stream.launches;
             stream.poll(&self.epoch, &mut events)?;
-            if stream.launches < launches {
-                *self.setup.activity.lock() -= launches - stream.launches;
-            }
         }
         for event in &events {
             let Event::Finished(Finished { id, .. }) = event else { continue };
@@ -304,17 +310,24 @@ impl Worker {
         Ok(has_news)
     }
 
-    /// Loads and unloads kernels, if none is running.
+    /// Loads and unloads kernels, if none is running in any partition.
     fn tend_code(&mut self) {
-        if !self.loader.is_idle() && self.streams.iter().all(|stream| stream.launches == 0) {
-            self.loader.work(&self.setup.context, self.setup.max_shared_bytes);
+        if self.streams.iter().all(|stream| stream.launches == 0) {
+            self.presence.leave();
         }
+        if !self.loader.is_idle() {
+            let Setup { activity, context, max_shared_bytes, .. } = &self.setup;
+            activity.while_quiet(|| self.loader.work(context, *max_shared_bytes));
+        }
+        self.presence.hold(self.loader.holds_launches());
     }
 
     /// Answers everything, now and later, with the error that broke the context.
     fn fail_all(&mut self, error: &Error) {
         let mut ids: Vec<u64> = self.nodes.drain().map(|(id, _)| id).collect();
         self.loader.give_up();
+        self.presence.hold(false);
+        self.presence.leave();
         loop {
             let failed = |id| Event::Finished(Finished::new(id, Err(error.clone())));
             self.setup.outbox.put(&mut ids.drain(..).map(failed).collect());

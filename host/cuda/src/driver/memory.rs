@@ -16,6 +16,28 @@ impl Context {
         get("allocate memory", |out| unsafe { sys::cuMemAlloc_v2(out, size as usize) })
     }
 
+    pub fn free_bytes(&self) -> Result<u64> {
+        self.bind()?;
+        // SAFETY: the context is bound.
+        get("count its free memory", |out| unsafe { sys::cuMemGetInfo_v2(out, &mut 0) }).map(|n| n as u64)
+    }
+
+    /// Lets this context use the plain allocations of another GPU's. Returns whether the hardware can.
+    pub fn enable_peer(&self, peer: &Self) -> Result<bool> {
+        const DOING: &str = "reach another GPU";
+        self.bind()?;
+        // SAFETY: both devices and contexts are live, and ours is bound.
+        unsafe {
+            if get(DOING, |out| sys::cuDeviceCanAccessPeer(out, self.device, peer.device))? == 0 {
+                return Ok(false);
+            }
+            match sys::cuCtxEnablePeerAccess(peer.raw, 0) {
+                sys::CUresult::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED => Ok(true),
+                status => check(status, DOING).map(|()| true),
+            }
+        }
+    }
+
     /// Waits for every running kernel.
     pub fn free(&self, address: u64) -> Result<()> {
         self.bind()?;
@@ -24,7 +46,7 @@ impl Context {
     }
 }
 
-/// Host memory that the GPU can reach.
+/// Host memory that every GPU can reach.
 pub(crate) struct Pinned {
     context: Arc<Context>,
     start: NonNull<u8>,
@@ -44,8 +66,8 @@ impl Pinned {
         context.bind()?;
         // SAFETY: the context is bound, and the driver returns `size` writable bytes.
         unsafe {
-            let start =
-                get("pin memory", |out| sys::cuMemHostAlloc(out, size, sys::CU_MEMHOSTALLOC_DEVICEMAP))?;
+            let flags = sys::CU_MEMHOSTALLOC_DEVICEMAP | sys::CU_MEMHOSTALLOC_PORTABLE;
+            let start = get("pin memory", |out| sys::cuMemHostAlloc(out, size, flags))?;
             let mut pinned = Self {
                 context: context.clone(),
                 start: NonNull::new_unchecked(start.cast()),

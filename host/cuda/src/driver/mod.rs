@@ -3,7 +3,9 @@
 #![allow(unsafe_code)]
 
 mod code;
+mod mapping;
 mod memory;
+mod partition;
 mod queue;
 
 use std::ffi::CStr;
@@ -11,7 +13,9 @@ use std::sync::Arc;
 
 pub(crate) use code::Function;
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
+pub(crate) use mapping::{Addresses, Mapping};
 pub(crate) use memory::{Pinned, PinnedSlice};
+pub(crate) use partition::Partition;
 pub(crate) use queue::{Marker, Queue};
 use warpbox_device::{Code, Result};
 
@@ -141,6 +145,7 @@ fn describe(ordinal: i32) -> Result<GpuInfo> {
 pub(crate) struct Context {
     raw: sys::CUcontext,
     device: sys::CUdevice,
+    pub ordinal: i32,
 }
 
 // SAFETY: the driver lets any thread use a context, once it is bound there.
@@ -152,7 +157,7 @@ impl Context {
     pub fn open(gpu: &GpuInfo) -> Result<Arc<Self>> {
         // SAFETY: a `GpuInfo` holds a handle from a driver that has started.
         let raw = get("open the GPU", |out| unsafe { sys::cuDevicePrimaryCtxRetain(out, gpu.handle) })?;
-        Ok(Arc::new(Self { raw, device: gpu.handle }))
+        Ok(Arc::new(Self { raw, device: gpu.handle, ordinal: gpu.ordinal }))
     }
 
     /// Each thread must do this before it calls the driver.

@@ -7,11 +7,12 @@ use std::time::Duration;
 use cudarc::driver::sys::{self, CUevent_flags, CUresult, CUstream_flags};
 use warpbox_device::{Result, Work};
 
-use super::{Context, Function, check, get};
+use super::{Context, Function, Partition, check, get};
 
 /// A CUDA stream.
 pub(crate) struct Queue {
     raw: sys::CUstream,
+    _partition: Option<Arc<Partition>>,
     _context: Arc<Context>,
 }
 
@@ -22,11 +23,17 @@ pub(crate) struct Marker {
 }
 
 impl Queue {
-    pub fn new(context: &Arc<Context>) -> Result<Self> {
+    /// Its kernels run only in the partition, if there is one.
+    pub fn new(context: &Arc<Context>, partition: Option<&Arc<Partition>>) -> Result<Self> {
         let flags = CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
-        // SAFETY: the driver checks that a context is bound.
-        let raw = get("make a stream", |out| unsafe { sys::cuStreamCreate(out, flags) })?;
-        Ok(Self { raw, _context: context.clone() })
+        // SAFETY: the driver checks that a context is bound, and one that made a partition has its functions.
+        let raw = get("make a stream", |out| unsafe {
+            match partition {
+                Some(partition) => sys::cuGreenCtxStreamCreate(out, partition.raw, flags, 0),
+                None => sys::cuStreamCreate(out, flags),
+            }
+        })?;
+        Ok(Self { raw, _partition: partition.cloned(), _context: context.clone() })
     }
 
     pub fn mark(&self, marker: &Marker) -> Result<()> {

@@ -1,76 +1,16 @@
-//! The pools of device memory and of pinned host memory.
+//! The pool of pinned host memory, which every GPU can copy to and from.
 
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use warpbox_device::{Code, HostMemory, Result, Staging};
 
+use super::PAGE;
+use super::ranges::{Ranges, rounded};
 use crate::driver::{Context, Pinned, PinnedSlice};
-use crate::ranges::{Ranges, rounded};
 
-const PAGE: u64 = 2 << 20;
-const SLAB: u64 = 64 << 20;
 /// Pinning costs about a millisecond for each 2 MiB, so that pool starts small and grows gently.
 const PINNED_SLAB: u64 = 16 << 20;
-
-/// The number of launches on the GPU. While it is locked at zero, calls that wait for running
-/// kernels do not wait.
-pub(crate) type Activity = Arc<Mutex<usize>>;
-
-pub(crate) struct DeviceMemory {
-    context: Arc<Context>,
-    ranges: Mutex<Ranges<()>>,
-    limit: u64,
-    activity: Activity,
-}
-
-impl DeviceMemory {
-    pub fn new(context: Arc<Context>, limit: u64, activity: Activity) -> Self {
-        Self { context, ranges: Mutex::new(Ranges::new()), limit, activity }
-    }
-
-    pub fn alloc(&self, size: u64) -> Result<Option<u64>> {
-        let mut ranges = self.ranges.lock();
-        if rounded(size) > self.limit.saturating_sub(ranges.used) {
-            return Ok(None);
-        }
-        let exact = rounded(size).next_multiple_of(PAGE);
-        for (sheds, slab) in [(false, exact.max(SLAB)), (true, exact)] {
-            if let Some(address) = ranges.take(size) {
-                return Ok(Some(address));
-            }
-            if sheds {
-                self.shed(&mut ranges)?;
-            }
-            match self.context.allocate(slab) {
-                Ok(address) => ranges.add_slab(address, slab, ()),
-                Err(error) if error.code() == Code::OutOfMemory => {}
-                Err(error) => return Err(error),
-            }
-        }
-        Ok(ranges.take(size))
-    }
-
-    /// Gives unused slabs back to the driver, if that stalls nobody.
-    fn shed(&self, ranges: &mut Ranges<()>) -> Result<()> {
-        let launches = self.activity.lock();
-        if *launches > 0 {
-            return Ok(());
-        }
-        ranges.shed().into_iter().try_for_each(|address| self.context.free(address))
-    }
-
-    pub fn free(&self, address: u64, size: u64) {
-        self.ranges.lock().give_back(address, size);
-    }
-}
-
-impl Drop for DeviceMemory {
-    fn drop(&mut self) {
-        // Whatever is left goes with the context.
-        let _ = self.shed(&mut self.ranges.lock());
-    }
-}
 
 pub(crate) struct PinnedMemory {
     context: Arc<Context>,

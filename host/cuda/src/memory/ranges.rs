@@ -11,8 +11,7 @@ pub(crate) struct Ranges<T> {
     free: BTreeMap<u64, u64>,
     /// The same ranges, as size and address.
     by_size: BTreeSet<(u64, u64)>,
-    /// The bytes handed out, and the bytes of all the slabs.
-    pub used: u64,
+    /// The bytes of all the slabs.
     pub total: u64,
 }
 
@@ -23,7 +22,7 @@ pub(crate) fn rounded(size: u64) -> u64 {
 
 impl<T> Ranges<T> {
     pub fn new() -> Self {
-        Self { slabs: BTreeMap::new(), free: BTreeMap::new(), by_size: BTreeSet::new(), used: 0, total: 0 }
+        Self { slabs: BTreeMap::new(), free: BTreeMap::new(), by_size: BTreeSet::new(), total: 0 }
     }
 
     pub fn add_slab(&mut self, address: u64, size: u64, slab: T) {
@@ -44,13 +43,11 @@ impl<T> Ranges<T> {
         if room > size {
             self.insert(address + size, room - size);
         }
-        self.used += size;
         Some(address)
     }
 
     pub fn give_back(&mut self, mut address: u64, size: u64) {
         let mut size = rounded(size);
-        self.used -= size;
         if !self.slabs.contains_key(&(address + size)) {
             size += self.remove(address + size);
         }
@@ -115,7 +112,7 @@ mod tests {
                 }
             }
             live.into_iter().for_each(|(address, size)| ranges.give_back(address, size));
-            prop_assert_eq!((ranges.shed().len(), ranges.used, ranges.total), (4, 0, 0));
+            prop_assert_eq!((ranges.shed().len(), ranges.total), (4, 0));
         }
     }
 }
