@@ -14,7 +14,7 @@ pub fn pack() -> Result<()> {
     let _ = fs::remove_dir_all(&folder);
     fs::create_dir_all(folder.join("guests"))?;
 
-    let guests = [&EXAMPLES[..], &["test-guest", "bench-guest"]].concat();
+    let guests = [&EXAMPLES[..], &["test-guest", "bench-guest", "workloads"]].concat();
     let built = build_guests(&guests)?;
     for file in guests.iter().map(|name| format!("{name}.wasm")) {
         fs::copy(built.join(&file), folder.join("guests").join(&file))?;
