@@ -11,6 +11,7 @@ mod oracle;
 mod programs;
 mod proofs;
 mod support;
+mod workloads;
 
 // These need NVIDIA's compilers.
 #[cfg(target_os = "linux")]
