@@ -1,5 +1,6 @@
 //! Whether any kernel runs on a GPU, in any of its partitions. Loading code and freeing memory wait
 //! for every kernel, so they are done only while none runs, and no launch starts meanwhile.
+//! Making a graph sometimes waits too, so a second of these counts only kernels that are not brief.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};

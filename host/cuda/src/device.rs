@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
@@ -12,8 +13,9 @@ use warpbox_ptx::{Claims, Valid};
 use crate::activity::Activity;
 use crate::driver::{Context, Driver, GpuInfo, Partition};
 use crate::memory::{DeviceMemory, PinnedMemory, usable};
+use crate::outbox::Outbox;
 use crate::program::{Loaded, variants};
-use crate::worker::{Command, Outbox, Setup, Worker, stopped};
+use crate::worker::{Command, Setup, Worker, stopped};
 
 /// How long closing waits for kernels to stop. After that they end with the process.
 const CLOSE_PATIENCE: Duration = Duration::from_secs(2);
@@ -33,6 +35,7 @@ pub struct Cuda {
     /// Has the worker's verdict on starting, and is closed when it ends.
     worker_status: Receiver<Result<()>>,
     outbox: Arc<Outbox>,
+    replayed: Arc<AtomicU64>,
 }
 
 /// What the devices of one GPU have in common.
@@ -41,6 +44,7 @@ struct Card<'a> {
     gpu: &'a GpuInfo,
     context: Arc<Context>,
     activity: Arc<Activity>,
+    lengthy: Arc<Activity>,
     pinned: Arc<PinnedMemory>,
     compiler: Arc<Compiler>,
     notify: Notify,
@@ -65,14 +69,15 @@ impl<'a> Card<'a> {
         let context = Context::open(gpu)?;
         tracing::debug!("made a context in {:?}", opening.elapsed());
         let share = usable(context.free_bytes()?) / u64::from(devices);
-        let (activity, pinned) = (Arc::default(), PinnedMemory::new(context.clone(), pinned_bytes));
-        Ok(Self { driver, gpu, context, activity, pinned, compiler, notify, devices, share, cap })
+        let pinned = PinnedMemory::new(context.clone(), pinned_bytes);
+        let (activity, lengthy) = Default::default();
+        Ok(Self { driver, gpu, context, activity, lengthy, pinned, compiler, notify, devices, share, cap })
     }
 
     fn start(&self, id: String, partition: Option<Partition>) -> Result<Cuda> {
         let (Self { gpu, context, activity, .. }, opening) = (self, Instant::now());
         let multiprocessors = partition.as_ref().map_or(gpu.multiprocessors, |own| own.multiprocessors);
-        let outbox = Arc::<Outbox>::default();
+        let (outbox, replayed): (Arc<Outbox>, Arc<AtomicU64>) = Default::default();
         let ((worker, commands), (status, worker_status)) = (unbounded(), bounded(1));
         // Guarded kernels round their shared memory up to 16 bytes.
         let max_shared_bytes = gpu.max_shared_bytes / 16 * 16;
@@ -82,8 +87,10 @@ impl<'a> Card<'a> {
             outbox: outbox.clone(),
             notify: self.notify.clone(),
             activity: activity.clone(),
+            lengthy: self.lengthy.clone(),
             partition: partition.map(Arc::new),
             streams: STREAMS / self.devices,
+            replayed: replayed.clone(),
             max_shared_bytes,
         };
         let work = move || match Worker::new(setup) {
@@ -118,6 +125,7 @@ impl<'a> Card<'a> {
             worker,
             worker_status,
             outbox,
+            replayed,
         })
     }
 }
@@ -157,6 +165,11 @@ impl Cuda {
         let card = Card::open(driver, gpu, count, memory_bytes, pinned_bytes, compiler, notify)?;
         let start = |(index, own)| card.start(format!("cuda:{}/{count}#{index}", gpu.ordinal), Some(own));
         Partition::split(driver, &card.context, gpu, count)?.into_iter().enumerate().map(start).collect()
+    }
+
+    /// How many launches have gone to the driver as parts of graphs.
+    pub fn replayed_launches(&self) -> u64 {
+        self.replayed.load(Ordering::Relaxed)
     }
 
     fn reach_peer(&self, peer: &Self) -> Result<bool> {

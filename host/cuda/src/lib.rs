@@ -9,7 +9,9 @@ mod device;
 mod driver;
 mod loader;
 mod memory;
+mod outbox;
 mod program;
+mod replay;
 mod stream;
 mod worker;
 

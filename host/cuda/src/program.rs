@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use crossbeam_channel::{Sender, bounded};
 use warpbox_compile::{Compiler, Gpu};
-use warpbox_device::{Code, Program, Result, Rewritten, Variants};
+use warpbox_device::{Code, Part, Program, Result, Rewritten, Shape, Variants};
 
-use crate::driver::Function;
+use crate::driver::{Function, Queue};
 use crate::loader::Load;
 use crate::worker::{Command, stopped};
 
@@ -72,9 +72,11 @@ impl Loaded {
         outcome.map(|()| loaded)
     }
 
-    pub fn function(&self, threads: u64) -> &Function {
-        let fitting = self.functions.iter().find(|function| threads <= function.max_threads.into());
-        fitting.unwrap_or(&self.functions[0])
+    /// `params` is the whole block, with the hidden ones.
+    pub fn launch(&self, queue: &Queue, shape: Shape, part: Part, params: &[u8]) -> Result<()> {
+        let fitting = self.functions.iter().find(|function| shape.threads() <= function.max_threads.into());
+        let shared_bytes = self.rewritten.guarded.shared_bytes(shape.shared_bytes);
+        queue.launch(fitting.unwrap_or(&self.functions[0]), part.blocks, shape.block, shared_bytes, params)
     }
 }
 

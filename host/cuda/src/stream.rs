@@ -1,6 +1,7 @@
 //! One stream, the operations on it, and the records through which its kernels are heard and stopped.
 
 use std::collections::VecDeque;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -9,6 +10,7 @@ use warpbox_ptx::abi::{Report, control, mailbox, printed};
 
 use crate::driver::{Context, Marker, Pinned, Queue};
 use crate::program::{Loaded, variants};
+use crate::replay::{Call, Recording};
 
 /// The most operations on a stream. The driver would block the worker at about a thousand.
 pub(crate) const DEPTH: usize = 256;
@@ -23,6 +25,8 @@ struct Queued {
     report: usize,
     /// For a launch that was started, the variant that runs it.
     result: Result<Option<Arc<Loaded>>>,
+    /// For one that runs in a graph, which has its report instead, its place there.
+    replay: Option<(Rc<Recording>, usize)>,
     is_cancelled: bool,
 }
 
@@ -35,6 +39,8 @@ pub(crate) struct Stream {
     pub launches: usize,
     /// How many of them are not brief launches.
     pub lengthy: usize,
+    /// How many at the end have not been sent to the driver yet.
+    held: usize,
     /// The events on the stream, each with the number of operations sent before it.
     ends: VecDeque<(usize, Marker)>,
     sent: usize,
@@ -54,6 +60,17 @@ pub(crate) fn is_brief(work: &Work) -> bool {
     matches!(work, Work::Launch(launch, _) if launch.is_brief)
 }
 
+impl Queued {
+    fn call(&self) -> Option<Call<'_>> {
+        match (&self.work, &self.result) {
+            (Work::Launch(launch, part), Ok(Some(loaded))) if !self.is_cancelled => {
+                Some(Call { loaded, launch, part: *part })
+            }
+            _ => None,
+        }
+    }
+}
+
 impl Stream {
     /// `control` is device memory for the stream's control record.
     pub fn new(context: &Arc<Context>, queue: Queue, lane: u32, control: u64, records: Arc<Pinned>) -> Self {
@@ -64,6 +81,7 @@ impl Stream {
             queued: VecDeque::new(),
             launches: 0,
             lengthy: 0,
+            held: 0,
             ends: VecDeque::new(),
             sent: 0,
             control,
@@ -89,8 +107,21 @@ impl Stream {
         self.queued.len()
     }
 
+    pub fn has_lengthy_launches(&self) -> bool {
+        self.launches > self.len() - self.lengthy
+    }
+
     pub fn last(&self) -> Option<u64> {
         self.queued.back().map(|queued| queued.id)
+    }
+
+    pub fn queue(&self) -> &Queue {
+        &self.queue
+    }
+
+    /// The offset of the report for the next operation.
+    fn next_report(&self) -> usize {
+        mailbox::BYTES + (self.sent + self.held) % DEPTH * Report::BYTES
     }
 
     fn word(&self, offset: usize) -> &AtomicU64 {
@@ -106,13 +137,13 @@ impl Stream {
     }
 
     /// An operation that the driver refuses, or that is cancelled, still takes its turn. Call
-    /// [`Self::seal`] after the last of a burst.
+    /// [`Self::seal`] after the last of a burst. No launch may be held.
     pub fn push(
         &mut self,
         Operation { id, timed, mut work, .. }: Operation,
         is_cancelled: bool,
     ) -> Result<()> {
-        let report = mailbox::BYTES + self.sent % DEPTH * Report::BYTES;
+        let report = self.next_report();
         let (is_launch, is_brief) = (matches!(work, Work::Launch(..)), is_brief(&work));
         // A run of brief launches shares one event, since asking about an event takes microseconds.
         if !is_brief {
@@ -120,17 +151,72 @@ impl Stream {
         }
         let start = timed.then(|| self.mark(true)).transpose()?;
         let result = if is_cancelled && is_launch { Ok(None) } else { self.start(id, &mut work, report) };
-        self.queued.push_back(Queued { id, work, start, report, result, is_cancelled });
+        self.queued.push_back(Queued { id, work, start, report, result, replay: None, is_cancelled });
         self.launches += usize::from(is_launch);
         self.lengthy += usize::from(!is_brief);
         self.sent += 1;
         if timed { self.end_here(true) } else { Ok(()) }
     }
 
-    /// Makes sure that an event will tell when all that is queued has finished.
+    /// Gives a brief, untimed launch its place, but keeps it from the driver.
+    pub fn hold(&mut self, Operation { id, work, .. }: Operation, loaded: Arc<Loaded>) {
+        let (report, result) = (self.next_report(), Ok(Some(loaded)));
+        self.queued.push_back(Queued {
+            id,
+            work,
+            start: None,
+            report,
+            result,
+            replay: None,
+            is_cancelled: false,
+        });
+        self.launches += 1;
+        self.held += 1;
+    }
+
+    pub fn held(&self) -> usize {
+        self.held
+    }
+
+    /// The held launches, oldest first, with `None` for any that is cancelled.
+    pub fn held_calls(&self) -> impl Iterator<Item = Option<Call<'_>>> {
+        self.queued.range(self.queued.len() - self.held..).map(Queued::call)
+    }
+
+    /// Sends the oldest held launches one by one.
+    pub fn release(&mut self, count: usize) {
+        for index in self.take_held(count) {
+            let queued = &self.queued[index];
+            let Some(Call { loaded, launch, part }) = queued.call() else {
+                self.queued[index].result = Ok(None);
+                continue;
+            };
+            let records = self.records(queued.report);
+            loaded.rewritten.parameters(queued.id, launch, part, records, &mut self.params);
+            if let Err(error) = loaded.launch(&self.queue, launch.shape, part, &self.params) {
+                self.queued[index].result = Err(error);
+            }
+        }
+    }
+
+    /// The oldest held launches have been sent as this recording.
+    pub fn note_replay(&mut self, recording: &Rc<Recording>, count: usize) {
+        for (place, index) in self.take_held(count).enumerate() {
+            self.queued[index].replay = Some((recording.clone(), place));
+        }
+    }
+
+    fn take_held(&mut self, count: usize) -> std::ops::Range<usize> {
+        let first = self.queued.len() - self.held;
+        self.held -= count;
+        self.sent += count;
+        first..first + count
+    }
+
+    /// Makes sure that an event will tell when all that was sent has finished.
     pub fn seal(&mut self) -> Result<()> {
         let is_sealed =
-            self.queued.is_empty() || self.ends.back().is_some_and(|(sent, _)| *sent == self.sent);
+            self.queued.len() == self.held || self.ends.back().is_some_and(|(sent, _)| *sent == self.sent);
         if is_sealed { Ok(()) } else { self.end_here(false) }
     }
 
@@ -149,11 +235,14 @@ impl Stream {
         }
     }
 
+    fn records(&self, report: usize) -> Records {
+        let host = self.records.address + self.first_record as u64;
+        Records { control: self.control, mailbox: host, report: host + report as u64, printed: 0 }
+    }
+
     fn launch(&mut self, id: u64, launch: &Launch, part: Part, report: usize) -> Result<Arc<Loaded>> {
-        let (loaded, shape) = (variants(&launch.program)?.choose(launch), launch.shape);
-        let (rewritten, host) = (&loaded.rewritten, self.records.address + self.first_record as u64);
-        let mut records =
-            Records { control: self.control, mailbox: host, report: host + report as u64, printed: 0 };
+        let loaded = variants(&launch.program)?.choose(launch);
+        let (rewritten, mut records) = (&loaded.rewritten, self.records(report));
         if rewritten.prints() {
             let buffer =
                 self.printed.take().map_or_else(|| Pinned::new(&self.context, printed::BYTES), Ok)?;
@@ -162,14 +251,7 @@ impl Stream {
             self.start(id, &mut Work::Fill { to, size: 8, pattern: 0, width: 4 }, report)?;
         }
         rewritten.parameters(id, launch, part, records, &mut self.params);
-        let shared_bytes = rewritten.guarded.shared_bytes(shape.shared_bytes);
-        self.queue.launch(
-            loaded.function(shape.threads()),
-            part.blocks,
-            shape.block,
-            shared_bytes,
-            &self.params,
-        )?;
+        loaded.launch(&self.queue, launch.shape, part, &self.params)?;
         Ok(loaded)
     }
 
@@ -193,7 +275,7 @@ impl Stream {
         for _ in 0..self.passed()? {
             let (sent, end) = self.ends.pop_front().expect("it was counted");
             let mut is_timed = false;
-            while self.sent - self.queued.len() < sent {
+            while self.sent + self.held - self.queued.len() < sent {
                 let queued = self.queued.pop_front().expect("it was sent before the event");
                 is_timed = queued.start.is_some();
                 events.push(Event::Finished(self.finish(queued, &end, epoch)));
@@ -228,7 +310,7 @@ impl Stream {
 
     fn finish(
         &mut self,
-        Queued { id, work, start, report, result, .. }: Queued,
+        Queued { id, work, start, report, result, replay, .. }: Queued,
         end: &Marker,
         epoch: &Marker,
     ) -> Finished {
@@ -239,7 +321,10 @@ impl Stream {
             (_, Err(error)) => finished.result = Err(error),
             (Work::Launch(launch, _), Ok(Some(loaded))) => {
                 let word = |index: usize| self.word(report + 8 * index).load(Ordering::Acquire);
-                finished.result = loaded.rewritten.outcome(id, &launch, word);
+                finished.result = match replay {
+                    Some((recording, place)) => recording.take_outcome(place, &loaded, &launch),
+                    None => loaded.rewritten.outcome(id, &launch, word),
+                };
                 finished.removed = loaded.rewritten.guarded.removed();
                 finished.printed = self.take_printed(&loaded).unwrap_or_default();
             }

@@ -7,11 +7,10 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicU64;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::Receiver;
-use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use warpbox_device::{Code, Error, Event, Finished, Notify, Operation, Result, Work};
@@ -19,7 +18,9 @@ use warpbox_device::{Code, Error, Event, Finished, Notify, Operation, Result, Wo
 use crate::activity::{Activity, Presence};
 use crate::driver::{Context, Function, Marker, Partition, Pinned, Queue};
 use crate::loader::{Load, Loader};
+use crate::outbox::Outbox;
 use crate::program::variants;
+use crate::replay::Replayer;
 use crate::stream::{DEPTH, RECORD_BYTES, Stream, is_brief};
 
 /// The most operations queued between two looks at the events.
@@ -41,38 +42,19 @@ pub(crate) fn stopped() -> Error {
     Code::DeviceLost.because("the GPU has failed or was closed; run the program again")
 }
 
-/// Events on their way from the worker to the device's owner.
-#[derive(Default)]
-pub(crate) struct Outbox {
-    events: Mutex<Vec<Event>>,
-    /// Lets an owner that spins look without taking the lock.
-    has_events: AtomicBool,
-}
-
-impl Outbox {
-    fn put(&self, events: &mut Vec<Event>) {
-        self.events.lock().append(events);
-        self.has_events.store(true, Ordering::SeqCst);
-    }
-
-    pub fn take(&self, events: &mut Vec<Event>) {
-        if self.has_events.load(Ordering::SeqCst) {
-            self.has_events.store(false, Ordering::SeqCst);
-            events.append(&mut self.events.lock());
-        }
-    }
-}
-
 /// What the worker is started with.
 pub(crate) struct Setup {
     pub context: Arc<Context>,
     pub commands: Receiver<Command>,
     pub outbox: Arc<Outbox>,
     pub notify: Notify,
+    /// Of all launches, and of those that are not brief.
     pub activity: Arc<Activity>,
+    pub lengthy: Arc<Activity>,
     pub partition: Option<Arc<Partition>>,
     /// At least two.
     pub streams: u32,
+    pub replayed: Arc<AtomicU64>,
     pub max_shared_bytes: u32,
 }
 
@@ -88,6 +70,7 @@ struct Node {
 pub(crate) struct Worker {
     setup: Setup,
     presence: Presence,
+    lengthy: Presence,
     streams: Vec<Stream>,
     epoch: Marker,
     nodes: FxHashMap<u64, Node>,
@@ -95,6 +78,9 @@ pub(crate) struct Worker {
     hopeful: VecDeque<u64>,
     /// Transfers and launches that wait only for an idle stream.
     ready: [VecDeque<u64>; 2],
+    /// Those that could join a chain but for its stream being full.
+    crowded: Vec<u64>,
+    replayer: Replayer,
     loader: Loader,
     events: Vec<Event>,
     is_closing: bool,
@@ -119,8 +105,24 @@ impl Worker {
         let mut streams = (0..count).map(stream).collect::<Result<Vec<_>>>()?;
         streams[0].clear(controls, u64::from(count) * CONTROL_STRIDE)?;
         let (epoch, presence) = (streams[0].mark(true)?, Presence::new(setup.activity.clone()));
-        let (nodes, hopeful, ready, loader, events) = Default::default();
-        Ok(Self { setup, presence, streams, epoch, nodes, hopeful, ready, loader, events, is_closing: false })
+        let replayer = Replayer::new(context, setup.lengthy.clone(), setup.replayed.clone())?;
+        let lengthy = Presence::new(setup.lengthy.clone());
+        let (nodes, hopeful, ready, crowded, loader, events) = Default::default();
+        Ok(Self {
+            setup,
+            presence,
+            lengthy,
+            streams,
+            epoch,
+            nodes,
+            hopeful,
+            ready,
+            crowded,
+            replayer,
+            loader,
+            events,
+            is_closing: false,
+        })
     }
 
     pub fn run(mut self) {
@@ -142,6 +144,7 @@ impl Worker {
                 is_busy = true;
             }
             is_busy |= self.dispatch()?;
+            self.replayer.tend(&mut self.streams, !self.setup.commands.is_empty())?;
             is_busy |= self.poll()?;
             self.tend_code();
             if is_busy {
@@ -231,7 +234,7 @@ impl Worker {
             let operation = node.operation.take().expect("it is placed once");
             node.stream = Some(stream);
             self.hopeful.extend(node.dependents.iter().copied());
-            self.streams[stream].push(operation, node.is_cancelled)?;
+            self.replayer.push(&mut self.streams, stream, operation, node.is_cancelled)?;
             sent += 1;
         }
         self.streams.iter_mut().try_for_each(Stream::seal)?;
@@ -250,13 +253,20 @@ impl Worker {
             let is_quick =
                 |stream: &Stream| is_brief && stream.lengthy == 0 && (1..DEPTH).contains(&stream.len());
             let idle = || self.idle_stream().filter(|index| self.takes_launches(*index));
-            if let Some(index) = self.streams.iter().position(is_quick).or_else(idle) {
+            if let Some(index) = self.streams.iter().position(is_quick).or_else(idle)
+                && (is_brief || self.lengthy.enter())
+            {
                 return Some((self.ready[1].pop_front()?, index));
             }
         }
         while let Some(id) = self.hopeful.pop_front() {
             let Some((operation, index)) = self.chain_of(id) else { continue };
-            if !is_launch(operation) || (!holds_launches && self.takes_launches(index)) {
+            let (is_launch, is_brief) = (is_launch(operation), is_brief(&operation.work));
+            if self.streams[index].len() == DEPTH {
+                self.crowded.push(id);
+            } else if !is_launch
+                || (!holds_launches && self.takes_launches(index) && (is_brief || self.lengthy.enter()))
+            {
                 return Some((id, index));
             }
         }
@@ -284,8 +294,7 @@ impl Worker {
         let stream = &self.streams[index];
         let is_next =
             operation.after.contains(&stream.last()?) || (stream.lengthy == 0 && is_brief(&operation.work));
-        (is_next && stream.len() < DEPTH && streams.all(|other| other == Some(index)))
-            .then_some((operation, index))
+        (is_next && streams.all(|other| other == Some(index))).then_some((operation, index))
     }
 
     /// Passes on what has happened. Returns whether anything has.
@@ -303,6 +312,7 @@ impl Worker {
         }
         let has_news = !events.is_empty();
         if has_news {
+            self.hopeful.extend(self.crowded.drain(..));
             self.setup.outbox.put(&mut events);
             (self.setup.notify)();
         }
@@ -315,9 +325,15 @@ impl Worker {
         if self.streams.iter().all(|stream| stream.launches == 0) {
             self.presence.leave();
         }
+        if !self.streams.iter().any(Stream::has_lengthy_launches) {
+            self.lengthy.leave();
+        }
         if !self.loader.is_idle() {
             let Setup { activity, context, max_shared_bytes, .. } = &self.setup;
-            activity.while_quiet(|| self.loader.work(context, *max_shared_bytes));
+            activity.while_quiet(|| {
+                self.replayer.forget_unloaded();
+                self.loader.work(context, *max_shared_bytes);
+            });
         }
         self.presence.hold(self.loader.holds_launches());
     }
@@ -328,6 +344,7 @@ impl Worker {
         self.loader.give_up();
         self.presence.hold(false);
         self.presence.leave();
+        self.lengthy.leave();
         loop {
             let failed = |id| Event::Finished(Finished::new(id, Err(error.clone())));
             self.setup.outbox.put(&mut ids.drain(..).map(failed).collect());

@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 mod code;
+mod graph;
 mod mapping;
 mod memory;
 mod partition;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 
 pub(crate) use code::Function;
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
+pub(crate) use graph::Graph;
 pub(crate) use mapping::{Addresses, Mapping};
 pub(crate) use memory::{Pinned, PinnedSlice};
 pub(crate) use partition::Partition;

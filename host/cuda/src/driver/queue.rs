@@ -11,9 +11,9 @@ use super::{Context, Function, Partition, check, get};
 
 /// A CUDA stream.
 pub(crate) struct Queue {
-    raw: sys::CUstream,
+    pub(super) raw: sys::CUstream,
     _partition: Option<Arc<Partition>>,
-    _context: Arc<Context>,
+    pub(super) context: Arc<Context>,
 }
 
 /// A CUDA event.
@@ -33,7 +33,7 @@ impl Queue {
                 None => sys::cuStreamCreate(out, flags),
             }
         })?;
-        Ok(Self { raw, _partition: partition.cloned(), _context: context.clone() })
+        Ok(Self { raw, _partition: partition.cloned(), context: context.clone() })
     }
 
     pub fn mark(&self, marker: &Marker) -> Result<()> {

@@ -1,0 +1,223 @@
+//! Sends recurring sequences of brief launches to the driver as graphs, for as long as that is faster.
+//!
+//! A launch that may be part of a known sequence takes its place on a stream, but is held back from
+//! the driver. When the sequence is complete, one graph runs them all. When something else comes, or
+//! nothing, they go one by one. A graph runs its launches in order, so it needs no dependencies.
+
+mod library;
+mod recording;
+mod sequences;
+mod tallies;
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use library::Library;
+pub(crate) use recording::{Call, Recording};
+use rustc_hash::FxHasher;
+use sequences::{LONGEST, MOST_KNOWN, Sequences, Step};
+use smallvec::SmallVec;
+use warpbox_device::{Code, Operation, Result, Work};
+
+use crate::activity::Activity;
+use crate::driver::Context;
+use crate::program::variants;
+use crate::stream::{DEPTH, Stream};
+
+/// How long launches are held for the next to come.
+const GAP: Duration = Duration::from_micros(12);
+/// The same, while the worker has commands that it has not looked at.
+const BUSY_GAP: Duration = Duration::from_micros(100);
+/// What a new sequence may lose before it is rejected, and the most of its gains that count for it.
+const STAKE: Duration = Duration::from_micros(300);
+const MOST_SAVED: Duration = Duration::from_millis(2);
+
+pub(crate) struct Replayer {
+    sequences: Sequences,
+    library: Library,
+    /// Of the launches that are not brief, which recording must not wait for.
+    lengthy: Arc<Activity>,
+    /// The time that each sequence has saved, with its stake.
+    savings: [Duration; MOST_KNOWN],
+    /// A running mean of what the driver takes for one launch.
+    launch_time: Duration,
+    /// The stream that the latest launch went on, and when, unless a pause has followed.
+    latest: Option<(usize, Instant)>,
+    /// When the oldest launch that is held came.
+    held_since: Instant,
+    steps: Vec<Step>,
+    params: Vec<u8>,
+    replayed: Arc<AtomicU64>,
+}
+
+fn key(Call { loaded, launch, part }: Call) -> u64 {
+    let (mut hasher, shape) = (FxHasher::default(), launch.shape);
+    (Arc::as_ptr(loaded), &launch.params[..], launch.data).hash(&mut hasher);
+    (shape.grid, shape.block, shape.shared_bytes, part.first, part.blocks).hash(&mut hasher);
+    launch
+        .bindings
+        .iter()
+        .for_each(|buffer| (buffer.address, buffer.size, buffer.writable).hash(&mut hasher));
+    hasher.finish()
+}
+
+impl Replayer {
+    /// `replayed` counts the launches that run in graphs.
+    pub fn new(context: &Arc<Context>, lengthy: Arc<Activity>, replayed: Arc<AtomicU64>) -> Result<Self> {
+        Ok(Self {
+            sequences: Sequences::new(),
+            library: Library::new(context)?,
+            lengthy,
+            savings: [STAKE; MOST_KNOWN],
+            launch_time: Duration::ZERO,
+            latest: None,
+            held_since: Instant::now(),
+            steps: Vec::new(),
+            params: Vec::new(),
+            replayed,
+        })
+    }
+
+    /// Puts any operation on a stream.
+    pub fn push(
+        &mut self,
+        streams: &mut [Stream],
+        index: usize,
+        operation: Operation,
+        is_cancelled: bool,
+    ) -> Result<()> {
+        let chosen = match &operation.work {
+            Work::Launch(launch, part) if launch.is_brief && !operation.timed && !is_cancelled => {
+                let loaded = variants(&launch.program).ok().map(|all| all.choose(launch));
+                let loaded = loaded.filter(|loaded| !loaded.rewritten.prints());
+                loaded.map(|loaded| (key(Call { loaded: &loaded, launch, part: *part }), loaded))
+            }
+            _ => None,
+        };
+        let is_same_stream = self.latest.is_some_and(|(stream, _)| stream == index);
+        let Some((key, loaded)) = chosen else {
+            if is_same_stream {
+                self.pause(streams);
+            }
+            return streams[index].push(operation, is_cancelled);
+        };
+        if !is_same_stream || streams[index].len() == 0 {
+            self.pause(streams);
+        }
+        let stream = &mut streams[index];
+        if stream.held() == 0 {
+            self.held_since = Instant::now();
+        }
+        stream.hold(operation, loaded);
+        self.sequences.offer(key, &mut self.steps);
+        self.follow(stream);
+        self.latest = Some((index, Instant::now()));
+        Ok(())
+    }
+
+    /// Lets the held launches go if no more have come for a while. More cannot come to a full stream.
+    pub fn tend(&mut self, streams: &mut [Stream], has_commands: bool) -> Result<()> {
+        let Some((index, since)) = self.latest else { return Ok(()) };
+        if streams[index].len() == DEPTH {
+            self.latest = Some((index, Instant::now()));
+        } else if since.elapsed() > if has_commands { BUSY_GAP } else { GAP } {
+            self.pause(streams);
+            streams[index].seal()?;
+        }
+        Ok(())
+    }
+
+    /// Call this before kernels are unloaded, while none runs.
+    pub fn forget_unloaded(&mut self) {
+        self.library.discard_orphans().for_each(|sequence| self.sequences.forget(sequence));
+    }
+
+    fn pause(&mut self, streams: &mut [Stream]) {
+        if let Some((index, _)) = self.latest.take() {
+            self.sequences.pause(&mut self.steps);
+            self.follow(&mut streams[index]);
+        }
+    }
+
+    fn follow(&mut self, stream: &mut Stream) {
+        let mut steps = std::mem::take(&mut self.steps);
+        for step in steps.drain(..) {
+            match step {
+                Step::Direct(count) => self.release(stream, count),
+                Step::Replay { sequence, len } => match self.replay(stream, sequence, len) {
+                    Ok(true) => _ = self.replayed.fetch_add(len as u64, Ordering::Relaxed),
+                    Ok(false) => {
+                        self.settle(sequence, Duration::ZERO, GAP);
+                        self.release(stream, len);
+                    }
+                    Err(error) => {
+                        tracing::debug!("a sequence is not replayed: {}", error.message());
+                        self.reject(sequence);
+                        self.release(stream, len);
+                    }
+                },
+                Step::Missed(sequence) => self.settle(sequence, Duration::ZERO, GAP),
+                Step::Learned(sequence) => {
+                    self.library.discard(sequence);
+                    self.savings[sequence] = STAKE;
+                }
+            }
+        }
+        self.steps = steps;
+    }
+
+    /// Launches the oldest that are held one by one, and learns how long that takes.
+    fn release(&mut self, stream: &mut Stream, count: usize) {
+        let start = Instant::now();
+        stream.release(count);
+        self.held_since = Instant::now();
+        let each = (self.held_since - start) / count as u32;
+        self.launch_time = (self.launch_time * 15 + each.min(4 * self.launch_time + GAP)) / 16;
+    }
+
+    /// Returns whether the oldest `len` held launches went as a graph.
+    fn replay(&mut self, stream: &mut Stream, sequence: usize, len: usize) -> Result<bool> {
+        let calls: SmallVec<[Call; LONGEST]> = stream.held_calls().take(len).map_while(|call| call).collect();
+        if calls.len() < len {
+            return Ok(false);
+        }
+        let known = self.library.find(sequence);
+        let is_new = known.is_none();
+        let recording = match known {
+            Some(recording) if recording.matches(&calls, &mut self.params) => Some(recording),
+            Some(_) => return Err(Code::Other.because("its launches differ from those recorded")),
+            None => {
+                let record = || {
+                    self.sequences.spend(len).then(|| self.library.record(sequence, stream.queue(), &calls))
+                };
+                self.lengthy.while_quiet(record).flatten().transpose()?.flatten()
+            }
+        };
+        drop(calls);
+        let Some(recording) = recording else { return Ok(false) };
+        recording.start(stream.queue())?;
+        stream.note_replay(&recording, len);
+        let now = Instant::now();
+        let taken = now - std::mem::replace(&mut self.held_since, now);
+        if !is_new {
+            // The time spent waiting for the launches counts too. One stall must not outweigh many gains.
+            let direct = self.launch_time * len as u32;
+            self.settle(sequence, direct, taken.min(2 * direct));
+        }
+        Ok(true)
+    }
+
+    fn settle(&mut self, sequence: usize, gain: Duration, loss: Duration) {
+        match (self.savings[sequence] + gain).checked_sub(loss) {
+            Some(saved) => self.savings[sequence] = saved.min(MOST_SAVED),
+            None => self.reject(sequence),
+        }
+    }
+
+    fn reject(&mut self, sequence: usize) {
+        self.sequences.reject(sequence);
+        self.library.discard(sequence);
+    }
+}

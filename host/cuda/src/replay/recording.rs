@@ -1,0 +1,116 @@
+//! One sequence as a graph, with records of its own.
+//!
+//! Its parameters never change, so its tokens are the same in every replay. It is therefore on the GPU
+//! at most once at a time, and what a fault leaves in its records is cleared before it runs again.
+
+use std::cell::Cell;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Weak};
+
+use warpbox_device::{Launch, Part, Records, Result, Shape};
+use warpbox_ptx::abi::{Report, control, mailbox};
+
+use super::sequences::LONGEST;
+use crate::driver::{Graph, Pinned, Queue};
+use crate::program::Loaded;
+
+/// A mailbox that never cancels, then a report for each launch.
+pub(super) const HOST_BYTES: usize = mailbox::BYTES + LONGEST * Report::BYTES;
+
+/// A launch with the variant that is to run it.
+#[derive(Clone, Copy)]
+pub(crate) struct Call<'a> {
+    pub loaded: &'a Arc<Loaded>,
+    pub launch: &'a Launch,
+    pub part: Part,
+}
+
+/// Where a recording's records lie.
+pub(super) struct Slot {
+    pub control: u64,
+    pub host: Arc<Pinned>,
+    pub offset: usize,
+}
+
+/// All that the driver was told of one launch.
+struct Node {
+    loaded: Weak<Loaded>,
+    shape: Shape,
+    part: Part,
+    params: Vec<u8>,
+}
+
+pub(crate) struct Recording {
+    graph: Graph,
+    nodes: Vec<Node>,
+    slot: Slot,
+    /// Whether the control record may hold one of its tokens.
+    is_stale: Cell<bool>,
+}
+
+fn token(index: usize) -> u64 {
+    index as u64 + 1
+}
+
+impl Slot {
+    fn report(&self, index: usize) -> usize {
+        self.offset + mailbox::BYTES + index * Report::BYTES
+    }
+
+    fn parameters(&self, index: usize, call: Call, out: &mut Vec<u8>) {
+        let [mailbox, report] = [self.offset, self.report(index)].map(|at| self.host.address + at as u64);
+        let records = Records { control: self.control, mailbox, report, printed: 0 };
+        call.loaded.rewritten.parameters(token(index), call.launch, call.part, records, out);
+    }
+}
+
+impl Recording {
+    /// There are at most [`LONGEST`] calls, and none prints.
+    pub(super) fn new(queue: &Queue, slot: Slot, calls: &[Call]) -> Result<Self> {
+        let mut nodes = Vec::with_capacity(calls.len());
+        let graph = queue.record(|| {
+            calls.iter().enumerate().try_for_each(|(index, &call)| {
+                let (Call { loaded, launch, part }, mut params) = (call, Vec::new());
+                slot.parameters(index, call, &mut params);
+                loaded.launch(queue, launch.shape, part, &params)?;
+                nodes.push(Node { loaded: Arc::downgrade(loaded), shape: launch.shape, part, params });
+                Ok(())
+            })
+        })?;
+        Ok(Self { graph, nodes, slot, is_stale: Cell::new(true) })
+    }
+
+    /// Whether it does exactly what these calls would. Sequences are found by hashes, which a guest
+    /// could make collide with another's.
+    pub(super) fn matches(&self, calls: &[Call], params: &mut Vec<u8>) -> bool {
+        calls.len() == self.nodes.len()
+            && self.nodes.iter().zip(calls).enumerate().all(|(index, (node, &call))| {
+                self.slot.parameters(index, call, params);
+                node.loaded.as_ptr() == Arc::as_ptr(call.loaded)
+                    && (node.shape, node.part) == (call.launch.shape, call.part)
+                    && node.params == *params
+            })
+    }
+
+    /// Whether one of its kernels is to be unloaded.
+    pub(super) fn is_orphaned(&self) -> bool {
+        self.nodes.iter().any(|node| node.loaded.strong_count() == 0)
+    }
+
+    pub(super) fn start(&self, queue: &Queue) -> Result<()> {
+        if self.is_stale.get() {
+            queue.zero(self.slot.control, control::BYTES)?;
+        }
+        queue.replay(&self.graph).map(|()| self.is_stale.set(false))
+    }
+
+    /// How one of its launches ended. Ask once for each, after every replay.
+    pub fn take_outcome(&self, index: usize, loaded: &Loaded, launch: &Launch) -> Result<()> {
+        let report = &self.slot.host.words()[self.slot.report(index) / 8..][..Report::WORDS];
+        let word = |index: usize| report[index].load(Ordering::Acquire);
+        loaded.rewritten.outcome(token(index), launch, word).inspect_err(|_| {
+            report.iter().for_each(|word| word.store(0, Ordering::Release));
+            self.is_stale.set(true);
+        })
+    }
+}

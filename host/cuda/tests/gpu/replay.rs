@@ -1,0 +1,134 @@
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use warpbox_device::{Code, Device, Launch};
+
+use crate::Machine;
+use crate::rig::{Kernel, Rig, WORDS, whole};
+
+/// What `step` makes of zero with these addends. It depends on their order.
+fn stepped(addends: impl IntoIterator<Item = u32>) -> [u32; WORDS] {
+    [addends.into_iter().fold(0u32, |value, addend| value.wrapping_mul(3).wrapping_add(addend)); WORDS]
+}
+
+fn steps(kernel: &Kernel, buffer: u64, addends: impl IntoIterator<Item = u32>) -> Vec<Arc<Launch>> {
+    addends.into_iter().map(|addend| kernel.step(buffer, 0, addend)).collect()
+}
+
+/// Queues the launches, and waits for them.
+fn round(rig: &mut Rig, launches: &[Arc<Launch>]) -> Duration {
+    let start = Instant::now();
+    launches.iter().for_each(|launch| _ = rig.launch(launch));
+    assert_eq!(rig.finish().len(), launches.len());
+    start.elapsed()
+}
+
+pub fn gives_the_sequential_result(machine: &Machine) {
+    for mut rig in machine.partitions(2, None).unwrap().into_iter().chain([machine.whole()]) {
+        let (step, buffer) = (rig.kernel("step"), rig.buffer());
+        let (launches, mut order) = (steps(&step, buffer, 0..100), Vec::new());
+        for turn in 0..300 {
+            // Some rounds stop short, and some leave a launch out.
+            let (length, skipped) = (if turn % 7 == 6 { turn % 100 + 1 } else { 100 }, turn % 400 + 1);
+            for addend in (0..length).filter(|addend| turn % 5 != 4 || *addend != skipped) {
+                rig.launch(&launches[addend as usize]);
+                order.push(addend);
+            }
+            if turn < 150 {
+                rig.finish();
+            }
+        }
+        assert_eq!(rig.read(buffer), stepped(order.iter().copied()));
+        println!("  {} of {} were replayed", rig.device.replayed_launches(), order.len());
+        assert!(rig.device.replayed_launches() > order.len() as u64 / 2);
+    }
+}
+
+pub fn reports_each_fault_every_time(machine: &Machine) {
+    let mut rig = machine.whole();
+    let (step, buffer) = (rig.kernel("step"), rig.buffer());
+    // Only the last thread of these is out of bounds. The last graph has just one of them.
+    let faulty = [10, 11, 40, 70];
+    let launches: Vec<_> = (0..100).map(|n| step.step(buffer, faulty.contains(&n).into(), n)).collect();
+    let mut first_message = None;
+    for repeats in [1; 30].into_iter().chain([10; 5]) {
+        let ids: Vec<u64> = (0..repeats * 100).map(|n| rig.launch(&launches[n % 100])).collect();
+        for finished in rig.wait_for(ids[ids.len() - 1]) {
+            let place = (finished.id - ids[0]) as u32 % 100;
+            assert_eq!(finished.result.is_err(), faulty.contains(&place), "launch {place}");
+            let Err(error) = finished.result else { continue };
+            assert_eq!((error.code(), error.detail("offset")), (Code::KernelFault, Some("128")));
+            assert_eq!(first_message.get_or_insert(error.message().to_owned()), error.message());
+        }
+    }
+    assert!(rig.device.replayed_launches() > 5000, "{}", rig.device.replayed_launches());
+}
+
+pub fn leaves_out_timed_and_cancelled_launches(machine: &Machine) {
+    let mut rig = machine.whole();
+    let (step, spin, buffer, other) = (rig.kernel("step"), rig.kernel("spin"), rig.buffer(), rig.buffer());
+    let launches = steps(&step, buffer, 0..100);
+    (0..20).for_each(|_| _ = round(&mut rig, &launches));
+    assert!(rig.device.replayed_launches() > 0);
+
+    let ids: Vec<u64> = (0..100).map(|n| rig.submit(whole(&launches[n]), true, n == 50)).collect();
+    assert!(rig.finish().iter().all(|finished| finished.timing.is_some() == (finished.id == ids[50])));
+
+    // Behind a kernel that runs until it is cancelled, the stream fills, and the last launches stay on the host.
+    let blocker = rig.launch(&spin.launch(1, 32, other, [500_000_000, 1]));
+    let ids: Vec<u64> = (0..400).map(|n| rig.launch(&launches[n % 100])).collect();
+    [ids[350], blocker].into_iter().for_each(|id| rig.device.cancel(id));
+    let order = (0..2500).filter(|n| *n != 2450).map(|n| n % 100);
+    assert_eq!(rig.read(buffer), stepped(order));
+}
+
+pub fn outlives_unloaded_kernels(machine: &Machine) {
+    let mut rig = machine.whole();
+    let buffer = rig.buffer();
+    for _ in 0..10 {
+        let (launches, before) = (steps(&rig.kernel("step"), buffer, 0..100), rig.device.replayed_launches());
+        (0..20).for_each(|_| _ = round(&mut rig, &launches));
+        assert!(rig.device.replayed_launches() > before);
+    }
+    assert_eq!(rig.read(buffer), stepped((0..20_000).map(|n| n % 100)));
+}
+
+/// Graphs made earlier are replayed beside a long kernel, and no new one makes the worker wait for it.
+pub fn does_not_wait_for_other_kernels(machine: &Machine) {
+    let mut rig = machine.whole();
+    let (step, spin, buffer, other) = (rig.kernel("step"), rig.kernel("spin"), rig.buffer(), rig.buffer());
+    let groups: Vec<_> = (0..30).map(|n| steps(&step, buffer, 100 * n..100 * n + 100)).collect();
+    (0..20).for_each(|_| _ = round(&mut rig, &groups[0]));
+    let before = rig.device.replayed_launches();
+    let blocker = rig.launch(&spin.launch(1, 32, other, [1_000_000_000, 1]));
+    rig.submit(whole(&groups[0][0]), false, false);
+    rig.finish();
+    let rounds = groups.iter().flat_map(|group| [group; 8]);
+    let slowest = rounds.map(|group| round(&mut rig, group)).max().unwrap();
+    println!("  the slowest round took {slowest:?}, and {} were replayed", rig.device.replayed_launches());
+    assert!(slowest < Duration::from_millis(100) && rig.device.replayed_launches() > before);
+    rig.device.cancel(blocker);
+    rig.wait_for(blocker);
+}
+
+pub fn is_faster(machine: &Machine) {
+    let median = |mut times: Vec<Duration>| {
+        times.sort();
+        times[times.len() / 2]
+    };
+    let mut rig = machine.whole();
+    let (step, buffer) = (rig.kernel("step"), rig.buffer());
+    let changing = steps(&step, buffer, 1000..21_000);
+    let direct = median(changing.chunks(100).map(|launches| round(&mut rig, launches)).collect());
+    assert_eq!(rig.device.replayed_launches(), 0);
+    println!("  100 launches that never recur: {direct:?}");
+    for period in [100, 1] {
+        let launches = steps(&step, buffer, (0..10_000).map(|n| n % period));
+        let waiting = median((0..200).map(|_| round(&mut rig, &launches[..100])).collect());
+        let queueing = median((0..9).map(|_| round(&mut rig, &launches) / 100).collect());
+        println!("  100 with a period of {period}: {waiting:?} with a wait, {queueing:?} without");
+        assert!(waiting < direct && queueing < direct);
+    }
+    let single = median((0..2000).map(|_| round(&mut rig, &changing[..1])).collect());
+    println!("  one launch and a wait: {single:?}");
+}
