@@ -20,7 +20,7 @@ pub fn pack() -> Result<()> {
         fs::copy(built.join(&file), folder.join("guests").join(&file))?;
     }
     fs::copy(build_tests()?, folder.join("warpbox-tests"))?;
-    for program in ["warpbox", "warpbox-bench"] {
+    for program in ["warpbox", "warpbox-bench", "warpbox-race"] {
         fs::copy(target.join("release").join(program), folder.join(program))?;
     }
     fs::copy("xtask/src/run.sh", folder.join("run.sh"))?;
@@ -36,7 +36,7 @@ pub fn pack() -> Result<()> {
 /// Builds the programs and the end-to-end tests in one go, and returns the tests' executable.
 fn build_tests() -> Result<PathBuf> {
     let mut build = cargo(
-        "build --locked --release -p warpbox -p warpbox-bench --bins --test e2e --message-format json-render-diagnostics",
+        "build --locked --release -p warpbox -p warpbox-bench -p warpbox-race --bins --test e2e --message-format json-render-diagnostics",
     );
     let output = build.stderr(Stdio::inherit()).output()?;
     ensure!(output.status.success(), "the build failed");

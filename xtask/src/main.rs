@@ -16,6 +16,7 @@ const USAGE: &str = "usage: cargo xtask COMMAND
   test [ARGS]  run every test; ARGS go to `cargo test`
   lint         run rustfmt and clippy on all code
   bench [ARGS] run the benchmarks that this machine can
+  race [NAMES] race the workloads against hand-scheduled CUDA, on a GPU
   fuzz NAME    run the fuzzer `parser` or `kernels`; it takes --time 20m and --seed 0
   sabotage     show that the fuzzers' tests fail when the guard or the proofs are made wrong
   ptx          compile each guest's .cu files to the .ptx files beside them
@@ -32,6 +33,7 @@ fn main() -> Result<ExitCode> {
         Some("test") => test(&args[1..])?,
         Some("lint") => lint()?,
         Some("bench") => bench(&args[1..])?,
+        Some("race") => race(&args[1..])?,
         Some("fuzz") => run(cargo("run --locked -p warpbox-fuzz --").args(&args[1..]))?,
         Some("sabotage") => sabotage::try_all()?,
         Some("ptx") => kernels::compile_all()?,
@@ -107,4 +109,10 @@ fn bench(args: &[String]) -> Result<()> {
         .args(["--corpus", "tests/data/corpus", "--guest"])
         .arg(guest)
         .args(args))
+}
+
+fn race(args: &[String]) -> Result<()> {
+    let guest = build_guests(&["workloads"])?.join("workloads.wasm");
+    run(&mut cargo("build --locked --release -p warpbox -p warpbox-race"))?;
+    run(Command::new(target_directory()?.join("release/warpbox-race")).arg("--guest").arg(guest).args(args))
 }

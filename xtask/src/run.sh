@@ -6,6 +6,7 @@
 #   run.sh examples
 #   run.sh tests [FILTER]   some of them need NVRTC and ptxas; see `warpbox doctor`
 #   run.sh bench [NAME...]
+#   run.sh race [NAME...]   the workloads against hand-scheduled CUDA
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 device=${WARPBOX_TEST_DEVICE:-cuda:0}
@@ -27,10 +28,15 @@ bench() {
     "$here/warpbox-bench" --corpus "$here/data/corpus" --guest "$here/guests/bench-guest.wasm" "$@"
 }
 
+race() {
+    "$here/warpbox-race" --guest "$here/guests/workloads.wasm" "$@"
+}
+
 case ${1:-all} in
-    all) examples; tests; bench ;;
+    all) examples; tests; bench; race ;;
     examples) examples ;;
     tests) tests "${@:2}" ;;
     bench) bench "${@:2}" ;;
-    *) echo "usage: run.sh [examples | tests [FILTER] | bench [NAME...]]" >&2; exit 2 ;;
+    race) race "${@:2}" ;;
+    *) echo "usage: run.sh [examples | tests [FILTER] | bench [NAME...] | race [NAME...]]" >&2; exit 2 ;;
 esac

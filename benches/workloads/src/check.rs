@@ -61,6 +61,11 @@ impl Check {
         Self { array, download: None, name, element_bytes: size_of::<T>(), tolerance, wanted }
     }
 
+    /// The bytes of each element that has a reference.
+    pub fn ranges(&self) -> impl Iterator<Item = Range<usize>> {
+        self.wanted.iter().map(|(index, _)| index * self.element_bytes..(index + 1) * self.element_bytes)
+    }
+
     /// Checks a copy of the whole array.
     pub fn bytes(&self, bytes: &[u8]) -> Result<(), String> {
         self.fetching(|range| Ok(bytes[range].to_vec()))
@@ -68,8 +73,8 @@ impl Check {
 
     /// Checks the array by asking for the bytes of each element that has a reference.
     pub fn fetching(&self, fetch: impl Fn(Range<usize>) -> Result<Vec<u8>, String>) -> Result<(), String> {
-        for &(index, wanted) in &self.wanted {
-            let bytes = fetch(index * self.element_bytes..(index + 1) * self.element_bytes)?;
+        for (&(index, wanted), range) in self.wanted.iter().zip(self.ranges()) {
+            let bytes = fetch(range)?;
             let found = match bytes.len() {
                 4 => f64::from(bytemuck::pod_read_unaligned::<f32>(&bytes)),
                 _ => bytemuck::pod_read_unaligned(&bytes),

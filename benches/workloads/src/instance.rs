@@ -14,7 +14,7 @@ pub struct Program {
 
 impl Program {
     pub fn load(plan: Plan) -> Result<Self> {
-        let module = Module::from_ptx(workloads::PTX)?;
+        let module = Module::from_ptx(plan.ptx())?;
         let kernels = plan.kernels.iter().map(|name| module.kernel(name)).collect::<warpbox::Result<_>>()?;
         Ok(Self { plan, kernels })
     }

@@ -14,9 +14,6 @@ pub use round::Round;
 
 use grids::Threads::{PerElement, Striding};
 
-/// The kernels of every workload.
-pub const PTX: &str = include_str!("kernels.ptx");
-
 /// How often the workload `tiny` repeats its sequence at [`Size::Full`].
 pub const TINY_REPEATS: usize = 50;
 

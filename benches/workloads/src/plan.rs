@@ -144,8 +144,17 @@ impl<T: Pod + Send> Input for Vec<T> {
     }
 }
 
+/// The file that holds a plan's kernels.
+#[derive(Clone, Copy, Default)]
+pub(crate) enum Source {
+    #[default]
+    Kernels,
+    Classifiers,
+}
+
 #[derive(Default)]
 pub struct Plan {
+    pub(crate) source: Source,
     /// The bytes in each.
     pub arrays: Vec<usize>,
     /// The bytes in each.
@@ -160,6 +169,13 @@ pub struct Plan {
 }
 
 impl Plan {
+    pub fn ptx(&self) -> &'static str {
+        match self.source {
+            Source::Kernels => include_str!("kernels.ptx"),
+            Source::Classifiers => include_str!("classifiers.ptx"),
+        }
+    }
+
     pub fn input(&self, index: usize) -> &[u8] {
         self.inputs[index].bytes()
     }

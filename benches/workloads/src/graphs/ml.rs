@@ -5,7 +5,7 @@ use std::array::from_fn;
 
 use super::{PARTS, part_streams};
 use crate::check::{Tolerance, indices};
-use crate::plan::args;
+use crate::plan::{Source, args};
 use crate::random::Random;
 use crate::{Array, Check, Plan, Shape, Size, Stream};
 
@@ -51,6 +51,7 @@ pub fn plan(size: Size) -> Plan {
     let (ridge, bayes) = (Model::new(&mut random), Model::new(&mut random));
     let [wanted_r, wanted_b, wanted_labels] = reference(size, &parts, &ridge, &bayes);
 
+    plan.source = Source::Classifiers;
     let (ridge_tail, bayes_tail) = (Stream::of(0, TAIL), Stream::of(1, TAIL));
     let ([w, w_bias], [v, v_bias]) =
         (ridge.upload(&mut plan, ridge_tail), bayes.upload(&mut plan, bayes_tail));
