@@ -6,7 +6,7 @@ use crossbeam_channel::{Sender, bounded};
 use warpbox_compile::{Compiler, Gpu};
 use warpbox_device::{Code, Part, Program, Result, Rewritten, Shape, Variants};
 
-use crate::driver::{Function, Queue};
+use crate::driver::{Function, Invocation};
 use crate::loader::Load;
 use crate::worker::{Command, stopped};
 
@@ -73,10 +73,11 @@ impl Loaded {
     }
 
     /// `params` is the whole block, with the hidden ones.
-    pub fn launch(&self, queue: &Queue, shape: Shape, part: Part, params: &[u8]) -> Result<()> {
+    pub fn invocation<'a>(&'a self, shape: Shape, part: Part, params: &'a [u8]) -> Invocation<'a> {
         let fitting = self.functions.iter().find(|function| shape.threads() <= function.max_threads.into());
         let shared_bytes = self.rewritten.guarded.shared_bytes(shape.shared_bytes);
-        queue.launch(fitting.unwrap_or(&self.functions[0]), part.blocks, shape.block, shared_bytes, params)
+        let function = fitting.unwrap_or(&self.functions[0]);
+        Invocation { function, grid: part.blocks, block: shape.block, shared_bytes, params }
     }
 }
 

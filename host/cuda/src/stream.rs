@@ -193,7 +193,7 @@ impl Stream {
             };
             let records = self.records(queued.report);
             loaded.rewritten.parameters(queued.id, launch, part, records, &mut self.params);
-            if let Err(error) = loaded.launch(&self.queue, launch.shape, part, &self.params) {
+            if let Err(error) = self.queue.launch(&loaded.invocation(launch.shape, part, &self.params)) {
                 self.queued[index].result = Err(error);
             }
         }
@@ -251,7 +251,7 @@ impl Stream {
             self.start(id, &mut Work::Fill { to, size: 8, pattern: 0, width: 4 }, report)?;
         }
         rewritten.parameters(id, launch, part, records, &mut self.params);
-        loaded.launch(&self.queue, launch.shape, part, &self.params)?;
+        self.queue.launch(&loaded.invocation(launch.shape, part, &self.params))?;
         Ok(loaded)
     }
 

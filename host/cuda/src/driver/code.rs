@@ -1,6 +1,6 @@
 //! Loaded kernels. Loading and unloading each wait for every running kernel.
 
-use std::ffi::CString;
+use std::ffi::{CString, c_void};
 use std::sync::Arc;
 
 use cudarc::driver::sys::{self, CUfunction_attribute as Attribute, CUlimit};
@@ -22,6 +22,28 @@ pub(crate) struct Function {
 unsafe impl Send for Function {}
 // SAFETY: as above; nothing changes them after loading.
 unsafe impl Sync for Function {}
+
+/// A kernel with all that the driver needs to launch it.
+pub(crate) struct Invocation<'a> {
+    pub function: &'a Function,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub shared_bytes: u32,
+    /// The whole block of a guarded kernel's parameters.
+    pub params: &'a [u8],
+}
+
+impl Invocation<'_> {
+    /// Gives `call` the parameters as the driver's `extra` argument, which lives until it returns.
+    pub(super) fn with_extra<T>(&self, call: impl FnOnce(*mut *mut c_void) -> T) -> T {
+        const END: usize = 0;
+        const BUFFER: usize = 1;
+        const SIZE: usize = 2;
+        let (params, mut size) = (self.params.as_ptr().cast_mut().cast(), self.params.len());
+        let mut extra: [*mut c_void; 5] = [BUFFER as _, params, SIZE as _, (&raw mut size).cast(), END as _];
+        call(extra.as_mut_ptr())
+    }
+}
 
 impl Function {
     /// `cubin` must be what an assembler made of a guarded kernel.

@@ -12,7 +12,7 @@ mod queue;
 use std::ffi::CStr;
 use std::sync::Arc;
 
-pub(crate) use code::Function;
+pub(crate) use code::{Function, Invocation};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 pub(crate) use graph::Graph;
 pub(crate) use mapping::{Addresses, Mapping};

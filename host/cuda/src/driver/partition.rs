@@ -6,7 +6,7 @@ use std::sync::Arc;
 use cudarc::driver::sys::{self, CUdevResource, CUdevResourceType, CUresult};
 use warpbox_device::{Code, Result};
 
-use super::{Context, Driver, GpuInfo, get};
+use super::{Context, Driver, GpuInfo, check, get};
 
 /// The first to have `cuGreenCtxStreamCreate`.
 const OLDEST_DRIVER: u32 = 12050;
@@ -17,7 +17,7 @@ const DOING: &str = "partition the GPU";
 pub(crate) struct Partition {
     pub(super) raw: sys::CUgreenCtx,
     pub multiprocessors: u32,
-    _context: Arc<Context>,
+    context: Arc<Context>,
 }
 
 // SAFETY: it is a handle, which only one worker at a time makes streams from.
@@ -66,9 +66,19 @@ impl Partition {
                 let description = get(DOING, |out| sys::cuDevResourceGenerateDesc(out, &mut share, 1))?;
                 get(DOING, |out| sys::cuGreenCtxCreate(out, description, gpu.handle, flags))?
             };
-            Ok(Self { raw, multiprocessors: size_of_share(&share), _context: context.clone() })
+            Ok(Self { raw, multiprocessors: size_of_share(&share), context: context.clone() })
         };
         shares.into_iter().map(open).collect()
+    }
+
+    /// Makes a call with the partition bound, and then binds the primary context again.
+    pub(super) fn within(&self, call: impl FnOnce() -> Result<()>) -> Result<()> {
+        const DOING: &str = "bind a partition";
+        // SAFETY: the handle is live, and so is the context that it stands for.
+        unsafe {
+            check(sys::cuCtxSetCurrent(get(DOING, |out| sys::cuCtxFromGreenCtx(out, self.raw))?), DOING)?
+        };
+        call().and(self.context.bind())
     }
 }
 

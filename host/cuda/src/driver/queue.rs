@@ -1,18 +1,17 @@
 //! Streams and events. They belong to the worker thread, which has the context bound.
 
-use std::ffi::c_void;
 use std::sync::Arc;
 use std::time::Duration;
 
 use cudarc::driver::sys::{self, CUevent_flags, CUresult, CUstream_flags};
 use warpbox_device::{Result, Work};
 
-use super::{Context, Function, Partition, check, get};
+use super::{Context, Invocation, Partition, check, get};
 
 /// A CUDA stream.
 pub(crate) struct Queue {
     pub(super) raw: sys::CUstream,
-    _partition: Option<Arc<Partition>>,
+    pub(super) partition: Option<Arc<Partition>>,
     pub(super) context: Arc<Context>,
 }
 
@@ -33,7 +32,7 @@ impl Queue {
                 None => sys::cuStreamCreate(out, flags),
             }
         })?;
-        Ok(Self { raw, _partition: partition.cloned(), context: context.clone() })
+        Ok(Self { raw, partition: partition.cloned(), context: context.clone() })
     }
 
     pub fn mark(&self, marker: &Marker) -> Result<()> {
@@ -46,39 +45,14 @@ impl Queue {
         check(unsafe { sys::cuStreamSynchronize(self.raw) }, "finish its work")
     }
 
-    /// `params` is the whole block of a guarded kernel's parameters.
-    pub fn launch(
-        &self,
-        function: &Function,
-        grid: [u32; 3],
-        block: [u32; 3],
-        shared_bytes: u32,
-        params: &[u8],
-    ) -> Result<()> {
-        const END: usize = 0;
-        const BUFFER: usize = 1;
-        const SIZE: usize = 2;
-        let mut size = params.len();
-        let mut extra: [*mut c_void; 5] =
-            [BUFFER as _, params.as_ptr().cast_mut().cast(), SIZE as _, (&raw mut size).cast(), END as _];
-        let ([gx, gy, gz], [bx, by, bz], none) = (grid, block, std::ptr::null_mut());
+    pub fn launch(&self, kernel: &Invocation) -> Result<()> {
+        let Invocation { function, grid: [gx, gy, gz], block: [bx, by, bz], shared_bytes, .. } = *kernel;
+        let none = std::ptr::null_mut();
         // SAFETY: the driver copies the parameters before it returns, and the guard confines the
         // kernel to the buffers and records that they name.
-        let status = unsafe {
-            sys::cuLaunchKernel(
-                function.raw,
-                gx,
-                gy,
-                gz,
-                bx,
-                by,
-                bz,
-                shared_bytes,
-                self.raw,
-                none,
-                extra.as_mut_ptr(),
-            )
-        };
+        let status = kernel.with_extra(|extra| unsafe {
+            sys::cuLaunchKernel(function.raw, gx, gy, gz, bx, by, bz, shared_bytes, self.raw, none, extra)
+        });
         check(status, "launch a kernel")
     }
 
@@ -107,6 +81,7 @@ impl Queue {
                 Work::Fill { to, size, pattern, .. } => {
                     sys::cuMemsetD32Async(*to, *pattern, *size as usize / 4, self.raw)
                 }
+                Work::Nothing => CUresult::CUDA_SUCCESS,
                 Work::Launch(..) => CUresult::CUDA_ERROR_INVALID_VALUE,
             }
         };

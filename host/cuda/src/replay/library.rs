@@ -1,5 +1,6 @@
 //! A device's recordings, of which there is a fixed most. A sequence that is queued again before it
-//! has finished needs several.
+//! has finished needs several. So does one that comes with a few recurring sets of arguments, since
+//! changing a launch's takes about as long as running it.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -14,6 +15,8 @@ const SLOTS: usize = 128;
 
 struct Entry {
     sequence: usize,
+    /// The hash of the arguments that it is kept for, if it is kept for any.
+    arguments: Option<u64>,
     last_used: u64,
     /// Each of its launches on a stream holds it too.
     recording: Rc<Recording>,
@@ -45,9 +48,10 @@ impl Library {
         })
     }
 
-    /// A recording of the sequence that is not on the GPU.
-    pub fn find(&mut self, sequence: usize) -> Option<Rc<Recording>> {
-        let entry = self.entries.iter_mut().flatten().find(|e| e.sequence == sequence && e.is_idle())?;
+    /// A recording of the sequence that is not on the GPU, and is kept for arguments that `suits` accepts.
+    pub fn find(&mut self, sequence: usize, suits: impl Fn(Option<u64>) -> bool) -> Option<Rc<Recording>> {
+        let mut entries = self.entries.iter_mut().flatten();
+        let entry = entries.find(|e| e.sequence == sequence && suits(e.arguments) && e.is_idle())?;
         self.clock += 1;
         entry.last_used = self.clock;
         Some(entry.recording.clone())
@@ -57,6 +61,7 @@ impl Library {
     pub fn record(
         &mut self,
         sequence: usize,
+        arguments: Option<u64>,
         queue: &Queue,
         calls: &[Call],
     ) -> Result<Option<Rc<Recording>>> {
@@ -70,7 +75,7 @@ impl Library {
         let slot = Slot { control, host: self.host.clone(), offset: index * HOST_BYTES };
         let recording = Rc::new(Recording::new(queue, slot, calls)?);
         self.clock += 1;
-        *entry = Some(Entry { sequence, last_used: self.clock, recording: recording.clone() });
+        *entry = Some(Entry { sequence, arguments, last_used: self.clock, recording: recording.clone() });
         Ok(Some(recording))
     }
 

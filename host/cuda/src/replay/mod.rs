@@ -9,20 +9,22 @@ mod recording;
 mod sequences;
 mod tallies;
 
-use std::hash::{Hash, Hasher};
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use library::Library;
 pub(crate) use recording::{Call, Recording};
-use rustc_hash::FxHasher;
+use rustc_hash::FxBuildHasher;
 use sequences::{LONGEST, MOST_KNOWN, Sequences, Step};
 use smallvec::SmallVec;
-use warpbox_device::{Code, Operation, Result, Work};
+use tallies::Tallies;
+use warpbox_device::{Operation, Result, Shape, Work};
 
 use crate::activity::Activity;
-use crate::driver::Context;
+use crate::driver::{Context, Queue};
 use crate::program::variants;
 use crate::stream::{DEPTH, Stream};
 
@@ -33,10 +35,13 @@ const BUSY_GAP: Duration = Duration::from_micros(100);
 /// What a new sequence may lose before it is rejected, and the most of its gains that count for it.
 const STAKE: Duration = Duration::from_micros(300);
 const MOST_SAVED: Duration = Duration::from_millis(2);
+/// Arguments that a sequence has had this often get a recording of their own.
+const STEADY: i32 = 4;
 
 pub(crate) struct Replayer {
     sequences: Sequences,
     library: Library,
+    arguments: Tallies,
     /// Of the launches that are not brief, which recording must not wait for.
     lengthy: Arc<Activity>,
     /// The time that each sequence has saved, with its stake.
@@ -52,14 +57,15 @@ pub(crate) struct Replayer {
     replayed: Arc<AtomicU64>,
 }
 
+/// Launches are alike if they differ only in their arguments.
 fn key(Call { loaded, launch, part }: Call) -> u64 {
-    let (mut hasher, shape) = (FxHasher::default(), launch.shape);
-    (Arc::as_ptr(loaded), &launch.params[..], launch.data).hash(&mut hasher);
-    (shape.grid, shape.block, shape.shared_bytes, part.first, part.blocks).hash(&mut hasher);
-    launch
-        .bindings
-        .iter()
-        .for_each(|buffer| (buffer.address, buffer.size, buffer.writable).hash(&mut hasher));
+    let Shape { grid, block, shared_bytes } = launch.shape;
+    FxBuildHasher.hash_one((Arc::as_ptr(loaded), grid, block, shared_bytes, part.first, part.blocks))
+}
+
+fn arguments(calls: &[Call]) -> u64 {
+    let mut hasher = FxBuildHasher.build_hasher();
+    calls.iter().for_each(|call| call.launch.params[..].hash(&mut hasher));
     hasher.finish()
 }
 
@@ -69,6 +75,7 @@ impl Replayer {
         Ok(Self {
             sequences: Sequences::new(),
             library: Library::new(context)?,
+            arguments: Tallies::new(),
             lengthy,
             savings: [STAKE; MOST_KNOWN],
             launch_time: Duration::ZERO,
@@ -183,20 +190,11 @@ impl Replayer {
         if calls.len() < len {
             return Ok(false);
         }
-        let known = self.library.find(sequence);
-        let is_new = known.is_none();
-        let recording = match known {
-            Some(recording) if recording.matches(&calls, &mut self.params) => Some(recording),
-            Some(_) => return Err(Code::Other.because("its launches differ from those recorded")),
-            None => {
-                let record = || {
-                    self.sequences.spend(len).then(|| self.library.record(sequence, stream.queue(), &calls))
-                };
-                self.lengthy.while_quiet(record).flatten().transpose()?.flatten()
-            }
+        let Some((recording, is_new)) = self.recording(sequence, stream.queue(), &calls)? else {
+            return Ok(false);
         };
+        recording.adapt(&calls, &mut self.params)?;
         drop(calls);
-        let Some(recording) = recording else { return Ok(false) };
         recording.start(stream.queue())?;
         stream.note_replay(&recording, len);
         let now = Instant::now();
@@ -207,6 +205,27 @@ impl Replayer {
             self.settle(sequence, direct, taken.min(2 * direct));
         }
         Ok(true)
+    }
+
+    /// The best recording for these calls that can be had now, and whether it had to be made.
+    fn recording(
+        &mut self,
+        sequence: usize,
+        queue: &Queue,
+        calls: &[Call],
+    ) -> Result<Option<(Rc<Recording>, bool)>> {
+        let arguments = Some(arguments(calls)).filter(|hash| self.arguments.count(*hash) >= STEADY);
+        if let Some(known) = self.library.find(sequence, |kept_for| kept_for == arguments) {
+            return Ok(Some((known, false)));
+        }
+        let record = || {
+            self.sequences.spend(calls.len()).then(|| self.library.record(sequence, arguments, queue, calls))
+        };
+        if let Some(new) = self.lengthy.while_quiet(record).flatten().transpose()?.flatten() {
+            return Ok(Some((new, true)));
+        }
+        let other = self.library.find(sequence, |kept_for| kept_for.is_none());
+        Ok(other.or_else(|| self.library.find(sequence, |_| true)).map(|other| (other, false)))
     }
 
     fn settle(&mut self, sequence: usize, gain: Duration, loss: Duration) {

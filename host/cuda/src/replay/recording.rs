@@ -1,17 +1,17 @@
 //! One sequence as a graph, with records of its own.
 //!
-//! Its parameters never change, so its tokens are the same in every replay. It is therefore on the GPU
+//! Its tokens are the same in every replay, which saves changing its parameters. It is therefore on the GPU
 //! at most once at a time, and what a fault leaves in its records is cleared before it runs again.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 
-use warpbox_device::{Launch, Part, Records, Result, Shape};
+use warpbox_device::{Code, Launch, Part, Records, Result, Shape};
 use warpbox_ptx::abi::{Report, control, mailbox};
 
 use super::sequences::LONGEST;
-use crate::driver::{Graph, Pinned, Queue};
+use crate::driver::{Graph, Invocation, Pinned, Queue};
 use crate::program::Loaded;
 
 /// A mailbox that never cancels, then a report for each launch.
@@ -37,7 +37,7 @@ struct Node {
     loaded: Weak<Loaded>,
     shape: Shape,
     part: Part,
-    params: Vec<u8>,
+    params: RefCell<Vec<u8>>,
 }
 
 pub(crate) struct Recording {
@@ -50,6 +50,12 @@ pub(crate) struct Recording {
 
 fn token(index: usize) -> u64 {
     index as u64 + 1
+}
+
+impl<'a> Call<'a> {
+    fn invocation(self, params: &'a [u8]) -> Invocation<'a> {
+        self.loaded.invocation(self.launch.shape, self.part, params)
+    }
 }
 
 impl Slot {
@@ -67,29 +73,44 @@ impl Slot {
 impl Recording {
     /// There are at most [`LONGEST`] calls, and none prints.
     pub(super) fn new(queue: &Queue, slot: Slot, calls: &[Call]) -> Result<Self> {
-        let mut nodes = Vec::with_capacity(calls.len());
-        let graph = queue.record(|| {
-            calls.iter().enumerate().try_for_each(|(index, &call)| {
-                let (Call { loaded, launch, part }, mut params) = (call, Vec::new());
-                slot.parameters(index, call, &mut params);
-                loaded.launch(queue, launch.shape, part, &params)?;
-                nodes.push(Node { loaded: Arc::downgrade(loaded), shape: launch.shape, part, params });
-                Ok(())
-            })
-        })?;
-        Ok(Self { graph, nodes, slot, is_stale: Cell::new(true) })
+        let mut blocks = vec![Vec::new(); calls.len()];
+        blocks
+            .iter_mut()
+            .enumerate()
+            .for_each(|(index, params)| slot.parameters(index, calls[index], params));
+        let graph = queue.record(calls.iter().zip(&blocks).map(|(call, params)| call.invocation(params)))?;
+        let node = |(call, params): (&Call, _)| Node {
+            loaded: Arc::downgrade(call.loaded),
+            shape: call.launch.shape,
+            part: call.part,
+            params: RefCell::new(params),
+        };
+        Ok(Self {
+            graph,
+            nodes: calls.iter().zip(blocks).map(node).collect(),
+            slot,
+            is_stale: Cell::new(true),
+        })
     }
 
-    /// Whether it does exactly what these calls would. Sequences are found by hashes, which a guest
-    /// could make collide with another's.
-    pub(super) fn matches(&self, calls: &[Call], params: &mut Vec<u8>) -> bool {
-        calls.len() == self.nodes.len()
-            && self.nodes.iter().zip(calls).enumerate().all(|(index, (node, &call))| {
-                self.slot.parameters(index, call, params);
-                node.loaded.as_ptr() == Arc::as_ptr(call.loaded)
-                    && (node.shape, node.part) == (call.launch.shape, call.part)
-                    && node.params == *params
-            })
+    /// Makes it do exactly what these calls would, or fails. Recordings are found by hashes, which a
+    /// guest could make collide with another's, so everything is compared.
+    pub(super) fn adapt(&self, calls: &[Call], params: &mut Vec<u8>) -> Result<()> {
+        let is_alike = |(node, call): (&Node, &Call)| {
+            (node.loaded.as_ptr(), node.shape, node.part)
+                == (Arc::as_ptr(call.loaded), call.launch.shape, call.part)
+        };
+        if calls.len() != self.nodes.len() || !self.nodes.iter().zip(calls).all(is_alike) {
+            return Err(Code::Other.because("its launches differ from those recorded"));
+        }
+        for (index, (node, &call)) in self.nodes.iter().zip(calls).enumerate() {
+            self.slot.parameters(index, call, params);
+            if *node.params.borrow() != *params {
+                self.graph.update(index, &call.invocation(params))?;
+                node.params.borrow_mut().clone_from(params);
+            }
+        }
+        Ok(())
     }
 
     /// Whether one of its kernels is to be unloaded.

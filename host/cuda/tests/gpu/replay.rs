@@ -1,3 +1,4 @@
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -38,24 +39,27 @@ pub fn gives_the_sequential_result(machine: &Machine) {
                 rig.finish();
             }
         }
+        // Arguments that never recur.
+        steps(&step, buffer, 100..30_000).iter().for_each(|launch| _ = rig.launch(launch));
+        order.extend(100..30_000);
         assert_eq!(rig.read(buffer), stepped(order.iter().copied()));
         println!("  {} of {} were replayed", rig.device.replayed_launches(), order.len());
-        assert!(rig.device.replayed_launches() > order.len() as u64 / 2);
+        assert!(rig.device.replayed_launches() > order.len() as u64 * 2 / 3);
     }
 }
 
 pub fn reports_each_fault_every_time(machine: &Machine) {
     let mut rig = machine.whole();
     let (step, buffer) = (rig.kernel("step"), rig.buffer());
-    // Only the last thread of these is out of bounds. The last graph has just one of them.
-    let faulty = [10, 11, 40, 70];
-    let launches: Vec<_> = (0..100).map(|n| step.step(buffer, faulty.contains(&n).into(), n)).collect();
+    // Only the last thread of a faulty launch is out of bounds. Some always fault, and one moves.
+    let is_faulty = |n: u32, turn: u32| [10, 11, 40, 70, turn / 10 * 13].contains(&n);
     let mut first_message = None;
-    for repeats in [1; 30].into_iter().chain([10; 5]) {
+    for (turn, repeats) in (0..).zip([1; 40].into_iter().chain([10; 5])) {
+        let launches: Vec<_> = (0..100).map(|n| step.step(buffer, is_faulty(n, turn).into(), n)).collect();
         let ids: Vec<u64> = (0..repeats * 100).map(|n| rig.launch(&launches[n % 100])).collect();
         for finished in rig.wait_for(ids[ids.len() - 1]) {
             let place = (finished.id - ids[0]) as u32 % 100;
-            assert_eq!(finished.result.is_err(), faulty.contains(&place), "launch {place}");
+            assert_eq!(finished.result.is_err(), is_faulty(place, turn), "launch {place}");
             let Err(error) = finished.result else { continue };
             assert_eq!((error.code(), error.detail("offset")), (Code::KernelFault, Some("128")));
             assert_eq!(first_message.get_or_insert(error.message().to_owned()), error.message());
@@ -97,7 +101,9 @@ pub fn outlives_unloaded_kernels(machine: &Machine) {
 pub fn does_not_wait_for_other_kernels(machine: &Machine) {
     let mut rig = machine.whole();
     let (step, spin, buffer, other) = (rig.kernel("step"), rig.kernel("spin"), rig.buffer(), rig.buffer());
-    let groups: Vec<_> = (0..30).map(|n| steps(&step, buffer, 100 * n..100 * n + 100)).collect();
+    let group =
+        |n: u32| (0..100).map(|addend| step.launch(1, 1 + n / 3, buffer, [0, 100 * n + addend])).collect();
+    let groups: Vec<Vec<_>> = (0..90).map(group).collect();
     (0..20).for_each(|_| _ = round(&mut rig, &groups[0]));
     let before = rig.device.replayed_launches();
     let blocker = rig.launch(&spin.launch(1, 32, other, [1_000_000_000, 1]));
@@ -118,10 +124,14 @@ pub fn is_faster(machine: &Machine) {
     };
     let mut rig = machine.whole();
     let (step, buffer) = (rig.kernel("step"), rig.buffer());
-    let changing = steps(&step, buffer, 1000..21_000);
-    let direct = median(changing.chunks(100).map(|launches| round(&mut rig, launches)).collect());
+    let threads = |n: u32| BuildHasherDefault::<DefaultHasher>::new().hash_one(n) as u32 % WORDS as u32 + 1;
+    let erratic: Vec<_> = (0..20_000).map(|n| step.launch(1, threads(n), buffer, [0, n])).collect();
+    let direct = median(erratic.chunks(100).map(|launches| round(&mut rig, launches)).collect());
     assert_eq!(rig.device.replayed_launches(), 0);
-    println!("  100 launches that never recur: {direct:?}");
+    let changing = steps(&step, buffer, 1000..21_000);
+    let updated = median(changing.chunks(100).map(|launches| round(&mut rig, launches)).collect());
+    println!("  100 launches that never recur: {direct:?}; with new arguments each time: {updated:?}");
+    assert!(updated < direct);
     for period in [100, 1] {
         let launches = steps(&step, buffer, (0..10_000).map(|n| n % period));
         let waiting = median((0..200).map(|_| round(&mut rig, &launches[..100])).collect());

@@ -1,9 +1,6 @@
-//! The thread that decides which stream each operation goes on, and watches them.
-//!
-//! An operation is queued behind another only if it depends on it. One that follows a single chain
-//! joins the end of that chain's stream; any other waits here until it can have an idle stream. So
-//! no stream ever waits for another, and nothing is held up by work that it does not need.
-//! The exception is brief launches, which take less time to run than to keep apart.
+//! The thread that puts operations on streams, and watches them.
+
+mod placement;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -21,12 +18,10 @@ use crate::loader::{Load, Loader};
 use crate::outbox::Outbox;
 use crate::program::variants;
 use crate::replay::Replayer;
-use crate::stream::{DEPTH, RECORD_BYTES, Stream, is_brief};
+use crate::stream::{RECORD_BYTES, Stream};
 
 /// The most operations queued between two looks at the events.
 const BURST: usize = 64;
-/// An operation with more unfinished dependencies than this does not look for a chain to join.
-const MAX_JOINED: usize = 16;
 /// How long the worker spins after it last had something to do.
 const SPIN: Duration = Duration::from_millis(2);
 
@@ -212,91 +207,6 @@ impl Worker {
         }
     }
 
-    fn reconsider(&mut self, id: u64) {
-        let node = &self.nodes[&id];
-        match &node.operation {
-            Some(operation) if node.unfinished == 0 => {
-                self.ready[usize::from(is_launch(operation))].push_back(id)
-            }
-            Some(_) if node.unfinished <= MAX_JOINED => self.hopeful.push_back(id),
-            _ => {}
-        }
-    }
-
-    /// Queues some operations. Returns whether it did.
-    fn dispatch(&mut self) -> Result<bool> {
-        if self.is_closing || (self.hopeful.is_empty() && self.ready.iter().all(VecDeque::is_empty)) {
-            return Ok(false);
-        }
-        let (is_held, mut sent) = (!self.presence.enter(), 0);
-        while let Some((id, stream)) = (sent < BURST).then(|| self.next_placement(is_held)).flatten() {
-            let node = self.nodes.get_mut(&id).expect("it was just placed");
-            let operation = node.operation.take().expect("it is placed once");
-            node.stream = Some(stream);
-            self.hopeful.extend(node.dependents.iter().copied());
-            self.replayer.push(&mut self.streams, stream, operation, node.is_cancelled)?;
-            sent += 1;
-        }
-        self.streams.iter_mut().try_for_each(Stream::seal)?;
-        Ok(sent > 0)
-    }
-
-    fn next_placement(&mut self, holds_launches: bool) -> Option<(u64, usize)> {
-        if !self.ready[0].is_empty()
-            && let Some(idle) = self.idle_stream()
-        {
-            return Some((self.ready[0].pop_front()?, idle));
-        }
-        if let Some(first) = self.ready[1].front().filter(|_| !holds_launches) {
-            let is_brief =
-                self.nodes[first].operation.as_ref().is_some_and(|operation| is_brief(&operation.work));
-            let is_quick =
-                |stream: &Stream| is_brief && stream.lengthy == 0 && (1..DEPTH).contains(&stream.len());
-            let idle = || self.idle_stream().filter(|index| self.takes_launches(*index));
-            if let Some(index) = self.streams.iter().position(is_quick).or_else(idle)
-                && (is_brief || self.lengthy.enter())
-            {
-                return Some((self.ready[1].pop_front()?, index));
-            }
-        }
-        while let Some(id) = self.hopeful.pop_front() {
-            let Some((operation, index)) = self.chain_of(id) else { continue };
-            let (is_launch, is_brief) = (is_launch(operation), is_brief(&operation.work));
-            if self.streams[index].len() == DEPTH {
-                self.crowded.push(id);
-            } else if !is_launch
-                || (!holds_launches && self.takes_launches(index) && (is_brief || self.lengthy.enter()))
-            {
-                return Some((id, index));
-            }
-        }
-        None
-    }
-
-    fn idle_stream(&self) -> Option<usize> {
-        self.streams.iter().position(|stream| stream.len() == 0)
-    }
-
-    /// A quarter of the streams are kept for transfers, which so get through however many kernels run.
-    fn takes_launches(&self, index: usize) -> bool {
-        let most = self.streams.len() - (self.streams.len() / 4).max(1);
-        let has_some = |stream: &&Stream| stream.launches > 0;
-        has_some(&&self.streams[index]) || self.streams.iter().filter(has_some).count() < most
-    }
-
-    /// The stream that holds all that an operation still waits for, and nothing slow after that.
-    fn chain_of(&self, id: u64) -> Option<(&Operation, usize)> {
-        let node = self.nodes.get(&id).filter(|node| node.unfinished <= MAX_JOINED)?;
-        let operation = node.operation.as_ref().filter(|operation| !needs_idle_stream(&operation.work))?;
-        let mut streams =
-            operation.after.iter().filter_map(|other| self.nodes.get(other)).map(|node| node.stream);
-        let index = streams.next()??;
-        let stream = &self.streams[index];
-        let is_next =
-            operation.after.contains(&stream.last()?) || (stream.lengthy == 0 && is_brief(&operation.work));
-        (is_next && streams.all(|other| other == Some(index))).then_some((operation, index))
-    }
-
     /// Passes on what has happened. Returns whether anything has.
     fn poll(&mut self) -> Result<bool> {
         let mut events = std::mem::take(&mut self.events);
@@ -355,23 +265,5 @@ impl Worker {
                 Ok(Command::Cancel(_) | Command::Load(..) | Command::Unload(_)) => {}
             }
         }
-    }
-}
-
-fn is_launch(operation: &Operation) -> bool {
-    matches!(operation.work, Work::Launch(..))
-}
-
-/// The driver copies pageable memory before it returns, after all that is ahead on the stream. A
-/// stream has room for what one launch prints. And a launch that is queued late gets the lean variant
-/// that is on its way, while the gap before it lets that be loaded.
-fn needs_idle_stream(work: &Work) -> bool {
-    match work {
-        Work::Upload { from, .. } => !from.memory.is_pinned(),
-        Work::Download { to, .. } => !to.is_pinned(),
-        Work::Launch(launch, _) if !launch.is_brief => {
-            variants(&launch.program).is_ok_and(|all| all.is_improving() || all.checked().prints())
-        }
-        _ => false,
     }
 }
