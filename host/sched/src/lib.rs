@@ -1,12 +1,15 @@
-//! Decides when work may run, and what its failure spoils. Internal to Warpbox: this API may change
+//! Decides where and when work may run, and what its failure spoils. Internal to Warpbox: this API may change
 //! in any release.
 //!
 //! The [`Scheduler`] has no threads, clock or I/O. Its owner tells it what happened, and carries out
 //! its [`Order`]s. Work is handed to the device as soon as all that it depends on has been, with a
 //! list of what to wait for, so a chain of launches never makes a round trip through the host.
-//! Results *retire* in dependency order, and only then is it known what they spoil.
+//! Results *retire* in dependency order, and only then is it known what they spoil. Work that follows
+//! another device's waits for that to retire. The [`fleet`] puts placement and paging on top.
 
+pub mod fleet;
 mod hazards;
+mod node;
 mod ranges;
 mod scheduler;
 mod spoilage;
@@ -20,6 +23,19 @@ use smallvec::SmallVec;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct BufferId(pub u64);
+
+/// Where an operation runs, or where bytes lie.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    Device(usize),
+    Host,
+}
+
+impl Place {
+    pub fn device(self) -> Option<usize> {
+        if let Self::Device(device) = self { Some(device) } else { None }
+    }
+}
 
 /// Numbered from 1, in program order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -75,6 +91,7 @@ pub struct Op<W> {
     pub parts: u64,
     /// Counted from when it starts to run.
     pub time_limit: Option<Duration>,
+    pub place: Place,
     pub work: W,
 }
 
@@ -86,6 +103,11 @@ pub trait Work {
 
     /// It was cancelled and did not stop, so the device is given up.
     fn hung(&self) -> Self::Error;
+
+    /// A device whose memory it reads. If that is lost before it is handed over, it fails instead.
+    fn source(&self) -> Option<usize> {
+        None
+    }
 }
 
 pub enum Event<E> {
@@ -93,21 +115,23 @@ pub enum Event<E> {
     Finished(Ticket, Result<(), E>),
     /// No more operations will name this buffer.
     Released(BufferId),
-    /// Nothing on the device will finish. All work fails, now and later.
-    DeviceLost(E),
+    /// Nothing on the device will finish. All its work fails, now and later.
+    DeviceLost(usize, E),
     /// Time has passed. Needed by [`Scheduler::deadline`] at the latest.
     Tick,
 }
 
 pub enum Order<W: Work> {
     /// Start a part once the tickets in `after` have finished.
-    Run { ticket: Ticket, part: u64, after: SmallVec<[Ticket; 4]> },
+    Run { place: Place, ticket: Ticket, part: u64, after: SmallVec<[Ticket; 4]> },
     /// Ask a part to end early. It must still be reported as finished.
-    Cancel(Ticket),
+    Cancel(Place, Ticket),
     /// An operation has retired.
-    Resolve { op: OpId, work: W, weight: usize, outcome: Outcome<W::Error> },
+    Resolve { op: OpId, place: Place, work: W, weight: usize, outcome: Outcome<W::Error> },
     /// A released buffer's memory is not in use any more.
     Free(BufferId),
+    /// A device was reported lost, or was given up.
+    Lost(usize, W::Error),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

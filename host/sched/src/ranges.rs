@@ -1,4 +1,4 @@
-//! A value for each of some disjoint ranges of bytes.
+//! Disjoint ranges of bytes, with a value for each or without.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -57,6 +57,59 @@ impl<V: Clone> RangeMap<V> {
     pub fn insert(&mut self, range: Range<u64>, value: V) {
         if !range.is_empty() {
             self.0.insert(range.start, (range.end, value));
+        }
+    }
+}
+
+/// Some bytes. Ranges that touch are one.
+#[derive(Clone, Default)]
+pub(crate) struct RangeSet(BTreeMap<u64, u64>);
+
+impl From<Range<u64>> for RangeSet {
+    fn from(range: Range<u64>) -> Self {
+        Self((!range.is_empty()).then_some((range.start, range.end)).into_iter().collect())
+    }
+}
+
+impl RangeSet {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn holds(&self, range: &Range<u64>) -> bool {
+        self.0.range(..=range.start).next_back().is_some_and(|(_, end)| range.end <= *end)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Range<u64>> {
+        self.0.iter().map(|(start, end)| *start..*end)
+    }
+
+    /// Its pieces that overlap `range`, cut to it, in order.
+    pub fn within(&self, range: Range<u64>) -> impl Iterator<Item = Range<u64>> + use<'_> {
+        let pieces = self.0.range(..range.start).next_back().into_iter().chain(self.0.range(range.clone()));
+        pieces
+            .map(move |(start, end)| range.start.max(*start)..range.end.min(*end))
+            .filter(|piece| !piece.is_empty())
+    }
+
+    pub fn insert(&mut self, Range { mut start, mut end }: Range<u64>) {
+        if start >= end || self.holds(&(start..end)) {
+            return;
+        }
+        while let Some((&first, &last)) = self.0.range(..=end).next_back().filter(|(_, last)| **last >= start)
+        {
+            self.0.remove(&first);
+            (start, end) = (start.min(first), end.max(last));
+        }
+        self.0.insert(start, end);
+    }
+
+    pub fn remove(&mut self, Range { start, end }: Range<u64>) {
+        while let Some((&first, &last)) =
+            self.0.range(..end).next_back().filter(|(_, last)| **last > start && start < end)
+        {
+            self.0.remove(&first);
+            self.0.extend([(first, start), (end, last)].into_iter().filter(|(first, last)| first < last));
         }
     }
 }

@@ -6,45 +6,9 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use crate::node::{Node, WINDOW};
 use crate::spoilage::Spoilage;
-use crate::{BufferId, Event, Hazards, Op, OpId, Order, Outcome, Ticket, Work};
-
-/// How many parts of one operation the device holds at once: enough to keep it busy, and few enough
-/// that stopping is quick.
-const WINDOW: usize = 3;
-
-/// What other operations touch comes first, and together. They are far apart in a deep queue.
-#[repr(C)]
-struct Node<W: Work> {
-    /// How many of its dependencies the device does not wholly have yet, and how many have not retired.
-    unissued: u32,
-    unretired: u32,
-    /// Whether its dependents may go to the device.
-    is_issued: bool,
-    dependents: SmallVec<[OpId; 4]>,
-    in_flight: SmallVec<[Ticket; WINDOW]>,
-    next_part: u64,
-    outcome: Outcome<W::Error>,
-    started: Option<Duration>,
-    weight: usize,
-    dependencies: SmallVec<[OpId; 4]>,
-    op: Op<W>,
-}
-
-impl<W: Work> Node<W> {
-    fn is_stopped(&self) -> bool {
-        self.outcome.error().is_some()
-    }
-
-    /// Whether the device has nothing of it, and will get no more.
-    fn is_over(&self) -> bool {
-        self.in_flight.is_empty() && (self.next_part == self.op.parts || self.is_stopped())
-    }
-
-    fn deadline(&self) -> Option<Duration> {
-        Some(self.started?.saturating_add(self.op.time_limit?))
-    }
-}
+use crate::{BufferId, Event, Hazards, Op, OpId, Order, Outcome, Place, Ticket, Work};
 
 #[derive(Default)]
 struct Buffer {
@@ -69,7 +33,7 @@ pub struct Scheduler<W: Work> {
     stopping: BTreeSet<OpId>,
     give_up_at: Duration,
     grace: Duration,
-    lost: Option<W::Error>,
+    lost: FxHashMap<usize, W::Error>,
 }
 
 impl<W: Work> Scheduler<W> {
@@ -86,7 +50,7 @@ impl<W: Work> Scheduler<W> {
             stopping: BTreeSet::new(),
             give_up_at: Duration::ZERO,
             grace,
-            lost: None,
+            lost: FxHashMap::default(),
         }
     }
 
@@ -109,13 +73,15 @@ impl<W: Work> Scheduler<W> {
         dependencies.retain(|other| {
             self.nodes.get_mut(other).is_some_and(|other| {
                 other.dependents.push(id);
-                unissued += u32::from(!other.is_issued);
+                unissued += u32::from(!other.is_issued || other.place != op.place);
                 true
             })
         });
         weight += dependencies.len();
+        let (place, loss) = (op.place, op.place.device().and_then(|device| self.lost.get(&device)));
         let node = Node {
             op,
+            place,
             weight,
             unretired: dependencies.len() as u32,
             dependencies,
@@ -125,7 +91,7 @@ impl<W: Work> Scheduler<W> {
             in_flight: SmallVec::new(),
             is_issued: false,
             started: None,
-            outcome: self.lost.clone().map_or(Outcome::Done, Outcome::Failed),
+            outcome: loss.cloned().map_or(Outcome::Done, Outcome::Failed),
         };
         let is_unblocked = node.unretired == 0;
         self.nodes.insert(id, Box::new(node));
@@ -145,7 +111,7 @@ impl<W: Work> Scheduler<W> {
                 Some(buffer) => buffer.is_released = true,
                 None => self.free(buffer),
             },
-            Event::DeviceLost(error) => self.lose(error),
+            Event::DeviceLost(device, error) => self.lose(Place::Device(device), error),
             Event::Tick => self.tick(now),
         }
         self.settle(now);
@@ -170,6 +136,11 @@ impl<W: Work> Scheduler<W> {
         self.nodes.get_mut(&op).map(|node| &mut node.op.work)
     }
 
+    /// The operations that have not retired, in no order.
+    pub(crate) fn live(&self) -> impl Iterator<Item = (OpId, &W)> {
+        self.nodes.iter().map(|(id, node)| (*id, &node.op.work))
+    }
+
     /// When the next [`Event::Tick`] is due.
     pub fn deadline(&self) -> Option<Duration> {
         let give_up = (!self.stopping.is_empty()).then_some(self.give_up_at);
@@ -182,7 +153,10 @@ impl<W: Work> Scheduler<W> {
     }
 
     fn start(&mut self, now: Duration, id: OpId) {
-        let Some(node) = self.nodes.get_mut(&id).filter(|node| node.started.is_none()) else { return };
+        let Some(node) = self.nodes.get_mut(&id).filter(|node| node.started.is_none() && !node.is_over())
+        else {
+            return;
+        };
         node.started = Some(now);
         if node.is_stopped() {
             self.expect_to_stop(now, id);
@@ -193,7 +167,9 @@ impl<W: Work> Scheduler<W> {
 
     fn finish(&mut self, now: Duration, ticket: Ticket, result: Result<(), W::Error>) {
         let id = ticket.op();
-        let Some(node) = self.nodes.get_mut(&id) else { return };
+        let Some(node) = self.nodes.get_mut(&id).filter(|node| node.in_flight.contains(&ticket)) else {
+            return;
+        };
         node.in_flight.retain(|other| *other != ticket);
         if node.is_over() {
             // It may yet wait long to retire, which is no reason to time out.
@@ -215,8 +191,15 @@ impl<W: Work> Scheduler<W> {
         }
         match self.stopping.first().filter(|_| self.give_up_at <= now) {
             // Its last blocks may be waiting for room that another kernel holds, within its rights.
-            Some(_) if !self.deadlines.is_empty() => self.give_up_at = now + self.grace,
-            Some(id) => self.lose(self.nodes[id].op.work.hung()),
+            Some(id)
+                if self
+                    .deadlines
+                    .iter()
+                    .any(|(_, other)| self.nodes[other].place == self.nodes[id].place) =>
+            {
+                self.give_up_at = now + self.grace;
+            }
+            Some(id) => self.lose(self.nodes[id].place, self.nodes[id].op.work.hung()),
             None => {}
         }
     }
@@ -231,7 +214,7 @@ impl<W: Work> Scheduler<W> {
         if was_stopped {
             return;
         }
-        self.orders.extend(node.in_flight.iter().map(|ticket| Order::Cancel(*ticket)));
+        self.orders.extend(node.in_flight.iter().map(|ticket| Order::Cancel(node.place, *ticket)));
         node.deadline().map(|deadline| self.deadlines.remove(&(deadline, id)));
         if node.started.is_some() && !node.in_flight.is_empty() {
             self.expect_to_stop(now, id);
@@ -246,7 +229,9 @@ impl<W: Work> Scheduler<W> {
 
     /// All that an operation reads is final once its dependencies have retired.
     fn inherit(&mut self, now: Duration, id: OpId) {
-        if self.spoilage.is_empty() || self.lost.is_some() {
+        if self.spoilage.is_empty()
+            || self.nodes[&id].place.device().is_some_and(|device| self.lost.contains_key(&device))
+        {
             return;
         }
         if let Some(error) = self.spoilage.inherited(&self.nodes[&id].op.accesses) {
@@ -254,24 +239,36 @@ impl<W: Work> Scheduler<W> {
         }
     }
 
-    fn lose(&mut self, error: W::Error) {
-        let error = self.lost.get_or_insert(error);
-        self.deadlines.clear();
-        self.stopping.clear();
-        for (id, node) in &mut self.nodes {
+    fn lose(&mut self, place: Place, error: W::Error) {
+        let Some(device) = place.device().filter(|device| !self.lost.contains_key(device)) else { return };
+        self.lost.insert(device, error.clone());
+        self.deadlines.retain(|(_, id)| self.nodes[id].place != place);
+        self.stopping.retain(|id| self.nodes[id].place != place);
+        for (id, node) in self.nodes.iter_mut().filter(|(_, node)| node.place == place) {
             node.in_flight.clear();
             node.outcome = Outcome::Failed(error.clone());
             self.changed.push_back(*id);
         }
+        self.orders.push_back(Order::Lost(device, error));
     }
 
     fn settle(&mut self, now: Duration) {
         while let Some(id) = self.changed.pop_front() {
+            if let Some(error) = self.lost_source(id) {
+                self.stop(now, id, Outcome::Failed(error));
+            }
             self.issue(id);
             if self.nodes.get(&id).is_some_and(|node| node.unretired == 0 && node.is_over()) {
                 self.retire(now, id);
             }
         }
+    }
+
+    /// Such an operation must not count as issued: its dependents would overtake its dependencies.
+    fn lost_source(&self, id: OpId) -> Option<W::Error> {
+        (!self.lost.is_empty()).then_some(())?;
+        let node = self.nodes.get(&id).filter(|node| !node.is_issued)?;
+        self.lost.get(&node.op.work.source()?).cloned()
     }
 
     fn issue(&mut self, id: OpId) {
@@ -291,11 +288,13 @@ impl<W: Work> Scheduler<W> {
             let (ticket, part) = (Ticket::new(id, node.next_part), node.next_part);
             node.in_flight.push(ticket);
             node.next_part += 1;
-            self.orders.push_back(Order::Run { ticket, part, after });
+            let place = node.place;
+            self.orders.push_back(Order::Run { place, ticket, part, after });
             if node.next_part == node.op.parts {
                 node.is_issued = true;
                 for dependent in node.dependents.clone() {
-                    self.nodes.get_mut(&dependent).expect("a dependent has not retired").unissued -= 1;
+                    let other = self.nodes.get_mut(&dependent).expect("a dependent has not retired");
+                    other.unissued -= u32::from(other.place == place);
                     self.changed.push_back(dependent);
                 }
             }
@@ -307,7 +306,7 @@ impl<W: Work> Scheduler<W> {
         self.spoilage.retire(&node.op.accesses, node.outcome.error());
         for dependent in node.dependents {
             let other = self.nodes.get_mut(&dependent).expect("a dependent has not retired");
-            other.unissued -= u32::from(!node.is_issued);
+            other.unissued -= u32::from(!node.is_issued || other.place != node.place);
             other.unretired -= 1;
             let is_unblocked = other.unretired == 0;
             // One that the device has all of can only go on when that has finished.
@@ -330,6 +329,7 @@ impl<W: Work> Scheduler<W> {
         }
         self.orders.push_back(Order::Resolve {
             op: id,
+            place: node.place,
             work: node.op.work,
             weight: node.weight,
             outcome: node.outcome,

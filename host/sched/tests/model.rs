@@ -67,6 +67,7 @@ impl Step {
             Self::Read(from) => (vec![from.access(Mode::Read)], 1),
         };
         Op {
+            place: warpbox_sched::Place::Device(0),
             accesses: accesses.into(),
             parts,
             time_limit: Some(Duration::from_secs(10)),
@@ -166,10 +167,11 @@ impl Rig {
     fn obey(&mut self) {
         while let Some(order) = self.scheduler.next_order() {
             match order {
-                Order::Run { ticket, part, after } => self.held.push((ticket, part, after.to_vec())),
-                Order::Cancel(ticket) => self.cancelled.push(ticket),
+                Order::Run { ticket, part, after, .. } => self.held.push((ticket, part, after.to_vec())),
+                Order::Cancel(_, ticket) => self.cancelled.push(ticket),
                 Order::Resolve { work, outcome, .. } => self.results[work.0].0 = Some(outcome),
                 Order::Free(buffer) => self.freed.push(buffer),
+                Order::Lost(device, _) => assert_eq!(device, 0),
             }
         }
     }

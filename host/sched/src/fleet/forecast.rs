@@ -1,0 +1,170 @@
+//! When each device and its links are expected to be free, and how long kernels take. Times are in seconds.
+
+use rustc_hash::FxHashMap;
+
+use super::residency::Holder;
+use crate::Place;
+
+/// What starting any operation costs a device.
+const OVERHEAD: f64 = 4e-6;
+/// What it costs for the host to hear that one device has finished, and to start another.
+const HANDOVER: f64 = 25e-6;
+/// All that is learned is forgotten when there is more than this.
+const MAX_KINDS: usize = 1 << 14;
+/// A kind of launch is measured this often at first, and then once in so many.
+const FIRST_MEASURES: u32 = 4;
+const LATER_MEASURES: u32 = 16;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Link {
+    pub latency: f64,
+    pub bytes_per_second: f64,
+}
+
+impl Link {
+    pub fn seconds(self, bytes: u64) -> f64 {
+        self.latency + bytes as f64 / self.bytes_per_second
+    }
+}
+
+/// What is known of a device before it has run anything.
+#[derive(Clone, Debug)]
+pub struct Model {
+    pub capacity: u64,
+    /// Units of [`Cost`] in a second, as a first guess.
+    pub speed: f64,
+    pub upload: Link,
+    pub download: Link,
+    /// From each device that its copies can read, and so from itself.
+    pub peers: Vec<Option<Link>>,
+}
+
+/// Launches of one kind are expected to take time in proportion to their units.
+#[derive(Clone, Copy, Debug)]
+pub struct Cost {
+    pub kind: u64,
+    pub units: f64,
+}
+
+#[derive(Clone, Default)]
+struct Agenda {
+    /// When its last kernel, its last incoming copy and its last copy to the host will end.
+    computes: f64,
+    receives: f64,
+    sends: f64,
+    operations: usize,
+    /// The expected time of the kernels that have not retired.
+    backlog: f64,
+}
+
+pub(super) struct Forecast {
+    pub models: Vec<Model>,
+    agendas: Vec<Agenda>,
+    /// By kind and device, and by kind alone: how many times slower than the first guess it is.
+    slowness: FxHashMap<(u64, Option<usize>), f64>,
+    launches: FxHashMap<(u64, usize), u32>,
+}
+
+impl Forecast {
+    pub fn new(models: Vec<Model>) -> Self {
+        Self {
+            agendas: vec![Agenda::default(); models.len()],
+            models,
+            slowness: FxHashMap::default(),
+            launches: FxHashMap::default(),
+        }
+    }
+
+    pub fn duration(&self, Cost { kind, units }: Cost, device: usize) -> f64 {
+        let slowness = self.slowness.get(&(kind, Some(device))).or(self.slowness.get(&(kind, None)));
+        OVERHEAD + slowness.unwrap_or(&1.0) * units / self.models[device].speed
+    }
+
+    /// A kernel that shared its device seems slower than it is, so a fall is believed more than a rise.
+    pub fn learn(&mut self, Cost { kind, units }: Cost, device: usize, seconds: f64) {
+        let seen = (seconds - OVERHEAD).max(0.0) * self.models[device].speed / units.max(1.0);
+        if self.slowness.len() > MAX_KINDS {
+            self.slowness.clear();
+        }
+        for key in [(kind, Some(device)), (kind, None)] {
+            let known = self.slowness.entry(key).or_insert(seen);
+            *known += (seen - *known) * if seen < *known { 0.75 } else { 0.125 };
+        }
+    }
+
+    pub fn is_curious(&mut self, kind: u64, device: usize) -> bool {
+        if self.launches.len() > MAX_KINDS {
+            self.launches.clear();
+        }
+        let count = self.launches.entry((kind, device)).or_default();
+        *count = count.wrapping_add(1);
+        *count <= FIRST_MEASURES || count.is_multiple_of(LATER_MEASURES)
+    }
+
+    /// `None` between devices that must go through the host.
+    pub fn link(&self, from: Place, to: Place) -> Option<Link> {
+        match (from, to) {
+            (Place::Device(from), Place::Device(to)) => self.models[to].peers[from],
+            (Place::Host, Place::Device(to)) => Some(self.models[to].upload),
+            (Place::Device(from), Place::Host) => Some(self.models[from].download),
+            (Place::Host, Place::Host) => Some(Link { latency: 0.0, bytes_per_second: f64::INFINITY }),
+        }
+    }
+
+    pub fn transit(&self, from: Place, to: Place, bytes: u64) -> f64 {
+        let direct = self.link(from, to).map(|link| link.seconds(bytes));
+        direct
+            .unwrap_or_else(|| self.transit(from, Place::Host, bytes) + self.transit(Place::Host, to, bytes))
+    }
+
+    /// The further wait before a reader can use bytes that another device has just made.
+    pub fn handover(from: Place, to: Place) -> f64 {
+        if from == to || from == Place::Host { 0.0 } else { HANDOVER }
+    }
+
+    /// A device that has caught up has all its bytes, whatever was expected.
+    pub fn ready(&self, holder: &Holder) -> f64 {
+        let agenda = holder.place.device().map(|device| &self.agendas[device]);
+        agenda.map_or(holder.ready, |agenda| holder.ready.min(agenda.computes.max(agenda.receives)))
+    }
+
+    pub fn free_to_compute(&self, device: usize, now: f64) -> f64 {
+        self.agendas[device].computes.max(now + self.agendas[device].backlog)
+    }
+
+    pub fn free_to_receive(&self, device: usize) -> f64 {
+        self.agendas[device].receives
+    }
+
+    /// Returns when it will end.
+    pub fn book_transfer(&mut self, from: Place, to: Place, bytes: u64, ready: f64) -> f64 {
+        let seconds = self.transit(from, to, bytes);
+        let busy = match (from, to) {
+            (_, Place::Device(to)) => &mut self.agendas[to].receives,
+            (Place::Device(from), _) => &mut self.agendas[from].sends,
+            _ => return ready,
+        };
+        *busy = busy.max(ready + Self::handover(from, to)) + seconds;
+        *busy
+    }
+
+    pub fn book_kernel(&mut self, device: usize, ready: f64, seconds: f64, now: f64) -> f64 {
+        let end = self.free_to_compute(device, now).max(ready) + seconds;
+        let agenda = &mut self.agendas[device];
+        (agenda.computes, agenda.backlog) = (end, agenda.backlog + seconds);
+        end
+    }
+
+    pub fn begin(&mut self, device: usize) {
+        self.agendas[device].operations += 1;
+    }
+
+    /// An operation that was expected to take `seconds` has retired.
+    pub fn end(&mut self, device: usize, seconds: f64, now: f64) {
+        let agenda = &mut self.agendas[device];
+        (agenda.operations, agenda.backlog) = (agenda.operations - 1, agenda.backlog - seconds);
+        if agenda.operations == 0 {
+            *agenda = Agenda { computes: now, receives: now, sends: now, ..Agenda::default() };
+        }
+    }
+}

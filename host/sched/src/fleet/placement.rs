@@ -1,0 +1,209 @@
+//! Chooses a launch's device, and whether to spread it over all of them.
+
+use std::str::FromStr;
+use std::time::Duration;
+
+use super::forecast::Forecast;
+use super::{Cost, Fleet, HolderId, Need, footprint};
+use crate::{Place, Work};
+
+/// A shorter launch is not worth proving in parts.
+const LEAST_TO_SPLIT: f64 = 200e-6;
+/// Splitting must end a launch sooner by this share of its time.
+const LEAST_GAIN: f64 = 0.2;
+const MAX_REGRETS: usize = 1 << 12;
+
+/// How a launch's device is chosen. The others than the default are for comparison.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Policy {
+    /// Where it is predicted to finish first.
+    #[default]
+    EarliestFinish,
+    RoundRobin,
+    /// Where most of its bytes are. In turn, until some device has over a tenth of them.
+    MinTransferSize,
+    /// Where they take least time to come from their slowest holders. In turn, likewise.
+    MinmaxTransferTime,
+}
+
+impl Policy {
+    pub const ALL: [(&str, Self); 4] = [
+        ("earliest-finish", Self::EarliestFinish),
+        ("round-robin", Self::RoundRobin),
+        ("min-transfer-size", Self::MinTransferSize),
+        ("minmax-transfer-time", Self::MinmaxTransferTime),
+    ];
+}
+
+impl FromStr for Policy {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let found = Self::ALL.into_iter().find(|(name, _)| *name == text).map(|(_, policy)| policy);
+        found.ok_or_else(|| format!("expected one of: {}", Self::ALL.map(|(name, _)| name).join(", ")))
+    }
+}
+
+/// What it would take to get an operation's bytes to a device.
+#[derive(Default)]
+struct Quote {
+    present: u64,
+    missing: u64,
+    /// The time that copies take from the best holders, and from the worst.
+    transit: f64,
+    slowest: f64,
+    /// When the bytes will exist, and when they would all have arrived.
+    made: f64,
+    arrived: f64,
+}
+
+impl<W: Work> Fleet<W> {
+    /// The devices that are not lost.
+    pub fn sound_devices(&self) -> impl Iterator<Item = usize> {
+        (0..self.lost.len()).filter(|device| self.lost[*device].is_none())
+    }
+
+    /// The largest [`footprint`] that a device can take.
+    pub fn capacity(&self, device: usize) -> u64 {
+        self.residency.memory(Place::Device(device)).capacity
+    }
+
+    /// Units of [`Cost`] in a second, before anything is learned.
+    pub fn speed(&self, device: usize) -> f64 {
+        self.forecast.models[device].speed
+    }
+
+    /// A device for an operation, or `None` if it fits on none. When all are lost, it fails on any.
+    pub fn place(&mut self, now: Duration, needs: &[Need], cost: Cost) -> Option<usize> {
+        self.now = now;
+        let (size, has_sound) = (footprint(needs), self.sound_devices().next().is_some());
+        if self.lost.len() == 1 {
+            return (size <= self.capacity(0)).then_some(0);
+        }
+        // Ties go to the next in turn, which spreads work that could run anywhere.
+        let count = self.lost.len();
+        let in_turn = (0..count).map(|step| (self.turn.wrapping_add(1) + step) % count);
+        let fitting = in_turn
+            .filter(|device| size <= self.capacity(*device) && (self.lost[*device].is_none() || !has_sound));
+        let quotes: Vec<(usize, Quote)> = fitting.map(|device| (device, self.quote(device, needs))).collect();
+        let is_settled = quotes.iter().any(|(_, quote)| 10 * quote.present > quote.present + quote.missing);
+        let badness = |(device, quote): &(usize, Quote)| match self.policy {
+            // Bytes that move take a link from others, and are often wanted back where they were.
+            Policy::EarliestFinish => self.finish(*device, quote.arrived, cost) + 2.0 * quote.transit,
+            Policy::MinTransferSize if is_settled => quote.missing as f64,
+            Policy::MinmaxTransferTime if is_settled => quote.slowest,
+            _ => 0.0,
+        };
+        let device = quotes.iter().min_by(|a, b| badness(a).total_cmp(&badness(b)))?.0;
+        self.turn = if is_settled && self.policy != Policy::RoundRobin { self.turn } else { device };
+        Some(device)
+    }
+
+    pub fn may_pay_to_split(&self, device: usize, cost: Cost) -> bool {
+        self.forecast.duration(cost, device) >= LEAST_TO_SPLIT
+    }
+
+    /// Whether to run a launch as these pieces, each with its device, and not whole on `device`.
+    ///
+    /// Moving the data may cost more than one launch gains. So a kind of launch that keeps to one
+    /// device while the others idle is split once the gains that it has missed would pay for that.
+    pub fn pays_to_split(
+        &mut self,
+        device: usize,
+        needs: &[Need],
+        cost: Cost,
+        pieces: &[(usize, &[Need], Cost)],
+    ) -> bool {
+        let whole = self.quote(device, needs);
+        let (mut end, mut end_if_there, mut transit) = (0.0f64, 0.0f64, 0.0);
+        for &(device, needs, cost) in pieces {
+            let quote = self.quote(device, needs);
+            end = end.max(self.finish(device, quote.arrived, cost));
+            end_if_there = end_if_there.max(self.finish(device, quote.made, cost));
+            transit += quote.transit;
+        }
+        let least_gain = LEAST_GAIN * self.forecast.duration(cost, device);
+        if self.finish(device, whole.arrived, cost) - end > least_gain + (transit - whole.transit).max(0.0) {
+            return true;
+        }
+        if self.regrets.len() > MAX_REGRETS {
+            self.regrets.clear();
+        }
+        let missed = self.finish(device, whole.made, cost) - end_if_there;
+        let (last, regret) = self.regrets.entry(cost.kind).or_insert((device, 0.0));
+        *regret = if std::mem::replace(last, device) == device && missed > least_gain {
+            *regret + missed
+        } else {
+            0.0
+        };
+        let pays = *regret > missed && *regret > 2.0 * transit;
+        *regret = if pays { 0.0 } else { *regret };
+        pays
+    }
+
+    fn finish(&self, device: usize, ready: f64, cost: Cost) -> f64 {
+        self.forecast.free_to_compute(device, self.now.as_secs_f64()).max(ready)
+            + self.forecast.duration(cost, device)
+    }
+
+    fn quote(&self, device: usize, needs: &[Need]) -> Quote {
+        let (place, now) = (Place::Device(device), self.now.as_secs_f64());
+        let (mut quote, mut link_is_free) =
+            (Quote::default(), self.forecast.free_to_receive(device).max(now));
+        for (need, range) in needs.iter().flat_map(|need| need.inputs().map(move |range| (need, range))) {
+            let holders = &self.residency.buffer(need.buffer).holders;
+            if let Some(holder) =
+                holders.iter().find(|holder| holder.place == place && holder.valid.holds(&range))
+            {
+                quote.present += range.end - range.start;
+                quote.made = quote.made.max(self.forecast.ready(holder));
+                continue;
+            }
+            for (piece, (id, home)) in self
+                .sources(need.buffer, range, place)
+                .into_iter()
+                .filter_map(|(piece, source)| Some((piece, source?)))
+            {
+                let ready = holders
+                    .iter()
+                    .find(|holder| holder.id == id)
+                    .map_or(0.0, |holder| self.forecast.ready(holder));
+                let bytes = piece.end - piece.start;
+                quote.made = quote.made.max(ready);
+                if home == place {
+                    quote.present += bytes;
+                    continue;
+                }
+                let transit = self.forecast.transit(home, place, bytes);
+                let having = holders.iter().filter(|holder| holder.valid.holds(&piece));
+                quote.slowest += having
+                    .map(|holder| self.forecast.transit(holder.place, place, bytes))
+                    .fold(transit, f64::max);
+                link_is_free = link_is_free.max(ready + Forecast::handover(home, place)) + transit;
+                (quote.missing, quote.transit, quote.arrived) =
+                    (quote.missing + bytes, quote.transit + transit, link_is_free);
+            }
+        }
+        Quote { arrived: quote.arrived.max(quote.made), ..quote }
+    }
+
+    /// Books an operation whose holders are supplied. Returns when it is expected to end.
+    pub(super) fn expect(
+        &mut self,
+        device: usize,
+        needs: &[Need],
+        holders: &[HolderId],
+        seconds: f64,
+    ) -> f64 {
+        if self.lost.len() == 1 {
+            return 0.0;
+        }
+        let ready = |(need, id): (&Need, &HolderId)| {
+            let holders = &self.residency.buffer(need.buffer).holders;
+            holders.iter().find(|holder| holder.id == *id).map_or(0.0, |holder| self.forecast.ready(holder))
+        };
+        let ready = needs.iter().zip(holders).map(ready).fold(0.0, f64::max);
+        self.forecast.book_kernel(device, ready, seconds, self.now.as_secs_f64())
+    }
+}

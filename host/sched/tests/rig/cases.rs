@@ -1,0 +1,131 @@
+//! What moves, and what stays, in cases that can be worked out by hand.
+
+use warpbox_sched::fleet::*;
+use warpbox_sched::*;
+
+use super::job::Kind;
+use super::{LOST, Rig};
+use crate::check;
+
+const LAUNCH: Kind = Kind::Launch { parts: 1, fails: false };
+
+fn ample(devices: usize, has_peers: bool) -> Rig {
+    Rig::new(&vec![1 << 20; devices], |_, _| has_peers, Policy::default())
+}
+
+/// Runs what is queued, and returns the bytes that were moved since the last call.
+fn moved(rig: &mut Rig) -> u64 {
+    rig.finish();
+    rig.moves.drain(..).map(|(_, range, _)| range.end - range.start).sum()
+}
+
+fn end(mut rig: Rig) {
+    for (buffer, size) in rig.sizes.clone() {
+        rig.read(buffer, 0..size);
+        rig.release(buffer);
+    }
+    rig.finish();
+    check(rig);
+}
+
+#[test]
+fn only_missing_bytes_move_and_twice_where_there_is_no_peer_link() {
+    for (has_peers, hops) in [(true, 1), (false, 2)] {
+        let mut rig = ample(2, has_peers);
+        let buffer = rig.create(4096);
+        for (device, range, mode, bytes) in [
+            (0, 0..4096, Mode::Replace, 0),
+            (1, 100..1100, Mode::Read, 1000),
+            (1, 0..4096, Mode::Read, 3096),
+            (0, 10..30, Mode::Update, 0),
+            (1, 0..4096, Mode::Read, 20),
+        ] {
+            rig.submit(device, LAUNCH, vec![Need::new(buffer, range, mode)], false);
+            assert_eq!(moved(&mut rig), hops * bytes);
+        }
+        end(rig);
+    }
+}
+
+#[test]
+fn read_only_data_is_replicated() {
+    let mut rig = ample(4, true);
+    let buffer = rig.create(4096);
+    rig.park(buffer, 0..4096);
+    for bytes in [4 * 4096, 0] {
+        (0..4).for_each(|device| {
+            rig.submit(device, LAUNCH, vec![Need::new(buffer, 0..4096, Mode::Read)], false)
+        });
+        assert_eq!(moved(&mut rig), bytes);
+    }
+    end(rig);
+}
+
+#[test]
+fn a_copy_of_a_lost_copy_does_not_hide_a_good_one() {
+    let mut rig =
+        Rig::new(&[1 << 20; 4], |from, to| [(0, 1), (0, 2), (2, 3)].contains(&(from, to)), Policy::default());
+    let buffer = rig.create(4096);
+    let whole = |mode| vec![Need::new(buffer, 0..4096, mode)];
+    rig.submit(0, LAUNCH, whole(Mode::Replace), false);
+    rig.submit(1, LAUNCH, whole(Mode::Read), false);
+    rig.finish();
+    [2, 3].into_iter().for_each(|device| rig.submit(device, LAUNCH, whole(Mode::Read), false));
+    rig.lose(0);
+    rig.submit(3, LAUNCH, whole(Mode::Read), false);
+    rig.finish();
+    let outcomes = rig.results[3..].iter().map(|seen| seen.clone().unwrap().0);
+    assert_eq!(Vec::from_iter(outcomes), [Outcome::Inherited(LOST), Outcome::Done]);
+    end(rig);
+}
+
+#[test]
+fn a_split_stencil_moves_only_halos() {
+    const ROW: u64 = 512;
+    const BAND: u64 = 8 * ROW;
+    let mut rig = ample(4, true);
+    let grids = [(); 2].map(|()| rig.create(4 * BAND));
+    rig.park(grids[0], 0..4 * BAND);
+    for step in 0..8 {
+        for band in 0..4 {
+            let rows = band * BAND..(band + 1) * BAND;
+            let with_halo = rows.start.saturating_sub(ROW)..(rows.end + ROW).min(4 * BAND);
+            let needs = vec![
+                Need::new(grids[step % 2], with_halo, Mode::Read),
+                Need::new(grids[1 - step % 2], rows, Mode::Write),
+            ];
+            rig.submit(band as usize, LAUNCH, needs, true);
+        }
+        let bytes = moved(&mut rig);
+        assert!(step < 2 || bytes == 6 * ROW, "step {step} moved {bytes}");
+    }
+    assert!(rig.stores.values().all(|store| store.window.end - store.window.start <= BAND + 2 * ROW));
+    end(rig);
+}
+
+#[test]
+fn paging_keeps_shared_data_and_overlaps_copies_with_kernels() {
+    const BAND: u64 = 2048;
+    let mut rig = Rig::new(&[4 * BAND], |_, _| true, Policy::default());
+    let (shared, large) = (rig.create(BAND), rig.create(16 * BAND));
+    rig.park(shared, 0..BAND);
+    rig.park(large, 0..16 * BAND);
+    for band in 0..16 {
+        let needs = vec![
+            Need::new(shared, 0..BAND, Mode::Read),
+            Need::new(large, band * BAND..(band + 1) * BAND, Mode::Update),
+        ];
+        rig.submit(0, LAUNCH, needs, true);
+    }
+    let mut overlapped = 0;
+    while let runnable @ [first, ..] = &rig.runnable()[..] {
+        let mut is_kernel =
+            |index: &usize| matches!(rig.fleet.load(rig.held[*index].ticket.op()), Some(Load::Own { .. }));
+        overlapped += usize::from(is_kernel(first) && !runnable.iter().all(is_kernel));
+        rig.run(*first, false);
+    }
+    assert!(overlapped >= 8, "{overlapped} of 16 kernels had a copy beside them");
+    assert_eq!(rig.moves.iter().filter(|(buffer, ..)| *buffer == shared).count(), 1);
+    assert_eq!(rig.moves.iter().filter(|(.., purpose)| *purpose == Purpose::Evict).count(), 13);
+    end(rig);
+}
