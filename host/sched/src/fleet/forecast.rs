@@ -118,8 +118,12 @@ impl Forecast {
     }
 
     /// The further wait before a reader can use bytes that another device has just made.
-    pub fn handover(from: Place, to: Place) -> f64 {
-        if from == to || from == Place::Host { 0.0 } else { HANDOVER }
+    pub fn handover(&self, from: Place, to: Place) -> f64 {
+        match self.link(from, to) {
+            _ if from == to || from == Place::Host => 0.0,
+            Some(_) => HANDOVER,
+            None => 2.0 * HANDOVER,
+        }
     }
 
     /// A device that has caught up has all its bytes, whatever was expected.
@@ -138,13 +142,13 @@ impl Forecast {
 
     /// Returns when it will end.
     pub fn book_transfer(&mut self, from: Place, to: Place, bytes: u64, ready: f64) -> f64 {
-        let seconds = self.transit(from, to, bytes);
+        let (seconds, handover) = (self.transit(from, to, bytes), self.handover(from, to));
         let busy = match (from, to) {
             (_, Place::Device(to)) => &mut self.agendas[to].receives,
             (Place::Device(from), _) => &mut self.agendas[from].sends,
             _ => return ready,
         };
-        *busy = busy.max(ready + Self::handover(from, to)) + seconds;
+        *busy = busy.max(ready + handover) + seconds;
         *busy
     }
 

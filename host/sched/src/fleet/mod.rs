@@ -139,6 +139,8 @@ pub struct Fleet<W: Work> {
     policy: Policy,
     /// The device that round-robin gave last.
     turn: usize,
+    /// The last launch's kind and device, and the time of the copies that splitting it might save.
+    placed: (u64, usize, f64),
     /// For each kind of launch: its last device, and what splitting it would have saved since that changed.
     regrets: FxHashMap<u64, (usize, f64)>,
     lost: Vec<Option<W::Error>>,
@@ -160,6 +162,7 @@ impl<W: Work> Fleet<W> {
             forecast: Forecast::new(models),
             policy,
             turn: usize::MAX,
+            placed: (0, 0, 0.0),
             regrets: FxHashMap::default(),
             suspects: Vec::new(),
             commands: VecDeque::new(),

@@ -3,14 +3,20 @@
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::forecast::Forecast;
 use super::{Cost, Fleet, HolderId, Need, footprint};
 use crate::{Place, Work};
 
 /// A shorter launch is not worth proving in parts.
-const LEAST_TO_SPLIT: f64 = 200e-6;
+const LEAST_TO_SPLIT: f64 = 100e-6;
 /// Splitting must end a launch sooner by this share of its time.
 const LEAST_GAIN: f64 = 0.2;
+/// The share of a launch's uploads that counts towards [`LEAST_TO_SPLIT`]. Scattering data costs later
+/// launches, so only long uploads are a reason to.
+const UPLOAD_SHARE: f64 = 0.05;
+/// Devices share host links in ways that are not known. So a launch whose data is on the host goes to the
+/// next in turn, unless that is behind by so many of its uploads, or slower by such a share of one.
+const TURN_LAG: f64 = 4.0;
+const TURN_SLOWNESS: f64 = 0.125;
 const MAX_REGRETS: usize = 1 << 12;
 
 /// How a launch's device is chosen. The others than the default are for comparison.
@@ -53,9 +59,18 @@ struct Quote {
     /// The time that copies take from the best holders, and from the worst.
     transit: f64,
     slowest: f64,
+    /// The part of `transit` that is for bytes on other devices, and the wait to hear that they are made.
+    gathering: f64,
+    handover: f64,
     /// When the bytes will exist, and when they would all have arrived.
     made: f64,
     arrived: f64,
+}
+
+impl Quote {
+    fn uploading(&self) -> f64 {
+        self.transit - self.gathering
+    }
 }
 
 impl<W: Work> Fleet<W> {
@@ -89,19 +104,33 @@ impl<W: Work> Fleet<W> {
         let quotes: Vec<(usize, Quote)> = fitting.map(|device| (device, self.quote(device, needs))).collect();
         let is_settled = quotes.iter().any(|(_, quote)| 10 * quote.present > quote.present + quote.missing);
         let badness = |(device, quote): &(usize, Quote)| match self.policy {
-            // Bytes that move take a link from others, and are often wanted back where they were.
-            Policy::EarliestFinish => self.finish(*device, quote.arrived, cost) + 2.0 * quote.transit,
+            Policy::EarliestFinish => {
+                self.finish(*device, quote.arrived, cost) + self.harm(*device, needs, quote)
+            }
             Policy::MinTransferSize if is_settled => quote.missing as f64,
             Policy::MinmaxTransferTime if is_settled => quote.slowest,
             _ => 0.0,
         };
-        let device = quotes.iter().min_by(|a, b| badness(a).total_cmp(&badness(b)))?.0;
+        let scores: Vec<f64> = quotes.iter().map(badness).collect();
+        let best = (0..quotes.len()).min_by(|a, b| scores[*a].total_cmp(&scores[*b]))?;
+        let is_cold = self.policy == Policy::EarliestFinish && !is_settled;
+        let upload = if is_cold { quotes[best].1.uploading() } else { 0.0 };
+        let duration = |index: usize| self.forecast.duration(cost, quotes[index].0);
+        let is_near = |index: &usize| {
+            scores[*index] <= scores[best] + TURN_LAG * upload
+                && duration(*index) <= duration(best) + TURN_SLOWNESS * upload
+        };
+        let (device, ref quote) = quotes[(0..best).find(is_near).unwrap_or(best)];
+        self.placed = (cost.kind, device, quote.gathering + UPLOAD_SHARE * quote.uploading());
         self.turn = if is_settled && self.policy != Policy::RoundRobin { self.turn } else { device };
         Some(device)
     }
 
+    /// Whether the launch that was just placed is long enough, with the copies that it needs there.
     pub fn may_pay_to_split(&self, device: usize, cost: Cost) -> bool {
-        self.forecast.duration(cost, device) >= LEAST_TO_SPLIT
+        let (kind, placed, copying) = self.placed;
+        let copying = if (kind, placed) == (cost.kind, device) { copying } else { 0.0 };
+        self.forecast.duration(cost, device) + copying >= LEAST_TO_SPLIT
     }
 
     /// Whether to run a launch as these pieces, each with its device, and not whole on `device`.
@@ -147,6 +176,33 @@ impl<W: Work> Fleet<W> {
             + self.forecast.duration(cost, device)
     }
 
+    /// What placing an operation on a device is expected to cost later ones.
+    fn harm(&self, device: usize, needs: &[Need], quote: &Quote) -> f64 {
+        // Short steps that each gather data do best together, where they need not hear of each other.
+        let straying = if device == self.placed.1 { 0.0 } else { quote.handover };
+        // Bytes that move take a link from others, and are often wanted back where they were.
+        2.0 * (quote.transit + straying) + self.refetching(device, needs)
+    }
+
+    /// The time that it would take to send what an operation writes to those that fetched it last time.
+    fn refetching(&self, device: usize, needs: &[Need]) -> f64 {
+        let (place, mut seconds) = (Place::Device(device), 0.0f64);
+        for need in needs {
+            let holders = self.residency.buffer(need.buffer).holders.iter();
+            for reader in
+                holders.filter(|holder| holder.is_replica && holder.place != place && !holder.is_lost)
+            {
+                let written = need.uses.iter().filter(|(_, mode)| mode.writes());
+                let stale = written.flat_map(|(range, _)| reader.valid.within(range.clone()));
+                let bytes = stale.map(|range| range.end - range.start).sum();
+                if bytes > 0 {
+                    seconds = seconds.max(self.forecast.transit(place, reader.place, bytes));
+                }
+            }
+        }
+        seconds
+    }
+
     fn quote(&self, device: usize, needs: &[Need]) -> Quote {
         let (place, now) = (Place::Device(device), self.now.as_secs_f64());
         let (mut quote, mut link_is_free) =
@@ -176,11 +232,15 @@ impl<W: Work> Fleet<W> {
                     continue;
                 }
                 let transit = self.forecast.transit(home, place, bytes);
+                if home != Place::Host {
+                    quote.gathering += transit;
+                    quote.handover = quote.handover.max(self.forecast.handover(home, place));
+                }
                 let having = holders.iter().filter(|holder| holder.valid.holds(&piece));
                 quote.slowest += having
                     .map(|holder| self.forecast.transit(holder.place, place, bytes))
                     .fold(transit, f64::max);
-                link_is_free = link_is_free.max(ready + Forecast::handover(home, place)) + transit;
+                link_is_free = link_is_free.max(ready + self.forecast.handover(home, place)) + transit;
                 (quote.missing, quote.transit, quote.arrived) =
                     (quote.missing + bytes, quote.transit + transit, link_is_free);
             }

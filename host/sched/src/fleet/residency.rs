@@ -58,6 +58,8 @@ pub(super) struct Holder {
     /// The bytes that are the buffer's present ones.
     pub valid: RangeSet,
     pub is_lost: bool,
+    /// Whether it has fetched from another device since it was last written.
+    pub is_replica: bool,
     pub last_use: u64,
     /// When its bytes are expected to be there, in seconds.
     pub ready: f64,
@@ -181,8 +183,16 @@ impl Residency {
             });
         }
         memory.by_age.extend(place.device().map(|_| Reverse((id.0, buffer.0, id.0))));
-        let holder =
-            Holder { id, place, window, valid: RangeSet::default(), is_lost, last_use: id.0, ready: 0.0 };
+        let holder = Holder {
+            id,
+            place,
+            window,
+            valid: RangeSet::default(),
+            is_lost,
+            is_replica: false,
+            last_use: id.0,
+            ready: 0.0,
+        };
         self.buffer_mut(buffer).holders.push(holder);
         id
     }

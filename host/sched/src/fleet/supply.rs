@@ -201,6 +201,10 @@ impl<W: Work> Fleet<W> {
         own.valid.within(range.clone()).for_each(|valid| missing.remove(valid));
         let pieces: Vec<Piece> =
             missing.within(range).flat_map(|gap| self.sources(buffer, gap, place)).collect();
+        if let Some(own) = self.residency.buffer_mut(buffer).holder(holder) {
+            own.is_replica |=
+                pieces.iter().any(|(_, source)| source.is_some_and(|(_, home)| home != Place::Host));
+        }
         for (range, source) in pieces {
             match source {
                 None => {
@@ -291,6 +295,7 @@ impl<W: Work> Fleet<W> {
         for holder in &mut self.residency.buffer_mut(buffer).holders {
             if Some(holder.id) == writer {
                 holder.valid.insert(range.clone());
+                holder.is_replica = false;
                 holder.ready = holder.ready.max(ready);
             } else {
                 holder.valid.remove(range.clone());

@@ -129,3 +129,19 @@ fn paging_keeps_shared_data_and_overlaps_copies_with_kernels() {
     assert_eq!(rig.moves.iter().filter(|(.., purpose)| *purpose == Purpose::Evict).count(), 13);
     end(rig);
 }
+
+#[test]
+fn a_short_launch_may_be_split_to_save_gathering_its_data() {
+    const BAND: u64 = 200_000;
+    for second_device in [0, 1] {
+        let mut rig = ample(2, true);
+        let buffer = rig.create(2 * BAND);
+        for (device, band) in [(0, 0..BAND), (second_device, BAND..2 * BAND)] {
+            rig.submit(device, LAUNCH, vec![Need::new(buffer, band, Mode::Replace)], true);
+        }
+        rig.finish();
+        let cost = Cost { kind: 99, units: 1.0 };
+        let device = rig.fleet.place(rig.now, &[Need::new(buffer, 0..2 * BAND, Mode::Read)], cost).unwrap();
+        assert_eq!(rig.fleet.may_pay_to_split(device, cost), second_device == 1);
+    }
+}
