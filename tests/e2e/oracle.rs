@@ -12,7 +12,7 @@ fn unguarded() -> Rig {
     let (options, mut config) = (Options { guard: false, ..Options::default() }, config("cpu"));
     config.cancel_grace = Duration::from_millis(100);
     let runtime =
-        Runtime::with_device(&config, |_, notify| Ok(Box::new(Cpu::open(options, notify)?))).unwrap();
+        Runtime::with_devices(&config, |notify| Ok(vec![Box::new(Cpu::open(options, notify)?)])).unwrap();
     Rig::on(&runtime, Duration::from_millis(500))
 }
 

@@ -98,7 +98,7 @@ fn random_programs_give_their_sequential_result() {
             }
         }
         while block_on(rig.tenant.synchronize()).is_err() {}
-        assert_eq!(rig.tenant.memory_in_use(), 0);
+        assert_eq!(rig.tenant.usage().memory, 0);
         assert!(reads.iter().all(|&count| count > 50), "good and spoiled reads: {reads:?}");
     });
 }

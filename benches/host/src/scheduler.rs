@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use rand::{Rng, SeedableRng};
-use warpbox_sched::{Access, BufferId, Event, Mode, Op, Order, Outcome, Scheduler, Work};
+use warpbox_sched::{Access, BufferId, Event, Mode, Op, Order, Outcome, Place, Scheduler, Work};
 
 use crate::sample::{interleave, report, seconds};
 
@@ -34,7 +34,7 @@ fn cost(launches: u32, buffers: u64) -> Result<f64> {
                 let accesses = [Mode::Read, Mode::Read, Mode::Update].map(access).into();
                 scheduler.submit(
                     now,
-                    Op { accesses, parts: 1, time_limit: Some(Duration::from_secs(30)), work: Launch },
+                    Op { accesses, parts: 1, time_limit: Some(Duration::from_secs(30)), place: Place::Device(0), work: Launch },
                 );
                 submitted += 1;
             } else if let Some(ticket) = running.pop_front() {
@@ -44,7 +44,7 @@ fn cost(launches: u32, buffers: u64) -> Result<f64> {
                 match order {
                     Order::Run { ticket, .. } => running.push_back(ticket),
                     Order::Resolve { outcome, .. } => retired += u32::from(outcome == Outcome::Done),
-                    Order::Cancel(_) | Order::Free(_) => {}
+                    Order::Cancel(..) | Order::Free(_) | Order::Lost(..) => {}
                 }
             }
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use warpbox_runtime::{Config, Limits};
 use warpbox_wasm::GuestLimits;
 
-pub const NAMES: &str = "queued-operations, queued-bytes, handles, modules, pinned-memory, component-size, cuda-size, \
+pub const NAMES: &str = "queued-operations, queued-bytes, handles, modules, pinned-memory, evicted-memory, component-size, cuda-size, \
     ptx-size, compile-time, compile-memory, local-memory, printf-output, cancel-grace";
 
 /// Everything that the flags can set.
@@ -60,6 +60,7 @@ impl Settings {
             Some(("handles", value)) => guest.handles = count(value)?,
             Some(("modules", value)) => tenant.modules = count(value)?,
             Some(("pinned-memory", value)) => config.pinned_memory = size(value)?,
+            Some(("evicted-memory", value)) => config.evicted_memory = size(value)?,
             Some(("component-size", value)) => guest.component_size = size(value)?,
             Some(("cuda-size", value)) => tenant.cuda_size = size(value)?,
             Some(("ptx-size", value)) => tenant.ptx_size = size(value)?,

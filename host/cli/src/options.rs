@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use warpbox_runtime::{Code, DeviceChoice, Result, Runtime, Variant};
+use warpbox_runtime::{Code, DeviceChoice, Policy, Result, Runtime, Split, Variant};
 
 use crate::files;
 use crate::limit::{self, Settings};
@@ -22,9 +22,16 @@ impl LimitFlags {
 
 #[derive(clap::Args)]
 pub struct RuntimeFlags {
-    /// Where kernels run: auto (a GPU, else the CPU), cpu or cuda:N. Add `,memory=64MiB` to cap its memory
-    #[arg(long, default_value = "auto")]
-    device: DeviceChoice,
+    /// Where kernels run: auto (every GPU, else the CPU), cpu or cuda:N, with `/4` for four partitions and
+    /// `,memory=64MiB` to cap the memory of each. Repeat it for more devices
+    #[arg(long = "device", value_name = "DEVICE", default_value = "auto")]
+    devices: Vec<DeviceChoice>,
+    /// When one launch runs on several devices, if that is safe: auto (where it pays), always or never
+    #[arg(long, default_value = "auto", value_name = "auto|always|never")]
+    split: Split,
+    /// How a launch's device is chosen: earliest-finish, round-robin, min-transfer-size or minmax-transfer-time
+    #[arg(long, default_value = "earliest-finish", value_name = "NAME")]
+    policy: Policy,
     /// Which checks kernels keep: auto (fewer, once that code is ready), checked (all) or lean (wait for that code)
     #[arg(long, default_value = "auto", value_name = "auto|checked|lean")]
     variant: Variant,
@@ -50,7 +57,8 @@ pub struct RuntimeFlags {
 impl RuntimeFlags {
     pub fn settings(&self) -> Settings {
         let mut settings = self.limits.settings();
-        settings.config.device = self.device.clone();
+        settings.config.devices = self.devices.clone();
+        (settings.config.split, settings.config.policy) = (self.split, self.policy);
         settings.config.variant = self.variant;
         settings.config.record = self.trace.is_some() || self.graph.is_some();
         settings.tenant.kernel_timeout = self.kernel_timeout.unwrap_or(settings.tenant.kernel_timeout);

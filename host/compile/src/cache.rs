@@ -15,7 +15,7 @@ const HEADER_BYTES: usize = MAGIC.len() + blake3::OUT_LEN;
 /// Past this, the entries that were used longest ago are removed.
 const MAX_BYTES: u64 = 4 << 30;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Key(blake3::Hash);
 
 impl Key {

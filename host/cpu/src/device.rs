@@ -1,9 +1,10 @@
 //! The CPU as a [`Device`].
 
+use std::any::Any;
 use std::num::NonZero;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use parking_lot::Mutex;
 use warpbox_device::{
     ALIGNMENT, Code, Device, Event, Info, Notify, Operation, Program, Result, Staging, Variants,
 };
@@ -13,8 +14,8 @@ use crate::launch::{Decoded, variants};
 use crate::machine::memory::{self, Memory};
 use crate::pool::Pool;
 
-/// Addresses start here, and are never reused. The gap keeps an overrun out of the next allocation.
-const FIRST_ADDRESS: u64 = 1 << 46;
+/// No address is used twice, by any device. The gap keeps an overrun out of the next allocation.
+static NEXT_ADDRESS: AtomicU64 = AtomicU64::new(1 << 46);
 const GAP: u64 = 1 << 20;
 
 /// That of an A100, which is the GPU that guests are told to compile for.
@@ -40,17 +41,30 @@ pub struct Cpu {
     info: Info,
     guard: bool,
     pool: Arc<Pool>,
-    /// The next address, and the bytes in use.
-    heap: Mutex<(u64, u64)>,
+    used_bytes: AtomicU64,
+    /// Shared by the devices that were opened together.
+    family: Arc<()>,
 }
 
 impl Cpu {
     pub fn open(options: Options, notify: Notify) -> Result<Self> {
+        Self::start("cpu".into(), options, Arc::default(), notify)
+    }
+
+    /// Opens `count` devices, each with these options. They can copy from one another.
+    pub fn open_siblings(count: u32, options: Options, notify: &Notify) -> Result<Vec<Self>> {
+        let family = Arc::new(());
+        let start =
+            |index| Self::start(format!("cpu/{count}#{index}"), options, family.clone(), notify.clone());
+        (0..count).map(start).collect()
+    }
+
+    fn start(id: String, options: Options, family: Arc<()>, notify: Notify) -> Result<Self> {
         let pool = Pool::start(options.threads.get(), notify).map_err(|error| {
             Code::Other.because(format!("cannot start the CPU device's threads: {error}"))
         })?;
         let info = Info {
-            id: "cpu".into(),
+            id,
             name: format!("CPU, {} threads", options.threads),
             capability: 80,
             multiprocessors: options.threads.get() as u32,
@@ -58,7 +72,7 @@ impl Cpu {
             memory_bytes: options.memory_bytes,
             accelerated: false,
         };
-        Ok(Self { info, guard: options.guard, pool, heap: Mutex::new((FIRST_ADDRESS, 0)) })
+        Ok(Self { info, guard: options.guard, pool, used_bytes: AtomicU64::new(0), family })
     }
 }
 
@@ -73,15 +87,18 @@ impl Device for Cpu {
         &self.info
     }
 
+    fn reach(&self, other: &dyn Device) -> bool {
+        let other = (other as &dyn Any).downcast_ref::<Self>();
+        let sibling = other.filter(|other| Arc::ptr_eq(&other.family, &self.family));
+        sibling.map(|other| self.pool.peers.write().push(other.pool.allocations.clone())).is_some()
+    }
+
     fn alloc(&self, size: u64) -> Result<Option<u64>> {
-        let address = {
-            let (next, used) = &mut *self.heap.lock();
-            if size > self.info.memory_bytes - *used {
-                return Ok(None);
-            }
-            *used += size;
-            std::mem::replace(next, (*next + size + GAP).next_multiple_of(ALIGNMENT))
-        };
+        let grow = |used: u64| used.checked_add(size).filter(|total| *total <= self.info.memory_bytes);
+        if self.used_bytes.try_update(Relaxed, Relaxed, grow).is_err() {
+            return Ok(None);
+        }
+        let address = NEXT_ADDRESS.fetch_add((size + GAP).next_multiple_of(ALIGNMENT), Relaxed);
         let Some(memory) = usize::try_from(size).ok().and_then(Memory::new) else {
             self.free(address, size);
             return Ok(None);
@@ -92,7 +109,7 @@ impl Device for Cpu {
 
     fn free(&self, address: u64, size: u64) {
         self.pool.allocations.write().remove(&address);
-        self.heap.lock().1 -= size;
+        self.used_bytes.fetch_sub(size, Relaxed);
     }
 
     fn stage(&self, size: usize) -> Result<Staging> {

@@ -13,3 +13,4 @@ mod pool;
 mod semantics;
 
 pub use device::{Cpu, Options};
+pub use machine::memory::host_bytes;

@@ -55,11 +55,15 @@ struct State {
     closed: bool,
 }
 
+/// By address.
+pub(crate) type Allocations = Arc<RwLock<BTreeMap<u64, (u64, Arc<Memory>)>>>;
+
 pub(crate) struct Pool {
     state: Mutex<State>,
     wake: Condvar,
-    /// By address.
-    pub allocations: RwLock<BTreeMap<u64, (u64, Arc<Memory>)>>,
+    pub allocations: Allocations,
+    /// The memories of the devices that its copies can read.
+    pub peers: RwLock<Vec<Allocations>>,
     threads: usize,
     epoch: Instant,
     notify: Notify,
@@ -67,11 +71,12 @@ pub(crate) struct Pool {
 
 impl Pool {
     pub fn start(threads: usize, notify: Notify) -> std::io::Result<Arc<Self>> {
-        let (state, allocations) = Default::default();
+        let (state, allocations, peers) = Default::default();
         let pool = Arc::new(Self {
             state,
             wake: Condvar::new(),
             allocations,
+            peers,
             threads,
             epoch: Instant::now(),
             notify,
@@ -195,7 +200,16 @@ impl Pool {
     }
 
     fn region(&self, address: u64, size: u64) -> Result<Region> {
-        let allocations = self.allocations.read();
+        Self::region_in(&self.allocations, address, size)
+    }
+
+    fn source(&self, address: u64, size: u64) -> Result<Region> {
+        let in_peer = || self.peers.read().iter().find_map(|peer| Self::region_in(peer, address, size).ok());
+        self.region(address, size).or_else(|error| in_peer().ok_or(error))
+    }
+
+    fn region_in(allocations: &Allocations, address: u64, size: u64) -> Result<Region> {
+        let allocations = allocations.read();
         match allocations.range(..=address).next_back() {
             Some((base, (length, memory))) if address - base + size <= *length => Ok(Region {
                 address,
@@ -228,7 +242,7 @@ impl Pool {
             }
             Work::Copy { to, from, size } => {
                 let (to, from, mut piece) =
-                    (self.region(to, size)?, self.region(from, size)?, vec![0; PIECE.min(size as usize)]);
+                    (self.region(to, size)?, self.source(from, size)?, vec![0; PIECE.min(size as usize)]);
                 for (at, length) in pieces(size) {
                     from.memory.read(from.start + at, &mut piece[..length]);
                     to.memory.write(to.start + at, &piece[..length]);
@@ -240,6 +254,7 @@ impl Pool {
                     .repeat(PIECE.min(size as usize) / usize::from(width));
                 pieces(size).for_each(|(at, length)| to.memory.write(to.start + at, &piece[..length]));
             }
+            Work::Nothing => {}
             Work::Launch(..) => unreachable!("launches run in slices"),
         }
         Ok(None)

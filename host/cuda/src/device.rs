@@ -20,9 +20,9 @@ use crate::worker::{Command, Setup, Worker, stopped};
 /// How long closing waits for kernels to stop. After that they end with the process.
 const CLOSE_PATIENCE: Duration = Duration::from_secs(2);
 /// One for each hardware queue that [`ENVIRONMENT`](crate::ENVIRONMENT) asks for. Partitions share them out.
-const STREAMS: u32 = 16;
-/// Each needs a stream for launches and one for transfers.
-const MAX_PARTITIONS: u32 = STREAMS / 2;
+const STREAMS: u32 = 24;
+/// Each needs two streams for launches and one for transfers.
+const MAX_PARTITIONS: u32 = STREAMS / 3;
 
 pub struct Cuda {
     info: Info,
@@ -157,7 +157,7 @@ impl Cuda {
     ) -> Result<Vec<Self>> {
         if !(1..=MAX_PARTITIONS).contains(&count) {
             return Err(Code::InvalidArgument.because(format!(
-                "a GPU cannot have {count} partitions, since each needs two of its {STREAMS} hardware \
+                "a GPU cannot have {count} partitions, since each needs three of its {STREAMS} hardware \
                  queues; ask for 1 to {MAX_PARTITIONS}"
             )));
         }

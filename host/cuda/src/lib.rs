@@ -22,4 +22,4 @@ pub use driver::{Driver, GpuInfo};
 /// queue of its own, and for no launch to stall on loading its code. Each queue adds about 15 ms
 /// to starting the driver.
 pub const ENVIRONMENT: [(&str, &str); 2] =
-    [("CUDA_DEVICE_MAX_CONNECTIONS", "16"), ("CUDA_MODULE_LOADING", "EAGER")];
+    [("CUDA_DEVICE_MAX_CONNECTIONS", "24"), ("CUDA_MODULE_LOADING", "EAGER")];

@@ -45,6 +45,8 @@ pub struct Launch {
     pub data: u64,
     /// Whether it is sure to end within microseconds, so that waiting behind it costs nothing.
     pub is_brief: bool,
+    /// Whether the blocks of other launches should start before its own.
+    pub is_bulk: bool,
     /// It must hold for every part that is run.
     pub proof: Arc<Proof>,
     pub variant: Variant,
@@ -65,18 +67,26 @@ impl Part {
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
+
+    /// The layers in this range along an axis, counted from its own first.
+    pub fn layers(mut self, axis: usize, range: std::ops::Range<u32>) -> Self {
+        self.first[axis] += range.start;
+        self.blocks[axis] = range.end - range.start;
+        self
+    }
 }
 
-/// A grid cut into boxes that follow one another in block order.
+/// A box cut into boxes that follow one another in block order.
 #[derive(Clone, Copy, Debug)]
 pub struct Parts {
+    origin: [u32; 3],
     grid: [u32; 3],
     step: [u32; 3],
 }
 
 impl Parts {
-    /// Parts of at most `most` blocks, for a grid that is not empty.
-    pub fn new(grid: [u32; 3], most: u64) -> Self {
+    /// Parts of at most `most` blocks, for a box that is not empty.
+    pub fn new(Part { first: origin, blocks: grid }: Part, most: u64) -> Self {
         let mut room = most;
         let step = grid.map(|length| {
             let step = room.clamp(1, length.into());
@@ -84,7 +94,7 @@ impl Parts {
             // Even steps, so that the last part is no sliver.
             length.div_ceil(length.div_ceil(step as u32))
         });
-        Self { grid, step }
+        Self { origin, grid, step }
     }
 
     fn along(&self, axis: usize) -> u64 {
@@ -101,7 +111,10 @@ impl Parts {
             index /= self.along(axis);
             position as u32 * self.step[axis]
         });
-        Part { first, blocks: [0, 1, 2].map(|axis| self.step[axis].min(self.grid[axis] - first[axis])) }
+        Part {
+            first: [0, 1, 2].map(|axis| self.origin[axis] + first[axis]),
+            blocks: [0, 1, 2].map(|axis| self.step[axis].min(self.grid[axis] - first[axis])),
+        }
     }
 }
 
@@ -113,7 +126,7 @@ mod tests {
     fn parts_cover_each_block_once_and_in_order() {
         for grid in [[1, 1, 1], [7, 1, 1], [5, 4, 3], [1, 9, 2], [16, 3, 5]] {
             for most in [1, 2, 5, 6, 19, 20, 21, 1000] {
-                let parts = Parts::new(grid, most);
+                let parts = Parts::new(Part { first: [0; 3], blocks: grid }, most);
                 let mut next = 0;
                 for Part { first, blocks } in (0..parts.count()).map(|index| parts.get(index)) {
                     assert!(Part { first, blocks }.len() <= most);
@@ -132,7 +145,7 @@ mod tests {
     #[test]
     fn the_largest_grid_does_not_overflow() {
         let grid = [i32::MAX as u32, 65535, 65535];
-        let parts = Parts::new(grid, 1 << 16);
+        let parts = Parts::new(Part { first: [0; 3], blocks: grid }, 1 << 16);
         let last = parts.get(parts.count() - 1);
         assert_eq!([0, 1, 2].map(|axis| last.first[axis] + last.blocks[axis]), grid);
     }

@@ -141,6 +141,8 @@ pub enum Work {
         pattern: u32,
         width: u8,
     },
+    /// Keeps the place of work that cannot run, so that what follows still waits for what came before.
+    Nothing,
 }
 
 pub enum Event {

@@ -1,17 +1,15 @@
 //! Buffers and their views.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use rayon::prelude::*;
-use smallvec::smallvec;
-use warpbox_device::{Code, MAX_STAGING_BYTES, Result, Work};
-use warpbox_sched::{Access, Mode};
+use warpbox_device::{Code, MAX_STAGING_BYTES, Result};
+use warpbox_sched::{Access, BufferId, Mode};
 
 use crate::Download;
-use crate::job::{Promise, Task};
+use crate::context::Context;
+use crate::job::Promise;
 use crate::storage::Storage;
-use crate::tenant::Context;
 
 /// An overlapping copy goes through scratch memory of at most this size.
 const SCRATCH_BYTES: u64 = 16 << 20;
@@ -22,6 +20,7 @@ const SCRATCH_BYTES: u64 = 16 << 20;
 /// from them, gives that launch's error until a write, fill or copy replaces them.
 #[derive(Clone)]
 pub struct Buffer {
+    pub(crate) context: Context,
     storage: Arc<Storage>,
     offset: u64,
     size: u64,
@@ -29,35 +28,28 @@ pub struct Buffer {
 }
 
 impl Buffer {
-    fn whole(storage: Arc<Storage>, size: u64) -> Self {
-        Self { storage, offset: 0, size, writable: true }
-    }
-
-    /// It holds another's leftovers, so it must be written in full before anyone gets it.
-    pub(crate) async fn unwritten(context: &Context, size: u64) -> Result<Self> {
-        Ok(Self::whole(Storage::new(context, size).await?, size))
+    fn whole(context: &Context, storage: Arc<Storage>, size: u64) -> Self {
+        Self { context: context.clone(), storage, offset: 0, size, writable: true }
     }
 
     pub(crate) async fn zeroed(context: &Context, size: u64) -> Result<Self> {
-        let buffer = Self::unwritten(context, size).await?;
-        buffer.fill(&[0]).await?;
-        Ok(buffer)
+        Ok(Self::whole(context, Storage::new(context, size).await?, size))
     }
 
-    pub(crate) fn context(&self) -> &Context {
-        &self.storage.context
+    pub(crate) fn lend_to(&self, context: &Context) -> Result<Self> {
+        self.check_owner(context).map(|()| Self { context: context.clone(), ..self.clone() })
     }
 
-    pub(crate) fn address(&self) -> u64 {
-        self.storage.allocation.address + self.offset
+    pub(crate) fn storage_id(&self) -> BufferId {
+        self.storage.id
     }
 
-    fn range(&self) -> Range<u64> {
-        self.offset..self.offset + self.size
+    pub(crate) fn offset(&self) -> u64 {
+        self.offset
     }
 
     pub(crate) fn access(&self, mode: Mode) -> Access {
-        Access { buffer: self.storage.allocation.id, range: self.range(), mode }
+        Access { buffer: self.storage.id, range: self.offset..self.offset + self.size, mode }
     }
 
     /// A view of a range that is known to be inside.
@@ -66,7 +58,7 @@ impl Buffer {
     }
 
     pub(crate) fn check_owner(&self, context: &Context) -> Result<()> {
-        if Arc::ptr_eq(&self.context().account, &context.account) {
+        if Arc::ptr_eq(&self.context.account.share, &context.account.share) {
             return Ok(());
         }
         Err(Code::AccessDenied.because("this buffer belongs to another tenant"))
@@ -106,14 +98,14 @@ impl Buffer {
     /// Queues a write. Each piece is on its way to the device while the next is being copied.
     pub async fn write(&self, offset: u64, data: &[u8]) -> Result<()> {
         self.check_writable()?;
-        let (target, context) = (self.slice(offset, data.len() as u64)?, self.context());
-        for (index, piece) in data.chunks(MAX_STAGING_BYTES).enumerate() {
-            let part = target.part((index * MAX_STAGING_BYTES) as u64, piece.len() as u64);
-            context.room(part.size).await;
-            let mut from = context.engine.device.stage(piece.len())?;
+        let (target, Context { engine, account }) = (self.slice(offset, data.len() as u64)?, &self.context);
+        let step = engine.devices.step().min(MAX_STAGING_BYTES as u64) as usize;
+        for (index, piece) in data.chunks(step).enumerate() {
+            let part = target.part((index * step) as u64, piece.len() as u64);
+            self.context.room(part.size).await;
+            let mut from = engine.devices.stage(piece.len())?;
             copy_in_parallel((*from).as_mut(), piece);
-            let work = Work::Upload { to: part.address(), from: from.into() };
-            context.submit(Task::Transfer(Some(work)), smallvec![part.access(Mode::Replace)], None);
+            engine.write(account, part.access(Mode::Replace), from);
         }
         Ok(())
     }
@@ -147,7 +139,7 @@ impl Buffer {
             pattern.len() <= 64
                 && pattern.iter().zip(pattern.iter().cycle().skip(period)).all(|(a, b)| a == b)
         };
-        let fits_words = (self.address() | self.size).is_multiple_of(4);
+        let fits_words = (self.offset | self.size).is_multiple_of(4);
         let width = if repeats_every(1) {
             1
         } else if fits_words && repeats_every(4) {
@@ -157,9 +149,16 @@ impl Buffer {
         };
         if width > 0 {
             let pattern = u32::from_le_bytes(std::array::from_fn(|index| pattern[index % pattern.len()]));
-            let work = Work::Fill { to: self.address(), size: self.size, pattern, width };
-            self.context().room(0).await;
-            self.context().submit(Task::Transfer(Some(work)), smallvec![self.access(Mode::Replace)], None);
+            let (Context { engine, account }, mut done) = (&self.context, 0);
+            while done < self.size {
+                self.context.room(0).await;
+                done += engine.fill(
+                    account,
+                    self.part(done, self.size - done).access(Mode::Replace),
+                    pattern,
+                    width,
+                );
+            }
             return Ok(());
         }
         // Any other pattern is written once, and then doubled by copies.
@@ -176,7 +175,7 @@ impl Buffer {
     /// Queues a copy from a buffer of the same size. The two may overlap.
     pub async fn copy_from(&self, source: &Self) -> Result<()> {
         self.check_writable()?;
-        source.check_owner(self.context())?;
+        source.check_owner(&self.context)?;
         if source.size != self.size {
             let message = format!(
                 "cannot copy {} bytes into a buffer of {} bytes; slice the larger one",
@@ -195,19 +194,19 @@ impl Buffer {
     }
 
     async fn copy_disjoint(&self, source: &Self) {
-        let work = Work::Copy { to: self.address(), from: source.address(), size: self.size };
-        self.context().room(0).await;
-        self.context().submit(
-            Task::Transfer(Some(work)),
-            smallvec![source.access(Mode::Source), self.access(Mode::Replace)],
-            None,
-        );
+        let Context { engine, account } = &self.context;
+        for offset in (0..self.size).step_by(engine.devices.step() as usize) {
+            let size = engine.devices.step().min(self.size - offset);
+            self.context.room(0).await;
+            let (to, from) = (self.part(offset, size), source.part(offset, size));
+            engine.copy(account, to.access(Mode::Replace), from.access(Mode::Source));
+        }
     }
 
     /// Piece by piece, starting at the end that the copy moves towards.
     async fn copy_overlapping(&self, source: &Self) -> Result<()> {
         let step = self.size.min(SCRATCH_BYTES);
-        let scratch = Self::whole(Storage::scratch(self.context(), step).await?, step);
+        let scratch = Self::whole(&self.context, Storage::scratch(&self.context, step).await?, step);
         let count = self.size.div_ceil(step);
         for index in 0..count {
             let offset = step * if self.offset < source.offset { index } else { count - 1 - index };
@@ -220,18 +219,17 @@ impl Buffer {
 
     /// Waits for the work that writes this buffer, without transferring it.
     pub async fn wait(&self) -> Result<()> {
-        self.context().room(0).await;
-        self.context()
-            .redeem(&self.context().promise(Task::Wait, smallvec![self.access(Mode::Read)]))
-            .await
-            .map(drop)
+        self.context.redeem(&self.watch(Mode::Read).await).await.map(drop)
     }
 
     /// A way to learn when the work queued so far that writes this buffer is over, well or badly.
     pub async fn pending(&self) -> Pending {
-        let context = self.context().clone();
-        context.room(0).await;
-        Pending { promise: context.promise(Task::Wait, smallvec![self.access(Mode::Watch)]), context }
+        Pending { promise: self.watch(Mode::Watch).await, context: self.context.clone() }
+    }
+
+    async fn watch(&self, mode: Mode) -> Promise {
+        self.context.room(0).await;
+        self.context.engine.wait(&self.context.account, self.access(mode))
     }
 }
 

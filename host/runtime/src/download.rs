@@ -1,36 +1,41 @@
-//! Reads in pieces, each crossing from the device while the one before is copied to its place.
+//! Reads in pieces, each crossing from its device while the one before is copied to its place.
 
 use std::collections::VecDeque;
 
-use smallvec::smallvec;
-use warpbox_device::{Code, MAX_STAGING_BYTES, Result, Staging, Work};
+use warpbox_device::{Code, HostBytes, MAX_STAGING_BYTES, Result};
 use warpbox_sched::Mode;
 
 use crate::Buffer;
 use crate::buffer::copy_in_parallel;
-use crate::job::{Promise, Task};
+use crate::job::Promise;
 
-/// How many pieces are on their way at once.
-const WINDOW: usize = 3;
+/// How many bytes are asked for at once, and how many such requests are on their way.
+const STEP: u64 = MAX_STAGING_BYTES as u64;
+const WINDOW: u64 = 3;
 
 /// A read whose bytes are final. Do not write to the buffer before [`Download::copy_to`] returns.
 pub struct Download {
     buffer: Buffer,
-    /// How many bytes have been asked for.
+    /// How many bytes have been asked for, and how many of them have come.
     asked: u64,
-    coming: VecDeque<Promise>,
-    first: Option<Staging>,
+    received: u64,
+    /// Each piece has its size. One with nothing else is zeros.
+    coming: VecDeque<(u64, Option<Promise>)>,
+    come: VecDeque<(u64, Option<HostBytes>)>,
 }
 
 impl Download {
     pub(crate) async fn start(buffer: Buffer) -> Result<Self> {
         // A small read goes straight behind its writers on the device, which saves a round trip.
-        if buffer.size() > MAX_STAGING_BYTES as u64 {
+        if buffer.size() > STEP {
             buffer.wait().await?;
         }
-        buffer.context().room(0).await;
-        let mut download = Self { buffer, asked: 0, coming: VecDeque::new(), first: None };
-        download.first = download.next().await?;
+        buffer.context.room(0).await;
+        let (coming, come) = Default::default();
+        let mut download = Self { buffer, asked: 0, received: 0, coming, come };
+        while download.received < download.size().min(STEP) {
+            download.receive().await?;
+        }
         Ok(download)
     }
 
@@ -39,34 +44,42 @@ impl Download {
     }
 
     /// `out` must have the download's size. This waits for transfers, but for no kernel.
-    pub async fn copy_to(mut self, out: &mut [u8]) -> Result<()> {
+    pub async fn copy_to(mut self, mut out: &mut [u8]) -> Result<()> {
         if out.len() as u64 != self.size() {
-            return Err(Code::InvalidArgument.because(format!(
-                "cannot read {} bytes into {}",
-                self.size(),
-                out.len()
-            )));
+            let message = format!("cannot read {} bytes into {}", self.size(), out.len());
+            return Err(Code::InvalidArgument.because(message));
         }
-        for part in out.chunks_mut(MAX_STAGING_BYTES) {
-            let piece = if self.first.is_some() { self.first.take() } else { self.next().await? };
-            copy_in_parallel(part, (*piece.expect("each piece was asked for, and arrived")).as_ref());
+        while !out.is_empty() {
+            let Some((size, bytes)) = self.come.pop_front() else {
+                self.receive().await?;
+                continue;
+            };
+            let (part, rest) = out.split_at_mut(size as usize);
+            match bytes {
+                Some(bytes) => copy_in_parallel(part, bytes.bytes()),
+                None => part.fill(0),
+            }
+            out = rest;
         }
         Ok(())
     }
 
-    async fn next(&mut self) -> Result<Option<Staging>> {
-        let context = self.buffer.context();
-        while self.coming.len() < WINDOW && self.asked < self.size() {
-            let part = self.buffer.part(self.asked, (self.size() - self.asked).min(MAX_STAGING_BYTES as u64));
-            let work = Work::Download {
-                to: context.engine.device.stage(part.size() as usize)?,
-                from: part.address(),
-            };
-            self.coming
-                .push_back(context.promise(Task::Transfer(Some(work)), smallvec![part.access(Mode::Read)]));
+    /// Waits for the next piece.
+    async fn receive(&mut self) -> Result<()> {
+        let context = &self.buffer.context;
+        while self.asked < self.size().min(self.received + WINDOW * STEP) {
+            let part = self.buffer.part(self.asked, (self.size() - self.asked).min(STEP));
+            self.coming.extend(context.engine.read(&context.account, part.access(Mode::Read)));
             self.asked += part.size();
         }
-        let Some(promise) = self.coming.pop_front() else { return Ok(None) };
-        Ok(context.redeem(&promise).await?.bytes)
+        let (size, promise) = self.coming.pop_front().expect("the pieces cover what was asked for");
+        let lost = || Code::Other.because("a read ended without its bytes");
+        let bytes = match promise {
+            Some(promise) => Some(context.redeem(&promise).await?.bytes.ok_or_else(lost)?),
+            None => None,
+        };
+        self.received += size;
+        self.come.push_back((size, bytes));
+        Ok(())
     }
 }

@@ -1,13 +1,18 @@
 //! What the runtime keeps with each scheduled operation.
 
-use std::sync::Arc;
+use std::cell::Cell;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use warpbox_device::{Code, Error, Launch, Parts, Printed, Result, Staging, Work};
-use warpbox_ptx::{Removed, Valid};
+use warpbox_device::{Code, Error, HostBytes, Printed, Result};
+use warpbox_sched::Claim;
+use warpbox_sched::fleet::HolderId;
 
-use crate::tenant::Account;
+use crate::account::Account;
+use crate::engine::Parcel;
+use crate::launch::Queued;
 
 /// It holds no buffer: the scheduler keeps their memory, and a job may be dropped under its lock.
 pub(crate) struct Job {
@@ -17,59 +22,110 @@ pub(crate) struct Job {
     pub held_bytes: u64,
     pub promise: Option<Promise>,
     pub fruit: Fruit,
+    /// Its call's place in the recorded graph.
+    pub entry: Option<usize>,
+    pub team: Option<Arc<Team>>,
+    /// Whether it stands for its launch in the totals.
+    pub is_counted: bool,
+    pub has_hung: Cell<bool>,
+    /// When the part that is running began to loop.
+    pub looping_since: Option<Duration>,
 }
 
+/// A holder, and an offset in its buffer.
+pub(crate) type Spot = (HolderId, u64);
+
 pub(crate) enum Task {
-    Launch {
-        launch: Arc<Launch>,
-        parts: Parts,
-        kernel: Arc<Valid>,
+    Launch(Queued),
+    Upload {
+        to: Spot,
+        from: HostBytes,
     },
-    /// Taken when it goes to the device.
-    Transfer(Option<Work>),
+    Download {
+        from: Spot,
+        size: u64,
+    },
+    /// A read of bytes that are on the host, or on their way there.
+    Collect {
+        parcel: Parcel,
+        range: Range<u64>,
+    },
+    Copy {
+        to: Spot,
+        from: Spot,
+        size: u64,
+    },
+    Fill {
+        to: Spot,
+        size: u64,
+        pattern: u32,
+        width: u8,
+    },
     Wait,
 }
 
 /// What an operation gives, besides its effect.
 #[derive(Default)]
 pub(crate) struct Fruit {
-    pub bytes: Option<Staging>,
+    pub bytes: Option<HostBytes>,
     pub elapsed: Duration,
-    /// Of a launch's first part, once that has finished.
-    pub removed: Option<Removed>,
+    /// How many of its parts have finished.
+    pub parts: u64,
     pub printed: Printed,
 }
 
 /// Filled when the operation retires.
 pub(crate) type Promise = Arc<Mutex<Option<Result<Fruit>>>>;
 
-impl Task {
-    pub fn parts(&self) -> u64 {
-        match self {
-            Self::Launch { parts, .. } => parts.count(),
-            Self::Transfer(_) => 1,
-            Self::Wait => 0,
+/// The pieces of one launch have one failure and one time limit between them.
+#[derive(Default)]
+pub(crate) struct Team {
+    failure: OnceLock<Error>,
+    first_progress: OnceLock<Duration>,
+}
+
+impl Team {
+    pub fn failure(&self) -> Option<Error> {
+        self.failure.get().cloned()
+    }
+
+    pub fn note_progress(&self, now: Duration) {
+        self.first_progress.get_or_init(|| now);
+    }
+
+    pub fn is_late(&self, now: impl FnOnce() -> Duration, limit: Duration) -> bool {
+        self.first_progress.get().is_some_and(|first| now().saturating_sub(*first) > limit)
+    }
+}
+
+impl Job {
+    pub fn new(account: &Arc<Account>, task: Task, entry: Option<usize>) -> Self {
+        let held_bytes = if let Task::Upload { from, .. } = &task { from.range.len() as u64 } else { 0 };
+        let (promise, fruit, team, is_counted, has_hung, looping_since) = Default::default();
+        Self {
+            account: account.clone(),
+            task,
+            held_bytes,
+            promise,
+            fruit,
+            entry,
+            team,
+            is_counted,
+            has_hung,
+            looping_since,
         }
     }
 
-    pub fn name(&self) -> &str {
-        match self {
-            Self::Launch { kernel, .. } => &kernel.kernel().name,
-            Self::Transfer(Some(Work::Upload { .. })) => "write",
-            Self::Transfer(Some(Work::Download { .. })) => "read",
-            Self::Transfer(Some(Work::Fill { .. })) => "fill",
-            Self::Transfer(_) => "copy",
-            Self::Wait => "wait",
+    /// The failure of its whole launch, which is this unless another piece was first. A device's loss is its own.
+    pub fn shared(&self, error: Error) -> Error {
+        match &self.team {
+            Some(team) if error.code() != Code::DeviceLost => team.failure.get_or_init(|| error).clone(),
+            _ => error,
         }
     }
 
-    /// The device's share of one part. Each is asked for once.
-    pub fn work(&mut self, part: u64) -> Option<Work> {
-        match self {
-            Self::Launch { launch, parts, .. } => Some(Work::Launch(launch.clone(), parts.get(part))),
-            Self::Transfer(work) => work.take(),
-            Self::Wait => None,
-        }
+    fn kernel_name(&self) -> &str {
+        if let Task::Launch(piece) = &self.task { &piece.kernel.kernel().name } else { "transfer" }
     }
 }
 
@@ -78,16 +134,28 @@ impl warpbox_sched::Work for Job {
 
     fn timed_out(&self) -> Error {
         let (name, limit) =
-            (self.task.name(), humantime::format_duration(self.account.limits.kernel_timeout));
+            (self.kernel_name(), humantime::format_duration(self.account.limits.kernel_timeout));
         let message = format!(
             "kernel `{name}` ran past its time limit of {limit} and was stopped; \
              make sure that its loops end, give it less work, or raise `--kernel-timeout`"
         );
-        Code::TimedOut.because(message).with("kernel", name).with("limit", "kernel-timeout")
+        self.shared(Code::TimedOut.because(message).with("kernel", name).with("limit", "kernel-timeout"))
+    }
+
+    fn claim(&self, part: u64) -> Option<Claim> {
+        let Task::Launch(piece) = &self.task else { return None };
+        Some(piece.turns.as_ref()?.claim(&self.account.share, piece.parts.get(part).len()))
+    }
+
+    fn charge(&mut self, seconds: f64) {
+        if let Task::Launch(Queued { turns: Some(turns), parts, .. }) = &self.task {
+            turns.charge(&self.account.share, parts.get(self.fruit.parts.saturating_sub(1)).len(), seconds);
+        }
     }
 
     fn hung(&self) -> Error {
-        let name = self.task.name();
+        self.has_hung.set(true);
+        let name = self.kernel_name();
         let message = format!(
             "kernel `{name}` did not stop when it was cancelled (`cancel-grace`), so the device was given up"
         );

@@ -3,7 +3,13 @@
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use warpbox_device::{Code, Result};
+use warpbox_device::{Code, Info, Result};
+
+use crate::context::Context;
+use crate::launch::MAX_THREADS_PER_BLOCK;
+
+/// Guests are told no more than this, so that their compilers emit what the guard accepts.
+const MAX_CAPABILITY: u32 = 80;
 
 /// Start from `Limits::default()`, and change what you need. Errors name a limit by its field,
 /// with hyphens.
@@ -14,6 +20,8 @@ pub struct Limits {
     pub kernel_timeout: Duration,
     /// For all its buffers together, each counted as at least 512 bytes.
     pub gpu_memory: Option<u64>,
+    /// Its share of busy devices' time, against the others'. See [`Config::fair`](crate::Config::fair).
+    pub weight: u32,
     /// Past either of these, calls that queue work wait.
     pub queued_operations: usize,
     pub queued_bytes: u64,
@@ -32,6 +40,7 @@ impl Default for Limits {
         Self {
             kernel_timeout: Duration::from_secs(30),
             gpu_memory: None,
+            weight: 1,
             queued_operations: 16_384,
             queued_bytes: 256 << 20,
             modules: 1024,
@@ -79,4 +88,21 @@ pub struct DeviceLimits {
     pub kernel_timeout: Duration,
     pub dedicated: bool,
     pub accelerated: bool,
+}
+
+impl DeviceLimits {
+    pub(crate) fn of(Context { engine, account }: &Context) -> Self {
+        let infos = || engine.devices.iter().map(|device| device.info());
+        let least = |field: fn(&Info) -> u32| infos().map(field).min().unwrap_or_default();
+        Self {
+            compute_capability: least(|info| info.capability).min(MAX_CAPABILITY),
+            multiprocessors: least(|info| info.multiprocessors),
+            max_threads_per_block: MAX_THREADS_PER_BLOCK,
+            max_shared_bytes: least(|info| info.max_shared_bytes),
+            memory_quota_bytes: account.limits.gpu_memory.unwrap_or(engine.devices.memory_bytes()),
+            kernel_timeout: account.limits.kernel_timeout,
+            dedicated: false,
+            accelerated: infos().all(|info| info.accelerated),
+        }
+    }
 }

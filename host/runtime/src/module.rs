@@ -4,13 +4,15 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use parking_lot::Mutex;
+use warpbox_compile::Key;
 use warpbox_device::{Code, Error, Result};
 use warpbox_ptx::{Source, Valid};
 
-use crate::kernel::Code as KernelCode;
-use crate::tenant::{Account, Context};
-use crate::{Buffer, CudaOptions, Kernel};
+use crate::account::Account;
+use crate::context::{Context, in_background};
+use crate::launch::Prepared;
+use crate::library::ModuleCode;
+use crate::{Buffer, CudaOptions, DeviceLimits, Kernel};
 
 /// How many names an error lists.
 const LISTED: usize = 12;
@@ -21,13 +23,9 @@ pub struct Module(pub(crate) Arc<Loaded>);
 
 pub(crate) struct Loaded {
     pub context: Context,
-    ptx: Arc<warpbox_ptx::Module>,
-    /// Each instantiation as the guest spelled it, with its symbol.
-    instantiations: Vec<(String, String)>,
+    code: Arc<ModuleCode>,
     /// The hidden buffer of its variables, if it has any.
     pub data: Option<Buffer>,
-    /// By symbol.
-    kernels: Mutex<HashMap<String, Arc<KernelCode>>>,
     _place: Place,
 }
 
@@ -37,7 +35,7 @@ struct Place(Arc<Account>);
 impl Place {
     fn take(account: &Arc<Account>) -> Result<Self> {
         let limit = account.limits.modules;
-        account.modules.try_update(SeqCst, SeqCst, |count| (count < limit).then_some(count + 1)).map_err(|_| {
+        account.share.modules.try_update(SeqCst, SeqCst, |count| (count < limit).then_some(count + 1)).map_err(|_| {
             let message = format!("{limit} modules are loaded, which is the limit (`modules`); drop some, with their kernels");
             Code::QuotaExceeded.because(message).with("limit", "modules")
         })?;
@@ -47,7 +45,7 @@ impl Place {
 
 impl Drop for Place {
     fn drop(&mut self) {
-        self.0.modules.fetch_sub(1, SeqCst);
+        self.0.share.modules.fetch_sub(1, SeqCst);
     }
 }
 
@@ -63,7 +61,9 @@ pub fn compile_error(error: warpbox_compile::Error) -> Error {
 impl Module {
     pub(crate) async fn from_ptx(context: &Context, name: &str, ptx: &str) -> Result<Self> {
         context.account.limits.check_ptx_size(ptx.len() as u64)?;
-        Self::load(context, Place::take(&context.account)?, Source::new(name, ptx), Vec::new()).await
+        let (place, key) =
+            (Place::take(&context.account)?, Key::new(&[b"ptx", name.as_bytes(), ptx.as_bytes()]));
+        Self::load(context, place, key, async { parse(name, ptx.into(), Vec::new()).await }).await
     }
 
     pub(crate) async fn from_cuda(
@@ -75,48 +75,50 @@ impl Module {
         let limits = &context.account.limits;
         limits.check_cuda_size(options.texts().chain([source]).map(|text| text.len() as u64).sum())?;
         let place = Place::take(&context.account)?;
-        let (compiler, capability) =
-            (context.engine.compiler.clone(), context.device_limits().compute_capability);
-        let (file, source, spellings) = (name.to_owned(), source.to_owned(), options.instantiations.clone());
-        let compile = move || compiler.compile(&file, &source, &options, capability).map_err(compile_error);
-        let compiled = Context::in_background(compile).await?;
-        limits.check_ptx_size(compiled.ptx.len() as u64)?;
-        let source = Source::new(&format!("{name}.ptx"), compiled.ptx);
-        Self::load(context, place, source, spellings.into_iter().zip(compiled.symbols).collect()).await
+        let key = Key::new(&[b"cuda", name.as_bytes(), source.as_bytes(), format!("{options:?}").as_bytes()]);
+        let make = async {
+            let (compiler, capability) =
+                (context.engine.compiler.clone(), DeviceLimits::of(context).compute_capability);
+            let (file, source, spellings) =
+                (name.to_owned(), source.to_owned(), options.instantiations.clone());
+            let compile =
+                move || compiler.compile(&file, &source, &options, capability).map_err(compile_error);
+            let compiled = in_background(compile).await?;
+            limits.check_ptx_size(compiled.ptx.len() as u64)?;
+            parse(&format!("{name}.ptx"), compiled.ptx, spellings.into_iter().zip(compiled.symbols).collect())
+                .await
+        };
+        Self::load(context, place, key, make).await
     }
 
     async fn load(
         context: &Context,
         place: Place,
-        source: Arc<Source>,
-        instantiations: Vec<(String, String)>,
+        key: Key,
+        make: impl Future<Output = Result<ModuleCode>>,
     ) -> Result<Self> {
-        let parse = move || {
-            warpbox_ptx::Module::parse(&source).map_err(|error| Error::from_diagnostic(&error, &source))
+        let library = &context.engine.library;
+        let code = match library.find(&key) {
+            Some(code) => code,
+            None => library.keep(key, make.await?),
         };
-        let ptx = Arc::new(Context::in_background(parse).await?);
+        context.account.limits.check_ptx_size(code.ptx_bytes)?;
         let mut data = None;
-        if !ptx.variables().is_empty() {
-            let buffer = data.insert(Buffer::zeroed(context, ptx.data_bytes()).await?);
-            for variable in ptx.variables() {
+        if !code.ptx.variables().is_empty() {
+            let buffer = data.insert(Buffer::zeroed(context, code.ptx.data_bytes()).await?);
+            for variable in code.ptx.variables() {
                 buffer.write(variable.start, &variable.initial).await?;
             }
         }
-        Ok(Self(Arc::new(Loaded {
-            context: context.clone(),
-            ptx,
-            instantiations,
-            data,
-            kernels: Mutex::default(),
-            _place: place,
-        })))
+        Ok(Self(Arc::new(Loaded { context: context.clone(), code, data, _place: place })))
     }
 
     /// Their symbols, except that an instantiation goes by the name that it was asked for by.
     pub fn kernel_names(&self) -> Vec<String> {
         let spellings: HashMap<&str, &str> =
-            self.0.instantiations.iter().map(|(name, symbol)| (&symbol[..], &name[..])).collect();
+            self.0.code.instantiations.iter().map(|(name, symbol)| (&symbol[..], &name[..])).collect();
         self.0
+            .code
             .ptx
             .kernel_names()
             .map(|symbol| spellings.get(symbol).copied().unwrap_or(symbol).to_owned())
@@ -126,36 +128,50 @@ impl Module {
     /// Finds a kernel by its symbol, or by its C++ name where that is unambiguous, and makes it
     /// ready to launch. One that the guard refuses fails here, and the module's others still work.
     pub async fn kernel(&self, name: &str) -> Result<Kernel> {
-        let Loaded { context, ptx, instantiations, kernels, .. } = &*self.0;
-        let spelled =
-            instantiations.iter().find(|(spelling, _)| spelling == name).map_or(name, |(_, symbol)| symbol);
-        let symbol = only_kernel(ptx, name, spelled)?.to_owned();
-        if let Some(code) = kernels.lock().get(&symbol) {
-            return Ok(Kernel { module: self.clone(), code: code.clone() });
+        let Loaded { context, code, .. } = &*self.0;
+        let spelled = code
+            .instantiations
+            .iter()
+            .find(|(spelling, _)| spelling == name)
+            .map_or(name, |(_, symbol)| symbol);
+        let key = (only_kernel(&code.ptx, name, spelled)?.to_owned(), context.account.limits.local_memory);
+        if let Some(prepared) = code.kernels.lock().get(&key) {
+            return Ok(Kernel { module: self.clone(), prepared: prepared.clone() });
         }
-        let (ptx, entry, local_bytes) = (ptx.clone(), symbol.clone(), context.account.limits.local_memory);
+        let (own, (entry, local_bytes)) = (code.clone(), key.clone());
         let validate = move || {
-            let valid = ptx.link(&entry).and_then(|kernel| Valid::new(kernel, local_bytes));
-            let valid =
-                valid.map_err(|error| Error::from_diagnostic(&error, ptx.source()).with("kernel", &entry))?;
+            let valid = own.ptx.link(&entry).and_then(|kernel| Valid::new(kernel, local_bytes));
+            let valid = valid
+                .map_err(|error| Error::from_diagnostic(&error, own.ptx.source()).with("kernel", &entry))?;
             Ok(Arc::new(valid))
         };
-        let valid = Context::in_background(validate).await?;
-        let program = Context::called_back(|done| context.engine.device.prepare(valid.clone(), done)).await?;
-        let code = Arc::new(KernelCode::new(valid, program));
-        kernels.lock().insert(symbol, code.clone());
-        Ok(Kernel { module: self.clone(), code })
+        let prepared = Arc::new(Prepared::new(&context.engine, in_background(validate).await?).await?);
+        let prepared = code.kernels.lock().entry(key).or_insert(prepared).clone();
+        context.engine.library.trim();
+        Ok(Kernel { module: self.clone(), prepared })
     }
 
     /// A `__device__` or `__constant__` variable.
     pub fn variable(&self, name: &str) -> Result<Buffer> {
-        let Loaded { ptx, data, .. } = &*self.0;
+        let (ptx, data) = (&self.0.code.ptx, &self.0.data);
         let all = ptx.variables().iter().map(|variable| variable.symbol.as_str());
         let variable = only("variable", name, &ptx.find_variables(name), |variable| &variable.symbol, all)?;
         data.as_ref()
             .expect("a module with variables has a buffer for them")
             .slice(variable.start, variable.size)
     }
+}
+
+async fn parse(name: &str, text: String, instantiations: Vec<(String, String)>) -> Result<ModuleCode> {
+    let (ptx_bytes, source) = (text.len() as u64, Source::new(name, text));
+    let parse =
+        move || warpbox_ptx::Module::parse(&source).map_err(|error| Error::from_diagnostic(&error, &source));
+    Ok(ModuleCode {
+        ptx: in_background(parse).await?,
+        ptx_bytes,
+        instantiations,
+        kernels: Default::default(),
+    })
 }
 
 /// The symbol of the one kernel that is found by `spelled`. Errors call it `name`.

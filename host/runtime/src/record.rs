@@ -1,50 +1,23 @@
-//! What a run did: totals, a timeline, and the graph of its dependencies.
+//! What a run did: a timeline, and the graph of its dependencies.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
+use std::time::Duration;
 
 use rustc_hash::FxHashMap;
-use serde::Serialize;
-use serde_json::json;
-use warpbox_device::{Code, Error, Info, Timing};
-use warpbox_ptx::Removed;
-use warpbox_sched::{Access, BufferId, Hazards, OpId};
+use serde_json::{Value, json};
+use warpbox_device::{Code, Part, Timing};
+use warpbox_sched::fleet::{Chore, Load, Purpose};
+use warpbox_sched::{Access, BufferId, Hazards, OpId, Place};
+
+use crate::devices::Devices;
+use crate::job::{Job, Task};
 
 /// Recording stops at this many operations, parts or edges, so that its memory is bounded.
 const MAX_OPERATIONS: usize = 200_000;
 const MAX_ENTRIES: usize = 10 * MAX_OPERATIONS;
 
-/// Totals since the runtime started. `--stats` writes them as JSON, under these names.
-#[derive(Clone, Debug, Default, Serialize)]
-#[non_exhaustive]
-pub struct Stats {
-    pub launches: u64,
-    /// Pieces of grids that went to a device.
-    pub parts: u64,
-    /// Checks of global accesses, as sites summed over launches.
-    pub global_checks_kept: u64,
-    pub global_checks_removed: u64,
-    /// The same for accesses that can reach only shared or local memory.
-    pub private_checks_kept: u64,
-    pub private_checks_removed: u64,
-    pub bytes_uploaded: u64,
-    pub bytes_downloaded: u64,
-    pub bytes_between_devices: u64,
-    pub wire_bytes_sent: u64,
-    pub wire_bytes_received: u64,
-    pub round_trips: u64,
-}
-
-impl Stats {
-    /// A launch's checks count as kept until it is known which variant ran it.
-    pub(crate) fn count_removed(&mut self, Removed { global, private }: Removed) {
-        self.global_checks_kept -= global as u64;
-        self.global_checks_removed += global as u64;
-        self.private_checks_kept -= private as u64;
-        self.private_checks_removed += private as u64;
-    }
-}
-
+/// One call of a tenant's.
 struct Entry {
     name: String,
     /// Every operation that it follows directly, whether or not that had finished in time.
@@ -52,76 +25,122 @@ struct Entry {
     error: Option<Code>,
 }
 
+enum Deed {
+    Transfer { entry: usize },
+    Blocks { entry: usize, part: Part },
+    Chore { name: &'static str, bytes: u64, from: Option<usize> },
+}
+
 #[derive(Default)]
 pub(crate) struct Recorder {
     /// In the order of their numbers, from 1.
     entries: Vec<Entry>,
     hazards: FxHashMap<BufferId, Hazards>,
-    runs: Vec<(OpId, Timing)>,
+    runs: Vec<(usize, Timing, Deed)>,
+    /// How many seconds each device's clock is behind ours: the least that any report came late by.
+    lags: Vec<f64>,
     size: usize,
     is_full: bool,
 }
 
 impl Recorder {
-    pub fn holds(&self, op: OpId) -> bool {
-        op.0 as usize <= self.entries.len() && self.runs.len() < MAX_ENTRIES
+    pub fn new(devices: usize) -> Self {
+        Self { lags: vec![f64::MAX; devices], ..Self::default() }
     }
 
-    /// Must hear of every operation, in order.
-    pub fn submitted(&mut self, name: &str, accesses: &[Access]) {
+    pub fn has_room(&self) -> bool {
+        self.runs.len() < MAX_ENTRIES
+    }
+
+    /// Must hear of every call, in order. Returns its entry.
+    pub fn submitted(&mut self, name: &str, accesses: impl Iterator<Item = Access>) -> Option<usize> {
         if self.entries.len() == MAX_OPERATIONS || self.size > MAX_ENTRIES {
             if !std::mem::replace(&mut self.is_full, true) {
                 tracing::warn!("the trace and the graph stop after {} operations", self.entries.len());
             }
-            return;
+            return None;
         }
         let (op, mut after) = (OpId(self.entries.len() as u64 + 1), BTreeSet::new());
-        for Access { buffer, range, mode } in accesses.iter().filter(|access| !access.range.is_empty()) {
-            self.size += self.hazards.entry(*buffer).or_default().record(
-                op,
-                range.clone(),
-                *mode,
-                |_| true,
-                &mut after,
-            );
+        for Access { buffer, range, mode } in accesses.filter(|access| !access.range.is_empty()) {
+            self.size +=
+                self.hazards.entry(buffer).or_default().record(op, range, mode, |_| true, &mut after);
         }
         after.remove(&op);
         self.size += after.len();
         self.entries.push(Entry { name: name.into(), after: after.into_iter().collect(), error: None });
+        Some(self.entries.len() - 1)
     }
 
-    pub fn ran(&mut self, op: OpId, timing: Timing) {
-        if self.holds(op) {
-            self.runs.push((op, timing));
-        }
+    pub fn ran(&mut self, now: Duration, device: usize, load: &Load<Job>, timing: Timing) {
+        let deed = match load {
+            Load::Own { work: Job { entry: Some(entry), task: Task::Launch(piece), fruit, .. }, .. } => {
+                Deed::Blocks { entry: *entry, part: piece.parts.get(fruit.parts) }
+            }
+            Load::Own { work: Job { entry: Some(entry), .. }, .. } => Deed::Transfer { entry: *entry },
+            Load::Chore(Chore::Zero { range, .. }) if !self.is_full => {
+                Deed::Chore { name: "zero", bytes: range.end - range.start, from: None }
+            }
+            Load::Chore(Chore::Move { from: (_, from), range, purpose, .. }) if !self.is_full => {
+                let name = match purpose {
+                    Purpose::Fetch if *from == Place::Host => "fetch from host",
+                    Purpose::Fetch => "fetch from device",
+                    Purpose::Relay => "relay to host",
+                    Purpose::Evict => "evict",
+                };
+                Deed::Chore { name, bytes: range.end - range.start, from: from.device() }
+            }
+            _ => return,
+        };
+        let lag = now.as_secs_f64() - (timing.start + timing.duration).as_secs_f64();
+        self.lags[device] = self.lags[device].min(lag);
+        self.runs.extend(self.has_room().then_some((device, timing, deed)));
     }
 
-    pub fn retired(&mut self, op: OpId, error: Option<&Error>) {
-        if let Some(entry) = self.entries.get_mut(op.0 as usize - 1) {
-            entry.error = error.map(Error::code);
-        }
+    pub fn failed(&mut self, entry: usize, code: Code) {
+        self.entries[entry].error.get_or_insert(code);
     }
 
-    /// The trace event format, with a track for each of the device's lanes.
-    pub fn trace(&self, device: &Info) -> String {
-        let title = |kind, lane, name: String| json!({ "ph": "M", "name": kind, "pid": 1, "tid": lane, "args": { "name": name } });
-        let lanes: BTreeSet<u32> = self.runs.iter().map(|(_, timing)| timing.lane).collect();
-        let word = if device.accelerated { "stream" } else { "lane" };
-        let titles = lanes.into_iter().map(|lane| title("thread_name", lane, format!("{word} {lane}")));
-        let runs = self.runs.iter().map(|(op, timing)| {
-            let entry = &self.entries[op.0 as usize - 1];
-            let [start, duration] = [timing.start, timing.duration].map(|time| time.as_secs_f64() * 1e6);
-            let args = json!({ "operation": op.0, "outcome": entry.error.map_or("ok", Code::name) });
-            json!({ "ph": "X", "name": entry.name, "pid": 1, "tid": timing.lane, "ts": start, "dur": duration, "args": args })
+    /// The trace event format, with a process for each device and a track for each of its lanes.
+    pub fn trace(&self, devices: &Devices) -> String {
+        let title = |kind, device: usize, lane, name: String| json!({ "ph": "M", "name": kind, "pid": device + 1, "tid": lane, "args": { "name": name } });
+        let processes = devices.iter().map(|device| device.info()).enumerate();
+        let processes = processes
+            .map(|(index, info)| title("process_name", index, 0, format!("{} ({})", info.id, info.name)));
+        let lanes: BTreeSet<_> = self.runs.iter().map(|(device, timing, _)| (*device, timing.lane)).collect();
+        let lanes = lanes.into_iter().map(|(device, lane)| {
+            let word = if devices[device].info().accelerated { "stream" } else { "lane" };
+            title("thread_name", device, lane, format!("{word} {lane}"))
         });
-        let events = [title("process_name", 0, format!("{} ({})", device.id, device.name))]
-            .into_iter()
-            .chain(titles)
-            .chain(runs);
-        format!(
-            "{{\"traceEvents\":[\n{}\n]}}\n",
-            events.map(|event| event.to_string()).collect::<Vec<_>>().join(",\n")
-        )
+        let runs = self.runs.iter().map(|(device, timing, deed)| {
+            let (name, kind, args) = self.describe(deed, devices);
+            let start = (timing.start.as_secs_f64() + self.lags[*device]).max(0.0);
+            json!({
+                "ph": "X", "name": name, "cat": kind, "pid": device + 1, "tid": timing.lane,
+                "ts": start * 1e6, "dur": timing.duration.as_secs_f64() * 1e6, "args": args,
+            })
+        });
+        let events: Vec<String> = processes.chain(lanes).chain(runs).map(|event| event.to_string()).collect();
+        format!("{{\"traceEvents\":[\n{}\n]}}\n", events.join(",\n"))
+    }
+
+    fn describe(&self, deed: &Deed, devices: &Devices) -> (&str, &'static str, Value) {
+        let outcome = |entry: usize| self.entries[entry].error.map_or("ok", Code::name);
+        match *deed {
+            Deed::Transfer { entry } => (
+                &self.entries[entry].name,
+                "transfer",
+                json!({ "operation": entry + 1, "outcome": outcome(entry) }),
+            ),
+            Deed::Blocks { entry, part: Part { first, blocks } } => {
+                let args = json!({ "operation": entry + 1, "outcome": outcome(entry), "first_block": first, "blocks": blocks });
+                (&self.entries[entry].name, "kernel", args)
+            }
+            Deed::Chore { name, bytes, from } => (
+                name,
+                "chore",
+                json!({ "bytes": bytes, "from": from.map(|device| &devices[device].info().id) }),
+            ),
+        }
     }
 
     pub fn graph(&self) -> String {

@@ -1,19 +1,18 @@
-//! Opens a device, and makes tenants on it.
+//! Opens devices, and makes tenants on them.
 
 use std::sync::Arc;
 
 use warpbox_compile::{Cache, Compiler};
-use warpbox_cpu::Cpu;
-use warpbox_cuda::{Cuda, Driver};
-use warpbox_device::{Code, Device, Notify, Result};
+use warpbox_device::{Device, Error, Notify, Result};
 
-use crate::config::DeviceKind;
+use crate::devices::Devices;
 use crate::engine::Engine;
+use crate::share::Share;
 use crate::signal::Signal;
 use crate::{Config, Limits, Stats, Tenant};
 
-/// A device with its scheduler. Clones share them, and the device closes with the last thing that
-/// was made from it.
+/// Devices with their scheduler. Clones share them, and they close with the last thing that was made
+/// from it.
 #[derive(Clone)]
 pub struct Runtime {
     /// Taken only when it is dropped.
@@ -30,19 +29,22 @@ impl Runtime {
     /// Put [`CUDA_ENVIRONMENT`](crate::CUDA_ENVIRONMENT) in the environment first, or independent
     /// kernels may queue behind one another.
     pub fn new(config: &Config) -> Result<Self> {
-        Self::with_device(config, |compiler, notify| open(config, compiler, notify))
+        Self::start(config, |compiler, notify| Devices::open(config, compiler, notify))
     }
 
     #[doc(hidden)]
-    pub fn with_device(
+    pub fn with_devices(
         config: &Config,
-        open: impl FnOnce(Arc<Compiler>, Notify) -> Result<Box<dyn Device>>,
+        open: impl FnOnce(Notify) -> Result<Vec<Box<dyn Device>>>,
     ) -> Result<Self> {
+        Self::start(config, |_, notify| Devices::new(vec![open(notify.clone())?]))
+    }
+
+    fn start(config: &Config, open: impl FnOnce(&Arc<Compiler>, &Notify) -> Result<Devices>) -> Result<Self> {
         let (signal, compiler) = (Arc::new(Signal::default()), Arc::new(config.compiler()));
         let listener = signal.clone();
-        let device = open(compiler.clone(), Arc::new(move || listener.raise_unless_watched()))?;
-        tracing::debug!("running on {} ({})", device.info().id, device.info().name);
-        Ok(Self { engine: Some(Engine::start(device, compiler, signal, config)?) })
+        let devices = open(&compiler, &(Arc::new(move || listener.raise_unless_watched()) as Notify))?;
+        Ok(Self { engine: Some(Engine::start(devices, compiler, signal, config)?) })
     }
 
     fn engine(&self) -> &Arc<Engine> {
@@ -50,7 +52,23 @@ impl Runtime {
     }
 
     pub fn tenant(&self, limits: Limits) -> Tenant {
-        Tenant::new(self.engine().clone(), limits)
+        self.named_tenant("", limits)
+    }
+
+    /// One that [`Self::loss`] can name.
+    pub fn named_tenant(&self, name: &str, limits: Limits) -> Tenant {
+        Tenant::new(self.engine().clone(), Arc::new(Share::new(name, limits)))
+    }
+
+    /// Why a device was first lost, if any was, and the tenant whose kernel is the likely cause.
+    pub fn loss(&self) -> Option<(Error, Option<String>)> {
+        self.engine().state().loss.clone()
+    }
+
+    /// Whether no buffer and no work is left, on any device.
+    #[doc(hidden)]
+    pub fn is_empty(&self) -> bool {
+        self.engine().state().fleet.is_empty()
     }
 
     pub fn stats(&self) -> Stats {
@@ -59,7 +77,7 @@ impl Runtime {
 
     /// What ran when, as JSON for Perfetto. `None` unless [`Config::record`] is set.
     pub fn trace(&self) -> Option<String> {
-        self.engine().state().recorder.as_ref().map(|recorder| recorder.trace(self.engine().device.info()))
+        self.engine().state().recorder.as_ref().map(|recorder| recorder.trace(&self.engine().devices))
     }
 
     /// What depended on what, as DOT for Graphviz. `None` unless [`Config::record`] is set.
@@ -71,50 +89,4 @@ impl Runtime {
     pub fn cache(&self) -> &Cache {
         &self.engine().compiler.cache
     }
-}
-
-fn open(config: &Config, compiler: Arc<Compiler>, notify: Notify) -> Result<Box<dyn Device>> {
-    let (kind, memory) = (config.device.kind, config.device.memory);
-    if kind != DeviceKind::Cpu {
-        match find_gpu(kind) {
-            Ok((driver, gpu)) => {
-                return Ok(Box::new(Cuda::open(
-                    driver,
-                    &gpu,
-                    memory,
-                    config.pinned_memory,
-                    compiler,
-                    notify,
-                )?));
-            }
-            Err(error) if kind == DeviceKind::Auto => {
-                tracing::info!(
-                    "kernels run on the CPU, since {}; `--device cpu` silences this",
-                    error.message()
-                );
-            }
-            Err(error) => {
-                return Err(error
-                    .code()
-                    .because(format!("{}; see `warpbox doctor`, or use `--device cpu`", error.message())));
-            }
-        }
-    }
-    let defaults = warpbox_cpu::Options::default();
-    let options = warpbox_cpu::Options { memory_bytes: memory.unwrap_or(defaults.memory_bytes), ..defaults };
-    Ok(Box::new(Cpu::open(options, notify)?))
-}
-
-fn find_gpu(kind: DeviceKind) -> Result<(Driver, warpbox_cuda::GpuInfo)> {
-    let driver = Driver::load()?;
-    let gpus = driver.gpus()?;
-    let chosen = match kind {
-        DeviceKind::Cuda(ordinal) => gpus.get(ordinal as usize),
-        _ => gpus.iter().find(|gpu| gpu.check_supported().is_ok()).or(gpus.first()),
-    };
-    let gpu = chosen.ok_or_else(|| {
-        Code::NotFound.because(format!("there is no such GPU (the driver sees {})", gpus.len()))
-    })?;
-    gpu.check_supported()?;
-    Ok((driver, gpu.clone()))
 }

@@ -1,100 +1,90 @@
-//! The memory behind buffers, and the quota that it counts towards.
+//! A buffer as the scheduler knows it, and the quota that it counts towards.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 
 use bytesize::ByteSize;
-use warpbox_device::{ALIGNMENT, Code, Device, Error, Result};
+use warpbox_device::{Code, Error, Result};
 use warpbox_sched::BufferId;
 
-use crate::tenant::{Account, Context};
+use crate::context::Context;
+use crate::engine::Engine;
+use crate::share::Share;
 
 /// What the smallest buffer counts as, since tracking it is not free.
 const LEAST_CHARGE: u64 = 512;
+/// Far above any machine's memory. Proofs give each buffer an address range of this size.
+pub(crate) const MAX_SIZE: u64 = 1 << 43;
 
-static NEXT_ID: AtomicU64 = AtomicU64::new(1);
-
-#[derive(Clone)]
-pub(crate) struct Allocation {
-    pub id: BufferId,
-    pub address: u64,
-    size: u64,
-    charge: u64,
-    account: Arc<Account>,
+/// Part of a quota, which is given back when this is dropped.
+pub(crate) struct Charge {
+    share: Arc<Share>,
+    bytes: u64,
+    is_leaving: bool,
 }
 
-impl Allocation {
-    pub fn free(self, device: &dyn Device) {
-        if self.size > 0 {
-            device.free(self.address, self.size);
+impl Charge {
+    /// A sequential program has freed what it dropped, so a lack of room first waits for that.
+    async fn take(share: &Arc<Share>, size: u64, bytes: u64) -> Result<Self> {
+        let quota = share.limits.lock().gpu_memory.unwrap_or(u64::MAX);
+        let grow = |used: u64| used.checked_add(bytes).filter(|total| *total <= quota || bytes == 0);
+        loop {
+            let (relief, leaving) = (share.relief.notified(), share.leaving.load(SeqCst));
+            match share.memory.try_update(SeqCst, SeqCst, grow) {
+                Ok(_) => return Ok(Self { share: share.clone(), bytes, is_leaving: false }),
+                Err(used) if grow(used.saturating_sub(leaving)).is_some() => relief.await,
+                Err(used) => return Err(over_quota(size, used, quota)),
+            }
         }
-        self.account.memory.fetch_sub(self.charge, SeqCst);
-        self.account.leaving.fetch_sub(self.charge, SeqCst);
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.share.memory.fetch_sub(self.bytes, SeqCst);
+        self.share.leaving.fetch_sub(if self.is_leaving { self.bytes } else { 0 }, SeqCst);
+        self.share.relief.notify_waiters();
     }
 }
 
 /// Shared by a buffer and its views. When they are gone, queued work keeps the memory until it is done.
 pub(crate) struct Storage {
-    pub context: Context,
-    pub allocation: Allocation,
+    pub id: BufferId,
+    engine: Arc<Engine>,
+    /// Taken only when it is dropped.
+    charge: Option<Charge>,
 }
 
 impl Drop for Storage {
     fn drop(&mut self) {
-        self.context.account.leaving.fetch_add(self.allocation.charge, SeqCst);
-        self.context.engine.release(self.allocation.clone());
+        if let Some(mut charge) = self.charge.take() {
+            charge.is_leaving = true;
+            charge.share.leaving.fetch_add(charge.bytes, SeqCst);
+            self.engine.release(self.id, charge);
+        }
     }
 }
 
 impl Storage {
+    /// It is all zeros, and takes no memory until it is used.
     pub async fn new(context: &Context, size: u64) -> Result<Arc<Self>> {
-        Self::allocate(context, size, size.max(LEAST_CHARGE)).await
+        Self::create(context, size, size.max(LEAST_CHARGE)).await
     }
 
     /// For the host's own use in a tenant's work, outside its quota.
     pub async fn scratch(context: &Context, size: u64) -> Result<Arc<Self>> {
-        Self::allocate(context, size, 0).await
+        Self::create(context, size, 0).await
     }
 
-    /// A sequential program has freed what it dropped, so a lack of room first waits for that.
-    async fn allocate(context: &Context, size: u64, charge: u64) -> Result<Arc<Self>> {
-        let account = &context.account;
-        let quota = account.limits.gpu_memory.unwrap_or(u64::MAX);
-        let reserve = || {
-            let could_fit = account
-                .memory
-                .load(SeqCst)
-                .saturating_sub(account.leaving.load(SeqCst))
-                .saturating_add(charge)
-                <= quota;
-            let grow = |used: u64| used.checked_add(charge).filter(|total| *total <= quota);
-            match account.memory.try_update(SeqCst, SeqCst, grow) {
-                Ok(_) => Some(Ok(())),
-                Err(_) if could_fit && account.leaving.load(SeqCst) > 0 => None,
-                // The last of what was leaving may have gone since the first try.
-                Err(_) => Some(account.memory.try_update(SeqCst, SeqCst, grow).map(drop)),
-            }
-        };
-        let device = &context.engine.device;
-        if size > device.info().memory_bytes && charge <= quota {
-            return Err(no_room(context, size));
+    async fn create(Context { engine, account }: &Context, size: u64, charge: u64) -> Result<Arc<Self>> {
+        let has_quota = account.share.limits.lock().gpu_memory.is_some();
+        if size > MAX_SIZE && !has_quota {
+            return Err(no_room(engine, size));
         }
-        context.until(reserve).await.map_err(|used| over_quota(size, used, quota))?;
-
-        // From here the charge comes back with the storage, however this ends.
-        let id = BufferId(NEXT_ID.fetch_add(1, SeqCst));
-        let allocation = Allocation { id, address: ALIGNMENT, size: 0, charge, account: account.clone() };
-        let mut storage = Self { context: context.clone(), allocation };
-        if size > 0 {
-            let mut address = device.alloc(size)?;
-            if address.is_none() {
-                context.drained().await;
-                address = device.alloc(size)?;
-            }
-            storage.allocation.address = address.ok_or_else(|| no_room(context, size))?;
-            storage.allocation.size = size;
-        }
-        Ok(Arc::new(storage))
+        let charge = Charge::take(&account.share, size, charge).await?;
+        let id = (size <= MAX_SIZE).then(|| engine.state().fleet.create(size).ok()).flatten();
+        let id = id.ok_or_else(|| no_room(engine, size))?;
+        Ok(Arc::new(Self { id, engine: engine.clone(), charge: Some(charge) }))
     }
 }
 
@@ -106,12 +96,12 @@ fn over_quota(size: u64, used: u64, quota: u64) -> Error {
     Code::QuotaExceeded.because(message).with("limit", "gpu-memory").with("size", size)
 }
 
-fn no_room(context: &Context, size: u64) -> Error {
-    let info = context.engine.device.info();
+fn no_room(engine: &Engine, size: u64) -> Error {
     let message = format!(
-        "{} has no room for {size} more bytes in its {}; drop some buffers, or work on smaller pieces",
-        info.id,
-        ByteSize(info.memory_bytes)
+        "there is no room for {size} more bytes in {} of device memory and {} on the host (`evicted-memory`); \
+         drop some buffers, or work on smaller pieces",
+        ByteSize(engine.devices.memory_bytes()),
+        ByteSize(engine.config.evicted_memory)
     );
     Code::OutOfMemory.because(message).with("size", size)
 }

@@ -12,6 +12,7 @@ mod hazards;
 mod node;
 mod ranges;
 mod scheduler;
+mod shares;
 mod spoilage;
 
 use std::ops::Range;
@@ -19,6 +20,7 @@ use std::time::Duration;
 
 pub use hazards::Hazards;
 pub use scheduler::Scheduler;
+pub use shares::Claim;
 use smallvec::SmallVec;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -108,6 +110,14 @@ pub trait Work {
     fn source(&self) -> Option<usize> {
         None
     }
+
+    /// What a part asks of its device, if it is to take turns with other tenants' work.
+    fn claim(&self, _part: u64) -> Option<Claim> {
+        None
+    }
+
+    /// A part with a claim has run for this many seconds.
+    fn charge(&mut self, _seconds: f64) {}
 }
 
 pub enum Event<E> {

@@ -18,6 +18,8 @@ pub(crate) struct Node<W: Work> {
     pub unretired: u32,
     /// Whether its dependents in the same place may go to the device.
     pub is_issued: bool,
+    /// Whether its next part waits for its tenant's turn.
+    pub awaits_turn: bool,
     pub place: Place,
     pub dependents: SmallVec<[OpId; 4]>,
     pub in_flight: SmallVec<[Ticket; WINDOW]>,

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::node::{Node, WINDOW};
+use crate::shares::Shares;
 use crate::spoilage::Spoilage;
 use crate::{BufferId, Event, Hazards, Op, OpId, Order, Outcome, Place, Ticket, Work};
 
@@ -34,6 +35,9 @@ pub struct Scheduler<W: Work> {
     give_up_at: Duration,
     grace: Duration,
     lost: FxHashMap<usize, W::Error>,
+    /// By device, and when a turn may next come unprompted.
+    shares: FxHashMap<usize, Shares>,
+    next_turn: Option<Duration>,
 }
 
 impl<W: Work> Scheduler<W> {
@@ -51,6 +55,8 @@ impl<W: Work> Scheduler<W> {
             give_up_at: Duration::ZERO,
             grace,
             lost: FxHashMap::default(),
+            shares: FxHashMap::default(),
+            next_turn: None,
         }
     }
 
@@ -90,6 +96,7 @@ impl<W: Work> Scheduler<W> {
             next_part: 0,
             in_flight: SmallVec::new(),
             is_issued: false,
+            awaits_turn: false,
             started: None,
             outcome: loss.cloned().map_or(Outcome::Done, Outcome::Failed),
         };
@@ -144,7 +151,13 @@ impl<W: Work> Scheduler<W> {
     /// When the next [`Event::Tick`] is due.
     pub fn deadline(&self) -> Option<Duration> {
         let give_up = (!self.stopping.is_empty()).then_some(self.give_up_at);
-        self.deadlines.first().map(|(deadline, _)| *deadline).into_iter().chain(give_up).min()
+        self.deadlines
+            .first()
+            .map(|(deadline, _)| *deadline)
+            .into_iter()
+            .chain(give_up)
+            .chain(self.next_turn)
+            .min()
     }
 
     /// Whether it holds no operation, and so nothing of any buffer but its spoilage.
@@ -171,6 +184,10 @@ impl<W: Work> Scheduler<W> {
             return;
         };
         node.in_flight.retain(|other| *other != ticket);
+        let shares = node.place.device().and_then(|device| self.shares.get_mut(&device));
+        if let Some(seconds) = shares.and_then(|shares| shares.end(now.as_secs_f64(), ticket)) {
+            node.op.work.charge(seconds);
+        }
         if node.is_over() {
             // It may yet wait long to retire, which is no reason to time out.
             node.deadline().map(|deadline| self.deadlines.remove(&(deadline, id)));
@@ -242,6 +259,7 @@ impl<W: Work> Scheduler<W> {
     fn lose(&mut self, place: Place, error: W::Error) {
         let Some(device) = place.device().filter(|device| !self.lost.contains_key(device)) else { return };
         self.lost.insert(device, error.clone());
+        self.shares.remove(&device);
         self.deadlines.retain(|(_, id)| self.nodes[id].place != place);
         self.stopping.retain(|id| self.nodes[id].place != place);
         for (id, node) in self.nodes.iter_mut().filter(|(_, node)| node.place == place) {
@@ -253,15 +271,25 @@ impl<W: Work> Scheduler<W> {
     }
 
     fn settle(&mut self, now: Duration) {
-        while let Some(id) = self.changed.pop_front() {
-            if let Some(error) = self.lost_source(id) {
-                self.stop(now, id, Outcome::Failed(error));
+        let seconds = now.as_secs_f64();
+        loop {
+            while let Some(id) = self.changed.pop_front() {
+                if let Some(error) = self.lost_source(id) {
+                    self.stop(now, id, Outcome::Failed(error));
+                }
+                self.issue(now, id, false);
+                if self.nodes.get(&id).is_some_and(|node| node.unretired == 0 && node.is_over()) {
+                    self.retire(now, id);
+                }
             }
-            self.issue(id);
-            if self.nodes.get(&id).is_some_and(|node| node.unretired == 0 && node.is_over()) {
-                self.retire(now, id);
-            }
+            let Some(id) = self.shares.values_mut().find_map(|shares| shares.next_turn(seconds)) else {
+                break;
+            };
+            self.nodes.get_mut(&id).into_iter().for_each(|node| node.awaits_turn = false);
+            self.issue(now, id, true);
         }
+        let turns = self.shares.values().filter_map(|shares| shares.deadline(seconds));
+        self.next_turn = turns.map(|at| Duration::from_secs_f64(at) + Duration::from_micros(1)).min();
     }
 
     /// Such an operation must not count as issued: its dependents would overtake its dependencies.
@@ -271,10 +299,12 @@ impl<W: Work> Scheduler<W> {
         self.lost.get(&node.op.work.source()?).cloned()
     }
 
-    fn issue(&mut self, id: OpId) {
+    /// `has_turn` lets one part go without asking.
+    fn issue(&mut self, now: Duration, id: OpId, mut has_turn: bool) {
         let can_issue = |node: &Node<W>| {
             node.unissued == 0
                 && !node.is_stopped()
+                && !node.awaits_turn
                 && node.next_part < node.op.parts
                 && node.in_flight.len() < WINDOW
         };
@@ -286,6 +316,14 @@ impl<W: Work> Scheduler<W> {
                 .collect();
             let node = self.nodes.get_mut(&id).expect("it was just found");
             let (ticket, part) = (Ticket::new(id, node.next_part), node.next_part);
+            if let Some((claim, device)) = node.op.work.claim(part).zip(node.place.device()) {
+                let (shares, now) = (self.shares.entry(device).or_default(), now.as_secs_f64());
+                if !std::mem::take(&mut has_turn) && !shares.ask(now, id, claim) {
+                    node.awaits_turn = true;
+                    return;
+                }
+                shares.begin(now, ticket, claim);
+            }
             node.in_flight.push(ticket);
             node.next_part += 1;
             let place = node.place;

@@ -9,8 +9,8 @@ use warpbox_runtime::{Arg, Buffer, Config, Kernel, Limits, Result, Runtime, Shap
 
 pub fn config(device: &str) -> Config {
     let mut config = Config::default();
-    (config.device, config.helper, config.cache_directory) =
-        (device.parse().unwrap(), super::binary(), Some(super::cache()));
+    (config.devices, config.helper, config.cache_directory) =
+        (vec![device.parse().unwrap()], super::binary(), Some(super::cache()));
     config
 }
 

@@ -1,6 +1,7 @@
 //! Hands a kernel's checked variant to the audit.
 
 use warpbox_audit::{Region, Setting, Tally};
+use warpbox_device::Shape;
 use warpbox_ptx::abi::{Report, control, mailbox, printed};
 use warpbox_ptx::{Binding, Claims, Environment, Guarded, Proof, Target, Valid};
 
@@ -41,19 +42,20 @@ impl Audit {
             };
             regions.extend(target.resolve(&bindings, DATA).map(region));
         }
+        let shape = Shape { grid: [3, 2, 1], block: [32, 2, 1], shared_bytes: 4096 };
         let environment = Environment {
             token: TOKEN,
             control: CONTROL,
             mailbox: 2 * CONTROL,
             report: 3 * CONTROL,
             printed: 4 * CONTROL,
-            proof: &Proof::default(),
+            proof: &Proof::checked(valid, &shape.question(shape.whole(), &[], &bindings)),
             data: DATA,
             bindings: &bindings,
-            grid: [3, 2, 1],
+            grid: shape.grid,
             first_block: [0; 3],
-            block: [32, 2, 1],
-            dynamic_shared_bytes: 4096,
+            block: shape.block,
+            dynamic_shared_bytes: shape.shared_bytes,
         };
         let mut hidden = Vec::new();
         guarded.complete(&mut hidden, &environment);

@@ -181,6 +181,7 @@ impl KernelFuzzer {
             bindings,
             data: trial.memory[0].0,
             is_brief: false,
+            is_bulk: false,
             proof,
             variant,
         };

@@ -31,7 +31,7 @@ impl Row {
 
 fn runtime(variant: Variant) -> Result<Runtime> {
     let mut config = Config::default();
-    (config.device, config.variant) = ("cuda:0".parse().map_err(anyhow::Error::msg)?, variant);
+    (config.devices, config.variant) = (vec!["cuda:0".parse().map_err(anyhow::Error::msg)?], variant);
     config.helper = std::env::current_exe()?.with_file_name("warpbox");
     Ok(Runtime::new(&config)?)
 }

@@ -106,7 +106,7 @@ impl Memory {
 }
 
 /// The size of the host's memory.
-pub(crate) fn host_bytes() -> u64 {
+pub fn host_bytes() -> u64 {
     #[cfg(unix)]
     // SAFETY: `sysconf` only reads a setting.
     let (pages, page_size) =

@@ -22,14 +22,15 @@ pub(crate) struct Marker {
 }
 
 impl Queue {
-    /// Its kernels run only in the partition, if there is one.
-    pub fn new(context: &Arc<Context>, partition: Option<&Arc<Partition>>) -> Result<Self> {
+    /// Its kernels run only in the partition, if there is one. Waiting blocks of a bulk queue start last.
+    pub fn new(context: &Arc<Context>, partition: Option<&Arc<Partition>>, is_bulk: bool) -> Result<Self> {
+        let priority = if is_bulk { 0 } else { -1 };
         let flags = CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
         // SAFETY: the driver checks that a context is bound, and one that made a partition has its functions.
         let raw = get("make a stream", |out| unsafe {
             match partition {
-                Some(partition) => sys::cuGreenCtxStreamCreate(out, partition.raw, flags, 0),
-                None => sys::cuStreamCreate(out, flags),
+                Some(partition) => sys::cuGreenCtxStreamCreate(out, partition.raw, flags, priority),
+                None => sys::cuStreamCreateWithPriority(out, flags, priority),
             }
         })?;
         Ok(Self { raw, partition: partition.cloned(), context: context.clone() })

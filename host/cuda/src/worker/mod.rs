@@ -12,6 +12,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use warpbox_device::{Code, Error, Event, Finished, Notify, Operation, Result, Work};
 
+use self::placement::first_bulk;
 use crate::activity::{Activity, Presence};
 use crate::driver::{Context, Function, Marker, Partition, Pinned, Queue};
 use crate::loader::{Load, Loader};
@@ -71,8 +72,8 @@ pub(crate) struct Worker {
     nodes: FxHashMap<u64, Node>,
     /// Operations that may have become able to join a chain.
     hopeful: VecDeque<u64>,
-    /// Transfers and launches that wait only for an idle stream.
-    ready: [VecDeque<u64>; 2],
+    /// Transfers, launches and bulk launches that wait only for an idle stream.
+    ready: [VecDeque<u64>; 3],
     /// Those that could join a chain but for its stream being full.
     crowded: Vec<u64>,
     replayer: Replayer,
@@ -88,7 +89,8 @@ impl Worker {
         let controls = context.allocate(u64::from(count) * CONTROL_STRIDE)?;
         let records = Arc::new(Pinned::new(context, count as usize * RECORD_BYTES)?);
         let stream = |lane: u32| {
-            let queue = Queue::new(context, setup.partition.as_ref())?;
+            let queue =
+                Queue::new(context, setup.partition.as_ref(), lane as usize >= first_bulk(count as usize))?;
             Ok(Stream::new(
                 context,
                 queue,

@@ -3,7 +3,8 @@
 //! An operation is queued behind another only if it depends on it. One that follows a single chain
 //! joins the end of that chain's stream; any other waits here until it can have an idle stream. So
 //! no stream ever waits for another, and nothing is held up by work that it does not need.
-//! The exception is brief launches, which take less time to run than to keep apart.
+//! The exception is brief launches, which take less time to run than to keep apart. Bulk launches keep
+//! to the last few streams, whose priority is lower.
 
 use std::collections::VecDeque;
 
@@ -21,7 +22,7 @@ impl Worker {
         let node = &self.nodes[&id];
         match &node.operation {
             Some(operation) if node.unfinished == 0 => {
-                self.ready[usize::from(is_launch(operation))].push_back(id)
+                self.ready[usize::from(is_launch(operation)) + usize::from(is_bulk(operation))].push_back(id)
             }
             Some(_) if node.unfinished <= MAX_JOINED => self.hopeful.push_back(id),
             _ => {}
@@ -64,6 +65,14 @@ impl Worker {
                 return Some((self.ready[1].pop_front()?, index));
             }
         }
+        let is_free = |index: &usize| self.streams[*index].len() == 0;
+        if !self.ready[2].is_empty()
+            && !holds_launches
+            && let Some(index) = (first_bulk(self.streams.len())..self.streams.len()).find(is_free)
+            && self.lengthy.enter()
+        {
+            return Some((self.ready[2].pop_front()?, index));
+        }
         while let Some(id) = self.hopeful.pop_front() {
             let Some((operation, index)) = self.chain_of(id) else { continue };
             let (is_launch, is_brief) = (is_launch(operation), is_brief(&operation.work));
@@ -99,8 +108,18 @@ impl Worker {
         let stream = &self.streams[index];
         let is_next =
             operation.after.contains(&stream.last()?) || (stream.lengthy == 0 && is_brief(&operation.work));
-        (is_next && streams.all(|other| other == Some(index))).then_some((operation, index))
+        let suits = !is_bulk(operation) || index >= first_bulk(self.streams.len());
+        (is_next && suits && streams.all(|other| other == Some(index))).then_some((operation, index))
     }
+}
+
+/// The lowest stream for bulk launches, of so many.
+pub(super) fn first_bulk(streams: usize) -> usize {
+    streams - (streams / 6).max(1)
+}
+
+fn is_bulk(operation: &Operation) -> bool {
+    matches!(&operation.work, Work::Launch(launch, _) if launch.is_bulk)
 }
 
 fn is_launch(operation: &Operation) -> bool {

@@ -32,6 +32,7 @@ impl Kernel {
             bindings: bindings[..].into(),
             data: 0,
             is_brief: self.is_brief,
+            is_bulk: false,
             variant: Variant::Checked,
         })
     }

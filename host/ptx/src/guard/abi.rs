@@ -189,7 +189,13 @@ impl Hidden {
         out: &mut Vec<u8>,
     ) {
         let end = out.len() + self.bytes();
-        let resolve = |target: Target| target.resolve(launch.bindings, launch.data);
+        // The device may hold no more of a buffer than the launch touches, so checks admit no more.
+        let resolve = |target: Target| {
+            let (buffer, touched) = (target.resolve(launch.bindings, launch.data)?, &launch.proof.touched);
+            let span = touched[touched.binary_search_by_key(&target, |own| own.target).ok()?].span();
+            let (start, end) = (span.start.min(buffer.size), span.end.min(buffer.size));
+            Some(Binding { address: buffer.address.wrapping_add(start), size: end - start, ..buffer })
+        };
         let room = |bytes: u64, size: u32| bytes.saturating_sub(u64::from(size) - 1);
         let rows = || self.table.iter().filter_map(|target| resolve(*target));
         let shared_bytes = u64::from(static_shared_bytes) + u64::from(launch.dynamic_shared_bytes);

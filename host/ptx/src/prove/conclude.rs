@@ -15,10 +15,13 @@ use crate::valid::Valid;
 const MAX_UNPOLLED: u64 = 1 << 17;
 /// A launch with no more work than this in all is over within milliseconds.
 const BRISK_LAUNCH: u64 = 1 << 35;
+/// A bound above this says nothing of how long a loop really runs, so the guess stands in.
+const MAX_LIKELY_ROUNDS: u64 = 1 << 22;
+const GUESSED_ROUNDS: u64 = 32;
 
 impl Proof {
     /// What holds of any launch. It has no claims, and every buffer that the kernel uses is used whole.
-    pub(super) fn checked(valid: &Valid, launch: &Question) -> Self {
+    pub fn checked(valid: &Valid, launch: &Question) -> Self {
         let whole = |(target, effect): (Target, crate::Effect)| {
             let buffer = target.resolve(launch.bindings, 0)?;
             let range = |is_used: bool| 0..if is_used { buffer.size } else { 0 };
@@ -28,7 +31,8 @@ impl Proof {
                 writes: range(effect.writes && buffer.writable),
             })
         };
-        Self { touched: valid.effects().filter_map(whole).collect(), ..Self::default() }
+        let effort = effort(valid, |_| GUESSED_ROUNDS);
+        Self { touched: valid.effects().filter_map(whole).collect(), effort, ..Self::default() }
     }
 
     /// `outcomes` cover all the threads between them. `whole` is the walk of all at once.
@@ -43,6 +47,9 @@ impl Proof {
 
         let rounds = |own: usize| outcomes.iter().map(|outcome| outcome.rounds[own]).max().unwrap_or(0);
         let (is_short, unpolled) = proof.find_short_loops(valid, rounds);
+        proof.effort = effort(valid, |own| {
+            Some(rounds(own)).filter(|bound| *bound <= MAX_LIKELY_ROUNDS).unwrap_or(GUESSED_ROUNDS)
+        });
         let threads =
             launch.blocks.iter().chain(&launch.block).fold(1u64, |all, n| all.saturating_mul((*n).into()));
         let is_brisk =
@@ -113,11 +120,7 @@ impl Proof {
     /// Which loops need no poll, and the work that a thread does in them between two polls.
     fn find_short_loops(&mut self, valid: &Valid, rounds: impl Fn(usize) -> u64) -> (Vec<bool>, u64) {
         let loops = valid.flow.as_ref().map_or(&[][..], |flow| &flow.loops);
-        let mut work: Vec<u64> = valid.work.loops.iter().map(|own| own.cost).collect();
-        for (own, inner) in loops.iter().enumerate().rev() {
-            work[own] = work[own].saturating_mul(rounds(own));
-            inner.parent.into_iter().for_each(|parent| work[parent] = work[parent].saturating_add(work[own]));
-        }
+        let work = loop_totals(valid, rounds);
         let (mut is_short, mut total) = (vec![false; loops.len()], 0u64);
         for (own, inner) in loops.iter().enumerate() {
             is_short[own] = inner.parent.is_some_and(|parent| is_short[parent]);
@@ -130,6 +133,23 @@ impl Proof {
         self.loop_work = work.into_iter().map(|work| work.min(FUEL.into()) as u32).collect();
         (is_short, total)
     }
+}
+
+/// The work of all the rounds of each loop, with the loops inside it.
+fn loop_totals(valid: &Valid, rounds: impl Fn(usize) -> u64) -> Vec<u64> {
+    let mut work: Vec<u64> = valid.work.loops.iter().map(|own| own.cost).collect();
+    for (own, inner) in valid.flow.iter().flat_map(|flow| flow.loops.iter().enumerate()).rev() {
+        work[own] = work[own].saturating_mul(rounds(own));
+        inner.parent.into_iter().for_each(|parent| work[parent] = work[parent].saturating_add(work[own]));
+    }
+    work
+}
+
+fn effort(valid: &Valid, rounds: impl Fn(usize) -> u64) -> u64 {
+    let loops = valid.flow.iter().flat_map(|flow| &flow.loops).zip(loop_totals(valid, rounds));
+    loops
+        .filter(|(own, _)| own.parent.is_none())
+        .fold(valid.work.straight(), |all, (_, work)| all.saturating_add(work))
 }
 
 /// Why an access keeps its check, if it does.

@@ -68,6 +68,16 @@ pub struct Touched {
     pub writes: Range<u64>,
 }
 
+impl Touched {
+    /// From the first byte that is read or written to the last.
+    pub fn span(&self) -> Range<u64> {
+        match (&self.reads, &self.writes) {
+            (only, other) | (other, only) if other.is_empty() => only.clone(),
+            (reads, writes) => reads.start.min(writes.start)..reads.end.max(writes.end),
+        }
+    }
+}
+
 /// What holds for one [`Question`].
 #[derive(Clone, Debug, Default)]
 pub struct Proof {
@@ -76,6 +86,8 @@ pub struct Proof {
     pub touched: Vec<Touched>,
     /// About the most instructions that a thread runs, if all its loops are short.
     pub work: Option<u64>,
+    /// A guess at the instructions that a thread runs, good only for comparing launches.
+    pub effort: u64,
     /// What each loop burns of the fuel of those around it.
     pub(crate) loop_work: Vec<u32>,
 }

@@ -28,7 +28,7 @@ use self::residency::Residency;
 pub use self::residency::{Need, footprint};
 pub use self::supply::{HOST_CHUNK, Piece};
 use self::trust::Transfer;
-use crate::{Access, BufferId, Event, Mode, Op, OpId, Outcome, Place, Scheduler, Ticket, Work};
+use crate::{Access, BufferId, Claim, Event, Mode, Op, OpId, Outcome, Place, Scheduler, Ticket, Work};
 
 /// The scheduler knows a holder as a buffer.
 pub type HolderId = BufferId;
@@ -62,7 +62,7 @@ pub enum Load<W> {
         cost: Option<(Cost, f64)>,
     },
     Chore(Chore),
-    /// Holds back a holder's users until there is room for it.
+    /// Holds back a holder's users until there is room for it or, on the host, until its bytes have come.
     Gate(HolderId),
 }
 
@@ -79,6 +79,16 @@ impl<W: Work> Work for Load<W> {
 
     fn source(&self) -> Option<usize> {
         if let Self::Chore(Chore::Move { from, .. }) = self { from.1.device() } else { None }
+    }
+
+    fn claim(&self, part: u64) -> Option<Claim> {
+        if let Self::Own { work, .. } = self { work.claim(part) } else { None }
+    }
+
+    fn charge(&mut self, seconds: f64) {
+        if let Self::Own { work, .. } = self {
+            work.charge(seconds);
+        }
     }
 }
 

@@ -157,6 +157,9 @@ impl<W: Work> Fleet<W> {
         let send = |chunk: Range<u64>| {
             let to = self.hold(buffer, Place::Host, chunk.clone());
             self.carry(buffer, from, (to, Place::Host), chunk.clone(), purpose);
+            // Even the device that sends the bytes cannot be told to fetch them before the host has them.
+            let accesses = smallvec![Access { buffer: to, range: chunk.clone(), mode: Mode::Write }];
+            self.queue(Op { accesses, parts: 0, time_limit: None, place: Place::Host, work: Load::Gate(to) });
             (to, chunk)
         };
         chunks.map(send).collect()

@@ -5,11 +5,14 @@ use warpbox_device::{Code, Error, Result, Shape};
 use warpbox_ptx::ir::Param;
 use warpbox_ptx::{Binding, ParameterKind, Target, Valid};
 
+use super::MAX_THREADS_PER_BLOCK;
 use crate::Buffer;
-use crate::tenant::MAX_THREADS_PER_BLOCK;
+use crate::storage::MAX_SIZE;
 
 const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
 const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
+/// The distance between the addresses that stand in for two storages.
+const SPACING: u64 = 2 * MAX_SIZE;
 
 /// An address inside a buffer, or at its end. The kernel can reach all of the buffer from it.
 #[derive(Clone, Copy)]
@@ -76,6 +79,18 @@ impl<'a> Packed<'a> {
             packed.pass(index, param, arg).map_err(|error| error.with("argument", index))?;
         }
         Ok(packed)
+    }
+
+    /// An address for a buffer until it is known where the launch runs. Views of one storage keep their
+    /// distances, and the same arguments always get the same addresses.
+    pub(super) fn stand_in(&self, buffer: &Buffer) -> u64 {
+        let slot = self.buffers.iter().position(|other| other.storage_id() == buffer.storage_id());
+        (1 + slot.unwrap_or(self.buffers.len()) as u64) * SPACING + buffer.offset()
+    }
+
+    /// The storage that a stand-in is for, by its number in the launch, and the offset in it.
+    pub(super) fn locate(stand_in: u64) -> (usize, u64) {
+        ((stand_in / SPACING) as usize, stand_in % SPACING)
     }
 
     fn invalid(&self, complaint: String) -> Error {
@@ -183,9 +198,10 @@ impl<'a> Packed<'a> {
                 target.size()
             )));
         }
-        self.params[position as usize..][..8].copy_from_slice(&(target.address() + offset).to_le_bytes());
+        let address = self.stand_in(target);
+        self.params[position as usize..][..8].copy_from_slice(&(address + offset).to_le_bytes());
         let writable = target.writable && self.valid.effect(Target::Argument(position)).writes;
-        self.bindings.push(Binding { position, address: target.address(), size: target.size(), writable });
+        self.bindings.push(Binding { position, address, size: target.size(), writable });
         self.buffers.push(target);
         Ok(())
     }

@@ -1,0 +1,53 @@
+//! What `--device` takes.
+
+use std::str::FromStr;
+
+const FORMS: &str =
+    "expected `auto`, `cpu`, `cpu/COUNT`, `cuda:N` or `cuda:N/COUNT`, then perhaps `,memory=64MiB`";
+const MAX_COUNT: u32 = 64;
+
+/// Devices as `--device` spells them: `auto`, `cpu` or `cuda:N`; then, after the last two, perhaps
+/// `/COUNT` to divide it; then perhaps `,memory=SIZE` for each.
+#[derive(Clone, Debug, Default)]
+pub struct DeviceChoice {
+    pub(super) kind: Kind,
+    pub(super) count: Option<u32>,
+    pub(super) memory: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Kind {
+    #[default]
+    Auto,
+    Cpu,
+    Cuda(u32),
+}
+
+fn cut(text: &str, separator: char) -> (&str, Option<&str>) {
+    text.split_once(separator).map_or((text.trim(), None), |(head, tail)| (head.trim(), Some(tail.trim())))
+}
+
+impl FromStr for DeviceChoice {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (name, option) = cut(text, ',');
+        let (name, count) = cut(name, '/');
+        let kind = match name {
+            "auto" if count.is_none() => Kind::Auto,
+            "cpu" => Kind::Cpu,
+            "cuda" => Kind::Cuda(0),
+            name => {
+                Kind::Cuda(name.strip_prefix("cuda:").and_then(|number| number.parse().ok()).ok_or(FORMS)?)
+            }
+        };
+        let count = count.map(|count| {
+            let count = count.parse().ok().filter(|count| (1..=MAX_COUNT).contains(count));
+            count.ok_or(format!("expected a count from 1 to {MAX_COUNT} after the `/`"))
+        });
+        let size = |option: &str| -> Result<u64, String> {
+            Ok(option.strip_prefix("memory=").ok_or(FORMS)?.parse::<bytesize::ByteSize>()?.as_u64())
+        };
+        Ok(Self { kind, count: count.transpose()?, memory: option.map(size).transpose()? })
+    }
+}

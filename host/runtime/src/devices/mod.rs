@@ -1,0 +1,64 @@
+//! The devices of one runtime.
+
+mod choice;
+mod links;
+mod open;
+
+use std::ops::Deref;
+
+use warpbox_device::{Code, Device, Result, Staging};
+
+pub use self::choice::DeviceChoice;
+pub(crate) use self::links::speed;
+
+/// A copy of the least unit between two windows must fit.
+const LEAST_MEMORY: u64 = 2048;
+
+/// At least one.
+pub(crate) struct Devices {
+    all: Vec<Box<dyn Device>>,
+    /// For each, the first of those that were opened together with it, and so are like it.
+    kin: Vec<usize>,
+    step: u64,
+}
+
+impl Deref for Devices {
+    type Target = [Box<dyn Device>];
+
+    fn deref(&self) -> &Self::Target {
+        &self.all
+    }
+}
+
+impl Devices {
+    pub fn new(groups: Vec<Vec<Box<dyn Device>>>) -> Result<Self> {
+        let (mut all, mut kin) = (Vec::new(), Vec::new());
+        for group in groups {
+            kin.extend(std::iter::repeat_n(all.len(), group.len()));
+            all.extend(group);
+        }
+        let least = all.iter().map(|device| device.info().memory_bytes).min().unwrap_or(0);
+        if least < LEAST_MEMORY {
+            let message =
+                format!("a device needs at least {LEAST_MEMORY} bytes of memory, and one has {least}");
+            return Err(Code::InvalidArgument.because(message));
+        }
+        all.iter()
+            .for_each(|device| tracing::debug!("running on {} ({})", device.info().id, device.info().name));
+        Ok(Self { all, kin, step: least / LEAST_MEMORY * 512 })
+    }
+
+    /// The most that one write, fill or copy takes on: a quarter of the smallest memory.
+    pub fn step(&self) -> u64 {
+        self.step
+    }
+
+    pub fn memory_bytes(&self) -> u64 {
+        self.iter().fold(0, |all, device| all.saturating_add(device.info().memory_bytes))
+    }
+
+    /// Host memory that suits every device.
+    pub fn stage(&self, size: usize) -> Result<Staging> {
+        self.iter().find(|device| device.info().accelerated).unwrap_or(&self.all[0]).stage(size)
+    }
+}

@@ -1,0 +1,96 @@
+//! Opens the devices that were chosen.
+
+use std::num::NonZero;
+use std::sync::Arc;
+
+use warpbox_compile::Compiler;
+use warpbox_cpu::Cpu;
+use warpbox_cuda::{Cuda, Driver, GpuInfo};
+use warpbox_device::{Code, Device, Error, Notify, Result};
+
+use super::choice::Kind;
+use super::{DeviceChoice, Devices};
+use crate::Config;
+
+type Group = Vec<Box<dyn Device>>;
+
+fn boxed(devices: Vec<impl Device>) -> Group {
+    devices.into_iter().map(|device| Box::new(device) as Box<dyn Device>).collect()
+}
+
+impl Devices {
+    pub fn open(config: &Config, compiler: &Arc<Compiler>, notify: &Notify) -> Result<Self> {
+        let auto = [DeviceChoice::default()];
+        let choices = if config.devices.is_empty() { &auto } else { &config.devices[..] };
+        let cpus =
+            choices.iter().filter(|choice| choice.kind == Kind::Cpu).map(|choice| choice.count.unwrap_or(1));
+        let cpus = cpus.sum::<u32>().max(1);
+        let (mut groups, mut taken) = (Vec::new(), Vec::new());
+        for choice @ &DeviceChoice { kind, count, memory } in choices {
+            let Some((driver, gpus)) = find_gpus(kind)? else {
+                groups.push(open_cpus(choice, cpus, notify)?);
+                continue;
+            };
+            for gpu in gpus {
+                if taken.contains(&gpu.ordinal) {
+                    return Err(Code::InvalidArgument.because(format!(
+                        "cuda:{0} is chosen twice; to use it as two devices, say `cuda:{0}/2`",
+                        gpu.ordinal
+                    )));
+                }
+                taken.push(gpu.ordinal);
+                let (pinned, compiler, notify) = (config.pinned_memory, compiler.clone(), notify.clone());
+                groups.push(boxed(match count {
+                    Some(count) => {
+                        Cuda::open_partitions(driver, &gpu, count, memory, pinned, compiler, notify)?
+                    }
+                    None => vec![Cuda::open(driver, &gpu, memory, pinned, compiler, notify)?],
+                }));
+            }
+        }
+        Self::new(groups)
+    }
+}
+
+/// `all` CPU devices share the cores and the memory.
+fn open_cpus(choice: &DeviceChoice, all: u32, notify: &Notify) -> Result<Group> {
+    let whole = warpbox_cpu::Options::default();
+    let options = warpbox_cpu::Options {
+        threads: NonZero::new(whole.threads.get() / all as usize).unwrap_or(NonZero::<usize>::MIN),
+        memory_bytes: choice.memory.unwrap_or(whole.memory_bytes / u64::from(all)),
+        ..whole
+    };
+    Ok(boxed(match choice.count {
+        Some(count) => Cpu::open_siblings(count, options, notify)?,
+        None => vec![Cpu::open(options, notify.clone())?],
+    }))
+}
+
+/// `None` stands for the CPU.
+fn find_gpus(kind: Kind) -> Result<Option<(Driver, Vec<GpuInfo>)>> {
+    match kind {
+        Kind::Cpu => Ok(None),
+        Kind::Auto => Ok(supported(None)
+            .inspect_err(|error| {
+                tracing::info!(
+                    "kernels run on the CPU, since {}; `--device cpu` silences this",
+                    error.message()
+                )
+            })
+            .ok()),
+        Kind::Cuda(ordinal) => supported(Some(ordinal)).map(Some).map_err(|error: Error| {
+            error.code().because(format!("{}; see `warpbox doctor`, or use `--device cpu`", error.message()))
+        }),
+    }
+}
+
+/// One GPU, or all that can be used. If that is none, the reason.
+fn supported(ordinal: Option<u32>) -> Result<(Driver, Vec<GpuInfo>)> {
+    let driver = Driver::load()?;
+    let mut gpus = driver.gpus()?;
+    let missing = Code::NotFound.because(format!("there is no such GPU (the driver sees {})", gpus.len()));
+    gpus.retain(|gpu| ordinal.is_none_or(|ordinal| i64::from(ordinal) == i64::from(gpu.ordinal)));
+    let verdict = gpus.first().map_or(Err(missing), GpuInfo::check_supported);
+    gpus.retain(|gpu| gpu.check_supported().is_ok());
+    if gpus.is_empty() { verdict.map(|()| (driver, gpus)) } else { Ok((driver, gpus)) }
+}

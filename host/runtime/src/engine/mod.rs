@@ -1,0 +1,221 @@
+//! Carries out the scheduler's commands on the devices, and tells it what they did.
+//!
+//! Whoever has something to say does this work under one lock: a caller as it submits, a waiter as
+//! it spins, and otherwise a background thread. So a short wait involves no sleeping thread.
+
+mod dispatch;
+mod harvest;
+mod sites;
+mod transfers;
+
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use parking_lot::{Mutex, MutexGuard};
+use rustc_hash::FxHashMap;
+use warpbox_compile::Compiler;
+use warpbox_device::{Code, Error, Event, Operation, Result};
+use warpbox_sched::fleet::{Fleet, HolderId, Need, Request};
+use warpbox_sched::{BufferId, Event as News, Ticket};
+
+pub(crate) use self::sites::Parcel;
+use self::sites::Sites;
+use crate::Config;
+use crate::account::Account;
+use crate::devices::Devices;
+use crate::job::Job;
+use crate::library::Library;
+use crate::record::Recorder;
+use crate::signal::Signal;
+use crate::stats::Stats;
+use crate::storage::Charge;
+
+/// How long a waiter watches a GPU before it sleeps. Waking costs tens of microseconds.
+const SPIN: Duration = Duration::from_millis(2);
+
+pub(crate) struct Engine {
+    pub library: Library,
+    state: Mutex<State>,
+    pub devices: Devices,
+    pub compiler: Arc<Compiler>,
+    pub config: Config,
+    /// The bytes of buffers that lie in the host's memory, with those that only queued work still needs.
+    host_bytes: Arc<AtomicU64>,
+    /// The order in which the next launch that is too large goes through its pieces.
+    pub pages_backwards: AtomicBool,
+    max_spinners: usize,
+    signal: Arc<Signal>,
+    epoch: Instant,
+}
+
+pub(crate) struct State {
+    pub fleet: Fleet<Job>,
+    sites: Sites,
+    /// Buffers whose last handle is gone, until the scheduler has done with them.
+    released: FxHashMap<BufferId, Charge>,
+    /// Operations that could not be made ready, and so only keep their places on a device.
+    stillborn: FxHashMap<Ticket, Error>,
+    pub stats: Stats,
+    pub recorder: Option<Recorder>,
+    /// The first loss of a device, and the tenant whose work brought it about.
+    pub loss: Option<(Error, Option<String>)>,
+    /// When the background thread will wake by itself.
+    alarm: Option<Duration>,
+    events: Vec<Event>,
+    /// What goes to one device next.
+    batch: (usize, Vec<Operation>),
+}
+
+impl Engine {
+    pub fn start(
+        devices: Devices,
+        compiler: Arc<Compiler>,
+        signal: Arc<Signal>,
+        config: &Config,
+    ) -> Result<Arc<Self>> {
+        let (released, stillborn, stats, loss, alarm, events, batch) = Default::default();
+        let fleet = Fleet::new(devices.measure()?, config.policy, config.evicted_memory, config.cancel_grace);
+        let (sites, recorder) = (Sites::default(), config.record.then(|| Recorder::new(devices.len())));
+        // The CPU device has better use for the cores.
+        let is_accelerated = devices.iter().all(|device| device.info().accelerated);
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let engine = Arc::new(Self {
+            max_spinners: if is_accelerated { cores.div_ceil(2) } else { 0 },
+            library: Library::default(),
+            host_bytes: sites.host_bytes.clone(),
+            state: Mutex::new(State {
+                fleet,
+                sites,
+                released,
+                stillborn,
+                stats,
+                recorder,
+                loss,
+                alarm,
+                events,
+                batch,
+            }),
+            devices,
+            compiler,
+            config: config.clone(),
+            pages_backwards: AtomicBool::new(false),
+            signal: signal.clone(),
+            epoch: Instant::now(),
+        });
+        let weak = Arc::downgrade(&engine);
+        let spawned = std::thread::Builder::new()
+            .name("warpbox-engine".into())
+            .spawn(move || Self::serve(&weak, &signal));
+        spawned
+            .map_err(|error| Code::Other.because(format!("cannot start the runtime's thread: {error}")))?;
+        Ok(engine)
+    }
+
+    fn serve(engine: &Weak<Self>, signal: &Signal) {
+        let mut alarm = None;
+        while !signal.is_closed.load(SeqCst) {
+            signal.wait(alarm);
+            let _awake = signal.awake.lock();
+            let Some(engine) = engine.upgrade() else { return };
+            let mut state = engine.state();
+            engine.pump(&mut state);
+            state.fleet.handle(engine.now(), News::Tick);
+            state.alarm = state.fleet.deadline();
+            engine.carry_out(&mut state);
+            alarm = state.alarm.and_then(|deadline| engine.epoch.checked_add(deadline));
+        }
+    }
+
+    /// Drops a reference while the background thread holds none. If it is the last, the devices so
+    /// close on this thread, and not behind the back of a process that is exiting.
+    pub fn let_go(self: Arc<Self>) {
+        let signal = self.signal.clone();
+        let _asleep = signal.awake.lock();
+        drop(self);
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock()
+    }
+
+    pub fn now(&self) -> Duration {
+        self.epoch.elapsed()
+    }
+
+    /// Whether the host holds more of the buffers than it is meant to, until queued work has run.
+    pub fn is_host_full(&self) -> bool {
+        self.host_bytes.load(SeqCst) > self.config.evicted_memory
+    }
+
+    /// Queues a tenant's operation on a device. `make` gets the holder of each need.
+    pub fn submit(
+        &self,
+        state: &mut State,
+        device: usize,
+        needs: &[Need],
+        request: Request,
+        make: impl FnOnce(&[HolderId]) -> Job,
+    ) {
+        let mut owner = None;
+        let (_, weight) = state.fleet.submit(self.now(), device, needs, request, |holders| {
+            let job = make(holders);
+            owner = Some((job.account.clone(), job.held_bytes));
+            job
+        });
+        owner.into_iter().for_each(|(account, bytes)| account.queued(weight, bytes));
+        self.carry_out(state);
+    }
+
+    pub fn release(&self, buffer: BufferId, charge: Charge) {
+        let state = &mut *self.state();
+        state.released.insert(buffer, charge);
+        state.fleet.release(self.now(), buffer);
+        self.carry_out(state);
+    }
+
+    pub fn cancel(&self, account: &Arc<Account>, error: &Error) {
+        let state = &mut *self.state();
+        state.fleet.cancel(self.now(), error, |job| Arc::ptr_eq(&job.account, account));
+        self.carry_out(state);
+    }
+
+    /// Watches the devices for a moment, in the hope that `ready` soon gives a value.
+    pub fn spin<T>(&self, ready: &mut impl FnMut() -> Option<T>) -> Option<T> {
+        let join = |spinners: usize| (spinners < self.max_spinners).then_some(spinners + 1);
+        self.signal.spinners.try_update(SeqCst, SeqCst, join).ok()?;
+        let (start, mut value) = (Instant::now(), None);
+        while value.is_none() && start.elapsed() < SPIN {
+            if let Some(mut state) = self.state.try_lock() {
+                self.pump(&mut state);
+            }
+            std::hint::spin_loop();
+            value = ready();
+        }
+        self.signal.spinners.fetch_sub(1, SeqCst);
+        self.pump(&mut self.state());
+        value
+    }
+
+    fn pump(&self, state: &mut State) {
+        let mut events = std::mem::take(&mut state.events);
+        for (index, device) in self.devices.iter().enumerate() {
+            device.poll(&mut events);
+            let now = if events.is_empty() { continue } else { self.now() };
+            for event in events.drain(..) {
+                let news = state.harvest(now, index, event);
+                state.fleet.handle(now, news);
+                self.carry_out(state);
+            }
+        }
+        state.events = events;
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        self.signal.is_closed.store(true, SeqCst);
+        self.signal.raise();
+    }
+}

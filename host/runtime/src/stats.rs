@@ -1,0 +1,45 @@
+//! The totals of a run.
+
+use serde::Serialize;
+use warpbox_ptx::{Removed, Valid};
+
+/// Totals since the runtime started. `--stats` writes them as JSON, under these names.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Stats {
+    pub launches: u64,
+    /// Pieces of grids that went to a device.
+    pub parts: u64,
+    /// Checks of global accesses, as sites summed over launches.
+    pub global_checks_kept: u64,
+    pub global_checks_removed: u64,
+    /// The same for accesses that can reach only shared or local memory.
+    pub private_checks_kept: u64,
+    pub private_checks_removed: u64,
+    /// From the host to a device, and back, for any reason.
+    pub bytes_uploaded: u64,
+    pub bytes_downloaded: u64,
+    /// Directly, or by way of the host.
+    pub bytes_between_devices: u64,
+    /// Downloaded to make room.
+    pub bytes_evicted: u64,
+    pub wire_bytes_sent: u64,
+    pub wire_bytes_received: u64,
+    pub round_trips: u64,
+}
+
+impl Stats {
+    /// A launch's checks count as kept until it is known which variant ran it.
+    pub(crate) fn count_launch(&mut self, kernel: &Valid) {
+        self.launches += 1;
+        self.global_checks_kept += kernel.global_accesses() as u64;
+        self.private_checks_kept += kernel.private_accesses() as u64;
+    }
+
+    pub(crate) fn count_removed(&mut self, Removed { global, private }: Removed) {
+        self.global_checks_kept -= global as u64;
+        self.global_checks_removed += global as u64;
+        self.private_checks_kept -= private as u64;
+        self.private_checks_removed += private as u64;
+    }
+}
