@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use warpbox_runtime::{Code, DeviceChoice, Policy, Result, Runtime, Split, Variant};
+use warpbox_runtime::{Code, DeviceChoice, Isolation, Policy, Result, Runtime, Split, Variant};
 
 use crate::files;
 use crate::limit::{self, Settings};
@@ -26,6 +26,10 @@ pub struct RuntimeFlags {
     /// `,memory=64MiB` to cap the memory of each. Repeat it for more devices
     #[arg(long = "device", value_name = "DEVICE", default_value = "auto")]
     devices: Vec<DeviceChoice>,
+    /// What becomes of kernels that the guard refuses: shared (they are rejected) or dedicated (a GPU runs them
+    /// as written, without checks)
+    #[arg(long, default_value = "shared", value_name = "shared|dedicated")]
+    isolation: Isolation,
     /// When one launch runs on several devices, if that is safe: auto (where it pays), always or never
     #[arg(long, default_value = "auto", value_name = "auto|always|never")]
     split: Split,
@@ -58,6 +62,7 @@ impl RuntimeFlags {
     pub fn settings(&self) -> Settings {
         let mut settings = self.limits.settings();
         settings.config.devices = self.devices.clone();
+        settings.config.isolation = self.isolation;
         (settings.config.split, settings.config.policy) = (self.split, self.policy);
         settings.config.variant = self.variant;
         settings.config.record = self.trace.is_some() || self.graph.is_some();

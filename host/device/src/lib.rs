@@ -4,6 +4,7 @@
 
 mod error;
 mod fault;
+mod isolation;
 mod launch;
 mod rewritten;
 mod variants;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use error::{Code, Error, Result};
+pub use isolation::Isolation;
 pub use launch::{Launch, Part, Parts, Shape};
 pub use rewritten::{Records, Rewritten};
 use smallvec::SmallVec;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use warpbox_compile::{Cache, Compiler, Toolkit};
-use warpbox_device::Variant;
+use warpbox_device::{Isolation, Variant};
 
 use crate::{DeviceChoice, Policy, Split};
 
@@ -14,6 +14,9 @@ use crate::{DeviceChoice, Policy, Split};
 pub struct Config {
     /// None is the same as `auto`.
     pub devices: Vec<DeviceChoice>,
+    /// `Dedicated` runs kernels that the guard refuses. They can reach all of the process's GPU memory, so
+    /// everything in the process must belong to one tenant.
+    pub isolation: Isolation,
     pub policy: Policy,
     pub split: Split,
     /// Whether to share the devices' time among tenants by weight, which costs a lone tenant a little speed.
@@ -43,6 +46,7 @@ impl Default for Config {
         let compile = warpbox_compile::Limits::default();
         Self {
             devices: Vec::new(),
+            isolation: Isolation::default(),
             policy: Policy::default(),
             split: Split::default(),
             fair: false,

@@ -38,6 +38,6 @@ pub use stats::Stats;
 pub use tenant::Tenant;
 pub use warpbox_compile::{CudaOptions, HELPER_ARGUMENT, run_helper};
 pub use warpbox_cuda::ENVIRONMENT as CUDA_ENVIRONMENT;
-pub use warpbox_device::{Code, Error, Result, Shape, Variant};
+pub use warpbox_device::{Code, Error, Isolation, Result, Shape, Variant};
 pub use warpbox_ptx::ParameterKind;
 pub use warpbox_sched::fleet::Policy;
