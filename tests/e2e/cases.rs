@@ -4,20 +4,24 @@ use std::path::Path;
 
 use serde_json::json;
 
-use crate::support::{case, complaints, data, json, on_gpu};
+use crate::support::{Ran, case, complaints, data, device, json, on_gpu, warpbox};
 
 fn check(folder: &Path, flags: &str) -> Result<(), String> {
-    let (recorded, out) = (json(folder.join("case.json")), tempfile::tempdir().unwrap());
+    let out = tempfile::tempdir().unwrap();
+    judge(folder, out.path(), &case::run(folder, out.path(), flags))
+}
+
+fn judge(folder: &Path, out: &Path, ran: &Ran) -> Result<(), String> {
+    let recorded = json(folder.join("case.json"));
     let outcomes = match &recorded["outcome"] {
         serde_json::Value::Null => json!(["ok"]),
         listed => listed.clone(),
     };
-    let ran = case::run(folder, out.path(), flags);
     let verdict = match ran.outcome() {
         outcome if !outcomes.as_array().unwrap().contains(&json!(outcome)) => {
             Err(format!("expected {outcomes}, got {ran:?}"))
         }
-        "ok" => case::compare(folder, out.path()),
+        "ok" => case::compare(folder, out),
         _ => Ok(()),
     };
     verdict.map_err(|why| format!("{}: {why}", folder.display()))
@@ -29,6 +33,35 @@ fn the_corpus_gives_its_recorded_results() {
     assert_eq!(cases.len(), 69);
     for variant in ["checked", "lean"] {
         assert_eq!(complaints(&cases, |folder| check(folder, &format!("--variant {variant}"))), [""; 0]);
+    }
+}
+
+#[test]
+fn the_corpus_is_right_when_split_and_a_third_of_it_is() {
+    let (cases, split) = (case::all("corpus"), std::sync::Mutex::new(Vec::new()));
+    let check = |folder: &std::path::PathBuf| {
+        let out = tempfile::tempdir().unwrap();
+        let (stats, flags) =
+            (out.path().join("stats.json"), format!("kernel run --device {}/4 --split always", device()));
+        let ran = warpbox(&flags)
+            .arg(folder.join("case.json"))
+            .arg("--out")
+            .arg(out.path())
+            .arg("--stats")
+            .arg(&stats)
+            .run();
+        judge(folder, out.path(), &ran)?;
+        if json(&stats)["parts"].as_u64() > json(&stats)["launches"].as_u64() {
+            split.lock().unwrap().push(folder.file_name().unwrap().to_string_lossy().into_owned());
+        }
+        Ok(())
+    };
+    assert_eq!(complaints(&cases, check), [""; 0]);
+    let split = split.into_inner().unwrap();
+    println!("{} were split: {split:?}", split.len());
+    assert!(3 * split.len() >= cases.len());
+    for (word, least) in [("saxpy", 1), ("stencil", 1), ("sgemm", 2)] {
+        assert!(split.iter().filter(|name| name.starts_with(word)).count() >= least, "{word}");
     }
 }
 

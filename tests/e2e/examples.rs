@@ -16,7 +16,8 @@ fn saxpy_runs_and_is_counted() {
     let wanted = json!({
         "launches": 1, "parts": 1, "global_checks_kept": 0, "global_checks_removed": 3,
         "private_checks_kept": 0, "private_checks_removed": 0, "bytes_uploaded": 8_000_000,
-        "bytes_downloaded": 4_000_000, "bytes_between_devices": 0, "wire_bytes_sent": 0, "wire_bytes_received": 0, "round_trips": 0,
+        "bytes_downloaded": 4_000_000, "bytes_between_devices": 0, "bytes_evicted": 0,
+        "wire_bytes_sent": 0, "wire_bytes_received": 0, "round_trips": 0,
     });
     assert_eq!(json(stats), wanted);
 }
@@ -60,18 +61,16 @@ fn the_pipeline_forks_joins_and_draws_its_picture() {
         graph.lines().filter_map(|line| line.trim().strip_suffix("\"];")?.split_once(" [label=\"")).collect();
     let edges: Vec<(&str, &str)> =
         graph.lines().filter_map(|line| line.trim().strip_suffix(';')?.split_once(" -> ")).collect();
-    let mut between_kernels: Vec<String> = edges
-        .iter()
-        .filter(|(from, _)| names[from] != "fill")
-        .map(|(from, to)| format!("{}>{}", names[from], names[to]))
-        .collect();
+    let mut between_kernels: Vec<String> =
+        edges.iter().map(|(from, to)| format!("{}>{}", names[from], names[to])).collect();
     between_kernels.sort();
     let wanted = "blur>blur blur>blur blur>compose blur>edges compose>read draw>blur draw>blur draw>compose edges>compose edges>largest largest>compose";
     assert_eq!(between_kernels.join(" "), wanted);
 
     // In the timeline, nothing starts before what it depends on has ended.
     let trace = json(trace);
-    let runs = trace["traceEvents"].as_array().unwrap().iter().filter(|event| event["ph"] == "X");
+    let runs =
+        trace["traceEvents"].as_array().unwrap().iter().filter(|event| event["args"]["operation"].is_u64());
     let spans: HashMap<String, [f64; 2]> = runs
         .map(|run| {
             (format!("n{}", run["args"]["operation"]), ["ts", "dur"].map(|key| run[key].as_f64().unwrap()))
@@ -99,6 +98,8 @@ fn the_ptx_that_guests_carry_is_that_of_their_sources() {
         "examples/image-pipeline/src/pipeline",
         "tests/guest/src/kernels",
         "benches/guest/src/kernels",
+        "benches/workloads/src/kernels",
+        "benches/workloads/src/classifiers",
     ] {
         let [source, ptx] = ["cu", "ptx"]
             .map(|extension| fs::read_to_string(repository.join(stem).with_extension(extension)).unwrap());

@@ -239,7 +239,7 @@ fn a_grid_that_runs_in_parts_sees_itself_whole() {
     );
         let (rig, parts) = (Rig::new(), runtime().stats().parts);
         let kernel = rig.kernel(&ptx("", &body)).unwrap();
-        for grid in [[150_001, 1, 1], [1000, 151, 1]] {
+        for grid in [[530_001, 1, 1], [1000, 531, 1]] {
             let count = grid[0] * grid[1];
             assert!(
                 rig.launch(&kernel, Shape { grid, ..shape(1, 1) }, &vec![0; count as usize], 0)
@@ -248,7 +248,7 @@ fn a_grid_that_runs_in_parts_sees_itself_whole() {
                     .eq(0..count)
             );
         }
-        assert!(runtime().stats().parts >= parts + 6);
+        assert!(runtime().stats().parts >= parts + 4);
     });
 }
 

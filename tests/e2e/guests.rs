@@ -57,7 +57,7 @@ fn a_full_device_says_so_and_goes_on() {
     passes(
         warpbox("run")
             .arg(guest("test-guest"))
-            .args(&format!("out-of-memory --device {},memory=8MiB", device())),
+            .args(&format!("out-of-memory --limit evicted-memory=8MiB --device {},memory=8MiB", device())),
     );
 }
 

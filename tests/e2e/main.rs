@@ -3,6 +3,7 @@
 
 mod bad_input;
 mod cases;
+mod devices;
 mod examples;
 mod guard;
 mod guests;
@@ -11,6 +12,7 @@ mod oracle;
 mod programs;
 mod proofs;
 mod support;
+mod tenants;
 mod workloads;
 
 // These need NVIDIA's compilers.

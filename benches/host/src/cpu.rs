@@ -50,7 +50,8 @@ pub fn run() -> Result<()> {
         let (guard, mut config) = (variant.is_some(), Config::default());
         config.variant = variant.unwrap_or(Variant::Checked);
         let options = Options { threads, guard, ..Options::default() };
-        let runtime = Runtime::with_devices(&config, |notify| Ok(vec![Box::new(Cpu::open(options, notify)?)]))?;
+        let runtime =
+            Runtime::with_devices(&config, |notify| Ok(vec![Box::new(Cpu::open(options, notify)?)]))?;
         let tenant = runtime.tenant(Limits::default());
         let kernel =
             block_on(block_on(tenant.module_from_ptx("kernels.ptx", crate::KERNELS))?.kernel("matmul"))?;

@@ -135,11 +135,13 @@ pub fn quota() -> Result<()> {
     Buffer::<u8>::zeroed(1 << 20).map(drop)
 }
 
-/// On a device of 8 MiB.
+/// On a device of 8 MiB, with as much on the host.
 pub fn out_of_memory() -> Result<()> {
-    let first = Buffer::<u8>::zeroed(6 << 20)?;
+    let (first, second) = (Buffer::<u8>::zeroed(6 << 20)?, Buffer::<u8>::zeroed(6 << 20)?);
     fails(Buffer::<u8>::zeroed(6 << 20), OutOfMemory, "no room");
     first.fill(1)?;
+    second.fill(2)?;
+    assert_eq!([first.get(12345)?, second.get(12345)?], [1, 2]);
     drop(first);
     assert_eq!(Buffer::<u8>::zeroed(6 << 20)?.get(12345)?, 0);
     Ok(())

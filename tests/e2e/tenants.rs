@@ -1,0 +1,59 @@
+//! What the invocations of one tenant share, and what tenants that take turns are charged.
+
+use std::time::Duration;
+
+use pollster::block_on;
+use warpbox_runtime::{Arg, Code, Limits, Runtime};
+
+use crate::support::device;
+use crate::support::rig::{Rig, config, fails, ptx, runtime, shape, words};
+
+#[test]
+fn invocations_share_a_quota_and_buffers_but_not_failures() {
+    let mut limits = Limits::default();
+    limits.gpu_memory = Some(4096);
+    let (tenant, stranger) = (runtime().tenant(limits.clone()), Rig::new());
+    let (first, second) = (tenant.invocation(), tenant.invocation());
+    let kept = block_on(first.buffer_from_bytes(&[1; 3000])).unwrap();
+    fails(block_on(second.zeroed(3000)).map(drop), Code::QuotaExceeded, "quota");
+    fails(stranger.tenant.adopt(&kept).map(drop), Code::AccessDenied, "another tenant");
+
+    let module = block_on(first.module_from_ptx("trap.ptx", &ptx("", "trap;"))).unwrap();
+    block_on(block_on(module.kernel("k")).unwrap().launch(shape(1, 1), &[Arg::Null, Arg::U32(0)])).unwrap();
+    block_on(second.synchronize()).unwrap();
+    fails(block_on(first.synchronize()), Code::KernelFault, "trapped");
+    drop(first);
+    assert_eq!(words(&second.adopt(&kept).unwrap()).unwrap(), [0x0101_0101; 750]);
+
+    limits.gpu_memory = Some(6000);
+    tenant.set_limits(limits);
+    let more = block_on(second.zeroed(3000)).unwrap();
+    assert_eq!((tenant.usage().memory, tenant.usage().launches), (6000, 1));
+    drop((kept, more));
+    assert_eq!(tenant.usage().memory, 0);
+}
+
+#[test]
+fn modules_of_the_same_text_share_no_variables() {
+    let text =
+        ptx(".global .u32 count = 5;", "atom.global.add.u32 %r1, [count], 1; st.global.u32 [%out], %r1;");
+    let rig = Rig::new();
+    let [first, second] = [(); 2].map(|()| rig.kernel(&text).unwrap());
+    let counts = [&first, &first, &second].map(|kernel| rig.launch(kernel, shape(1, 1), &[0], 0).unwrap()[0]);
+    assert_eq!(counts, [5, 6, 5]);
+}
+
+#[test]
+fn a_fair_runtime_slices_long_grids_and_meters_them() {
+    let mut config = config(&device());
+    config.fair = true;
+    let runtime = Runtime::new(&config).unwrap();
+    let (rig, idle) = (Rig::on(&runtime, Duration::from_secs(20)), runtime.tenant(Limits::default()));
+    // The loop's length is loaded, so nothing is known of it.
+    let body = "mov.u32 %r1, %ctaid.x; mad.wide.u32 %d1, %r1, 4, %out; ld.global.u32 %r2, [%d1];
+        top: add.u32 %r1, %r1, 2; shr.u32 %r2, %r2, 1; setp.ne.u32 %p0, %r2, 0; @%p0 bra top; st.global.u32 [%d1], %r1;";
+    let out = rig.launch(&rig.kernel(&ptx("", body)).unwrap(), shape(40_000, 1), &[7; 40_000], 0).unwrap();
+    assert!(out.into_iter().eq(6..40_006));
+    assert!(runtime.stats().parts > 1);
+    assert!(rig.tenant.usage().gpu_time > Duration::ZERO && idle.usage().gpu_time == Duration::ZERO);
+}
