@@ -20,7 +20,7 @@ examples() {
 }
 
 tests() {
-    CUDA_DEVICE_MAX_CONNECTIONS=16 WARPBOX_TEST_BUNDLE=$here WARPBOX_TEST_DEVICE=$device \
+    CUDA_DEVICE_MAX_CONNECTIONS=24 WARPBOX_TEST_BUNDLE=$here WARPBOX_TEST_DEVICE=$device \
         "$here/warpbox-tests" --test-threads 4 "$@"
 }
 
