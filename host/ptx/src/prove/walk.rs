@@ -140,7 +140,8 @@ impl<'a> Walk<'a> {
     /// What holds whichever of some edges a thread comes along.
     pub fn merge(&mut self, edges: &[usize]) -> Option<Arrival> {
         self.solver.budget.charge(edges.len());
-        edges.iter().filter_map(|edge| self.arrivals[*edge]).reduce(|a, b| Arrival {
+        // From the deepest path up, so that many early exits climb each step once.
+        edges.iter().rev().filter_map(|edge| self.arrivals[*edge]).reduce(|a, b| Arrival {
             path: self.solver.common(a.path, b.path),
             share: a.share + b.share,
             may_have_met: a.may_have_met || b.may_have_met,
