@@ -45,6 +45,7 @@ fn written(body: &str, n: i32, blocks: Range<u32>) -> Option<Range<u64>> {
 const GUARDED: &str = "setp.ge.s32 %p1, %i, %n; @%p1 bra end; mov.u32 %r1, %i; AT";
 const STRIDED: &str = "mov.u32 %r1, %i; setp.ge.s32 %p1, %r1, %n; @%p1 bra end; top: AT add.s32 %r1, %r1, 256; setp.lt.s32 %p1, %r1, %n; @%p1 bra top;";
 const COUNTED: &str = "mov.u32 %r1, 2; top: AT add.s32 %r1, %r1, 4; setp.ne.s32 %p1, %r1, %n; @%p1 bra top;";
+const JOINED: &str = "sub.s32 %r1, %i, 5; sub.s32 %r2, %n, %i; or.b32 %r3, %r1, %r2;";
 const LOADED: &str = "ld.global.u32 %r1, [%out];";
 
 #[test]
@@ -60,6 +61,9 @@ fn common_idioms_get_their_exact_ranges() {
         ("rem.u32 %r1, %i, %n; div.u32 %r2, %i, %n; mad.lo.s32 %r1, %r2, 30, %r1; AT", 16, 0..4, 0..466),
         ("sub.s32 %r1, %i, 1; max.s32 %r1, %r1, 0; min.s32 %r1, %r1, %n; AT", 99, 0..4, 0..100),
         ("xor.b32 %r1, %i, 5; AT", 0, 2..3, 128..192),
+        (&format!("{JOINED} setp.lt.s32 %p1, %r3, 0; @%p1 bra end; AT"), 100, 0..4, 0..96),
+        (&format!("{JOINED} setp.gt.s32 %p1, %r3, -1; @!%p1 bra end; AT"), 100, 0..4, 0..96),
+        (&format!("{JOINED} setp.gt.u32 %p1, %r3, 63; @%p1 bra end; AT"), 60, 0..4, 0..56),
         (
             "mul.hi.s32 %r2, %i, 1717986919; shr.s32 %r2, %r2, 2; mad.lo.s32 %r1, %r2, -10, %i; AT",
             0,
@@ -88,6 +92,7 @@ fn the_ways_in_which_a_proof_goes_unsound_keep_their_checks() {
             "shl.b32 %r1, %i, 24; setp.ge.s32 %p1, %r1, %n; @%p1 bra end; AT".into(),
             100,
         ),
+        ("either of two is negative", format!("{JOINED} setp.ge.s32 %p1, %r3, 0; @%p1 bra end; AT"), 100),
         ("wrap in a step", STRIDED.replace("256", "2147483647"), 1000),
         ("a signed guard", format!("{LOADED} setp.ge.s32 %p1, %r1, %n; @%p1 bra end; AT"), 100),
         ("a negative limit", format!("{LOADED} setp.ge.u32 %p1, %r1, %n; @%p1 bra end; AT"), -1),

@@ -179,6 +179,7 @@ impl KernelFuzzer {
             shape: trial.shape,
             params,
             bindings,
+            tensor_maps: Vec::new(),
             data: trial.memory[0].0,
             is_brief: false,
             is_bulk: false,

@@ -88,6 +88,9 @@ impl Kind {
     }
 }
 
+/// How deeply nested an `or` is still taken apart in a comparison.
+const MAX_JOINED: u32 = 3;
+
 /// The width that a register's form is taken modulo. A narrower register equals its form only where
 /// that is within its type, since a machine may keep it in 32 bits.
 pub(super) fn width(class: Class) -> u32 {
@@ -134,10 +137,10 @@ impl Walk<'_> {
                 let result = match op.mods().next() {
                     Some(Mod::Eq) => self.solver.equal(&a, &b, ty),
                     Some(Mod::Ne) => !self.solver.equal(&a, &b, ty),
-                    Some(Mod::Lt | Mod::Lo) => self.solver.less(&a, &b, ty),
-                    Some(Mod::Ge | Mod::Hs) => !self.solver.less(&a, &b, ty),
-                    Some(Mod::Gt | Mod::Hi) => self.solver.less(&b, &a, ty),
-                    Some(Mod::Le | Mod::Ls) => !self.solver.less(&b, &a, ty),
+                    Some(Mod::Lt | Mod::Lo) => self.less(node.args[0], &b, ty, MAX_JOINED),
+                    Some(Mod::Ge | Mod::Hs) => !self.less(node.args[0], &b, ty, MAX_JOINED),
+                    Some(Mod::Gt | Mod::Hi) => !self.at_most(node.args[0], &b, ty),
+                    Some(Mod::Le | Mod::Ls) => self.at_most(node.args[0], &b, ty),
                     _ => Truth::MAYBE,
                 }
                 .flipped_if(is_flipped);
@@ -147,6 +150,40 @@ impl Walk<'_> {
                 }
             }
             _ => Truth::MAYBE,
+        }
+    }
+
+    /// The two sides of an `or` that is compared with a limit which only its high bits decide.
+    /// Compilers so join `x >= 0 && y >= 0` into `(x | y) >= 0`.
+    fn joined(&self, arg: Arg, limit: &Form, ty: Type) -> Option<[Arg; 2]> {
+        let (Arg::Node(node), 32..) = (arg, ty.bits()) else { return None };
+        let (node, limit) = (&self.slice.nodes[node], limit.as_constant()?);
+        let is_or =
+            matches!(node.kind, Kind::Integer { opcode: Opcode::Or, ty: own, .. } if own.bits() == ty.bits());
+        let suits = if ty.is_signed() {
+            limit == 0
+        } else {
+            (1..1 << 31).contains(&limit) && limit.count_ones() == 1
+        };
+        (is_or && suits).then(|| [node.args[0], node.args[1]])
+    }
+
+    fn less(&mut self, arg: Arg, limit: &Form, ty: Type, depth: u32) -> Truth {
+        let Some(sides) = self.joined(arg, limit, ty).filter(|_| depth > 0) else {
+            return self.solver.less(&self.number(arg), limit, ty);
+        };
+        let [x, y] = sides.map(|side| self.less(side, limit, ty, depth - 1));
+        if ty.is_signed() {
+            return self.solver.either(x, y);
+        }
+        let (each, whole) = (self.solver.both(x, y), self.solver.less(&self.number(arg), limit, ty));
+        self.solver.both(each, whole)
+    }
+
+    fn at_most(&mut self, arg: Arg, most: &Form, ty: Type) -> Truth {
+        match most.plus(1).filter(|limit| self.joined(arg, limit, ty).is_some()) {
+            Some(limit) => self.less(arg, &limit, ty, MAX_JOINED),
+            None => !self.solver.less(most, &self.number(arg), ty),
         }
     }
 

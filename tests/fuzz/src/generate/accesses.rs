@@ -45,6 +45,19 @@ impl Writer<'_> {
         let guard = self.chance(0.3).then(|| self.value()).filter(|_| index.starts_with("%r"));
         let Some(at) = self.pointer(index, scale) else { return };
         let on = match guard {
+            Some(limit) if self.chance(0.3) => {
+                let (test, edge) = self.one(&[
+                    ("ge.s", 0),
+                    ("gt.s", -1),
+                    ("lt.s", 0),
+                    ("lt.u", 16),
+                    ("le.u", 63),
+                    ("lt.u", 24),
+                ]);
+                format!(
+                    "sub.s32 %both, {limit}, {index}; or.b32 %both, %both, {index}; setp.{test}32 %q, %both, {edge}; @%q "
+                )
+            }
             Some(limit) => format!("setp.{}32 %q, {index}, {limit}; @%q ", self.word("lt.u lt.s le.s ge.s")),
             None => self.predicate(),
         };
