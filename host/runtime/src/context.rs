@@ -35,6 +35,7 @@ impl Context {
             if let Some(value) = value {
                 return value;
             }
+            self.engine.rouse();
             progress.await;
         }
     }

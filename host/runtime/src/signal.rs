@@ -1,4 +1,4 @@
-//! Wakes the engine's thread, unless a waiter is already looking at the device.
+//! Wakes the engine's thread, unless someone is already looking at the devices.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Instant;
@@ -11,6 +11,8 @@ pub(crate) struct Signal {
     raised: Condvar,
     /// Each of these looks once more after it has left the count.
     pub spinners: AtomicUsize,
+    /// Whether the engine's thread will soon wake by itself, and those who submit look meanwhile.
+    pub is_dozing: AtomicBool,
     pub is_closed: AtomicBool,
     /// Held by the engine's thread while it holds the engine.
     pub awake: Mutex<()>,
@@ -23,7 +25,7 @@ impl Signal {
     }
 
     pub fn raise_unless_watched(&self) {
-        if self.spinners.load(SeqCst) == 0 {
+        if self.spinners.load(SeqCst) == 0 && !self.is_dozing.load(SeqCst) {
             self.raise();
         }
     }

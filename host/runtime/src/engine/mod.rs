@@ -34,6 +34,9 @@ use crate::storage::Charge;
 
 /// How long a waiter watches a GPU before it sleeps. Waking costs tens of microseconds.
 const SPIN: Duration = Duration::from_millis(2);
+/// While calls keep coming, the background thread leaves the devices to them for this long at a time.
+/// Waking it for each result would cost the device's thread a system call, and the caller the lock.
+const DOZE: Duration = Duration::from_micros(250);
 
 pub(crate) struct Engine {
     pub library: Library,
@@ -63,6 +66,8 @@ pub(crate) struct State {
     pub loss: Option<(Error, Option<String>)>,
     /// When the background thread will wake by itself.
     alarm: Option<Duration>,
+    /// Operations queued since it last looked.
+    submissions: usize,
     events: Vec<Event>,
     /// What goes to one device next.
     batch: (usize, Vec<Operation>),
@@ -75,7 +80,7 @@ impl Engine {
         signal: Arc<Signal>,
         config: &Config,
     ) -> Result<Arc<Self>> {
-        let (released, stillborn, stats, loss, alarm, events, batch) = Default::default();
+        let (released, stillborn, stats, loss, alarm, submissions, events, batch) = Default::default();
         let fleet = Fleet::new(devices.measure()?, config.policy, config.evicted_memory, config.cancel_grace);
         let (sites, recorder) = (Sites::default(), config.record.then(|| Recorder::new(devices.len())));
         // The CPU device has better use for the cores.
@@ -94,6 +99,7 @@ impl Engine {
                 recorder,
                 loss,
                 alarm,
+                submissions,
                 events,
                 batch,
             }),
@@ -120,9 +126,11 @@ impl Engine {
             let _awake = signal.awake.lock();
             let Some(engine) = engine.upgrade() else { return };
             let mut state = engine.state();
+            let dozes = std::mem::take(&mut state.submissions) > 1;
+            signal.is_dozing.store(dozes, SeqCst);
             engine.pump(&mut state);
             state.fleet.handle(engine.now(), News::Tick);
-            state.alarm = state.fleet.deadline();
+            state.alarm = state.fleet.deadline().into_iter().chain(dozes.then(|| engine.now() + DOZE)).min();
             engine.carry_out(&mut state);
             alarm = state.alarm.and_then(|deadline| engine.epoch.checked_add(deadline));
         }
@@ -166,6 +174,10 @@ impl Engine {
         });
         owner.into_iter().for_each(|(account, bytes)| account.queued(weight, bytes));
         self.carry_out(state);
+        state.submissions += 1;
+        if self.signal.is_dozing.load(SeqCst) {
+            self.pump(state);
+        }
     }
 
     pub fn release(&self, buffer: BufferId, charge: Charge) {
@@ -179,6 +191,14 @@ impl Engine {
         let state = &mut *self.state();
         state.fleet.cancel(self.now(), error, |job| Arc::ptr_eq(&job.account, account));
         self.carry_out(state);
+    }
+
+    /// A caller is about to sleep, and will not look at the devices.
+    pub fn rouse(&self) {
+        if self.signal.is_dozing.load(SeqCst) {
+            self.state().submissions = 0;
+            self.signal.raise();
+        }
     }
 
     /// Watches the devices for a moment, in the hope that `ready` soon gives a value.

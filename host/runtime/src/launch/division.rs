@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use bytesize::ByteSize;
 use smallvec::{SmallVec, smallvec};
-use warpbox_device::{Code, Error, Result};
+use warpbox_device::{Code, Error, Info, Result};
 use warpbox_sched::fleet::footprint;
 
 use super::call::{Call, Piece};
@@ -19,6 +19,9 @@ const LEAST_MAX_PIECES: usize = 16;
 const MAX_PROVED: usize = 1 << 22;
 /// Several pieces are in memory at once, so that copies in and out overlap the one that runs.
 const PIECES_IN_MEMORY: u64 = 4;
+
+/// A multiprocessor with this many threads has no time to spare.
+const FULL_THREADS: u64 = 1024;
 
 pub(super) type Pieces = SmallVec<[Piece; 1]>;
 
@@ -63,7 +66,9 @@ impl Call<'_> {
         let may_split = engine.devices.len() > 1
             && split != Split::Never
             && place.is_none_or(|device| {
-                split == Split::Always || state.fleet.may_pay_to_split(device, whole.cost)
+                split == Split::Always
+                    || (self.overfills(engine.devices[device].info())
+                        && state.fleet.may_pay_to_split(device, whole.cost))
             });
         whole.device = place.unwrap_or_default();
         if place.is_some() && !may_split {
@@ -101,6 +106,14 @@ impl Call<'_> {
             ),
             Some(_) => self.page(engine, &whole, &candidates),
         }
+    }
+
+    /// A grid whose blocks all run at once ends no sooner on more devices.
+    fn overfills(&self, device: &Info) -> bool {
+        let (blocks, processors) = (self.shape.whole().len(), u64::from(device.multiprocessors));
+        blocks >= 2 * processors
+            && (!device.accelerated
+                || blocks.saturating_mul(self.shape.threads()) >= FULL_THREADS * processors)
     }
 
     /// A piece for each device, in proportion to its speed, if they have nothing to do with each other.

@@ -153,6 +153,8 @@ pub struct Fleet<W: Work> {
     placed: (u64, usize, f64),
     /// For each kind of launch: its last device, and what splitting it would have saved since that changed.
     regrets: FxHashMap<u64, (usize, f64)>,
+    /// For each kind of launch: how many more have lately found every device with other work than have not.
+    crowds: FxHashMap<u64, usize>,
     lost: Vec<Option<W::Error>>,
     /// The moves that have retired since one failed, until [`Self::reconsider`] takes them.
     suspects: Vec<Transfer>,
@@ -174,6 +176,7 @@ impl<W: Work> Fleet<W> {
             turn: usize::MAX,
             placed: (0, 0, 0.0),
             regrets: FxHashMap::default(),
+            crowds: FxHashMap::default(),
             suspects: Vec::new(),
             commands: VecDeque::new(),
             now: Duration::ZERO,

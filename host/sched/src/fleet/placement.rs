@@ -145,6 +145,9 @@ impl<W: Work> Fleet<W> {
         pieces: &[(usize, &[Need], Cost)],
     ) -> bool {
         let whole = self.quote(device, needs);
+        if self.comes_in_crowds(device, whole.made, cost) {
+            return false;
+        }
         let (mut end, mut end_if_there, mut transit) = (0.0f64, 0.0f64, 0.0);
         for &(device, needs, cost) in pieces {
             let quote = self.quote(device, needs);
@@ -169,6 +172,21 @@ impl<W: Work> Fleet<W> {
         let pays = *regret > missed && *regret > 2.0 * transit;
         *regret = if pays { 0.0 } else { *regret };
         pays
+    }
+
+    /// Splitting adds no throughput, so it is left to launches that would leave devices idle. The first few
+    /// of many independent ones would, but only for a moment; so their kind remembers the rest.
+    fn comes_in_crowds(&mut self, device: usize, made: f64, cost: Cost) -> bool {
+        let (now, count) = (self.now.as_secs_f64(), self.lost.len());
+        let slack = made.max(now) + self.forecast.duration(cost, device) / 2.0;
+        let waits = self.sound_devices().all(|device| self.forecast.free_to_compute(device, now) > slack);
+        if self.crowds.len() > MAX_REGRETS {
+            self.crowds.clear();
+        }
+        let crowd = self.crowds.entry(cost.kind).or_default();
+        let was_large = *crowd >= count;
+        *crowd = if waits { (*crowd + 1).min(4 * count) } else { crowd.saturating_sub(1) };
+        was_large || waits && *crowd > 1
     }
 
     fn finish(&self, device: usize, ready: f64, cost: Cost) -> f64 {
