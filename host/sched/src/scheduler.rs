@@ -138,6 +138,11 @@ impl<W: Work> Scheduler<W> {
         self.orders.pop_front()
     }
 
+    /// How many operations it has been given.
+    pub(crate) fn count(&self) -> u64 {
+        self.last_op
+    }
+
     /// What was submitted with an operation that has not retired.
     pub fn work(&mut self, op: OpId) -> Option<&mut W> {
         self.nodes.get_mut(&op).map(|node| &mut node.op.work)

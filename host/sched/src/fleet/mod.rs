@@ -30,6 +30,9 @@ pub use self::supply::{HOST_CHUNK, Piece};
 use self::trust::Transfer;
 use crate::{Access, BufferId, Claim, Event, Mode, Op, OpId, Outcome, Place, Scheduler, Ticket, Work};
 
+/// Keeping a chore takes about as much memory as this many of the scheduler's entries.
+const CHORE_WEIGHT: usize = 32;
+
 /// The scheduler knows a holder as a buffer.
 pub type HolderId = BufferId;
 
@@ -60,6 +63,8 @@ pub enum Load<W> {
     Own {
         work: W,
         cost: Option<(Cost, f64)>,
+        /// What the chores that were added for it put on its weight.
+        burden: usize,
     },
     Chore(Chore),
     /// Holds back a holder's users until there is room for it or, on the host, until its bytes have come.
@@ -208,7 +213,9 @@ impl<W: Work> Fleet<W> {
         make: impl FnOnce(&[HolderId]) -> W,
     ) -> (OpId, usize) {
         self.now = now;
+        let before = self.scheduler.count();
         let holders = self.supply(device, needs, request.is_piece);
+        let burden = CHORE_WEIGHT * (self.scheduler.count() - before) as usize;
         let mut accesses = SmallVec::new();
         for (need, holder) in needs.iter().zip(&holders) {
             accesses.extend(need.uses.iter().map(|(range, mode)| Access {
@@ -222,8 +229,8 @@ impl<W: Work> Fleet<W> {
             .filter(|_| self.lost.len() > 1)
             .map(|cost| (cost, self.forecast.duration(cost, device)));
         let end = self.expect(device, needs, &holders, cost.map_or(0.0, |(_, seconds)| seconds));
-        let work = Load::Own { work: make(&holders), cost };
-        let submitted = self.queue(Op {
+        let work = Load::Own { work: make(&holders), cost, burden };
+        let (op, weight) = self.queue(Op {
             accesses,
             parts: request.parts,
             time_limit: request.time_limit,
@@ -235,7 +242,7 @@ impl<W: Work> Fleet<W> {
                 self.overwrite(need.buffer, Some(holder), range.clone(), end);
             }
         }
-        submitted
+        (op, weight + burden)
     }
 
     /// Bytes that the caller holds on the host become this range. It is at most [`HOST_CHUNK`].
@@ -275,7 +282,7 @@ impl<W: Work> Fleet<W> {
             parts: (place != Place::Host).into(),
             time_limit: None,
             place,
-            work: Load::Own { work, cost: None },
+            work: Load::Own { work, cost: None, burden: 0 },
         })
     }
 
@@ -296,7 +303,13 @@ impl<W: Work> Fleet<W> {
                 place = if self.loss_of(home).is_some() && mode == Mode::Read { home } else { place };
             }
         }
-        self.queue(Op { accesses, parts: 0, time_limit: None, place, work: Load::Own { work, cost: None } })
+        self.queue(Op {
+            accesses,
+            parts: 0,
+            time_limit: None,
+            place,
+            work: Load::Own { work, cost: None, burden: 0 },
+        })
     }
 
     pub fn handle(&mut self, now: Duration, event: Event<W::Error>) {

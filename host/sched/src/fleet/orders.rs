@@ -67,13 +67,13 @@ impl<W: Work> Fleet<W> {
             self.forecast.end(device, seconds, self.now.as_secs_f64());
         }
         let has_failed = outcome.error().is_some();
-        if let Load::Own { work, .. } = load {
+        if let Load::Own { work, burden, .. } = load {
             // A read on the host takes its bytes as it resolves, so its holder must outlast that.
             let is_freeing = |command: &&Command<W>| {
                 place == Place::Host && matches!(command, Command::Free(_) | Command::Forget(_))
             };
             let at = self.commands.len() - self.commands.iter().rev().take_while(is_freeing).count();
-            self.commands.insert(at, Command::Resolve { op, work, weight, outcome });
+            self.commands.insert(at, Command::Resolve { op, work, weight: weight + burden, outcome });
         } else if has_failed || !self.suspects.is_empty() {
             self.suspects.extend(Transfer::of(op, &load, has_failed));
         }

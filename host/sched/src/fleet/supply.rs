@@ -15,6 +15,9 @@ pub const HOST_CHUNK: u64 = 8 << 20;
 const LEAST_PARKED: u64 = 64 << 10;
 /// The most that waits on the host only because it is not known yet which device will want it.
 const MAX_UNDECIDED: u64 = 2 << 30;
+/// Scattered writes must not make the bookkeeping larger than the buffer. So a holder whose bytes are in
+/// this many pieces gets the gaps too when it is next used, or gives up what others have.
+const MAX_FRAGMENTS: usize = 256;
 
 /// A range, and the holder that has it unless it is zeros.
 pub type Piece = (Range<u64>, Option<(HolderId, Place)>);
@@ -89,7 +92,12 @@ impl<W: Work> Fleet<W> {
             }));
         }
         for (need, holder) in needs.iter().zip(&holders) {
-            need.inputs().for_each(|range| self.fetch(need.buffer, (*holder, place), range));
+            let own = self.residency.buffer_mut(need.buffer).holder(*holder);
+            let whole = own.filter(|own| own.valid.len() >= MAX_FRAGMENTS).map(|own| own.window.clone());
+            whole
+                .into_iter()
+                .chain(need.inputs())
+                .for_each(|range| self.fetch(need.buffer, (*holder, place), range));
         }
         holders
     }
@@ -294,16 +302,26 @@ impl<W: Work> Fleet<W> {
         range: Range<u64>,
         ready: f64,
     ) {
-        let mut has_emptied = false;
+        let (mut has_emptied, mut riddled) = (false, None);
         for holder in &mut self.residency.buffer_mut(buffer).holders {
             if Some(holder.id) == writer {
                 holder.valid.insert(range.clone());
                 holder.is_replica = false;
                 holder.ready = holder.ready.max(ready);
             } else {
+                let before = holder.valid.len();
                 holder.valid.remove(range.clone());
                 has_emptied |= holder.valid.is_empty();
+                if holder.valid.len() > before && before.is_multiple_of(MAX_FRAGMENTS) {
+                    riddled = Some(holder.id);
+                }
             }
+        }
+        if let Some(id) = riddled {
+            let data = self.residency.buffer_mut(buffer);
+            let only = data.holders.iter().find(|holder| holder.id == id).map(|holder| data.only_in(holder));
+            data.holder(id).zip(only).into_iter().for_each(|(holder, only)| holder.valid = only);
+            has_emptied = true;
         }
         if has_emptied {
             self.drop_holders(buffer, |holder| holder.valid.is_empty());

@@ -145,3 +145,25 @@ fn a_short_launch_may_be_split_to_save_gathering_its_data() {
         assert_eq!(rig.fleet.may_pay_to_split(device, cost), second_device == 1);
     }
 }
+
+#[test]
+fn scattered_writes_leave_few_pieces_to_track() {
+    for devices in [1, 2] {
+        let mut rig = ample(devices, true);
+        let buffer = rig.create(8192);
+        if devices == 2 {
+            rig.submit(1, Kind::Write, vec![Need::new(buffer, 0..8192, Mode::Replace)], false);
+        }
+        for index in 0..1500 {
+            rig.submit(
+                0,
+                Kind::Write,
+                vec![Need::new(buffer, 2 * index..2 * index + 1, Mode::Replace)],
+                false,
+            );
+            rig.finish();
+        }
+        assert!(rig.fleet.locate(buffer, 0..8192).len() <= 2);
+        end(rig);
+    }
+}
