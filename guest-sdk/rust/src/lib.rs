@@ -20,8 +20,12 @@
 mod args;
 mod buffer;
 mod error;
+#[cfg(feature = "http")]
+pub mod http;
 mod kernel;
 mod shape;
+pub mod store;
+pub mod tensor_map;
 mod values;
 
 /// The raw bindings of the WIT, for what this crate does not wrap.
@@ -29,7 +33,7 @@ mod values;
 pub mod sys {
     wit_bindgen::generate!({ path: "../../wit", world: "warpbox:gpu/imports", generate_all });
 
-    pub use self::warpbox::gpu::{compute, store};
+    pub use self::warpbox::gpu::{compute, store, tensor_map};
 }
 
 pub use args::{Args, Argument, Null, Packed, Pointer};

@@ -1,0 +1,49 @@
+//! Data that stays on the GPU between requests, such as a model's weights.
+//!
+//! ```no_run
+//! let weights = warpbox::store::load_file::<f32>("weights.bin", ..)?;
+//! # Ok::<(), warpbox::Error>(())
+//! ```
+
+use std::ops::{Bound, RangeBounds};
+
+use bytemuck::Pod;
+
+use crate::sys::store;
+use crate::{Buffer, Error, Result};
+
+/// A read-only buffer with these `bytes` of a file that was deployed with the function, or is in a
+/// directory that `--dir` granted. They never pass through the guest's memory, and later calls for
+/// the same range share the copy on the GPU.
+pub fn load_file<T: Pod>(path: &str, bytes: impl RangeBounds<u64>) -> Result<Buffer<T>> {
+    let start = match bytes.start_bound() {
+        Bound::Included(start) => *start,
+        Bound::Excluded(start) => start.saturating_add(1),
+        Bound::Unbounded => 0,
+    };
+    let end = match bytes.end_bound() {
+        Bound::Included(last) => Some(last.saturating_add(1)),
+        Bound::Excluded(end) => Some(*end),
+        Bound::Unbounded => None,
+    };
+    let size = end.map(|end| {
+        end.checked_sub(start)
+            .ok_or_else(|| Error::invalid(format!("the range {start}..{end} ends before it starts")))
+    });
+    Buffer::from_raw(store::load_file(path, start, size.transpose()?)?)
+}
+
+/// Keeps a snapshot of `value` for later requests to this version of this function. It counts
+/// towards the quota. This is a cache: the host may drop an entry at any time.
+pub fn put<T: Pod>(key: &str, value: &Buffer<T>) -> Result<()> {
+    Ok(store::put(key, value.raw())?)
+}
+
+/// A read-only view of what [`put`] kept, if the host still has it.
+pub fn get<T: Pod>(key: &str) -> Result<Option<Buffer<T>>> {
+    store::get(key)?.map(Buffer::from_raw).transpose()
+}
+
+pub fn remove(key: &str) -> Result<()> {
+    Ok(store::remove(key)?)
+}

@@ -1,0 +1,41 @@
+//! Routes that use the `store` interface.
+
+use warpbox::http::Result;
+use warpbox::{Buffer, store};
+
+use crate::gpu;
+use crate::query::Query;
+
+/// `key`, `value`, `bytes`: keeps words of that value, and then overwrites the original. With
+/// `spoiled=1` it tries to keep what a failed launch wrote.
+pub fn put(query: &Query) -> Result<String> {
+    let buffer = match query.flag("spoiled") {
+        true => gpu::spoiled()?,
+        false => Buffer::from_slice(&vec![query.word("value", 1); query.number("bytes", 4) as usize / 4])?,
+    };
+    store::put(query.text("key"), &buffer)?;
+    Ok(buffer.fill(0).map(|()| "kept".into())?)
+}
+
+/// `key`: answers the first word, or `none`. With `write=1` it tries to change it.
+pub fn get(query: &Query) -> Result<String> {
+    let Some(kept) = store::get::<u32>(query.text("key"))? else { return Ok("none".into()) };
+    if query.flag("write") {
+        kept.fill(0)?;
+    }
+    Ok(kept.get(0)?.to_string())
+}
+
+pub fn remove(query: &Query) -> Result<String> {
+    Ok(store::remove(query.text("key")).map(|()| "removed".into())?)
+}
+
+/// `path`, `offset`, `size`: loads part of a file, and answers its length and the sum of its bytes.
+pub fn load(query: &Query) -> Result<String> {
+    let (path, offset) = (query.text("path"), query.number("offset", 0));
+    let loaded = match query.text("size") {
+        "" => store::load_file::<u8>(path, offset..)?,
+        size => store::load_file(path, offset..offset.saturating_add(size.parse()?))?,
+    };
+    Ok(format!("{} {}", loaded.len(), loaded.read(..)?.iter().map(|byte| u64::from(*byte)).sum::<u64>()))
+}
