@@ -157,3 +157,14 @@ fn reports_are_written_even_when_the_run_fails() {
     assert_eq!(json(stats)["launches"], 1);
     assert!(fs::read_to_string(graph).unwrap().contains("[label=\"set\\nkernel-fault\", color=red]"));
 }
+
+#[cfg(unix)]
+#[test]
+fn files_load_from_granted_directories_only() {
+    let folder = tempfile::tempdir().unwrap();
+    let data = folder.path().join("data");
+    fs::create_dir(&data).unwrap();
+    fs::write(folder.path().join("canary"), "secret").unwrap();
+    std::os::unix::fs::symlink("../canary", data.join("out")).unwrap();
+    passes(scenario("store --gpu-memory 1MiB --dir").arg(format!("{}::data", data.display())));
+}

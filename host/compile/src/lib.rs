@@ -11,10 +11,10 @@ mod toolkit;
 use std::fmt;
 
 pub use cache::{Cache, Key};
-pub use compiler::{Compiled, Compiler, Gpu};
+pub use compiler::{Architecture, Compiled, Compiler, Gpu};
 pub use cuda_options::CudaOptions;
 pub use helper::{HELPER_ARGUMENT, run_helper};
-pub use process::Limits;
+pub use process::{Limits, Reply, run as run_limited};
 pub use toolkit::{HOW_TO_GET_NVRTC, Nvrtc, Toolkit};
 
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]

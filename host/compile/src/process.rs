@@ -26,7 +26,7 @@ impl Default for Limits {
 }
 
 /// What a child wrote to its output if it succeeded, and else its complaint.
-pub(crate) type Reply = std::result::Result<Vec<u8>, String>;
+pub type Reply = std::result::Result<Vec<u8>, String>;
 
 static CHILDREN: (Mutex<usize>, Condvar) = (Mutex::new(0), Condvar::new());
 
@@ -49,7 +49,7 @@ impl Drop for Turn {
     }
 }
 
-pub(crate) fn run(command: &mut Command, input: &[u8], limits: Limits) -> Result<Reply> {
+pub fn run(command: &mut Command, input: &[u8], limits: Limits) -> Result<Reply> {
     let _turn = Turn::wait();
     crate::helper::end_with_parent(command);
     let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();

@@ -90,6 +90,12 @@ impl Buffer {
             .with("length", self.size))
     }
 
+    /// Whether any other view of these bytes exists, so that dropping this one would free nothing.
+    #[doc(hidden)]
+    pub fn has_other_views(&self) -> bool {
+        Arc::strong_count(&self.storage) > 1
+    }
+
     /// A view through which nothing can be written.
     pub fn read_only(&self) -> Self {
         Self { writable: false, ..self.clone() }

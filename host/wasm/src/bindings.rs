@@ -3,9 +3,11 @@
 use warpbox_runtime as runtime;
 
 pub(crate) use self::generated::warpbox::gpu::compute as wit;
+pub(crate) use self::generated::warpbox::gpu::tensor_map;
 use crate::context::Handle;
 
 pub type Buffer = Handle<runtime::Buffer>;
+pub type Descriptor = Handle<runtime::Descriptor>;
 pub type Module = Handle<runtime::Module>;
 pub type Kernel = Handle<runtime::Kernel>;
 pub type Timing = Handle<runtime::Timing>;
@@ -18,6 +20,7 @@ mod generated {
         with: {
             "wasi:io": wasmtime_wasi::p2::bindings::io,
             "warpbox:gpu/compute.buffer": super::Buffer,
+            "warpbox:gpu/compute.descriptor": super::Descriptor,
             "warpbox:gpu/compute.module": super::Module,
             "warpbox:gpu/compute.kernel": super::Kernel,
             "warpbox:gpu/compute.timing": super::Timing,

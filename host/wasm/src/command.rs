@@ -9,7 +9,8 @@ use wasmtime_wasi::p2::bindings;
 use wasmtime_wasi::{I32Exit, WasiCtx, WasiCtxView, WasiView};
 
 use crate::memory_limit::MemoryLimit;
-use crate::{GpuContext, GpuContextView, GpuView};
+use crate::trap::{account, internal};
+use crate::{Directories, GpuContext, GpuContextView, GpuView};
 
 /// How often a guest with a time limit is made to let the host look at the clock.
 const EPOCH: Duration = Duration::from_millis(10);
@@ -61,6 +62,7 @@ pub struct Command {
     runtime: Runtime,
     component: Component,
     limits: GuestLimits,
+    directories: Directories,
 }
 
 struct Guest {
@@ -82,10 +84,6 @@ impl GpuView for Guest {
     }
 }
 
-fn internal(error: impl std::fmt::Display) -> Error {
-    Code::Other.because(format!("cannot set up wasmtime: {error:#}"))
-}
-
 impl Command {
     pub async fn load(runtime: &Runtime, wasm: Vec<u8>, limits: GuestLimits) -> Result<Self> {
         limits.check_component_size(wasm.len() as u64)?;
@@ -105,13 +103,19 @@ impl Command {
             .await
             .map_err(too_slow)?
             .map_err(internal)??;
-        Ok(Self { runtime: runtime.clone(), component, limits })
+        Ok(Self { runtime: runtime.clone(), component, limits, directories: Directories::default() })
+    }
+
+    /// Lets the guest load the files in `directories`. What WASI can reach is set apart from this.
+    pub fn with_directories(self, directories: Directories) -> Self {
+        Self { directories, ..self }
     }
 
     /// Runs the guest as a new tenant, and waits for the work that it leaves behind. If it traps or
     /// runs out of time, that work is cancelled.
     pub async fn run(&self, wasi: WasiCtx, limits: Limits) -> Result<Exit> {
-        let gpu = GpuContext::new(self.runtime.tenant(limits), self.limits.handles);
+        let tenant = self.runtime.tenant(limits);
+        let gpu = GpuContext::with_directories(tenant, self.limits.handles, self.directories.clone());
         let mut table = ResourceTable::new();
         // A pollable takes two entries, and WASI needs some of its own.
         table.set_max_capacity(self.limits.handles.saturating_mul(3).max(1 << 16));
@@ -183,11 +187,7 @@ impl Command {
 }
 
 fn trapped(error: &wasmtime::Error, is_out_of_memory: bool) -> Error {
-    // The backtrace holds the guest's names for its functions.
-    let cause = error.root_cause().to_string();
-    let trace =
-        error.downcast_ref::<wasmtime::WasmBacktrace>().map(|trace| format!("\n{trace}")).unwrap_or_default();
-    let account = format!("{cause}{trace}").replace(|c: char| c.is_control() && c != '\n', "\u{fffd}");
+    let account = account(error);
     if is_out_of_memory {
         let message = format!(
             "the guest reached its memory limit, which `--guest-memory` sets, and then stopped: {account}"

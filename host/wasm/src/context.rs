@@ -5,29 +5,46 @@ use std::sync::Arc;
 use warpbox_runtime::{Code, Tenant};
 use wasmtime::component::{Resource, ResourceTable};
 
+use crate::Directories;
 use crate::bindings::Answer;
+use crate::store::{Shelf, Store};
 
 /// One guest's tenant and handles. Dropping it cancels the guest's work.
 pub struct GpuContext {
-    tenant: Arc<Tenant>,
+    store: Arc<Store>,
+    /// Apart from WASI's, whose entries can be far larger, so that each has a limit of its own.
+    pub(crate) table: ResourceTable,
     max_handles: usize,
     /// Each handle holds a clone.
     handles: Arc<()>,
 }
 
 impl GpuContext {
-    /// The guest may hold up to `max_handles` buffers, views, modules and so on at once.
+    /// The guest may hold up to `max_handles` buffers, views, modules and so on at once. What it
+    /// stores lasts as long as this does, and it can load no file.
     pub fn new(tenant: Tenant, max_handles: usize) -> Self {
-        Self { tenant: Arc::new(tenant), max_handles, handles: Arc::new(()) }
+        Self::with_directories(tenant, max_handles, Directories::default())
+    }
+
+    /// The same, for a guest that may load the files in `directories`.
+    pub fn with_directories(tenant: Tenant, max_handles: usize, directories: Directories) -> Self {
+        let shelf = Arc::new(Shelf::new(&tenant));
+        Self::of(Store { tenant: Arc::new(tenant), shelf, scope: 0, directories }, max_handles)
+    }
+
+    pub(crate) fn of(store: Store, max_handles: usize) -> Self {
+        let mut table = ResourceTable::new();
+        table.set_max_capacity(usize::MAX);
+        Self { store: Arc::new(store), table, max_handles, handles: Arc::new(()) }
     }
 
     pub fn tenant(&self) -> &Tenant {
-        &self.tenant
+        &self.store.tenant
     }
 
-    /// A place and the tenant, for a call that needs the store meanwhile to read the guest's memory.
-    pub(crate) fn detach(&self) -> (warpbox_runtime::Result<Place>, Arc<Tenant>) {
-        (self.place(), self.tenant.clone())
+    /// A place, and the tenant with what it has stored, for a call that reads the guest's memory meanwhile.
+    pub(crate) fn detach(&self) -> (warpbox_runtime::Result<Place>, Arc<Store>) {
+        (self.place(), self.store.clone())
     }
 
     /// Room for one more handle. Take it before doing what the handle is for.
@@ -64,9 +81,15 @@ pub struct Handle<T> {
     _place: Place,
 }
 
+impl<T> Handle<T> {
+    pub(crate) fn new(place: Place, value: T) -> Self {
+        Self { value, _place: place }
+    }
+}
+
 impl GpuContextView<'_> {
     pub(crate) fn get<T: 'static>(&self, handle: &Resource<Handle<T>>) -> wasmtime::Result<&T> {
-        Ok(&self.table.get(handle)?.value)
+        Ok(&self.context.table.get(handle)?.value)
     }
 
     /// Gives the guest a handle to what was made, or the reason why nothing was.
@@ -75,7 +98,7 @@ impl GpuContextView<'_> {
         made: warpbox_runtime::Result<(Place, T)>,
     ) -> wasmtime::Result<(Answer<Resource<Handle<T>>>,)> {
         Ok((match made {
-            Ok((place, value)) => Ok(self.table.push(Handle { value, _place: place })?),
+            Ok((place, value)) => Ok(self.context.table.push(Handle::new(place, value))?),
             Err(error) => Err(error.into()),
         },))
     }

@@ -7,9 +7,14 @@ mod bindings;
 mod command;
 mod component;
 mod context;
+#[doc(hidden)]
+pub mod function;
 mod interface;
 mod memory_limit;
+mod store;
+mod trap;
 
 pub use command::{Command, Exit, GuestLimits};
 pub use context::{GpuContext, GpuContextView, GpuView};
 pub use interface::add_to_linker;
+pub use store::Directories;

@@ -33,4 +33,9 @@ impl ResourceLimiter for MemoryLimit {
     fn table_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> Result<bool> {
         self.grant(current, desired, maximum, size_of::<usize>())
     }
+
+    /// Each takes 4 GiB of addresses, however small it is.
+    fn memories(&self) -> usize {
+        16
+    }
 }

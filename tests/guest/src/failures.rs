@@ -22,7 +22,6 @@ pub fn wrong_calls() -> Result<()> {
     fails(Module::from_ptx("hello"), CompileFailed, ".version");
     fails(Module::from_ptx(&" ".repeat((64 << 20) + 1)), QuotaExceeded, "ptx-size");
     fails(Module::from_cuda(&" ".repeat((16 << 20) + 1)), QuotaExceeded, "cuda-size");
-    fails(warpbox::sys::store::get("key").map_err(Into::into), Unsupported, "store");
 
     let (set, job) = (module.kernel("set")?, module.kernel("job")?);
     fails(set.launch(threads(1), (1,)), InvalidArgument, "takes 2 arguments");

@@ -2,8 +2,10 @@
 //! that does not hold; `done` is printed only at its end.
 
 mod calls;
+mod dedicated;
 mod failures;
 mod process;
+mod store;
 
 use warpbox::{ErrorCode, Module, Shape};
 
@@ -48,6 +50,8 @@ fn main() -> warpbox::Result<()> {
         "out-of-memory" => failures::out_of_memory()?,
         "counts" => failures::counts()?,
         "no-compiler" => failures::no_compiler(),
+        "dedicated" => dedicated::run(&args[1])?,
+        "store" => store::run()?,
         other => process::run(other, &args[1..])?,
     }
     println!("done");

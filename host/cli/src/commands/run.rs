@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use warpbox_runtime::{Code, Result};
-use warpbox_wasm::Command;
+use warpbox_wasm::{Command, Directories};
 use wasmtime_wasi::{FsPerms, WasiCtx};
 
 use crate::options::RuntimeFlags;
@@ -42,9 +42,10 @@ pub async fn main(arguments: Arguments) -> Result<ExitCode> {
     settings.guest.timeout = arguments.timeout;
     settings.guest.guest_memory = arguments.guest_memory.unwrap_or(settings.guest.guest_memory);
     let wasm = files::read(&arguments.guest, |size| settings.guest.check_component_size(size))?;
-    let wasi = wasi(&arguments)?;
+    let (wasi, directories) = grants(&arguments)?;
     let exit = arguments.runtime.with_runtime(&settings, async |runtime| {
-        Command::load(runtime, wasm, settings.guest.clone()).await?.run(wasi, settings.tenant.clone()).await
+        let command = Command::load(runtime, wasm, settings.guest.clone()).await?;
+        command.with_directories(directories).run(wasi, settings.tenant.clone()).await
     });
     let exit = exit.await?;
     exit.unseen.iter().take(SHOWN).for_each(files::complain);
@@ -57,8 +58,8 @@ pub async fn main(arguments: Arguments) -> Result<ExitCode> {
 }
 
 /// The guest gets the standard streams, and nothing else that it was not granted: no network either.
-fn wasi(arguments: &Arguments) -> Result<WasiCtx> {
-    let mut wasi = WasiCtx::builder();
+fn grants(arguments: &Arguments) -> Result<(WasiCtx, Directories)> {
+    let (mut wasi, mut directories) = (WasiCtx::builder(), Directories::default());
     wasi.inherit_stdio().allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
     wasi.arg(arguments.guest.file_name().unwrap_or_default().to_string_lossy()).args(&arguments.args);
     for variable in &arguments.variables {
@@ -73,6 +74,9 @@ fn wasi(arguments: &Arguments) -> Result<WasiCtx> {
             Some(error) => files::io_error("open the directory", Path::new(host), error),
             None => Code::Other.because(format!("cannot open the directory {host:?}: {error}")),
         })?;
+        directories
+            .grant(host, guest)
+            .map_err(|error| files::io_error("open the directory", Path::new(host), &error))?;
     }
-    Ok(wasi.build())
+    Ok((wasi.build(), directories))
 }

@@ -32,16 +32,16 @@ pub(super) fn link<T: GpuView>(compute: &mut LinkerInstance<T>) -> Result<()> {
 fn link_makers<T: GpuView>(compute: &mut LinkerInstance<T>) -> Result<()> {
     compute.func_wrap_async("[static]buffer.zeroed", |mut store, (size,): (u64,)| {
         Box::new(async move {
-            let mut gpu = store.data_mut().gpu();
-            let made = placed(gpu.context.place(), gpu.context.tenant().zeroed(size)).await;
-            gpu.hand_over(made)
+            let (place, own) = store.data_mut().gpu().context.detach();
+            let made = placed(place, own.zeroed(size)).await;
+            store.data_mut().gpu().hand_over(made)
         })
     })?;
     compute.func_wrap_async("[static]buffer.from-bytes", |mut store, (data,): (WasmList<u8>,)| {
         Box::new(async move {
-            let (place, tenant) = store.data_mut().gpu().context.detach();
+            let (place, own) = store.data_mut().gpu().context.detach();
             let data = data.as_le_slice(&store);
-            let made = placed(place, tenant.buffer_from_bytes(data)).await;
+            let made = placed(place, own.with_room(|| own.tenant.buffer_from_bytes(data))).await;
             store.data_mut().gpu().hand_over(made)
         })
     })?;
@@ -98,13 +98,16 @@ fn link_waiters<T: GpuView>(compute: &mut LinkerInstance<T>) -> Result<()> {
     })?;
     compute.func_wrap_async("[method]buffer.subscribe", |mut store, (this,): (This,)| {
         Box::new(async move {
-            let mut gpu = store.data_mut().gpu();
+            let gpu = store.data_mut().gpu();
             let buffer = gpu.get(&this)?;
             let made = placed(gpu.context.place(), async { Ok(buffer.pending().await) }).await;
-            Ok((match gpu.hand_over(made)?.0 {
-                Ok(pending) => Ok(subscribe(gpu.table, pending)?),
+            answer(match made {
+                Ok((place, pending)) => {
+                    let pending = gpu.table.push(Handle::new(place, pending))?;
+                    Ok(subscribe(gpu.table, pending)?)
+                }
                 Err(error) => Err(error),
-            },))
+            })
         })
     })
 }

@@ -2,8 +2,8 @@
 
 use smallvec::SmallVec;
 use warpbox_runtime::{Arg, Pointer};
+use wasmtime::Result;
 use wasmtime::component::{LinkerInstance, Resource};
-use wasmtime::{Result, bail};
 
 use super::answer;
 use crate::bindings::{Kernel, Timing, nanoseconds, wit};
@@ -71,9 +71,7 @@ fn resolve<'a>(gpu: &'a GpuContextView, args: &'a [wit::Arg]) -> Result<SmallVec
                 let fields = packed.pointers.iter().map(|field| Ok((field.position, pointer(&field.value)?)));
                 Arg::Packed(&packed.bytes, fields.collect::<Result<_>>()?)
             }
-            wit::Arg::Descriptor(_) => {
-                bail!("nothing on this host makes a descriptor, so this handle cannot be one")
-            }
+            wit::Arg::Descriptor(descriptor) => Arg::Descriptor(gpu.get(descriptor)?),
         })
     };
     args.iter().map(one).collect()

@@ -13,9 +13,9 @@ pub(super) fn link<T: GpuView>(compute: &mut LinkerInstance<T>) -> Result<()> {
     // Sources stay in the guest's memory until their size has been checked.
     compute.func_wrap_async("[static]module.from-ptx", |mut store, (ptx,): (WasmStr,)| {
         Box::new(async move {
-            let (place, tenant) = store.data_mut().gpu().context.detach();
+            let (place, own) = store.data_mut().gpu().context.detach();
             let ptx = ptx.to_str(&store)?;
-            let made = placed(place, tenant.module_from_ptx("module.ptx", &ptx)).await;
+            let made = placed(place, own.with_room(|| own.tenant.module_from_ptx("module.ptx", &ptx))).await;
             store.data_mut().gpu().hand_over(made)
         })
     })?;
@@ -23,9 +23,11 @@ pub(super) fn link<T: GpuView>(compute: &mut LinkerInstance<T>) -> Result<()> {
         "[static]module.from-cuda",
         |mut store, (source, options): (WasmStr, wit::CudaOptions)| {
             Box::new(async move {
-                let (place, tenant) = store.data_mut().gpu().context.detach();
+                let (place, own) = store.data_mut().gpu().context.detach();
                 let source = source.to_str(&store)?;
-                let made = placed(place, tenant.module_from_cuda("module.cu", &source, options.into())).await;
+                let options = warpbox_runtime::CudaOptions::from(options);
+                let compile = || own.tenant.module_from_cuda("module.cu", &source, options.clone());
+                let made = placed(place, own.with_room(compile)).await;
                 store.data_mut().gpu().hand_over(made)
             })
         },

@@ -1,0 +1,57 @@
+//! What every instance of one version of a function is given.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::PathBuf;
+
+use wasmtime_wasi::{FsPerms, WasiCtx};
+
+use super::log::{Log, Masker, Stream};
+use crate::Directories;
+
+pub struct Environment {
+    variables: Vec<(String, String)>,
+    pub(super) masker: Masker,
+    files: Option<PathBuf>,
+    granted: Vec<(PathBuf, String)>,
+    pub(super) directories: Directories,
+}
+
+impl Environment {
+    /// `files` is a directory that never changes, which becomes the guest's root.
+    pub fn new(
+        variables: &BTreeMap<String, String>,
+        secrets: &BTreeMap<String, String>,
+        files: Option<PathBuf>,
+    ) -> io::Result<Self> {
+        let all: BTreeMap<_, _> = variables.clone().into_iter().chain(secrets.clone()).collect();
+        let directories = files.as_deref().map(Directories::fixed).transpose()?.unwrap_or_default();
+        Ok(Self {
+            variables: all.into_iter().collect(),
+            masker: Masker::new(secrets.values())?,
+            files,
+            granted: Vec::new(),
+            directories,
+        })
+    }
+
+    /// Adds directories of the host's to read and write, each with the guest's name for it.
+    pub fn granting(mut self, granted: &[(PathBuf, String)]) -> io::Result<Self> {
+        granted.iter().try_for_each(|(host, guest)| self.directories.grant(host, guest))?;
+        Ok(Self { granted: granted.into(), ..self })
+    }
+
+    /// No input, no sockets, and nothing that can be written but what was granted.
+    pub(super) fn wasi(&self, log: &Log) -> wasmtime::Result<WasiCtx> {
+        let mut wasi = WasiCtx::builder();
+        wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false).envs(&self.variables);
+        wasi.stdout(log.writer(Stream::Stdout)).stderr(log.writer(Stream::Stderr));
+        if let Some(files) = &self.files {
+            wasi.preopened_dir(files, "/", FsPerms::ReadOnly)?;
+        }
+        for (host, guest) in &self.granted {
+            wasi.preopened_dir(host, guest, FsPerms::ReadWrite)?;
+        }
+        Ok(wasi.build())
+    }
+}

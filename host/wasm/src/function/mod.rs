@@ -1,0 +1,86 @@
+//! `wasi:http` functions, with a fresh instance for each request. Internal to Warpbox: this API may
+//! change in any release.
+
+mod call;
+mod environment;
+mod epoch;
+mod log;
+mod outbound;
+
+use std::sync::Arc;
+
+use warpbox_compile::Cache;
+use warpbox_runtime::{Code, Error, Result};
+use wasmtime::component::{Component, Linker};
+use wasmtime::{Config, Engine};
+use wasmtime_wasi_http::p2::bindings::ProxyPre;
+pub use wasmtime_wasi_http::{Error as BodyError, WasiBody as Body};
+
+pub use self::call::{Call, Failure};
+pub use self::environment::Environment;
+pub use self::log::{Log, Stream};
+pub use self::outbound::Destination;
+use self::{call::Guest, epoch::Ticker};
+use crate::component;
+pub use crate::store::Shelf;
+use crate::trap::internal;
+
+/// For the path of a function's file, in bytes.
+pub const MAX_PATH: usize = crate::store::MAX_NAME;
+
+/// Compiles and links functions.
+pub struct Host {
+    linker: Linker<Guest>,
+    ticker: Arc<Ticker>,
+}
+
+/// A linked component, ready to be instantiated.
+pub struct Program {
+    proxy: ProxyPre<Guest>,
+    ticker: Arc<Ticker>,
+}
+
+impl Host {
+    pub fn new() -> Result<Self> {
+        let engine = Engine::new(Config::new().epoch_interruption(true)).map_err(internal)?;
+        let mut linker = Linker::new(&engine);
+        wasmtime_wasi::p2::add_to_linker_async(&mut linker)
+            .and_then(|()| wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker))
+            .and_then(|()| crate::add_to_linker(&mut linker))
+            .map_err(internal)?;
+        Ok(Self { linker, ticker: Arc::new(Ticker::start(engine).map_err(internal)?) })
+    }
+
+    /// Compiles a component, and checks its imports and exports. The time and the memory that this
+    /// takes are the component's to choose, so call it in a process that can be killed.
+    pub fn precompile(&self, wasm: &[u8]) -> Result<Vec<u8>> {
+        let compiled = component::precompile(self.linker.engine(), wasm)?;
+        self.link(&component::load(self.linker.engine(), &compiled)?).map(|_| compiled)
+    }
+
+    /// Loads the component with this hash. If the cache lacks it, `build` must return what
+    /// [`Self::precompile`] made of it, since that is run as native code.
+    pub fn load<E: From<Error>>(
+        &self,
+        cache: &Cache,
+        hash: &[u8],
+        build: impl FnOnce() -> std::result::Result<Vec<u8>, E>,
+    ) -> std::result::Result<Program, E> {
+        let engine = self.linker.engine();
+        let compiled = cache.get_or_build(component::key(engine, "function", hash), build)?;
+        Ok(self.link(&component::load(engine, &compiled)?)?)
+    }
+
+    fn link(&self, component: &Component) -> Result<Program> {
+        let linked = self.linker.instantiate_pre(component).map_err(|error| {
+            Code::Unsupported
+                .because(format!("the function needs more than WASI 0.2 and warpbox:gpu@0.1.0: {error:#}"))
+        })?;
+        let proxy = ProxyPre::new(linked).map_err(|error| {
+            Code::InvalidArgument.because(format!(
+                "the component is not an HTTP function ({error:#}); export `wasi:http/incoming-handler`, or use `warpbox run` for a program with a `main`"
+            ))
+        })?;
+        Ok(Program { proxy, ticker: self.ticker.clone() })
+    }
+}
