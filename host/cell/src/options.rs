@@ -1,0 +1,103 @@
+//! How cells are set up.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// Start from [`Options::new`], and change what you need.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// A program that calls [`run_cell`](crate::run_cell) when its argument is
+    /// [`CELL_ARGUMENT`](crate::CELL_ARGUMENT), and is the runtime's compile helper too.
+    pub program: PathBuf,
+    /// One shared cell for each, as `--device` spells them. `auto` stands for one on each GPU, and
+    /// `cuda:0+cuda:1` gives one cell both. None is the same as `auto`.
+    pub devices: Vec<String>,
+    /// Where compiled code is kept. With none, each cell compiles each function again.
+    pub cache_directory: Option<PathBuf>,
+    /// Where functions' files are laid out under their own names. It is made, emptied and removed, so
+    /// nothing else may use it. On the blobs' file system it holds links, and elsewhere copies.
+    pub scratch_directory: PathBuf,
+    pub limits: Limits,
+    /// Cells kept ready on each device, to replace one that fails.
+    pub spares: usize,
+    /// The most cells on each device that hold a single tenant, by its isolation or as a suspect.
+    pub dedicated_cells: usize,
+    /// How long a suspect stays in a cell of its own.
+    pub suspect_stay: Duration,
+    /// A cell that is silent for this long is replaced.
+    pub cell_silence: Duration,
+}
+
+impl Options {
+    pub fn new(program: PathBuf, scratch_directory: PathBuf) -> Self {
+        Self {
+            program,
+            devices: Vec::new(),
+            cache_directory: warpbox_compile::Cache::default_directory(),
+            scratch_directory,
+            limits: Limits::default(),
+            spares: 1,
+            dedicated_cells: 8,
+            suspect_stay: Duration::from_secs(600),
+            cell_silence: Duration::from_secs(10),
+        }
+    }
+}
+
+/// What holds for every tenant. Errors name a limit by its field, with hyphens. Sizes are in bytes.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Limits {
+    /// Requests at once in one cell. Past it, [`ErrorKind::Unavailable`](crate::ErrorKind::Unavailable).
+    pub cell_requests: usize,
+    /// For one request.
+    pub queued_operations: usize,
+    pub queued_bytes: u64,
+    pub handles: usize,
+    /// What one request logs, its kernels' `printf` included.
+    pub request_output: u64,
+    /// For one tenant.
+    pub modules: usize,
+    pub component_size: u64,
+    pub cuda_size: u64,
+    pub ptx_size: u64,
+    /// For one compilation, of a component or a kernel.
+    pub compile_time: Duration,
+    pub compile_memory: u64,
+    /// For each thread of a kernel.
+    pub local_memory: u32,
+    /// For one cell.
+    pub pinned_memory: u64,
+    pub evicted_memory: u64,
+    /// How long a cancelled kernel may go on before its cell is replaced.
+    pub cancel_grace: Duration,
+    /// A function that is not called for this long loses what it stored, and a cell with one such
+    /// tenant is ended.
+    pub idle_time: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        let (config, tenant) = (warpbox_runtime::Config::default(), warpbox_runtime::Limits::default());
+        let guest = warpbox_wasm::GuestLimits::default();
+        Self {
+            cell_requests: 1000,
+            queued_operations: tenant.queued_operations,
+            queued_bytes: tenant.queued_bytes,
+            handles: guest.handles,
+            request_output: tenant.printf_output,
+            modules: tenant.modules,
+            component_size: guest.component_size,
+            cuda_size: tenant.cuda_size,
+            ptx_size: tenant.ptx_size,
+            compile_time: config.compile_time,
+            compile_memory: config.compile_memory,
+            local_memory: tenant.local_memory,
+            pinned_memory: config.pinned_memory,
+            evicted_memory: config.evicted_memory,
+            cancel_grace: config.cancel_grace,
+            idle_time: Duration::from_secs(1800),
+        }
+    }
+}

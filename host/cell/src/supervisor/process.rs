@@ -1,0 +1,129 @@
+//! The life of one cell's process.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::process::ExitStatusExt;
+use std::process::Stdio;
+use std::sync::Weak;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use rustix::process::Signal;
+use tokio::io::{AsyncWriteExt, BufReader};
+use tokio::net::UnixStream;
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::process::{Child, Command};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::timeout;
+
+use super::news::{Blame, Loss};
+use super::state::State;
+use crate::CELL_ARGUMENT;
+use crate::wire::{self, FromCell, Role, Setup, ToCell};
+
+/// The most that a cell may take to open its devices.
+pub(super) const START_TIME: Duration = Duration::from_secs(60);
+/// How long to put off replacing a cell, to learn how it ended.
+const STATUS_TIME: Duration = Duration::from_millis(20);
+/// The signals of a process that went wrong by itself.
+const CRASHES: [Signal; 5] = [Signal::SEGV, Signal::BUS, Signal::ILL, Signal::FPE, Signal::ABORT];
+
+pub(super) struct Process {
+    pub state: Weak<Mutex<State>>,
+    pub id: u64,
+    pub setup: Setup,
+    pub silence: Duration,
+}
+
+impl Process {
+    /// Runs until the cell is lost, or `orders` is closed. Then the process is killed.
+    pub async fn run(self, orders: mpsc::UnboundedReceiver<ToCell>) {
+        match self.spawn().await {
+            Ok((mut child, socket, _parent)) => {
+                self.tell(|state| state.cells.get_mut(&self.id).map(|cell| cell.pid = child.id()));
+                let (input, output) = socket.into_split();
+                tokio::select! {
+                    loss = self.listen(input, &mut child) => self.tell(|state| state.lose(self.id, loss)),
+                    () = self.speak(output, orders) => None,
+                };
+                let _ = child.kill().await;
+            }
+            Err(error) => {
+                let reason = format!("cannot start {}: {error}", self.setup.program.display());
+                self.tell(|state| state.lose(self.id, Loss { reason, blame: Blame::Nobody }));
+            }
+        }
+        let scratch = self.setup.scratch_directory.clone();
+        let _ = tokio::task::spawn_blocking(|| std::fs::remove_dir_all(scratch)).await;
+        self.tell(State::note_exit);
+    }
+
+    fn tell<T>(&self, news: impl FnOnce(&mut State) -> T) -> Option<T> {
+        self.state.upgrade().map(|state| news(&mut state.lock()))
+    }
+
+    /// A cell dies with the thread that started it, so it gets one that lasts as long as the last result.
+    async fn spawn(&self) -> io::Result<(Child, UnixStream, impl Sized + use<>)> {
+        let (mut socket, theirs) = UnixStream::pair()?;
+        let theirs = theirs.into_std()?;
+        theirs.set_nonblocking(false)?;
+        let mut command = Command::new(&self.setup.program);
+        // In a group of its own, it does not get the Ctrl-C that asks the supervisor to drain it.
+        command
+            .arg(CELL_ARGUMENT)
+            .stdin(OwnedFd::from(theirs))
+            .stdout(Stdio::null())
+            .process_group(0)
+            .kill_on_drop(true);
+        let ((sender, spawned), (parent, released)) = (oneshot::channel(), oneshot::channel::<()>());
+        let pool = tokio::runtime::Handle::current();
+        std::thread::Builder::new().name("warpbox-parent".into()).spawn(move || {
+            let entered = pool.enter();
+            let _ = sender.send(command.spawn());
+            drop((command, entered));
+            let _ = released.blocking_recv();
+        })?;
+        let (child, mut role) = (spawned.await.map_err(io::Error::other)??, Vec::new());
+        wire::encode(&Role::Serve(Box::new(self.setup.clone())), &mut role)?;
+        socket.write_all(&role).await?;
+        Ok((child, socket, parent))
+    }
+
+    async fn listen(&self, input: OwnedReadHalf, child: &mut Child) -> Loss {
+        let (mut input, mut patience) = (BufReader::with_capacity(256 << 10, input), START_TIME);
+        loop {
+            match timeout(patience, wire::read(&mut input)).await {
+                Ok(Ok(FromCell::Lost { reason, culprit })) => {
+                    return Loss { reason, blame: culprit.map_or(Blame::Nobody, Blame::Tenant) };
+                }
+                Ok(Ok(message)) => drop(self.tell(|state| state.hear(self.id, message))),
+                Ok(Err(_)) => break,
+                Err(_) => {
+                    return Loss { reason: format!("it was silent for {patience:?}"), blame: Blame::Nobody };
+                }
+            }
+            patience = self.silence;
+        }
+        let Ok(Ok(status)) = timeout(STATUS_TIME, child.wait()).await else {
+            return Loss { reason: "its process ended".into(), blame: Blame::Nobody };
+        };
+        let has_crashed = CRASHES.iter().any(|signal| status.signal() == Some(signal.as_raw()));
+        let blame = if has_crashed { Blame::OnlyTenant } else { Blame::Nobody };
+        Loss { reason: format!("its process ended ({status})"), blame }
+    }
+
+    async fn speak(&self, mut output: OwnedWriteHalf, mut orders: mpsc::UnboundedReceiver<ToCell>) {
+        let (mut batch, mut bytes) = (Vec::new(), Vec::new());
+        while orders.recv_many(&mut batch, 16).await > 0 {
+            for order in batch.drain(..) {
+                if let (Err(error), ToCell::Start(id, _)) = (wire::encode(&order, &mut bytes), &order) {
+                    let error = crate::Error::internal(format!("cannot pass the request on: {error}"));
+                    self.tell(|state| state.hear(self.id, FromCell::Done(*id, Err(error))));
+                }
+            }
+            // If the cell is gone, `listen` finds out why.
+            let _ = output.write_all(&bytes).await;
+            bytes.clear();
+        }
+    }
+}
