@@ -186,7 +186,7 @@ impl<W: Work> Fleet<W> {
         let crowd = self.crowds.entry(cost.kind).or_default();
         let was_large = *crowd >= count;
         *crowd = if waits { (*crowd + 1).min(4 * count) } else { crowd.saturating_sub(1) };
-        was_large || waits && *crowd > 1
+        was_large
     }
 
     fn finish(&self, device: usize, ready: f64, cost: Cost) -> f64 {
