@@ -97,6 +97,7 @@ fn the_ptx_that_guests_carry_is_that_of_their_sources() {
         "examples/overrun/src/squares",
         "examples/image-pipeline/src/pipeline",
         "tests/guest/src/kernels",
+        "tests/guest/src/refused",
         "benches/guest/src/kernels",
         "benches/workloads/src/kernels",
         "benches/workloads/src/classifiers",

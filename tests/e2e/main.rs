@@ -3,6 +3,7 @@
 
 mod bad_input;
 mod cases;
+mod dedicated;
 mod devices;
 mod examples;
 mod guard;

@@ -2,12 +2,15 @@
 
 use anyhow::Result;
 use walkdir::WalkDir;
-use warpbox_compile::{Cache, Compiler, CudaOptions, Limits, Toolkit};
+use warpbox_compile::{Architecture, Cache, Compiler, CudaOptions, Limits, Toolkit};
 
 use crate::tools;
 
 /// The oldest that CUDA 13 compiles for. Warpbox prints each kernel anew for the GPU that it has.
 const CAPABILITY: u32 = 75;
+/// These kernels run only as written, and so only on this GPU.
+const HOPPER: (&str, Architecture) =
+    ("tests/data/kernels/hopper.cu", Architecture { capability: 90, is_specific: true });
 
 pub fn compile_all() -> Result<()> {
     let toolkit = Toolkit::at(tools::nvidia_compilers()?);
@@ -17,12 +20,15 @@ pub fn compile_all() -> Result<()> {
         limits: Limits::default(),
         helper: std::env::current_exe()?,
     };
-    for entry in ["examples", "tests/guest", "benches"].into_iter().flat_map(WalkDir::new) {
+    for entry in
+        ["examples", "tests/function", "tests/guest", "benches", HOPPER.0].into_iter().flat_map(WalkDir::new)
+    {
         let entry = entry?;
         if entry.path().extension().is_some_and(|extension| extension == "cu") {
             let (name, source) =
                 (entry.file_name().to_string_lossy(), std::fs::read_to_string(entry.path())?);
-            let compiled = compiler.compile(&name, &source, &CudaOptions::default(), CAPABILITY)?;
+            let target = if entry.path().ends_with(HOPPER.0) { HOPPER.1 } else { CAPABILITY.into() };
+            let compiled = compiler.compile(&name, &source, &CudaOptions::default(), target)?;
             std::fs::write(entry.path().with_extension("ptx"), compiled.ptx)?;
             println!("compiled {}", entry.path().display());
         }

@@ -15,6 +15,28 @@ pub struct Compiled {
     pub symbols: Vec<String>,
 }
 
+/// What to compile for. A number stands for that capability, and not a specific one.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Architecture {
+    /// Such as 90 for `sm_90`.
+    pub capability: u32,
+    /// Whether it may use instructions that later GPUs lack, such as `wgmma`.
+    pub is_specific: bool,
+}
+
+impl From<u32> for Architecture {
+    fn from(capability: u32) -> Self {
+        Self { capability, is_specific: false }
+    }
+}
+
+/// As NVIDIA's tools spell it after `sm_` or `compute_`.
+impl std::fmt::Display for Architecture {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}{}", self.capability, if self.is_specific { "a" } else { "" })
+    }
+}
+
 /// A GPU to assemble for.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Gpu {
@@ -46,7 +68,7 @@ impl Compiler {
         name: &str,
         source: &str,
         options: &CudaOptions,
-        capability: u32,
+        architecture: impl Into<Architecture>,
     ) -> Result<Compiled> {
         options.check(source)?;
         let missing =
@@ -58,7 +80,7 @@ impl Compiler {
             name: name.replace('\0', ""),
             source: source.into(),
             options: options.clone(),
-            capability,
+            architecture: architecture.into(),
         };
         let reply = self.ask_helper(&request, &tool)?;
         serde_json::from_slice(&reply)
@@ -66,11 +88,12 @@ impl Compiler {
     }
 
     /// With `ptxas` if one suits the driver, since the driver's own compiler needs a context of its own.
-    pub fn assemble(&self, ptx: &str, gpu: Gpu) -> Result<Vec<u8>> {
+    /// `is_specific` is for PTX whose target has a suffix, such as `sm_90a`.
+    pub fn assemble(&self, ptx: &str, gpu: Gpu, is_specific: bool) -> Result<Vec<u8>> {
         if let Some((ptxas, _)) =
             self.toolkit.ptxas().filter(|(_, (major, _))| *major <= gpu.driver_version / 1000)
         {
-            match self.assemble_with(ptxas, ptx, gpu.capability) {
+            match self.assemble_with(ptxas, ptx, Architecture { capability: gpu.capability, is_specific }) {
                 // It may be older than the GPU.
                 Err(Error::Unavailable(reason)) => {
                     tracing::debug!("leaving the assembly to the driver: {reason}")
@@ -81,15 +104,16 @@ impl Compiler {
         self.ask_helper(&Request::Assemble { ptx: ptx.into(), gpu }, "driver")
     }
 
-    fn assemble_with(&self, ptxas: &Path, ptx: &str, capability: u32) -> Result<Vec<u8>> {
-        let key = Key::new(&[identity(ptxas).as_bytes(), &capability.to_le_bytes(), ptx.as_bytes()]);
+    fn assemble_with(&self, ptxas: &Path, ptx: &str, architecture: Architecture) -> Result<Vec<u8>> {
+        let flag = format!("-arch=sm_{architecture}");
+        let key = Key::new(&[identity(ptxas).as_bytes(), flag.as_bytes(), ptx.as_bytes()]);
         self.cache.get_or_build(key, || {
             let trouble = |error| Error::Unavailable(format!("cannot use a temporary file: {error}"));
             let folder = tempfile::tempdir().map_err(trouble)?;
-            let (input, output) = (folder.path().join("guarded.ptx"), folder.path().join("guarded.cubin"));
+            let (input, output) = (folder.path().join("kernel.ptx"), folder.path().join("kernel.cubin"));
             std::fs::write(&input, ptx).map_err(trouble)?;
             let mut command = Command::new(ptxas);
-            command.arg(format!("-arch=sm_{capability}")).arg(input).arg("-o").arg(&output);
+            command.arg(&flag).arg(input).arg("-o").arg(&output);
             process::run(&mut command, &[], self.limits)?.map_err(Error::Unavailable)?;
             std::fs::read(output).map_err(trouble)
         })

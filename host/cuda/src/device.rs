@@ -7,14 +7,17 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 use warpbox_compile::{Compiler, Gpu};
-use warpbox_device::{Code, Device, Event, Info, Notify, Operation, Program, Result, Staging, Variants};
-use warpbox_ptx::{Claims, Valid};
+use warpbox_device::{
+    Code, Device, Event, Info, Isolation, Notify, Operation, Program, Programs, Result, Staging, Variants,
+};
+use warpbox_ptx::{Claims, Unguarded, Valid};
 
 use crate::activity::Activity;
-use crate::driver::{Context, Driver, GpuInfo, Partition};
+use crate::driver::{Context, Driver, GpuInfo, Licence, Partition};
 use crate::memory::{DeviceMemory, PinnedMemory, usable};
 use crate::outbox::Outbox;
 use crate::program::{Loaded, variants};
+use crate::unguarded::Installer;
 use crate::worker::{Command, Setup, Worker, stopped};
 
 /// How long closing waits for kernels to stop. After that they end with the process.
@@ -24,10 +27,21 @@ const STREAMS: u32 = 24;
 /// Each needs two streams for launches and one for transfers.
 const MAX_PARTITIONS: u32 = STREAMS / 3;
 
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    /// A cap on the buffers of each device.
+    pub memory_bytes: Option<u64>,
+    /// A cap on the host memory that all their copies go through.
+    pub pinned_bytes: u64,
+    /// It is the same for all the GPUs that a process has open.
+    pub isolation: Isolation,
+}
+
 pub struct Cuda {
     info: Info,
     gpu: Gpu,
     context: Arc<Context>,
+    licence: Result<Licence>,
     compiler: Arc<Compiler>,
     memory: DeviceMemory,
     pinned: Arc<PinnedMemory>,
@@ -59,14 +73,13 @@ impl<'a> Card<'a> {
         driver: Driver,
         gpu: &'a GpuInfo,
         devices: u32,
-        cap: Option<u64>,
-        pinned_bytes: u64,
+        Options { memory_bytes: cap, pinned_bytes, isolation }: Options,
         compiler: Arc<Compiler>,
         notify: Notify,
     ) -> Result<Self> {
         gpu.check_supported()?;
         let opening = Instant::now();
-        let context = Context::open(gpu)?;
+        let context = Context::open(gpu, isolation)?;
         tracing::debug!("made a context in {:?}", opening.elapsed());
         let share = usable(context.free_bytes()?) / u64::from(devices);
         let pinned = PinnedMemory::new(context.clone(), pinned_bytes);
@@ -119,6 +132,7 @@ impl<'a> Card<'a> {
             },
             gpu: Gpu { ordinal, capability, driver_version: self.driver.version },
             context: context.clone(),
+            licence: Licence::of(context, self.driver),
             compiler: self.compiler.clone(),
             memory,
             pinned: self.pinned.clone(),
@@ -131,27 +145,23 @@ impl<'a> Card<'a> {
 }
 
 impl Cuda {
-    /// `memory_bytes` caps the buffers, and `pinned_bytes` the host memory that copies go through.
     pub fn open(
         driver: Driver,
         gpu: &GpuInfo,
-        memory_bytes: Option<u64>,
-        pinned_bytes: u64,
+        options: Options,
         compiler: Arc<Compiler>,
         notify: Notify,
     ) -> Result<Self> {
-        let card = Card::open(driver, gpu, 1, memory_bytes, pinned_bytes, compiler, notify)?;
+        let card = Card::open(driver, gpu, 1, options, compiler, notify)?;
         card.start(format!("cuda:{}", gpu.ordinal), None)
     }
 
     /// Opens a GPU as `count` devices with equal shares of its multiprocessors and memory.
-    /// `memory_bytes` caps the buffers of each, and `pinned_bytes` the host memory of them all.
     pub fn open_partitions(
         driver: Driver,
         gpu: &GpuInfo,
         count: u32,
-        memory_bytes: Option<u64>,
-        pinned_bytes: u64,
+        options: Options,
         compiler: Arc<Compiler>,
         notify: Notify,
     ) -> Result<Vec<Self>> {
@@ -162,7 +172,7 @@ impl Cuda {
             )));
         }
         driver.check_partitions()?;
-        let card = Card::open(driver, gpu, count, memory_bytes, pinned_bytes, compiler, notify)?;
+        let card = Card::open(driver, gpu, count, options, compiler, notify)?;
         let start = |(index, own)| card.start(format!("cuda:{}/{count}#{index}", gpu.ordinal), Some(own));
         Partition::split(driver, &card.context, gpu, count)?.into_iter().enumerate().map(start).collect()
     }
@@ -229,6 +239,24 @@ impl Device for Cuda {
             Ok(all) => all.pin(claims, |pinned| done(pinned.map(|pinned| Arc::new(pinned) as Program))),
             Err(error) => done(Err(error)),
         }
+    }
+
+    fn load_unguarded(
+        &self,
+        module: Arc<Unguarded>,
+        local_bytes: u32,
+        done: Box<dyn FnOnce(Result<Programs>) + Send>,
+    ) {
+        let installer = self.licence.clone().map(|licence| Installer {
+            licence,
+            compiler: self.compiler.clone(),
+            gpu: self.gpu,
+            worker: self.worker.clone(),
+            max_shared_bytes: self.info.max_shared_bytes,
+        });
+        warpbox_device::in_background(move || {
+            done(installer.and_then(|own| own.install(module, local_bytes)))
+        });
     }
 
     fn submit(&self, batch: &mut Vec<Operation>) {

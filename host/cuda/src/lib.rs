@@ -13,9 +13,10 @@ mod outbox;
 mod program;
 mod replay;
 mod stream;
+mod unguarded;
 mod worker;
 
-pub use device::Cuda;
+pub use device::{Cuda, Options};
 pub use driver::{Driver, GpuInfo};
 
 /// What the driver must find in the environment when it starts, for every stream to get a hardware

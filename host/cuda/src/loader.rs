@@ -4,10 +4,11 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::Sender;
+use crossbeam_channel::{Sender, bounded};
 use warpbox_device::Result;
 
 use crate::driver::{Context, Function};
+use crate::worker::{Command, stopped};
 
 /// How long an awaited load looks for a quiet moment before it holds new launches back to get one.
 const PATIENCE: Duration = Duration::from_millis(50);
@@ -15,10 +16,24 @@ const PATIENCE: Duration = Duration::from_millis(50);
 const PERIOD_MS: u128 = 200;
 const HOLD_MS: u128 = 4;
 
+/// It is given the context, and the shared memory that a block can have.
+type Task = Box<dyn FnOnce(&Arc<Context>, u32) + Send>;
+
 pub(crate) struct Load {
-    pub cubin: Vec<u8>,
-    pub is_awaited: bool,
-    pub reply: Sender<Result<Function>>,
+    task: Task,
+    is_awaited: bool,
+}
+
+/// Blocks until the worker has done `load`, at a moment when no kernel runs.
+pub(crate) fn while_quiet<T: Send + 'static>(
+    worker: &Sender<Command>,
+    is_awaited: bool,
+    load: impl FnOnce(&Arc<Context>, u32) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let (reply, loaded) = bounded(1);
+    let task: Task = Box::new(move |context, most_shared| drop(reply.send(load(context, most_shared))));
+    worker.send(Command::Load(Load { task, is_awaited })).map_err(|_| stopped())?;
+    loaded.recv().map_err(|_| stopped())?
 }
 
 #[derive(Default)]
@@ -47,7 +62,7 @@ impl Loader {
     pub fn work(&mut self, context: &Arc<Context>, max_shared_bytes: u32) {
         self.unloads.clear();
         for (_, load) in self.loads.drain(..) {
-            let _ = load.reply.send(Function::load(context, &load.cubin, max_shared_bytes));
+            (load.task)(context, max_shared_bytes);
         }
     }
 

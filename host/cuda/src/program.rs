@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use crossbeam_channel::{Sender, bounded};
+use crossbeam_channel::Sender;
 use warpbox_compile::{Compiler, Gpu};
 use warpbox_device::{Code, Part, Program, Result, Rewritten, Shape, Variants};
 
 use crate::driver::{Function, Invocation};
-use crate::loader::Load;
-use crate::worker::{Command, stopped};
+use crate::loader::while_quiet;
+use crate::worker::Command;
 
 const LARGEST_BLOCK: u32 = 1024;
 const FEW_REGISTERS: u32 = 32;
@@ -46,9 +46,10 @@ impl Loaded {
         let load = |text: String| {
             let failed =
                 |error| Code::CompileFailed.because(format!("cannot assemble kernel `{name}`: {error}"));
-            let (cubin, (reply, loaded)) = (compiler.assemble(&text, gpu).map_err(failed)?, bounded(1));
-            worker.send(Command::Load(Load { cubin, is_awaited, reply })).map_err(|_| stopped())?;
-            loaded.recv().map_err(|_| stopped())?
+            let cubin = compiler.assemble(&text, gpu, false).map_err(failed)?;
+            while_quiet(&worker, is_awaited, move |context, most_shared| {
+                Function::load(context, &cubin, most_shared)
+            })
         };
         let mut functions = vec![load(guarded.text())?];
         let is_unbounded = kernel.bounds.exact_block.is_none() && kernel.bounds.max_threads.is_none();

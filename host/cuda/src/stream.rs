@@ -11,6 +11,7 @@ use warpbox_ptx::abi::{Report, control, mailbox, printed};
 use crate::driver::{Context, Marker, Pinned, Queue};
 use crate::program::{Loaded, variants};
 use crate::replay::{Call, Recording};
+use crate::unguarded::AsWritten;
 
 /// The most operations on a stream. The driver would block the worker at about a thousand.
 pub(crate) const DEPTH: usize = 256;
@@ -23,7 +24,7 @@ struct Queued {
     start: Option<Marker>,
     /// The offset of its report in the host records.
     report: usize,
-    /// For a launch that was started, the variant that runs it.
+    /// For a guarded launch that was started, the variant that runs it.
     result: Result<Option<Arc<Loaded>>>,
     /// For one that runs in a graph, which has its report instead, its place there.
     replay: Option<(Rc<Recording>, usize)>,
@@ -113,6 +114,11 @@ impl Stream {
 
     pub fn last(&self) -> Option<u64> {
         self.queued.back().map(|queued| queued.id)
+    }
+
+    /// The event that ends what has been sent, once that is sealed.
+    pub fn end(&self) -> Option<&Marker> {
+        self.ends.back().map(|(_, end)| end)
     }
 
     pub fn queue(&self) -> &Queue {
@@ -229,7 +235,10 @@ impl Stream {
     #[allow(unsafe_code)]
     fn start(&mut self, id: u64, work: &mut Work, report: usize) -> Result<Option<Arc<Loaded>>> {
         match work {
-            Work::Launch(launch, part) => self.launch(id, launch, *part, report).map(Some),
+            Work::Launch(launch, part) => match AsWritten::of(launch) {
+                Some(kernel) => kernel.start(&self.queue, launch, &mut self.params).map(|()| None),
+                None => self.launch(id, launch, *part, report).map(Some),
+            },
             // SAFETY: the work stays in `queued` until its event has passed, and is leaked if it never does.
             _ => unsafe { self.queue.transfer(work) }.map(|()| None),
         }
@@ -270,8 +279,14 @@ impl Stream {
         self.queued.iter_mut().for_each(|queued| queued.is_cancelled |= doomed(queued.id));
     }
 
-    /// Reports what has started and finished. Times are counted from `epoch`.
-    pub fn poll(&mut self, epoch: &Marker, events: &mut Vec<Event>) -> Result<()> {
+    /// Reports what has started and finished. Times are counted from `epoch`. `is_free` says whether all that
+    /// an operation follows has finished, on any stream.
+    pub fn poll(
+        &mut self,
+        epoch: &Marker,
+        events: &mut Vec<Event>,
+        is_free: impl Fn(u64) -> bool,
+    ) -> Result<()> {
         for _ in 0..self.passed()? {
             let (sent, end) = self.ends.pop_front().expect("it was counted");
             let mut is_timed = false;
@@ -287,7 +302,11 @@ impl Stream {
             // A plain store to host memory: it needs no stream, so nothing can be in its way.
             self.word(mailbox::CANCEL as usize).store(first.id, Ordering::Release);
         }
-        let started = self.word(mailbox::STARTED as usize).load(Ordering::Acquire);
+        let started = match (&first.work, &first.result) {
+            // A kernel that runs as written does not say so. Its time counts from when its turn comes.
+            (Work::Launch(..), Ok(None)) if is_free(first.id) => first.id,
+            _ => self.word(mailbox::STARTED as usize).load(Ordering::Acquire),
+        };
         if started == first.id && std::mem::replace(&mut self.last_started, started) != started {
             events.push(Event::Started(started));
         }

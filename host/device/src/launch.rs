@@ -5,7 +5,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 use warpbox_ptx::{Binding, Proof, Question};
 
-use crate::{Program, Variant};
+use crate::{Program, TensorMap, Variant};
 
 /// The grid and block of a launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +41,8 @@ pub struct Launch {
     pub params: SmallVec<[u8; 64]>,
     /// In order of position.
     pub bindings: SmallVec<[Binding; 4]>,
+    /// The position of each parameter that takes a tensor map. The pointer to its tensor lies there.
+    pub tensor_maps: Vec<(u32, Arc<TensorMap>)>,
     /// The address of the module's variables.
     pub data: u64,
     /// Whether it is sure to end within microseconds, so that waiting behind it costs nothing.

@@ -1,12 +1,14 @@
 //! What a device must do. Internal to Warpbox: this API may change in any release.
 //!
-//! A device gets validated original kernels and guards them itself, with [`Variants`].
+//! A device gets validated original kernels and guards them itself, with [`Variants`]. Only one that was
+//! opened for [`Isolation::Dedicated`] takes anything else.
 
 mod error;
 mod fault;
 mod isolation;
 mod launch;
 mod rewritten;
+mod tensor;
 mod variants;
 
 use std::any::Any;
@@ -18,8 +20,9 @@ pub use isolation::Isolation;
 pub use launch::{Launch, Part, Parts, Shape};
 pub use rewritten::{Records, Rewritten};
 use smallvec::SmallVec;
+pub use tensor::{TensorElement, TensorLayout, TensorMap};
 pub use variants::{Variant, Variants};
-use warpbox_ptx::{Claims, Removed, Valid};
+use warpbox_ptx::{Claims, Removed, Unguarded, Valid};
 
 /// Every allocation starts at a multiple of this.
 pub const ALIGNMENT: u64 = 256;
@@ -47,6 +50,20 @@ pub trait Device: Any + Send + Sync {
 
     /// Gives a program that runs launches with exactly these claims by their own lean variant.
     fn specialize(&self, program: &Program, claims: &Claims, done: Box<dyn FnOnce(Result<Program>) + Send>);
+
+    /// Loads a module as written, with a new copy of its variables. Its launches run whole, and each copies the
+    /// [used variables](Unguarded::used_variables) from [`Launch::data`] and back. A kernel may have `local_bytes`
+    /// for each thread.
+    fn load_unguarded(
+        &self,
+        _module: Arc<Unguarded>,
+        _local_bytes: u32,
+        done: Box<dyn FnOnce(Result<Programs>) + Send>,
+    ) {
+        let id = &self.info().id;
+        done(Err(Code::Unsupported
+            .because(format!("only a GPU can do that, and `{id}` is not one; use `--device cuda:0`"))));
+    }
 
     /// Takes all the operations in `batch`. Each ends in one [`Event::Finished`].
     fn submit(&self, batch: &mut Vec<Operation>);
@@ -76,6 +93,9 @@ pub struct Info {
 
 /// A kernel that one device has prepared. Dropping it releases its code.
 pub type Program = Arc<dyn Any + Send + Sync>;
+
+/// One for each of a module's kernels, in order.
+pub type Programs = Vec<Result<Program>>;
 
 pub const MAX_STAGING_BYTES: usize = 8 << 20;
 

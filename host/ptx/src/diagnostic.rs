@@ -40,7 +40,7 @@ impl Diagnostic {
     /// `message` continues the sentence "kernel `name` …".
     pub(crate) fn rejected(offset: u32, message: impl AsRef<str>, remedy: &str) -> Self {
         Self::new(Verdict::Rejected, offset, message.as_ref())
-            .help(format!("{remedy},\nor use dedicated isolation, on a host that offers it"))
+            .help(format!("{remedy},\nor use dedicated isolation (`--isolation dedicated`)"))
     }
 
     pub(crate) fn help(mut self, help: impl Into<String>) -> Self {
@@ -57,6 +57,10 @@ impl Diagnostic {
 
     pub fn verdict(&self) -> Verdict {
         self.0.verdict
+    }
+
+    pub fn message(&self) -> &str {
+        &self.0.message
     }
 
     pub fn line(&self, source: &Source) -> u32 {

@@ -7,6 +7,8 @@
 //! 3. [`Valid::new`] refuses what the guard cannot contain, and works out what the kernel touches.
 //! 4. [`Guarded::new`] adds the checks and prints the text that a device runs. It leaves out those
 //!    that the [`Claims`] of a launch's [`Proof`] make needless.
+//!
+//! In dedicated isolation, [`Unguarded::scan`] reads the declarations of a module that fails a step.
 
 mod analysis;
 mod diagnostic;
@@ -20,6 +22,7 @@ mod print;
 pub mod printf;
 mod prove;
 mod touch;
+mod unguarded;
 mod valid;
 
 pub use analysis::reach::{Effect, Target};
@@ -29,4 +32,5 @@ pub use guard::{Guarded, Site, SiteKind};
 pub use ir::Kernel;
 pub use module::{Module, Source, Variable};
 pub use prove::{Cause, Claims, Doubt, Memo, Proof, Question, Remaining, Touched};
+pub use unguarded::Unguarded;
 pub use valid::{DEFAULT_LOCAL_BYTES, ParameterKind, Removed, Valid};

@@ -141,7 +141,7 @@ impl Module {
         &self.source
     }
 
-    fn entries(&self) -> impl Iterator<Item = (usize, &Function)> {
+    pub(crate) fn entries(&self) -> impl Iterator<Item = (usize, &Function)> {
         self.functions.iter().enumerate().filter(|(_, f)| f.is_entry && f.is_defined)
     }
 

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use parking_lot::Mutex;
 use warpbox_compile::Key;
 
-use crate::launch::Prepared;
+use crate::launch::{Fallback, Prepared};
 
 /// About the most host memory that code which nobody has loaded may take.
 const MAX_BYTES: u64 = 256 << 20;
@@ -24,6 +24,7 @@ pub(crate) struct ModuleCode {
     pub instantiations: Vec<(String, String)>,
     /// By symbol, and the limit on local memory that it passed.
     pub kernels: Mutex<HashMap<(String, u32), Arc<Prepared>>>,
+    pub fallback: Option<Fallback>,
 }
 
 impl ModuleCode {

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use warpbox_device::{Code, Info, Result};
+use warpbox_device::{Code, Info, Isolation, Result};
 
 use crate::context::Context;
 use crate::launch::MAX_THREADS_PER_BLOCK;
 
-/// Guests are told no more than this, so that their compilers emit what the guard accepts.
+/// In shared isolation, guests are told no more than this, so that their compilers emit what the guard accepts.
 const MAX_CAPABILITY: u32 = 80;
 
 /// Start from `Limits::default()`, and change what you need. Errors name a limit by its field,
@@ -94,14 +94,16 @@ impl DeviceLimits {
     pub(crate) fn of(Context { engine, account }: &Context) -> Self {
         let infos = || engine.devices.iter().map(|device| device.info());
         let least = |field: fn(&Info) -> u32| infos().map(field).min().unwrap_or_default();
+        let (dedicated, capability) =
+            (engine.config.isolation == Isolation::Dedicated, least(|info| info.capability));
         Self {
-            compute_capability: least(|info| info.capability).min(MAX_CAPABILITY),
+            compute_capability: if dedicated { capability } else { capability.min(MAX_CAPABILITY) },
             multiprocessors: least(|info| info.multiprocessors),
             max_threads_per_block: MAX_THREADS_PER_BLOCK,
             max_shared_bytes: least(|info| info.max_shared_bytes),
             memory_quota_bytes: account.limits.gpu_memory.unwrap_or(engine.devices.memory_bytes()),
             kernel_timeout: account.limits.kernel_timeout,
-            dedicated: false,
+            dedicated,
             accelerated: infos().all(|info| info.accelerated),
         }
     }

@@ -4,18 +4,21 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use warpbox_compile::Key;
+use tokio::sync::OnceCell;
+use warpbox_compile::{Architecture, Key};
 use warpbox_device::{Code, Error, Result};
-use warpbox_ptx::{Source, Valid};
+use warpbox_ptx::{Diagnostic, Source, Unguarded, Valid};
 
 use crate::account::Account;
 use crate::context::{Context, in_background};
-use crate::launch::Prepared;
+use crate::launch::{Fallback, Instance, Prepared};
 use crate::library::ModuleCode;
 use crate::{Buffer, CudaOptions, DeviceLimits, Kernel};
 
 /// How many names an error lists.
 const LISTED: usize = 12;
+/// The first capability with instructions that later ones lack.
+const FIRST_SPECIFIC: u32 = 90;
 
 /// A clone is the same module, with the same variables.
 #[derive(Clone)]
@@ -26,6 +29,8 @@ pub(crate) struct Loaded {
     code: Arc<ModuleCode>,
     /// The hidden buffer of its variables, if it has any.
     pub data: Option<Buffer>,
+    /// Made before the first of its kernels that runs as written is handed out.
+    pub instance: OnceCell<Instance>,
     _place: Place,
 }
 
@@ -63,7 +68,7 @@ impl Module {
         context.account.limits.check_ptx_size(ptx.len() as u64)?;
         let (place, key) =
             (Place::take(&context.account)?, Key::new(&[b"ptx", name.as_bytes(), ptx.as_bytes()]));
-        Self::load(context, place, key, async { parse(name, ptx.into(), Vec::new()).await }).await
+        Self::load(context, place, key, async { parse(context, name, ptx.into(), Vec::new()).await }).await
     }
 
     pub(crate) async fn from_cuda(
@@ -77,16 +82,14 @@ impl Module {
         let place = Place::take(&context.account)?;
         let key = Key::new(&[b"cuda", name.as_bytes(), source.as_bytes(), format!("{options:?}").as_bytes()]);
         let make = async {
-            let (compiler, capability) =
-                (context.engine.compiler.clone(), DeviceLimits::of(context).compute_capability);
+            let (compiler, target) = (context.engine.compiler.clone(), architecture(context));
             let (file, source, spellings) =
                 (name.to_owned(), source.to_owned(), options.instantiations.clone());
-            let compile =
-                move || compiler.compile(&file, &source, &options, capability).map_err(compile_error);
+            let compile = move || compiler.compile(&file, &source, &options, target).map_err(compile_error);
             let compiled = in_background(compile).await?;
             limits.check_ptx_size(compiled.ptx.len() as u64)?;
-            parse(&format!("{name}.ptx"), compiled.ptx, spellings.into_iter().zip(compiled.symbols).collect())
-                .await
+            let instantiations = spellings.into_iter().zip(compiled.symbols).collect();
+            parse(context, &format!("{name}.ptx"), compiled.ptx, instantiations).await
         };
         Self::load(context, place, key, make).await
     }
@@ -110,7 +113,13 @@ impl Module {
                 buffer.write(variable.start, &variable.initial).await?;
             }
         }
-        Ok(Self(Arc::new(Loaded { context: context.clone(), code, data, _place: place })))
+        Ok(Self(Arc::new(Loaded {
+            context: context.clone(),
+            code,
+            data,
+            instance: OnceCell::new(),
+            _place: place,
+        })))
     }
 
     /// Their symbols, except that an instantiation goes by the name that it was asked for by.
@@ -126,7 +135,8 @@ impl Module {
     }
 
     /// Finds a kernel by its symbol, or by its C++ name where that is unambiguous, and makes it
-    /// ready to launch. One that the guard refuses fails here, and the module's others still work.
+    /// ready to launch. One that the guard refuses fails here, and the module's others still work; but in
+    /// dedicated isolation it runs as written.
     pub async fn kernel(&self, name: &str) -> Result<Kernel> {
         let Loaded { context, code, .. } = &*self.0;
         let spelled = code
@@ -135,20 +145,33 @@ impl Module {
             .find(|(spelling, _)| spelling == name)
             .map_or(name, |(_, symbol)| symbol);
         let key = (only_kernel(&code.ptx, name, spelled)?.to_owned(), context.account.limits.local_memory);
-        if let Some(prepared) = code.kernels.lock().get(&key) {
-            return Ok(Kernel { module: self.clone(), prepared: prepared.clone() });
-        }
-        let (own, (entry, local_bytes)) = (code.clone(), key.clone());
-        let validate = move || {
-            let valid = own.ptx.link(&entry).and_then(|kernel| Valid::new(kernel, local_bytes));
-            let valid = valid
-                .map_err(|error| Error::from_diagnostic(&error, own.ptx.source()).with("kernel", &entry))?;
-            Ok(Arc::new(valid))
+        let known = code.kernels.lock().get(&key).cloned();
+        let prepared = match known {
+            Some(prepared) => prepared,
+            None => self.prepare(key).await?,
         };
-        let prepared = Arc::new(Prepared::new(&context.engine, in_background(validate).await?).await?);
-        let prepared = code.kernels.lock().entry(key).or_insert(prepared).clone();
-        context.engine.library.trim();
+        if let Some((refused, fallback)) = prepared.refused.as_ref().zip(code.fallback.as_ref()) {
+            let instance = self.0.instance.get_or_try_init(|| fallback.instantiate(context)).await;
+            let program = instance.and_then(|instance| instance.program(refused, 0));
+            program.map_err(|error| refused.explain(prepared.name(), &error))?;
+        }
         Ok(Kernel { module: self.clone(), prepared })
+    }
+
+    async fn prepare(&self, key: (String, u32)) -> Result<Arc<Prepared>> {
+        let Loaded { context, code, .. } = &*self.0;
+        let (own, (entry, local_bytes)) = (code.clone(), key.clone());
+        let validate = move || Ok(own.ptx.link(&entry).and_then(|kernel| Valid::new(kernel, local_bytes)));
+        let prepared = match (in_background(validate).await?, &code.fallback) {
+            (Ok(valid), _) => Prepared::new(&context.engine, Arc::new(valid)).await?,
+            (Err(refusal), Some(fallback)) => fallback.prepare(&key.0, &refusal).await?,
+            (Err(refusal), None) => {
+                return Err(Error::from_diagnostic(&refusal, code.ptx.source()).with("kernel", &key.0));
+            }
+        };
+        let prepared = code.kernels.lock().entry(key).or_insert(Arc::new(prepared)).clone();
+        context.engine.library.trim();
+        Ok(prepared)
     }
 
     /// A `__device__` or `__constant__` variable.
@@ -162,16 +185,33 @@ impl Module {
     }
 }
 
-async fn parse(name: &str, text: String, instantiations: Vec<(String, String)>) -> Result<ModuleCode> {
+/// What CUDA C++ is compiled for.
+fn architecture(context: &Context) -> Architecture {
+    let capability = DeviceLimits::of(context).compute_capability;
+    let are_alike = context.engine.devices.iter().all(|device| device.info().capability == capability);
+    Architecture { capability, is_specific: capability >= FIRST_SPECIFIC && are_alike }
+}
+
+async fn parse(
+    context: &Context,
+    name: &str,
+    text: String,
+    instantiations: Vec<(String, String)>,
+) -> Result<ModuleCode> {
     let (ptx_bytes, source) = (text.len() as u64, Source::new(name, text));
-    let parse =
-        move || warpbox_ptx::Module::parse(&source).map_err(|error| Error::from_diagnostic(&error, &source));
-    Ok(ModuleCode {
-        ptx: in_background(parse).await?,
-        ptx_bytes,
-        instantiations,
-        kernels: Default::default(),
-    })
+    let fallback = Fallback::new(&context.engine, &source);
+    let may_run_as_written = fallback.is_some();
+    let parse = move || {
+        let outline = |error: Diagnostic| match may_run_as_written {
+            true => Ok(Unguarded::scan(&source)?.into_refused(&error)),
+            false => Err(error),
+        };
+        warpbox_ptx::Module::parse(&source)
+            .or_else(outline)
+            .map_err(|error| Error::from_diagnostic(&error, &source))
+    };
+    let ptx = in_background(parse).await?;
+    Ok(ModuleCode { ptx, ptx_bytes, instantiations, kernels: Default::default(), fallback })
 }
 
 /// The symbol of the one kernel that is found by `spelled`. Errors call it `name`.

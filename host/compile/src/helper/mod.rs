@@ -13,14 +13,14 @@ pub(crate) use confine::end_with_parent;
 use serde::{Deserialize, Serialize};
 
 use crate::process::MAX_LOG_BYTES;
-use crate::{CudaOptions, Error, Gpu, Nvrtc, Result};
+use crate::{Architecture, CudaOptions, Error, Gpu, Nvrtc, Result};
 
 /// The only argument that the helper program is given.
 pub const HELPER_ARGUMENT: &str = "compile-helper";
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
-    Compile { nvrtc: Nvrtc, name: String, source: String, options: CudaOptions, capability: u32 },
+    Compile { nvrtc: Nvrtc, name: String, source: String, options: CudaOptions, architecture: Architecture },
     Assemble { ptx: String, gpu: Gpu },
 }
 
@@ -53,12 +53,12 @@ fn serve() -> Result<Vec<u8>> {
     let mut input = Vec::new();
     std::io::stdin().read_to_end(&mut input).map_err(|error| garbled(&error))?;
     match serde_json::from_slice(&input).map_err(|error| garbled(&error))? {
-        Request::Compile { nvrtc, name, source, options, capability } => {
+        Request::Compile { nvrtc, name, source, options, architecture } => {
             // All that the compiler may see is read first. After that, no file can be opened.
             let library = nvrtc::Library::open(&nvrtc.library)?;
             let headers = headers::gather(&nvrtc.includes, &source, &options);
             confine::forbid_files()?;
-            let compiled = library.compile(&name, &source, &headers, &options, capability)?;
+            let compiled = library.compile(&name, &source, &headers, &options, architecture)?;
             serde_json::to_vec(&compiled).map_err(|error| garbled(&error))
         }
         Request::Assemble { ptx, gpu } => link::assemble(&ptx, gpu),

@@ -8,7 +8,7 @@ use std::ptr::{null, null_mut};
 
 use super::failure;
 use crate::toolkit::children;
-use crate::{Compiled, CudaOptions, Error, Result};
+use crate::{Architecture, Compiled, CudaOptions, Error, Result};
 
 type Program = *mut c_void;
 type Strings = *const *const c_char;
@@ -53,7 +53,7 @@ impl Library {
         source: &str,
         headers: &BTreeMap<String, Vec<u8>>,
         options: &CudaOptions,
-        capability: u32,
+        architecture: Architecture,
     ) -> Result<Compiled> {
         let (_texts, texts) = c_strings([source.trim_start_matches('\u{feff}'), name]);
         let (_bodies, bodies) = c_strings(headers.values().map(|text| &text[..]));
@@ -61,7 +61,7 @@ impl Library {
         let (_wanted, wanted) = c_strings(options.instantiations.iter().map(String::as_str));
         let is_debug = options.compiler_flags.iter().any(|flag| flag == "-G" || flag == "--device-debug");
         // Line information costs nothing at run time, and lets a fault name its source line.
-        let own = [format!("--gpu-architecture=compute_{capability}")]
+        let own = [format!("--gpu-architecture=compute_{architecture}")]
             .into_iter()
             .chain((!is_debug).then(|| "-lineinfo".into()));
         let (_flags, flags) = c_strings(

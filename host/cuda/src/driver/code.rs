@@ -4,23 +4,35 @@ use std::ffi::{CString, c_void};
 use std::sync::Arc;
 
 use cudarc::driver::sys::{self, CUfunction_attribute as Attribute, CUlimit};
-use warpbox_device::Result;
+use warpbox_device::{Code, Result};
 use warpbox_ptx::Guarded;
 
 use super::{Context, check, get};
 
-pub(crate) struct Function {
+const DOING: &str = "load a kernel";
+
+/// A CUDA module. It is unloaded with the last of its functions.
+pub(crate) struct Image {
     context: Arc<Context>,
-    module: sys::CUmodule,
+    pub(super) raw: sys::CUmodule,
+}
+
+pub(crate) struct Function {
+    _image: Arc<Image>,
     pub(super) raw: sys::CUfunction,
     /// The largest block that its registers allow.
     pub max_threads: u32,
     pub registers: u32,
+    pub max_dynamic_shared_bytes: u32,
 }
 
-// SAFETY: these are handles, which any thread with the context bound may use.
+// SAFETY: this is a handle, which any thread with the context bound may use.
+unsafe impl Send for Image {}
+// SAFETY: as above; nothing changes it after loading.
+unsafe impl Sync for Image {}
+// SAFETY: as for its image.
 unsafe impl Send for Function {}
-// SAFETY: as above; nothing changes them after loading.
+// SAFETY: as for its image.
 unsafe impl Sync for Function {}
 
 /// A kernel with all that the driver needs to launch it.
@@ -45,55 +57,74 @@ impl Invocation<'_> {
     }
 }
 
-impl Function {
-    /// `cubin` must be what an assembler made of a guarded kernel.
-    pub fn load(context: &Arc<Context>, cubin: &[u8], max_shared_bytes: u32) -> Result<Self> {
-        const DOING: &str = "load a kernel";
-        let entry = CString::new(Guarded::ENTRY).expect("the name has no NUL");
+impl Image {
+    /// `cubin` must be what an assembler made.
+    pub(super) fn load(context: &Arc<Context>, cubin: &[u8]) -> Result<Arc<Self>> {
         context.bind()?;
-        // SAFETY: the context is bound, the image is whole since the cache checks its hash, and each
-        // handle is used only after the driver has returned it.
-        unsafe {
-            let module = get(DOING, |out| sys::cuModuleLoadData(out, cubin.as_ptr().cast()))?;
-            let mut function = Self {
-                context: context.clone(),
-                module,
-                raw: std::ptr::null_mut(),
-                max_threads: 0,
-                registers: 0,
-            };
-            function.raw = get(DOING, |out| sys::cuModuleGetFunction(out, module, entry.as_ptr()))?;
-            let attribute = |which| get(DOING, |out| sys::cuFuncGetAttribute(out, which, function.raw));
-            let dynamic =
-                max_shared_bytes as i32 - attribute(Attribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?;
-            check(
-                sys::cuFuncSetAttribute(
-                    function.raw,
-                    Attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                    dynamic,
-                ),
-                DOING,
-            )?;
+        // SAFETY: the context is bound, and the image is whole since the cache checks its hash.
+        let raw = get(DOING, |out| unsafe { sys::cuModuleLoadData(out, cubin.as_ptr().cast()) })?;
+        Ok(Arc::new(Self { context: context.clone(), raw }))
+    }
 
+    /// Makes one of its kernels ready to launch.
+    pub fn function(
+        self: &Arc<Self>,
+        symbol: &str,
+        max_shared_bytes: u32,
+        max_local_bytes: u32,
+    ) -> Result<Function> {
+        let symbol = c_name(symbol)?;
+        // SAFETY: the module is live, and the function is used only after the driver has returned it.
+        unsafe {
+            let raw = get(DOING, |out| sys::cuModuleGetFunction(out, self.raw, symbol.as_ptr()))?;
+            let attribute =
+                |which| get(DOING, |out| sys::cuFuncGetAttribute(out, which, raw)).map(|n| n as u32);
+            let dynamic =
+                max_shared_bytes.saturating_sub(attribute(Attribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?);
+            let which = Attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+            check(sys::cuFuncSetAttribute(raw, which, dynamic as i32), DOING)?;
+
+            let stack = attribute(Attribute::CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)?;
+            if stack > max_local_bytes {
+                let message = format!(
+                    "it needs {stack} bytes of local memory for each thread, and the limit is {max_local_bytes} \
+                     (`local-memory`); keep large arrays in a buffer"
+                );
+                return Err(Code::QuotaExceeded.because(message).with("limit", "local-memory"));
+            }
             // Otherwise the first launch would grow the stacks, and wait for running kernels to do so.
-            let stack = attribute(Attribute::CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)? as usize;
-            if stack > get(DOING, |out| sys::cuCtxGetLimit(out, CUlimit::CU_LIMIT_STACK_SIZE))? {
+            if stack as usize > get(DOING, |out| sys::cuCtxGetLimit(out, CUlimit::CU_LIMIT_STACK_SIZE))? {
                 check(
-                    sys::cuCtxSetLimit(CUlimit::CU_LIMIT_STACK_SIZE, stack),
+                    sys::cuCtxSetLimit(CUlimit::CU_LIMIT_STACK_SIZE, stack as usize),
                     "reserve a kernel's local memory",
                 )?;
             }
-            function.max_threads = attribute(Attribute::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)? as u32;
-            function.registers = attribute(Attribute::CU_FUNC_ATTRIBUTE_NUM_REGS)? as u32;
-            Ok(function)
+            Ok(Function {
+                _image: self.clone(),
+                raw,
+                max_threads: attribute(Attribute::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
+                registers: attribute(Attribute::CU_FUNC_ATTRIBUTE_NUM_REGS)?,
+                max_dynamic_shared_bytes: dynamic,
+            })
         }
     }
 }
 
-impl Drop for Function {
+pub(super) fn c_name(symbol: &str) -> Result<CString> {
+    CString::new(symbol).map_err(|_| Code::InvalidArgument.because("a symbol cannot hold a NUL byte"))
+}
+
+impl Function {
+    /// `cubin` must be what an assembler made of a guarded kernel, whose local memory has been checked.
+    pub fn load(context: &Arc<Context>, cubin: &[u8], max_shared_bytes: u32) -> Result<Self> {
+        Image::load(context, cubin)?.function(Guarded::ENTRY, max_shared_bytes, u32::MAX)
+    }
+}
+
+impl Drop for Image {
     fn drop(&mut self) {
         let _ = self.context.bind();
         // SAFETY: the module is ours, and the driver waits for its launches.
-        let _ = unsafe { sys::cuModuleUnload(self.module) };
+        let _ = unsafe { sys::cuModuleUnload(self.raw) };
     }
 }

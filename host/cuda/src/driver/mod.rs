@@ -8,18 +8,21 @@ mod mapping;
 mod memory;
 mod partition;
 mod queue;
+mod unguarded;
 
 use std::ffi::CStr;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
-pub(crate) use code::{Function, Invocation};
+pub(crate) use code::{Function, Image, Invocation};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 pub(crate) use graph::Graph;
 pub(crate) use mapping::{Addresses, Mapping};
 pub(crate) use memory::{Pinned, PinnedSlice};
+use parking_lot::Mutex;
 pub(crate) use partition::Partition;
 pub(crate) use queue::{Marker, Queue};
-use warpbox_device::{Code, Result};
+pub(crate) use unguarded::{Entry, Licence, encode};
+use warpbox_device::{Code, Isolation, Result};
 
 const OLDEST_DRIVER: u32 = 12000;
 const OLDEST_GPU: u32 = 70;
@@ -30,7 +33,9 @@ fn check(status: CUresult, doing: &str) -> Result<()> {
     let code = match status {
         CUDA_SUCCESS => return Ok(()),
         CUDA_ERROR_OUT_OF_MEMORY => Code::OutOfMemory,
-        CUDA_ERROR_INVALID_VALUE | CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES => Code::InvalidArgument,
+        CUDA_ERROR_INVALID_VALUE | CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES | CUDA_ERROR_INVALID_CLUSTER_SIZE => {
+            Code::InvalidArgument
+        }
         CUDA_ERROR_INVALID_IMAGE
         | CUDA_ERROR_INVALID_SOURCE
         | CUDA_ERROR_NO_BINARY_FOR_GPU
@@ -148,6 +153,22 @@ pub(crate) struct Context {
     raw: sys::CUcontext,
     device: sys::CUdevice,
     pub ordinal: i32,
+    pub isolation: Arc<Isolation>,
+}
+
+/// That of all the open contexts. A fault in one breaks the others, and those of one GPU are the same.
+static ISOLATION: Mutex<Weak<Isolation>> = Mutex::new(Weak::new());
+
+fn join(wanted: Isolation) -> Result<Arc<Isolation>> {
+    let mut current = ISOLATION.lock();
+    let isolation = current.upgrade().unwrap_or_else(|| Arc::new(wanted));
+    if *isolation != wanted {
+        return Err(Code::Unsupported.because(format!(
+            "this process has a GPU open in {isolation} isolation; use another process for {wanted} isolation"
+        )));
+    }
+    *current = Arc::downgrade(&isolation);
+    Ok(isolation)
 }
 
 // SAFETY: the driver lets any thread use a context, once it is bound there.
@@ -156,10 +177,11 @@ unsafe impl Send for Context {}
 unsafe impl Sync for Context {}
 
 impl Context {
-    pub fn open(gpu: &GpuInfo) -> Result<Arc<Self>> {
+    pub fn open(gpu: &GpuInfo, isolation: Isolation) -> Result<Arc<Self>> {
+        let isolation = join(isolation)?;
         // SAFETY: a `GpuInfo` holds a handle from a driver that has started.
         let raw = get("open the GPU", |out| unsafe { sys::cuDevicePrimaryCtxRetain(out, gpu.handle) })?;
-        Ok(Arc::new(Self { raw, device: gpu.handle, ordinal: gpu.ordinal }))
+        Ok(Arc::new(Self { raw, device: gpu.handle, ordinal: gpu.ordinal, isolation }))
     }
 
     /// Each thread must do this before it calls the driver.
@@ -173,5 +195,19 @@ impl Drop for Context {
     fn drop(&mut self) {
         // SAFETY: this releases the one reference that `open` took.
         let _ = unsafe { sys::cuDevicePrimaryCtxRelease_v2(self.device) };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_process_has_one_isolation_at_a_time() {
+        let shared = [(); 2].map(|()| join(Isolation::Shared).unwrap());
+        assert!(join(Isolation::Dedicated).unwrap_err().message().contains("another process"));
+        drop(shared);
+        let _dedicated = join(Isolation::Dedicated).unwrap();
+        assert!(join(Isolation::Shared).is_err());
     }
 }

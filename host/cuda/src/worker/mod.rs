@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::Receiver;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use warpbox_device::{Code, Error, Event, Finished, Notify, Operation, Result, Work};
+use warpbox_device::{Code, Error, Event, Finished, Isolation, Notify, Operation, Result, Work};
 
 use self::placement::first_bulk;
 use crate::activity::{Activity, Presence};
@@ -126,7 +126,11 @@ impl Worker {
         if let Err(error) = self.serve() {
             tracing::error!("the GPU is lost: {}", error.message());
             if !self.is_closing {
-                self.fail_all(&Code::DeviceLost.because(error.message()));
+                let hint = match *self.setup.context.isolation {
+                    Isolation::Shared => "",
+                    Isolation::Dedicated => "; a kernel that runs as written may have faulted",
+                };
+                self.fail_all(&Code::DeviceLost.because(format!("{}{hint}", error.message())));
             }
         }
     }
@@ -213,12 +217,15 @@ impl Worker {
     fn poll(&mut self) -> Result<bool> {
         let mut events = std::mem::take(&mut self.events);
         for stream in self.streams.iter_mut().filter(|stream| stream.len() > 0) {
-            stream.poll(&self.epoch, &mut events)?;
+            let is_free = |id| self.nodes.get(&id).is_some_and(|node| node.unfinished == 0);
+            stream.poll(&self.epoch, &mut events, is_free)?;
         }
         for event in &events {
             let Event::Finished(Finished { id, .. }) = event else { continue };
             for dependent in self.nodes.remove(id).into_iter().flat_map(|node| node.dependents) {
-                self.nodes.get_mut(&dependent).expect("it finishes later").unfinished -= 1;
+                // One on another stream may have been seen to finish first.
+                let Some(node) = self.nodes.get_mut(&dependent) else { continue };
+                node.unfinished -= 1;
                 self.reconsider(dependent);
             }
         }

@@ -11,10 +11,10 @@ use std::time::Duration;
 
 use rig::Rig;
 use warpbox_compile::{Cache, Compiler, HELPER_ARGUMENT, Limits, Toolkit, run_helper};
-use warpbox_cuda::{Cuda, Driver, ENVIRONMENT, GpuInfo};
-use warpbox_device::Result;
+use warpbox_cuda::{Cuda, Driver, ENVIRONMENT, GpuInfo, Options};
+use warpbox_device::{Isolation, Result};
 
-const PINNED_BYTES: u64 = 64 << 20;
+const OPTIONS: Options = Options { memory_bytes: None, pinned_bytes: 64 << 20, isolation: Isolation::Shared };
 
 struct Machine {
     driver: Driver,
@@ -25,12 +25,19 @@ struct Machine {
 impl Machine {
     fn whole(&self) -> Rig {
         let compiler = self.compiler.clone();
-        Rig::new(Cuda::open(self.driver, &self.gpu, None, PINNED_BYTES, compiler, Arc::new(|| ())).unwrap())
+        Rig::new(Cuda::open(self.driver, &self.gpu, OPTIONS, compiler, Arc::new(|| ())).unwrap())
     }
 
     fn partitions(&self, count: u32, cap: Option<u64>) -> Result<Vec<Rig>> {
         let (compiler, notify) = (self.compiler.clone(), Arc::new(|| ()));
-        let all = Cuda::open_partitions(self.driver, &self.gpu, count, cap, PINNED_BYTES, compiler, notify)?;
+        let all = Cuda::open_partitions(
+            self.driver,
+            &self.gpu,
+            count,
+            Options { memory_bytes: cap, ..OPTIONS },
+            compiler,
+            notify,
+        )?;
         Ok(all.into_iter().map(Rig::new).collect())
     }
 }

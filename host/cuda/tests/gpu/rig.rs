@@ -30,6 +30,7 @@ impl Kernel {
             proof: Arc::new(self.valid.prove(&shape.question(shape.whole(), &params, &bindings))),
             params: params.into(),
             bindings: bindings[..].into(),
+            tensor_maps: Vec::new(),
             data: 0,
             is_brief: self.is_brief,
             is_bulk: false,

@@ -188,7 +188,7 @@ impl<'a> Parser<'a> {
     }
 
     /// The directives between a signature and its body.
-    fn tuning(&mut self) -> Result<()> {
+    pub(super) fn tuning(&mut self) -> Result<()> {
         while self.lexer.peek().kind == Kind::Directive {
             let token = self.lexer.take()?;
             if token.text == ".pragma" {

@@ -29,6 +29,13 @@ pub(super) struct Lexer<'a> {
     next: Token<'a>,
 }
 
+const BYTE_ORDER_MARK: char = '\u{feff}';
+
+/// Compilers hand out C strings, whose terminator often ends up in the file.
+pub(crate) fn trimmed(text: &str) -> &str {
+    text.trim_start_matches(BYTE_ORDER_MARK).trim_end_matches(|c: char| c == '\0' || c.is_ascii_whitespace())
+}
+
 fn in_name(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$')
 }
@@ -38,9 +45,8 @@ impl<'a> Lexer<'a> {
         if u32::try_from(text.len()).is_err() {
             return Err(Diagnostic::invalid(0, "the PTX is larger than 4 GiB"));
         }
-        // Compilers hand out C strings, whose terminator often ends up in the file.
-        let text = text.trim_end_matches(|c: char| c == '\0' || c.is_ascii_whitespace());
-        let position = text.len() - text.trim_start_matches('\u{feff}').len();
+        let position = text.len() - text.trim_start_matches(BYTE_ORDER_MARK).len();
+        let text = &text[..position + trimmed(text).len()];
         let mut lexer = Self { text, position, next: Token { kind: Kind::End, text: "", offset: 0 } };
         lexer.take()?;
         Ok(lexer)

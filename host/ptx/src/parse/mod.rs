@@ -5,6 +5,7 @@ mod constant;
 mod function;
 mod instruction;
 mod lexer;
+mod outline;
 mod scope;
 mod variable;
 
@@ -13,7 +14,9 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+pub(crate) use self::lexer::trimmed;
 use self::lexer::{Kind, Lexer, Token};
+pub(crate) use self::outline::outline;
 use self::scope::{Meaning, Scopes};
 use crate::diagnostic::{Diagnostic, Result, printable};
 use crate::ir::Layout;
@@ -39,37 +42,48 @@ struct Parser<'a> {
     files: FxHashMap<u32, String>,
     items: usize,
     initial_bytes: usize,
+    /// The size of the variables that are refused, and so not among `variables`.
+    refused_bytes: u64,
     /// The state of the function being read.
     body: function::Body,
 }
 
 pub(crate) fn module(source: &Arc<Source>, trust: Trust) -> Result<Module> {
-    let mut parser = Parser {
-        lexer: Lexer::new(source.text())?,
-        trust,
-        scopes: Scopes::new(),
-        operations: HashMap::new(),
-        is_debug: false,
-        functions: Vec::new(),
-        variables: Vec::new(),
-        shared: vec![Layout { size: 512, align: 16 }],
-        files: FxHashMap::default(),
-        items: 0,
-        initial_bytes: 0,
-        body: Default::default(),
-    };
+    let mut parser = Parser::new(source, trust)?;
     parser.header()?;
     while parser.lexer.peek().kind != Kind::End {
         parser.spend(1)?;
         parser.directive()?;
     }
-    let Parser { functions, mut variables, shared, files, .. } = parser;
-    variable::lay_out(&mut variables);
-    source.files.get_or_init(|| files);
-    Ok(Module { trust, source: source.clone(), functions, variables: variables.into(), shared })
+    Ok(parser.finish(source))
 }
 
 impl<'a> Parser<'a> {
+    fn new(source: &'a Source, trust: Trust) -> Result<Self> {
+        Ok(Self {
+            lexer: Lexer::new(source.text())?,
+            trust,
+            scopes: Scopes::new(),
+            operations: HashMap::new(),
+            is_debug: false,
+            functions: Vec::new(),
+            variables: Vec::new(),
+            shared: vec![Layout { size: 512, align: 16 }],
+            files: FxHashMap::default(),
+            items: 0,
+            initial_bytes: 0,
+            refused_bytes: 0,
+            body: Default::default(),
+        })
+    }
+
+    fn finish(self, source: &Arc<Source>) -> Module {
+        let Self { trust, functions, mut variables, shared, files, .. } = self;
+        variable::lay_out(&mut variables);
+        source.files.get_or_init(|| files);
+        Module { trust, source: source.clone(), functions, variables: variables.into(), shared }
+    }
+
     /// Counts items against the module's limit, which bounds the parser's memory.
     fn spend(&mut self, items: usize) -> Result<()> {
         self.items += items;
@@ -80,12 +94,13 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    fn header(&mut self) -> Result<()> {
+    /// Returns the target.
+    fn header(&mut self) -> Result<&'a str> {
         let lexer = &mut self.lexer;
         lexer.expect(".version").map_err(|e| e.help("PTX starts with `.version` and `.target`"))?;
         lexer.expect_kind(Kind::Number, "a version such as 8.0")?;
         lexer.expect(".target")?;
-        lexer.name()?;
+        let target = lexer.name()?.text;
         while lexer.eat(",")? {
             self.is_debug |= lexer.name()?.text == "debug";
         }
@@ -94,14 +109,20 @@ impl<'a> Parser<'a> {
             let error = Diagnostic::invalid(offset, "expected `.address_size 64`");
             return Err(error.help("32-bit PTX is not supported; compile for a 64-bit target"));
         }
-        Ok(())
+        Ok(target)
     }
 
-    fn directive(&mut self) -> Result<()> {
+    /// Returns whether it is `.extern`.
+    fn linkage(&mut self) -> Result<bool> {
         let is_extern = self.lexer.at(".extern");
         if matches!(self.lexer.peek().text, ".visible" | ".extern" | ".weak" | ".common") {
             self.lexer.take()?;
         }
+        Ok(is_extern)
+    }
+
+    fn directive(&mut self) -> Result<()> {
+        let is_extern = self.linkage()?;
         match self.lexer.peek().text {
             ".entry" | ".func" => self.function(),
             ".global" | ".const" | ".shared" | ".tex" => self.variables(is_extern),

@@ -176,19 +176,20 @@ impl<'a> Parser<'a> {
                 self.initializer(&dimensions, 0, &mut values)?;
             }
         }
-        if let Some(refused) = &element.refused {
-            return Ok(refused.clone());
-        }
-        if values.holds_address || declarator.count.is_some() {
+        let size = declarator.size.max(values.bytes.len() as u64);
+        if element.refused.is_some() || values.holds_address || declarator.count.is_some() {
+            let copies = declarator.count.unwrap_or(1).into();
+            self.refused_bytes = self.refused_bytes.saturating_add(size.saturating_mul(copies));
             let remedy = "store indices instead, and call functions by name";
-            return Ok(Meaning::Refused("which holds the address of a function or variable", remedy));
+            let addresses = Meaning::Refused("which holds the address of a function or variable", remedy);
+            return Ok(element.refused.clone().unwrap_or(addresses));
         }
         self.initial_bytes += values.bytes.len();
         self.variables.push(Variable {
             symbol: declarator.name.text.into(),
             constant,
             start: 0,
-            size: declarator.size.max(values.bytes.len() as u64),
+            size,
             align: element.align,
             initial: values.bytes,
         });

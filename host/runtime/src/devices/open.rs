@@ -39,12 +39,12 @@ impl Devices {
                     )));
                 }
                 taken.push(gpu.ordinal);
-                let (pinned, compiler, notify) = (config.pinned_memory, compiler.clone(), notify.clone());
+                let (pinned_bytes, isolation) = (config.pinned_memory, config.isolation);
+                let options = warpbox_cuda::Options { memory_bytes: memory, pinned_bytes, isolation };
+                let (compiler, notify) = (compiler.clone(), notify.clone());
                 groups.push(boxed(match count {
-                    Some(count) => {
-                        Cuda::open_partitions(driver, &gpu, count, memory, pinned, compiler, notify)?
-                    }
-                    None => vec![Cuda::open(driver, &gpu, memory, pinned, compiler, notify)?],
+                    Some(count) => Cuda::open_partitions(driver, &gpu, count, options, compiler, notify)?,
+                    None => vec![Cuda::open(driver, &gpu, options, compiler, notify)?],
                 }));
             }
         }

@@ -1,13 +1,15 @@
 //! Checks a launch's shape and arguments against its kernel, and lays the arguments out.
 
+use std::sync::Arc;
+
 use smallvec::{SmallVec, smallvec};
-use warpbox_device::{Code, Error, Result, Shape};
+use warpbox_device::{Code, Error, Result, Shape, TensorMap};
 use warpbox_ptx::ir::Param;
 use warpbox_ptx::{Binding, ParameterKind, Target, Valid};
 
 use super::MAX_THREADS_PER_BLOCK;
-use crate::Buffer;
 use crate::storage::MAX_SIZE;
+use crate::{Buffer, Descriptor};
 
 const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
 const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
@@ -40,6 +42,8 @@ pub enum Arg<'a> {
     F64(f64),
     /// A structure passed by value, and the position in it of each pointer to fill in.
     Packed(&'a [u8], Vec<(u32, Pointer<'a>)>),
+    /// The launch counts as using its buffer.
+    Descriptor(&'a Descriptor),
 }
 
 impl<'a> From<&'a Buffer> for Arg<'a> {
@@ -55,6 +59,7 @@ pub struct Packed<'a> {
     /// In order of position, each with its buffer.
     pub bindings: SmallVec<[Binding; 4]>,
     pub(crate) buffers: SmallVec<[&'a Buffer; 4]>,
+    pub(super) tensor_maps: Vec<(u32, Arc<TensorMap>)>,
 }
 
 impl<'a> Packed<'a> {
@@ -66,6 +71,7 @@ impl<'a> Packed<'a> {
             params: smallvec![0; kernel.param_bytes()],
             bindings: SmallVec::new(),
             buffers: SmallVec::new(),
+            tensor_maps: Vec::new(),
         };
         packed.check_shape(shape, most_shared - valid.spare_shared_bytes())?;
         if args.len() != kernel.params.len() {
@@ -147,6 +153,7 @@ impl<'a> Packed<'a> {
             Arg::F32(value) => (u64::from(value.to_bits()).to_le_bytes(), 4, "a float", Some(true)),
             Arg::F64(value) => (value.to_le_bytes(), 8, "a float", Some(true)),
             Arg::Packed(bytes, _) => ([0; 8], bytes.len(), "a structure", None),
+            Arg::Descriptor(_) => ([0; 8], TensorMap::BYTES, "a tensor map", None),
         };
         // Bits of no stated type take anything, and a half is passed as its bits.
         let stated = param.ty.filter(|ty| !ty.is_untyped() && ty.bits() >= 32);
@@ -177,6 +184,16 @@ impl<'a> Packed<'a> {
                     }
                     self.bind(index, param.offset + position, pointer)
                 })
+            }
+            // The guard refuses parameters that are aligned so, so no guarded kernel gets a map.
+            Arg::Descriptor(_) if param.layout.align < TensorMap::ALIGNMENT => Err(self.invalid(format!(
+                "cannot take a tensor map as argument {index}, which is not aligned to {} bytes; \
+                 declare it as `const __grid_constant__ CUtensorMap`",
+                TensorMap::ALIGNMENT
+            ))),
+            Arg::Descriptor(Descriptor { buffer, map }) => {
+                self.tensor_maps.push((param.offset, map.clone()));
+                self.bind(index, param.offset, Pointer { target: buffer, offset: 0 })
             }
             _ => {
                 place.copy_from_slice(&word[..size]);

@@ -37,8 +37,12 @@ pub(super) struct Piece {
 impl Call<'_> {
     /// It needs the very bytes that it may read and write, and not the whole of its buffers.
     pub fn piece(&self, part: Part) -> Piece {
-        let Packed { params, bindings, buffers, .. } = &self.packed;
-        let proof = self.kernel.proofs.prove(&self.shape.question(part, params, bindings));
+        let Packed { params, bindings, .. } = &self.packed;
+        self.piece_under(part, self.kernel.proofs.prove(&self.shape.question(part, params, bindings)))
+    }
+
+    pub fn piece_under(&self, part: Part, proof: Arc<Proof>) -> Piece {
+        let Packed { bindings, buffers, .. } = &self.packed;
         let (mut needs, mut slots) = (SmallVec::<[Need; 4]>::new(), SmallVec::<[usize; 4]>::new());
         let mut bytes = 0.0;
         for Touched { target, reads, writes } in &proof.touched {

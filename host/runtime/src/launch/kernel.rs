@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 use warpbox_device::{Error, Program, Result, Shape, Variant};
 use warpbox_ptx::{Memo, ParameterKind, Valid};
 use warpbox_sched::Access;
 use warpbox_sched::fleet::Request;
 
 use super::call::{Call, Piece};
+use super::unguarded::Refused;
 use super::{Packed, Queued};
 use crate::context::{Context, called_back};
 use crate::engine::Engine;
@@ -35,6 +36,8 @@ pub(crate) struct Prepared {
     pub(super) proofs: Memo,
     /// What the scheduler learns its speed under.
     pub(super) kind: u64,
+    /// Set if it runs as written. Then `valid` is only its signature, and each loaded module has the programs.
+    pub refused: Option<Refused>,
 }
 
 impl Prepared {
@@ -49,7 +52,21 @@ impl Prepared {
         if let Some(error) = programs.iter().filter_map(|program| program.as_ref().err()).find(is_fatal) {
             return Err(error.clone());
         }
-        Ok(Self { proofs: Memo::new(valid.clone()), valid, programs, kind: NEXT_KIND.fetch_add(1, Relaxed) })
+        Ok(Self::of(valid, programs, None))
+    }
+
+    pub(super) fn of(valid: Arc<Valid>, programs: Vec<Result<Program>>, refused: Option<Refused>) -> Self {
+        Self {
+            proofs: Memo::new(valid.clone()),
+            valid,
+            programs,
+            kind: NEXT_KIND.fetch_add(1, Relaxed),
+            refused,
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.valid.kernel().name
     }
 
     pub fn instructions(&self) -> usize {
@@ -106,6 +123,11 @@ impl Kernel {
         let data = self.module.0.data.as_ref().map(|data| (data, packed.stand_in(data)));
         let call = Call { kernel, shape, packed, data };
         context.room(0).await;
+        if let Some((refused, instance)) = kernel.refused.as_ref().zip(self.module.0.instance.get()) {
+            let piece = instance.place(&call, engine)?;
+            let queued = Queued::new(&call, &piece, instance.program(refused, piece.device)?, context);
+            return Ok(self.enqueue(&[piece], smallvec![queued], is_asked));
+        }
         let pieces = call.divide(engine, call.piece(shape.whole()))?;
         let mut queued = SmallVec::<[Queued; 1]>::new();
         for piece @ Piece { device, proof, .. } in &pieces {

@@ -51,13 +51,16 @@ impl Queued {
                 &account.share.pace(call.kernel.kind),
             )
         });
-        let most_blocks =
-            most_blocks(call, piece).min(turns.as_ref().map_or(u64::MAX, |turns| turns.most_blocks));
+        let most_blocks = match call.kernel.refused {
+            Some(_) => u64::MAX,
+            None => most_blocks(call, piece).min(turns.as_ref().map_or(u64::MAX, |turns| turns.most_blocks)),
+        };
         let launch = Launch {
             program,
             shape: call.shape,
             params: call.packed.params.clone(),
             bindings: call.packed.bindings.clone(),
+            tensor_maps: call.packed.tensor_maps.clone(),
             data: call.data.map_or(0, |(_, address)| address),
             is_brief: is_brief(call, piece),
             is_bulk: turns.as_ref().is_some_and(|turns| turns.is_bulk),

@@ -1,0 +1,37 @@
+//! Arguments that the host makes when a launch gets its real addresses.
+
+use std::sync::Arc;
+
+use warpbox_device::{Code, Result, TensorLayout, TensorMap};
+
+use crate::{Buffer, DeviceLimits};
+
+/// From [`Buffer::tensor_map`]. It keeps its buffer alive.
+#[derive(Clone)]
+pub struct Descriptor {
+    pub(super) buffer: Buffer,
+    pub(super) map: Arc<TensorMap>,
+}
+
+impl Buffer {
+    /// A tiled tensor map of this buffer, for a kernel's `CUtensorMap` parameter. It needs dedicated
+    /// isolation, and compute capability 90 or later.
+    pub fn tensor_map(&self, layout: TensorLayout) -> Result<Descriptor> {
+        let DeviceLimits { dedicated, compute_capability, max_shared_bytes, .. } =
+            DeviceLimits::of(&self.context);
+        if !dedicated {
+            return Err(Code::AccessDenied.because(
+                "the guard cannot contain a kernel that uses a tensor map; use dedicated isolation (`--isolation dedicated`)",
+            ));
+        }
+        let map = TensorMap::new(layout, self.offset(), self.size(), max_shared_bytes)?;
+        if compute_capability < TensorMap::LEAST_CAPABILITY {
+            return Err(Code::Unsupported.because(format!(
+                "only a GPU of compute capability {} or later has tensor maps, and a device here has \
+                 {compute_capability}; choose one with `--device`",
+                TensorMap::LEAST_CAPABILITY
+            )));
+        }
+        Ok(Descriptor { buffer: self.clone(), map: Arc::new(map) })
+    }
+}
