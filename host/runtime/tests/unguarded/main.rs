@@ -88,7 +88,9 @@ fn a_launch_runs_whole_and_is_never_brief() {
     for blocks in [2, 1 << 30] {
         rig.run(&kernel, blocks, 1, &[Arg::from(&rig.buffer(8))]).unwrap();
         let launches = std::mem::take(&mut rig.log.lock().launches);
-        assert!(matches!(&launches[..], [(launch, part)] if !launch.is_brief && part.len() == u64::from(blocks)));
+        assert!(
+            matches!(&launches[..], [(launch, part)] if !launch.is_brief && part.len() == u64::from(blocks))
+        );
     }
     let too_large = rig.buffer(2 * MEMORY_BYTES);
     fails(rig.run(&kernel, 1 << 10, 1, &[Arg::from(&too_large)]), Code::OutOfMemory, "at once");
