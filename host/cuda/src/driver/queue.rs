@@ -41,6 +41,12 @@ impl Queue {
         check(unsafe { sys::cuEventRecord(marker.raw, self.raw) }, "record an event")
     }
 
+    /// What is queued next waits for all that the marker's last mark covers.
+    pub fn follow(&self, marker: &Marker) -> Result<()> {
+        // SAFETY: both handles are live.
+        check(unsafe { sys::cuStreamWaitEvent(self.raw, marker.raw, 0) }, "join two streams")
+    }
+
     pub fn synchronize(&self) -> Result<()> {
         // SAFETY: the handle is live.
         check(unsafe { sys::cuStreamSynchronize(self.raw) }, "finish its work")

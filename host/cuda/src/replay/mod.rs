@@ -141,7 +141,8 @@ impl Replayer {
         self.library.discard_orphans().for_each(|sequence| self.sequences.forget(sequence));
     }
 
-    fn pause(&mut self, streams: &mut [Stream]) {
+    /// Sends all that is held.
+    pub fn pause(&mut self, streams: &mut [Stream]) {
         if let Some((index, _)) = self.latest.take() {
             self.sequences.pause(&mut self.steps);
             self.follow(&mut streams[index]);

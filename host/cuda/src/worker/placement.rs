@@ -1,21 +1,23 @@
 //! Which stream each operation goes on.
 //!
-//! An operation is queued behind another only if it depends on it. One that follows a single chain
-//! joins the end of that chain's stream; any other waits here until it can have an idle stream. So
-//! no stream ever waits for another, and nothing is held up by work that it does not need.
+//! An operation is queued behind another only if it depends on it. One that follows the last operations
+//! of some streams joins one of them, and waits there for the rest; any other waits here until it can
+//! have an idle stream. So nothing is held up by work that it does not need.
 //! The exception is brief launches, which take less time to run than to keep apart. Bulk launches keep
 //! to the last few streams, whose priority is lower.
 
 use std::collections::VecDeque;
 
+use smallvec::SmallVec;
 use warpbox_device::{Operation, Result, Work};
 
 use super::{BURST, Worker};
 use crate::program::variants;
 use crate::stream::{DEPTH, Stream, is_brief};
+use crate::unguarded::AsWritten;
 
 /// An operation with more unfinished dependencies than this does not look for a chain to join.
-const MAX_JOINED: usize = 16;
+const MAX_JOINED: usize = 32;
 
 impl Worker {
     pub(super) fn reconsider(&mut self, id: u64) {
@@ -40,7 +42,9 @@ impl Worker {
             let operation = node.operation.take().expect("it is placed once");
             node.stream = Some(stream);
             self.hopeful.extend(node.dependents.iter().copied());
-            self.replayer.push(&mut self.streams, stream, operation, node.is_cancelled)?;
+            let is_cancelled = node.is_cancelled;
+            self.join(stream, &operation)?;
+            self.replayer.push(&mut self.streams, stream, operation, is_cancelled)?;
             sent += 1;
         }
         self.streams.iter_mut().try_for_each(Stream::seal)?;
@@ -98,18 +102,44 @@ impl Worker {
         has_some(&&self.streams[index]) || self.streams.iter().filter(has_some).count() < most
     }
 
-    /// The stream that holds all that an operation still waits for, and nothing slow after that.
+    /// A stream to join, if all that an operation still waits for is on streams, with nothing slow after it.
     fn chain_of(&self, id: u64) -> Option<(&Operation, usize)> {
         let node = self.nodes.get(&id).filter(|node| node.unfinished <= MAX_JOINED)?;
         let operation = node.operation.as_ref().filter(|operation| !needs_idle_stream(&operation.work))?;
-        let mut streams =
-            operation.after.iter().filter_map(|other| self.nodes.get(other)).map(|node| node.stream);
-        let index = streams.next()??;
-        let stream = &self.streams[index];
-        let is_next =
-            operation.after.contains(&stream.last()?) || (stream.lengthy == 0 && is_brief(&operation.work));
-        let suits = !is_bulk(operation) || index >= first_bulk(self.streams.len());
-        (is_next && suits && streams.all(|other| other == Some(index))).then_some((operation, index))
+        let is_next = |index: usize| {
+            let stream = &self.streams[index];
+            stream.last().is_some_and(|last| operation.after.contains(&last))
+                || (stream.lengthy == 0 && is_brief(&operation.work))
+        };
+        // A transfer's stream is not given to a launch if another will do.
+        let mut best = None;
+        for stream in self.streams_before(operation) {
+            let index = stream.filter(|index| is_next(*index))?;
+            best = if self.streams[index].launches > 0 { Some(index) } else { best.or(Some(index)) };
+        }
+        let index = best.filter(|index| !is_bulk(operation) || *index >= first_bulk(self.streams.len()))?;
+        Some((operation, index))
+    }
+
+    /// The stream of each unfinished operation that this one follows, if it has one yet.
+    fn streams_before(&self, operation: &Operation) -> impl Iterator<Item = Option<usize>> {
+        operation.after.iter().filter_map(|other| self.nodes.get(other)).map(|node| node.stream)
+    }
+
+    /// Makes a stream wait for the others that hold what an operation follows.
+    fn join(&mut self, index: usize, operation: &Operation) -> Result<()> {
+        let mut others: SmallVec<[usize; MAX_JOINED]> =
+            self.streams_before(operation).flatten().filter(|other| *other != index).collect();
+        if others.is_empty() {
+            return Ok(());
+        }
+        others.sort_unstable();
+        others.dedup();
+        self.replayer.pause(&mut self.streams);
+        others.into_iter().try_for_each(|other| {
+            self.streams[other].seal()?;
+            self.streams[other].end().map_or(Ok(()), |end| self.streams[index].queue().follow(end))
+        })
     }
 }
 
@@ -128,13 +158,15 @@ fn is_launch(operation: &Operation) -> bool {
 
 /// The driver copies pageable memory before it returns, after all that is ahead on the stream. A
 /// stream has room for what one launch prints. And a launch that is queued late gets the lean variant
-/// that is on its way, while the gap before it lets that be loaded.
+/// that is on its way, while the gap before it lets that be loaded. The copies of an unguarded kernel's
+/// variables would soon fill a stream.
 fn needs_idle_stream(work: &Work) -> bool {
     match work {
         Work::Upload { from, .. } => !from.memory.is_pinned(),
         Work::Download { to, .. } => !to.is_pinned(),
         Work::Launch(launch, _) if !launch.is_brief => {
             variants(&launch.program).is_ok_and(|all| all.is_improving() || all.checked().prints())
+                || AsWritten::of(launch).is_some_and(AsWritten::has_variables)
         }
         _ => false,
     }
