@@ -2,7 +2,7 @@
 //! worker does them only when none runs.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use crossbeam_channel::{Sender, bounded};
 use warpbox_device::Result;
@@ -10,8 +10,13 @@ use warpbox_device::Result;
 use crate::driver::{Context, Function};
 use crate::worker::{Command, stopped};
 
-/// How long an awaited load looks for a quiet moment before it holds new launches back to get one.
-const PATIENCE: Duration = Duration::from_millis(50);
+/// An awaited load looks for a quiet moment for this long, and then holds new launches back to get one.
+const PATIENCE_MS: u128 = 20;
+/// One long kernel must not so stop everyone. The holds are short and rare, though they grow, so that a
+/// GPU which is merely busy does drain.
+const FIRST_HOLD_MS: u128 = 8;
+const LONGEST_HOLD_MS: u128 = 64;
+const CYCLE_PER_HOLD: u128 = 8;
 /// One that nothing waits for holds them back only for the last milliseconds of each such period.
 const PERIOD_MS: u128 = 200;
 const HOLD_MS: u128 = 4;
@@ -52,10 +57,11 @@ impl Loader {
     }
 
     pub fn holds_launches(&self) -> bool {
-        let is_due = |(since, load): &(Instant, Load)| load.is_awaited && since.elapsed() > PATIENCE;
+        let is_due = |(since, _): &(Instant, Load)| is_in_hold(since.elapsed().as_millis());
         let has_turn =
             |(since, _): &(Instant, Load)| since.elapsed().as_millis() % PERIOD_MS >= PERIOD_MS - HOLD_MS;
-        self.loads.iter().any(is_due) || self.loads.first().is_some_and(has_turn)
+        self.loads.iter().find(|(_, load)| load.is_awaited).is_some_and(is_due)
+            || self.loads.first().is_some_and(has_turn)
     }
 
     /// No kernel may be running.
@@ -70,4 +76,23 @@ impl Loader {
     pub fn give_up(&mut self) {
         self.loads.clear();
     }
+}
+
+/// Whether a load that has been awaited for so long holds launches back now.
+fn is_in_hold(waited_ms: u128) -> bool {
+    let Some(mut left) = waited_ms.checked_sub(PATIENCE_MS) else { return false };
+    let mut hold = FIRST_HOLD_MS;
+    while hold < LONGEST_HOLD_MS && left >= CYCLE_PER_HOLD * hold {
+        (left, hold) = (left - CYCLE_PER_HOLD * hold, 2 * hold);
+    }
+    left % (CYCLE_PER_HOLD * hold) < hold
+}
+
+#[test]
+fn holds_grow_but_leave_most_of_the_time_to_launches() {
+    let held: Vec<bool> = (0..30_000).map(is_in_hold).collect();
+    let lengths: Vec<usize> =
+        held.split(|is_held| !is_held).map(<[bool]>::len).filter(|len| *len > 0).collect();
+    assert_eq!(lengths[..5], [8, 16, 32, 64, 64]);
+    assert!(lengths.iter().sum::<usize>() < held.len() / 7);
 }
