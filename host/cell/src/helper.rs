@@ -23,8 +23,9 @@ pub(crate) struct Helper {
 }
 
 impl Helper {
-    pub fn new(program: PathBuf, cache: Cache, limits: Limits) -> Result<Self> {
-        Ok(Self { program, limits, cache, host: Host::new()? })
+    /// What it loads can have so many `calls` at once.
+    pub fn new(program: PathBuf, cache: Cache, limits: Limits, calls: usize) -> Result<Self> {
+        Ok(Self { program, limits, cache, host: Host::new(calls)? })
     }
 
     /// From the cache, which is first filled if it must be.
@@ -77,7 +78,7 @@ pub(crate) fn compile(component: &Blob) -> ExitCode {
             let path = component.path.display();
             return Err(Error::internal(format!("the component {path} is damaged; deploy it again")));
         }
-        Ok(bytes::Bytes::from(Host::new()?.precompile(&wasm)?))
+        Ok(bytes::Bytes::from(Host::new(1)?.precompile(&wasm)?))
     };
     reply(&compiled())
 }

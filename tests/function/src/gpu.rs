@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use warpbox::http::Result;
+use warpbox::http::{Body, Result};
 use warpbox::{Buffer, ErrorCode, Kernel, Module, Shape};
 
 use crate::query::Query;
@@ -142,6 +142,11 @@ pub fn modules(query: &Query) -> Result<String> {
         out.wait()?;
     }
     Ok(count.to_string())
+}
+
+/// Compiles the request's body as CUDA C++.
+pub fn compile(source: Body) -> Result<String> {
+    Ok(Module::from_cuda(&source.into_string()?).map(|_| "compiled".into())?)
 }
 
 /// `value`: a kernel prints `the kernel says VALUE`.

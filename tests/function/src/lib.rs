@@ -20,6 +20,7 @@ fn handle(request: Request<Body>) -> Result<Response<Body>> {
         "echo" => return Ok(Response::new(body)),
         "stream" => return Ok(Response::new(process::stream(&query))),
         "request" => Ok(process::describe(&head.method, &head.uri, &head.headers)),
+        "compile" => gpu::compile(body),
         "count" => process::count(body),
         "" | "hello" => Ok("hello".into()),
         route => text(route, &query),

@@ -63,12 +63,18 @@ fn serve(setup: Setup, socket: File) -> ExitCode {
 
     let link = Link::new(socket);
     let mut pool = tokio::runtime::Builder::new_multi_thread();
-    // A new request should not wait for many turns of guests that spin.
-    let pool = pool.global_queue_interval(1).thread_name("warpbox-guests").enable_all().build();
+    // A new request or a time limit should not wait for many turns of guests that spin.
+    let pool =
+        pool.global_queue_interval(1).event_interval(4).thread_name("warpbox-guests").enable_all().build();
     let started = pool.map_err(Error::internal).and_then(|pool| Ok((pool, Cell::open(setup, link.clone())?)));
     let (pool, cell) = started.unwrap_or_else(|error| link.give_up(error.message, None));
     let _entered = pool.enter();
-    pool.spawn(cell.clone().beat());
+    let (beating, guests) = (cell.clone(), pool.handle().clone());
+    if let Err(error) =
+        std::thread::Builder::new().name("warpbox-beat".into()).spawn(move || beating.beat(&guests))
+    {
+        link.give_up(format!("cannot start a thread: {error}"), None);
+    }
     link.send(&FromCell::Ready);
     link.flush();
 
@@ -95,7 +101,12 @@ impl Cell {
         (config.pinned_memory, config.evicted_memory) = (limits.pinned_memory, limits.evicted_memory);
         config.cancel_grace = limits.cancel_grace;
         let runtime = Runtime::new(&config)?;
-        let helper = Helper::new(setup.program.clone(), runtime.cache().clone(), limits.clone())?;
+        let helper = Helper::new(
+            setup.program.clone(),
+            runtime.cache().clone(),
+            limits.clone(),
+            limits.cell_requests,
+        )?;
         let residents = Mutex::new(Residents::new(runtime.clone(), limits.clone(), link.clone()));
         let (requests, versions) = Default::default();
         Ok(Arc::new(Self { setup, link, runtime, helper, requests, residents, versions }))
@@ -123,10 +134,11 @@ impl Cell {
         }
     }
 
-    /// It runs among the guests and takes the scheduler's lock, so it stops if either hangs.
-    async fn beat(self: Arc<Self>) {
+    /// It waits for a turn among the guests and for the scheduler's lock, so it stops if either hangs.
+    fn beat(&self, guests: &tokio::runtime::Handle) -> ! {
         loop {
-            tokio::time::sleep(BEAT).await;
+            std::thread::sleep(BEAT);
+            let _ = guests.block_on(guests.spawn(async {}));
             self.residents.lock().report_all();
             self.end_if_lost();
             self.versions.lock().sweep(self.setup.limits.idle_time);

@@ -57,7 +57,9 @@ struct Line {
 
 impl Line {
     fn send(&self, order: impl FnOnce(u64) -> ToCell) {
-        let _ = self.orders.upgrade().map(|orders| orders.send(order(self.number)));
+        if let Some(orders) = self.orders.upgrade() {
+            let _ = orders.send(order(self.number));
+        }
     }
 
     async fn upload(self, body: Body, window: Window) {

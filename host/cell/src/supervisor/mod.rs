@@ -47,7 +47,7 @@ impl Cells {
             let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(scratch);
             made.map_err(|error| Error::internal(format!("cannot make {}: {error}", scratch.display())))?;
             let cache = Cache::open(options.cache_directory.as_deref());
-            let helper = Helper::new(options.program.clone(), cache, options.limits.clone())?;
+            let helper = Helper::new(options.program.clone(), cache, options.limits.clone(), 1)?;
             let devices = devices::resolve(&options.devices, || helper.list_gpus())?;
             Ok((options, Arc::new(helper), devices))
         })

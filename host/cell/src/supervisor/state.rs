@@ -84,8 +84,11 @@ impl State {
         }
     }
 
+    /// A flood of log lines leaves room for news of cells.
     pub fn emit(&self, event: Event) {
-        let _ = self.events.try_send(event);
+        if !matches!(event, Event::Log(_)) || self.events.capacity() > self.events.max_capacity() / 64 {
+            let _ = self.events.try_send(event);
+        }
     }
 
     /// Oldest first.

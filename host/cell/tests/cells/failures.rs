@@ -15,6 +15,10 @@ fn moves(rig: &Rig) -> Vec<(String, bool)> {
     })
 }
 
+fn culprits(event: &Event) -> Option<Option<String>> {
+    if let Event::CellLost { culprit, .. } = event { Some(culprit.clone()) } else { None }
+}
+
 #[tokio::test]
 async fn a_killed_cell_gives_way_to_its_spare_and_nothing_is_replayed() {
     let rig = Rig::with(|options| options.spares = 1).await;
@@ -72,6 +76,48 @@ async fn a_culprit_stays_alone_for_a_while_with_the_guard_on() {
     until("its stay is over", || rig.kinds() == [(Shared, None)]).await;
     assert_eq!(culprit.get("check").await, "ok 0");
     assert_eq!(moves(&rig), [("a".into(), true), ("a".into(), false)]);
+}
+
+#[tokio::test]
+async fn a_kernel_that_outlasts_its_cancellation_is_blamed_for_the_cell() {
+    let rig = Rig::with(|options| options.limits.cancel_grace = Duration::ZERO).await;
+    let (mut culprit, bystander) = (rig.user("a"), rig.user("b"));
+    let call = bystander.begin("sleep");
+    rig.logged("sleeping").await;
+    culprit.tenant.kernel_timeout = Duration::from_millis(100);
+    // Even with no grace, a kernel may stop before the runtime next looks.
+    for attempt in 0.. {
+        assert!(attempt < 100, "the cell is never lost");
+        if culprit.call("hang").await.is_err() {
+            break;
+        }
+    }
+    until("it is moved", || !moves(&rig).is_empty()).await;
+    assert_eq!(call.await.unwrap().unwrap_err().kind, ErrorKind::DeviceLost);
+    assert_eq!((rig.events(culprits), moves(&rig)), (vec![Some("a".into())], vec![("a".into(), true)]));
+    assert_eq!(bystander.get("check").await, "ok 0");
+}
+
+#[tokio::test]
+async fn a_dedicated_cell_that_crashes_is_replaced_and_harms_no_other() {
+    let rig = Rig::new().await;
+    let (mut user, shared) = (rig.user("a"), rig.cell(Shared).await);
+    user.tenant.isolation = Isolation::Dedicated;
+    let call = user.begin("sleep");
+    rig.logged("sleeping").await;
+    signal(&rig.cell(Dedicated).await, Signal::ABORT);
+    assert_eq!(call.await.unwrap().unwrap_err().kind, ErrorKind::DeviceLost);
+    assert_eq!(user.get("check").await, "ok 0");
+    assert_eq!((rig.cell(Shared).await.id, moves(&rig)), (shared.id, vec![]));
+}
+
+#[tokio::test]
+async fn cells_end_with_the_last_handle() {
+    let rig = Rig::new().await;
+    let (cell, unread) = (rig.cell(Shared).await, rig.user("a").open("stream").await.unwrap());
+    drop(rig);
+    until("it is killed", || !is_alive(&cell)).await;
+    assert_eq!(text(unread).await.unwrap_err().kind, ErrorKind::Cancelled);
 }
 
 #[tokio::test]

@@ -167,6 +167,10 @@ async fn what_cannot_be_served_is_refused_with_the_reason() {
     refuses(&|function| function.component = file.clone(), "not a WebAssembly component").await;
     refuses(&|function| function.component = rig.file("cut", &wasm[..1000]), "cut short").await;
     refuses(&|function| function.component = rig.file("empty", &wasm[..8]), "incoming-handler").await;
+    // A component with one module, which has five memories.
+    let memories =
+        [&wasm[..8], b"\x01\x15\0asm\x01\0\0\0\x05\x0b\x05", &[0; 10], b"\x02\x04\x01\0\0\0"].concat();
+    refuses(&|function| function.component = rig.file("memories", &memories), "beyond what").await;
     refuses(&|function| function.component.hash[0] ^= 1, "damaged").await;
     refuses(&|function| _ = function.env.insert("A=B".into(), "".into()), "no `=`").await;
     for path in ["../a", "/a", "a//b", "", "a\n"] {

@@ -2,6 +2,7 @@
 //! change in any release.
 
 mod call;
+mod engine;
 mod environment;
 mod epoch;
 mod log;
@@ -12,7 +13,6 @@ use std::sync::Arc;
 use warpbox_compile::Cache;
 use warpbox_runtime::{Code, Error, Result};
 use wasmtime::component::{Component, Linker};
-use wasmtime::{Config, Engine};
 use wasmtime_wasi_http::p2::bindings::ProxyPre;
 pub use wasmtime_wasi_http::{Error as BodyError, WasiBody as Body};
 
@@ -41,8 +41,9 @@ pub struct Program {
 }
 
 impl Host {
-    pub fn new() -> Result<Self> {
-        let engine = Engine::new(Config::new().epoch_interruption(true)).map_err(internal)?;
+    /// For up to so many calls at once.
+    pub fn new(calls: usize) -> Result<Self> {
+        let engine = engine::start(calls.try_into().unwrap_or(u32::MAX)).map_err(internal)?;
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)
             .and_then(|()| wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker))
@@ -55,7 +56,11 @@ impl Host {
     /// takes are the component's to choose, so call it in a process that can be killed.
     pub fn precompile(&self, wasm: &[u8]) -> Result<Vec<u8>> {
         let compiled = component::precompile(self.linker.engine(), wasm)?;
-        self.link(&component::load(self.linker.engine(), &compiled)?).map(|_| compiled)
+        let too_large = |error: Error| {
+            Code::Unsupported
+                .because(format!("the component is beyond what a function may be: {}", error.message()))
+        };
+        self.link(&component::load(self.linker.engine(), &compiled).map_err(too_large)?).map(|_| compiled)
     }
 
     /// Loads the component with this hash. If the cache lacks it, `build` must return what
