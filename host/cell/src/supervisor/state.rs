@@ -125,6 +125,8 @@ impl State {
             .collect();
         unused.into_iter().for_each(|id| self.remove_idle(id));
         (0..self.devices.len()).for_each(|device| self.replenish(device, now));
+        // A request may be waiting out a back-off.
+        self.changed.notify_waiters();
     }
 
     /// Spares start one at a time, and only beside a shared cell that has shown that it can.
