@@ -1,0 +1,115 @@
+//! Metrics, in the text format of Prometheus.
+
+use std::collections::BTreeMap;
+use std::fmt::{Display, Write};
+use std::sync::atomic::Ordering::Relaxed;
+
+use http::StatusCode;
+
+use super::{Answer, Call};
+use crate::api::{TenantUsage, word};
+use crate::http::reply;
+use crate::tenant::{BUCKETS, Tally};
+
+/// Each with its type, its help and its value.
+type Simple = (&'static str, &'static str, &'static str, fn(&TenantUsage) -> f64);
+
+const OF_EACH_TENANT: [Simple; 7] = [
+    ("gpu_seconds_total", "counter", "The tenant's share of the devices' time.", |used| used.gpu_seconds),
+    ("gpu_memory_bytes", "gauge", "What counts towards gpu-memory.", |used| used.gpu_memory_bytes as f64),
+    ("uploaded_bytes_total", "counter", "Copied to the devices.", |used| used.uploaded_bytes as f64),
+    ("downloaded_bytes_total", "counter", "Copied from the devices.", |used| used.downloaded_bytes as f64),
+    ("launches_total", "counter", "Kernels launched.", |used| used.launches as f64),
+    ("disk_bytes", "gauge", "What counts towards disk.", |used| used.disk_bytes as f64),
+    ("requests_running", "gauge", "Calls that are running or queued.", |used| used.running as f64),
+];
+
+pub async fn show(call: Call) -> Answer {
+    let mut page = Page::default();
+    let tenants = call.tenant_usage();
+    for (name, kind, help, value) in OF_EACH_TENANT {
+        page.family(name, kind, help);
+        tenants.iter().for_each(|(used, _)| page.sample("", &[("tenant", used.name.as_str())], value(used)));
+    }
+    requests(&mut page, &tenants);
+    if call.sees_all() {
+        machine(&mut page, &call);
+    }
+    Ok(reply::bytes(StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", page.text))
+}
+
+fn requests(page: &mut Page, tenants: &[(TenantUsage, Tally)]) {
+    let tallies = || tenants.iter().map(|(used, tally)| (("tenant", used.name.as_str()), tally));
+    page.family("requests_total", "counter", "Calls that have ended, by the class of their status.");
+    for (tenant, tally) in tallies() {
+        tally
+            .classes
+            .iter()
+            .for_each(|(class, count)| page.sample("", &[tenant, ("status", &format!("{class}xx"))], count));
+    }
+    page.family(
+        "request_failures_total",
+        "counter",
+        "Calls that the server refused or ended, by error code.",
+    );
+    for (tenant, tally) in tallies() {
+        tally.failures.iter().for_each(|(code, count)| page.sample("", &[tenant, ("code", code)], count));
+    }
+    page.family("request_seconds", "histogram", "From a call's headers to the end of its response.");
+    for (tenant, tally) in tallies().filter(|(_, tally)| tally.requests() > 0) {
+        for (bound, count) in BUCKETS.iter().zip(tally.within) {
+            page.sample("_bucket", &[tenant, ("le", &bound.to_string())], count);
+        }
+        page.sample("_bucket", &[tenant, ("le", "+Inf")], tally.requests());
+        page.sample("_sum", &[tenant], tally.time.as_secs_f64());
+        page.sample("_count", &[tenant], tally.requests());
+    }
+}
+
+fn machine(page: &mut Page, call: &Call) {
+    page.family("requests_queued", "gauge", "Calls that wait for a place in a cell.");
+    page.sample("", &[], call.server.admission.queued.get());
+    page.family("cells_lost_total", "counter", "Cells that crashed, hung or could not start.");
+    page.sample("", &[], call.server.cells_lost.load(Relaxed));
+    page.family("cells", "gauge", "Cells that are ready.");
+    let mut counts = BTreeMap::<_, usize>::new();
+    for cell in call.cells() {
+        *counts.entry((cell.device, word(cell.kind))).or_default() += usize::from(cell.ready);
+    }
+    counts
+        .iter()
+        .for_each(|((device, kind), count)| page.sample("", &[("device", device), ("kind", kind)], count));
+}
+
+#[derive(Default)]
+struct Page {
+    text: String,
+    family: &'static str,
+}
+
+impl Page {
+    fn family(&mut self, name: &'static str, kind: &str, help: &str) {
+        self.family = name;
+        let _ = writeln!(self.text, "# HELP warpbox_{name} {help}\n# TYPE warpbox_{name} {kind}");
+    }
+
+    fn sample(&mut self, suffix: &str, labels: &[(&str, &str)], value: impl Display) {
+        let escaped = |text: &str| text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
+        let labels: Vec<_> =
+            labels.iter().map(|(name, value)| format!("{name}=\"{}\"", escaped(value))).collect();
+        let labels = if labels.is_empty() { String::new() } else { format!("{{{}}}", labels.join(",")) };
+        let _ = writeln!(self.text, "warpbox_{}{suffix}{labels} {value}", self.family);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_label_cannot_start_another_sample() {
+        let mut page = Page { family: "cells", ..Page::default() };
+        page.sample("", &[("device", "a\"} 1\nb\\")], 2);
+        assert_eq!(page.text, "warpbox_cells{device=\"a\\\"} 1\\nb\\\\\"} 2\n");
+    }
+}

@@ -1,0 +1,144 @@
+//! Why a request was refused, as its client is told.
+
+use std::io;
+
+use http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
+use http::{HeaderValue, Response, StatusCode};
+use warpbox_cell::{Body, ErrorKind};
+use warpbox_runtime::{Code, Error};
+
+use crate::api::{Problem, Refusal};
+use crate::http::reply;
+
+pub type Outcome<T> = Result<T, Failure>;
+
+/// An error of the WIT, with the HTTP status that goes with it.
+#[derive(Clone, Debug)]
+pub struct Failure {
+    pub status: StatusCode,
+    pub error: Error,
+}
+
+impl Failure {
+    pub fn new(status: StatusCode, code: Code, message: impl Into<String>) -> Self {
+        Self { status, error: code.because(message) }
+    }
+
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, Code::InvalidArgument, message)
+    }
+
+    pub fn not_found(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::NOT_FOUND, Code::NotFound, message)
+    }
+
+    pub fn conflict(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::CONFLICT, Code::InvalidArgument, message)
+    }
+
+    pub fn forbidden(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::FORBIDDEN, Code::AccessDenied, message)
+    }
+
+    pub fn over_quota(status: StatusCode, message: impl Into<String>) -> Self {
+        Self::new(status, Code::QuotaExceeded, message)
+    }
+
+    /// The server's own fault. Its cause is for the operator, so it is a detail that clients do not get.
+    pub fn internal(cause: impl ToString) -> Self {
+        let message = "the server failed; its log has the cause, under this request's id";
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, Code::Other, message).caused_by(cause)
+    }
+
+    fn disk_full(cause: impl ToString) -> Self {
+        let message =
+            "the server cannot write to its disk, which may be full; nothing was changed. Tell the operator";
+        Self::new(StatusCode::INSUFFICIENT_STORAGE, Code::Other, message).caused_by(cause)
+    }
+
+    fn caused_by(self, cause: impl ToString) -> Self {
+        Self { error: self.error.with("cause", cause), ..self }
+    }
+
+    pub fn cause(&self) -> &str {
+        self.error.detail("cause").unwrap_or(self.error.message())
+    }
+
+    pub fn refusal(&self) -> Refusal {
+        Refusal {
+            error: Problem { code: self.error.code().name().into(), message: self.error.message().into() },
+        }
+    }
+
+    pub fn response(&self) -> Response<Body> {
+        let mut response = reply::json(self.status, &self.refusal());
+        let (name, value) = match self.status {
+            StatusCode::UNAUTHORIZED => (WWW_AUTHENTICATE, "Bearer"),
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => (RETRY_AFTER, "1"),
+            _ => return response,
+        };
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+        response
+    }
+}
+
+/// The code that the WIT spells so. One that is not known is `other`.
+pub fn code_named(name: &str) -> Code {
+    use Code::*;
+    let codes = [
+        InvalidArgument,
+        NotFound,
+        CompileFailed,
+        KernelRejected,
+        KernelFault,
+        TimedOut,
+        QuotaExceeded,
+        OutOfMemory,
+        DeviceLost,
+        Unsupported,
+        AccessDenied,
+        Cancelled,
+    ];
+    codes.into_iter().find(|code| code.name() == name).unwrap_or(Other)
+}
+
+impl From<warpbox_cell::Error> for Failure {
+    fn from(error: warpbox_cell::Error) -> Self {
+        match error.kind {
+            ErrorKind::Internal => Self::internal(error.message),
+            // A 503 invites a retry, and this call may have run in part.
+            ErrorKind::Cancelled => Self::new(StatusCode::BAD_GATEWAY, Code::Cancelled, error.message),
+            _ => Self::new(error.status(), code_named(error.code()), error.message),
+        }
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+        match error.kind() {
+            StorageFull | QuotaExceeded | FileTooLarge => Self::disk_full(error),
+            _ => Self::internal(error),
+        }
+    }
+}
+
+impl From<rusqlite::Error> for Failure {
+    fn from(error: rusqlite::Error) -> Self {
+        use rusqlite::ffi::{SQLITE_FULL, SQLITE_IOERR_WRITE};
+        match error.sqlite_error().map(|error| error.extended_code.get()) {
+            Some(SQLITE_FULL | SQLITE_IOERR_WRITE) => Self::disk_full(error),
+            _ => Self::internal(error),
+        }
+    }
+}
+
+/// For a file that the server needs in order to start.
+pub fn cannot(doing: &str, path: &std::path::Path, error: &io::Error) -> Error {
+    let code = match error.kind() {
+        io::ErrorKind::NotFound => Code::NotFound,
+        io::ErrorKind::PermissionDenied => Code::AccessDenied,
+        _ => Code::Other,
+    };
+    code.because(format!("cannot {doing} {path:?}: {error}"))
+}

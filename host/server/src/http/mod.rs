@@ -1,0 +1,13 @@
+//! HTTP/1.1 over TCP or TLS, with a bound on all that a client can hold.
+
+mod connection;
+mod inbound;
+mod listener;
+mod lobby;
+pub mod reply;
+mod stall;
+mod tls;
+
+pub use inbound::Inbound;
+pub use listener::Listener;
+pub use tls::crypto;

@@ -1,0 +1,27 @@
+//! The server behind `warpbox serve`: HTTP, tenants, keys and deployments. Functions run in
+//! [cells](warpbox_cell), so this process never loads CUDA.
+//! Internal to Warpbox: this API may change in any release.
+
+mod admin;
+pub mod api;
+mod config;
+mod error;
+mod events;
+mod front;
+mod http;
+mod server;
+mod site;
+mod state;
+mod tenant;
+
+pub use config::{App, Config, Limits, Mode, Tls, values};
+pub use server::Server;
+
+pub use self::http::crypto;
+
+fn random() -> std::io::Result<[u8; 32]> {
+    let mut bytes = [0; 32];
+    getrandom::fill(&mut bytes)
+        .map_err(|error| std::io::Error::other(format!("no random numbers: {error}")))?;
+    Ok(bytes)
+}

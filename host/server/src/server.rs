@@ -1,0 +1,102 @@
+//! Starting, running and stopping.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::time::Duration;
+
+use tokio::sync::Semaphore;
+use tokio::time::Instant;
+use warpbox_cell::{CellKind, Cells, Options};
+use warpbox_runtime::{Code, Result};
+
+use crate::config::{Config, Limits};
+use crate::error::code_named;
+use crate::front::{Admission, RequestIds};
+use crate::http::Listener;
+use crate::site::Site;
+use crate::{events, front};
+
+/// How many deployments are compiled at once. Each tenant has one of them at most.
+const COMPILERS: usize = 4;
+
+/// What every request needs.
+pub struct Shared {
+    pub cells: Cells,
+    pub site: Site,
+    pub limits: Limits,
+    pub admission: Admission,
+    pub ids: RequestIds,
+    pub cells_lost: AtomicU64,
+    /// For the deployments that are being compiled.
+    pub compilers: Semaphore,
+    /// Where it listens, for a request that names no host.
+    pub address: SocketAddr,
+    pub scheme: http::uri::Scheme,
+}
+
+/// A server whose address is bound and whose cells are ready.
+pub struct Server {
+    shared: Arc<Shared>,
+    listener: Listener,
+}
+
+impl Server {
+    /// Cells run `program`: see [`Options::program`].
+    pub async fn start(config: Config, program: PathBuf) -> Result<Self> {
+        let Config { listen, tls, devices, limits, mode } = config;
+        let listener = Listener::bind(listen, tls.as_ref(), &limits)?;
+        let site = Site::open(mode, &limits.tenant)?;
+        let scratch_directory = site.scratch_directory();
+        let mut options = Options { program, devices, scratch_directory, ..limits.cells.clone() };
+        // A call gives up its place at the door a moment before its cell has finished stopping it.
+        options.limits.cell_requests += (options.limits.cell_requests / 8).max(16);
+        let failed = |error: warpbox_cell::Error| code_named(error.code()).because(error.message);
+        let (cells, events) = Cells::start(options).await.map_err(failed)?;
+        if let Site::App { function, .. } = &site {
+            cells.validate(function).await.map_err(failed)?;
+        }
+        let shared_cells = cells.status().iter().filter(|cell| cell.kind == CellKind::Shared).count();
+        let admission = Admission::new(&limits, shared_cells);
+        let ids = RequestIds::new().map_err(|error| Code::Other.because(error.to_string()))?;
+        let (address, scheme) = (listener.address(), listener.scheme());
+        let (cells_lost, compilers) = (AtomicU64::new(0), Semaphore::new(COMPILERS));
+        let shared =
+            Arc::new(Shared { cells, site, limits, admission, ids, cells_lost, compilers, address, scheme });
+        tokio::spawn(events::follow(Arc::downgrade(&shared), events));
+        Ok(Self { shared, listener })
+    }
+
+    pub fn url(&self) -> String {
+        format!("{}://{}", self.shared.scheme, self.shared.address)
+    }
+
+    /// Serves until `stop`. It then takes no new connection, and lets the requests under way end.
+    pub async fn run(self, stop: impl Future<Output = ()>) {
+        let Self { shared, listener } = self;
+        let sweeper = tokio::spawn(sweep(shared.clone()));
+        let server = shared.clone();
+        let connections =
+            listener.serve(move |peer, request| front::answer(server.clone(), peer, request), stop).await;
+        let deadline = Instant::now() + shared.limits.shutdown_grace;
+        tracing::info!("stopping, once the requests under way have ended");
+        if tokio::time::timeout_at(deadline, connections.closed()).await.is_err() {
+            tracing::warn!("ending the requests that outlasted `shutdown-grace`");
+        }
+        sweeper.abort();
+        shared.cells.shutdown(deadline.saturating_duration_since(Instant::now())).await;
+        // Those requests' clients are told, if they are listening.
+        let _ = tokio::time::timeout(Duration::from_millis(500), connections.closed()).await;
+    }
+}
+
+/// Collects the uploads that no deployment came to use.
+async fn sweep(server: Arc<Shared>) {
+    let age = server.limits.upload_time;
+    loop {
+        tokio::time::sleep((age / 4).max(Duration::from_millis(100))).await;
+        let server = server.clone();
+        let _ = tokio::task::spawn_blocking(move || server.site.state().map(|state| state.sweep(age))).await;
+    }
+}

@@ -1,0 +1,177 @@
+//! Keys. Each holds 256 random bits, so a plain hash is enough to keep in its place.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use http::StatusCode;
+use rusqlite::Connection;
+use warpbox_runtime::Code;
+
+use super::directory::parsed;
+use super::{State, now};
+use crate::api::{self, Digest, Identity, KeyInfo, Role};
+use crate::error::{Failure, Outcome, cannot};
+use crate::tenant::Tenant;
+
+const MAX_LABEL: usize = 100;
+const KEY_LENGTHS: std::ops::RangeInclusive<usize> = 32..=256;
+
+pub struct Key {
+    hash: blake3::Hash,
+    pub role: Role,
+    pub tenant: Option<Arc<Tenant>>,
+    label: String,
+    created: String,
+}
+
+impl Key {
+    /// What lists show, and what removes it.
+    pub fn id(&self) -> String {
+        self.hash.to_hex()[..16].into()
+    }
+
+    pub fn belongs_to(&self, tenant: &Tenant) -> bool {
+        self.tenant.as_ref().is_some_and(|own| own.id == tenant.id)
+    }
+
+    /// Whether its holder may see and remove `other`.
+    fn manages(&self, other: &Self) -> bool {
+        let is_fellow = other.tenant.as_ref().is_some_and(|tenant| self.belongs_to(tenant));
+        other.role != Role::Operator
+            && (self.role == Role::Operator || (self.role == Role::Deploy && is_fellow))
+    }
+
+    pub fn identity(&self) -> Identity {
+        Identity { role: self.role, tenant: self.tenant.as_ref().map(|tenant| tenant.name.clone()) }
+    }
+
+    fn info(&self) -> KeyInfo {
+        let (label, created) = (self.label.clone(), self.created.clone());
+        KeyInfo { id: self.id(), identity: self.identity(), label, created, key: None }
+    }
+}
+
+fn generate() -> io::Result<String> {
+    Ok(format!("wbx_{}", blake3::Hash::from_bytes(crate::random()?)))
+}
+
+impl State {
+    pub fn key(&self, text: &str) -> Option<Arc<Key>> {
+        self.keys.read().get(&blake3::hash(text.as_bytes())).cloned()
+    }
+
+    pub(super) fn load_keys(&self, database: &Connection) -> rusqlite::Result<()> {
+        let mut query = database.prepare(
+            "SELECT hash, role, name, label, created FROM keys LEFT JOIN tenants ON tenant = tenants.id",
+        )?;
+        let mut rows = query.query([])?;
+        while let Some(row) = rows.next()? {
+            let Digest(hash) = parsed(row, 0, str::parse)?;
+            let tenant = row.get::<_, Option<String>>(2)?.and_then(|name| self.tenant(&name));
+            let key = Key {
+                hash,
+                role: parsed(row, 1, api::from_word)?,
+                tenant,
+                label: row.get(3)?,
+                created: row.get(4)?,
+            };
+            self.keys.write().insert(hash, Arc::new(key));
+        }
+        Ok(())
+    }
+
+    /// The operator's key is whatever the file holds, so replacing the file replaces the key.
+    pub(super) fn admit_operator(&self, path: &Path) -> warpbox_runtime::Result<()> {
+        if !path.exists() {
+            write_key(path).map_err(|error| cannot("write the operator's key to", path, &error))?;
+            tracing::info!(file = %path.display(), "made the operator's key");
+        }
+        let text = read_key(path).map_err(|error| cannot("read the operator's key from", path, &error))?;
+        let text = text.trim_start_matches('\u{feff}').trim();
+        if !KEY_LENGTHS.contains(&text.len()) || !text.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return Err(Code::InvalidArgument.because(format!(
+                "{path:?} must hold a key of 32 to 256 ASCII characters, with no spaces; delete it to have one made"
+            )));
+        }
+        let hash = blake3::hash(text.as_bytes());
+        let key = Key { hash, role: Role::Operator, tenant: None, label: String::new(), created: now() };
+        self.keys.write().insert(hash, Arc::new(key));
+        Ok(())
+    }
+
+    pub fn add_key(&self, role: Role, tenant: Option<Arc<Tenant>>, label: String) -> Outcome<KeyInfo> {
+        let mistake = match (role, &tenant) {
+            (Role::Operator, _) => Some("the operator's one key is in its key file; ask for another role"),
+            (Role::Monitor, Some(_)) => Some("a monitor key is for all tenants; name none"),
+            (Role::Deploy | Role::Call, None) => Some("this role is for one tenant; name it with `--tenant`"),
+            _ if label.len() > MAX_LABEL || label.contains(char::is_control) => {
+                Some("a label is one line of at most 100 bytes")
+            }
+            _ => None,
+        };
+        mistake.map_or(Ok(()), |why| Err(Failure::invalid(why)))?;
+        let database =
+            tenant.as_ref().map_or_else(|| Ok(self.database.lock()), |tenant| self.lock_for(tenant))?;
+        if let Some(tenant) = &tenant {
+            let limit = tenant.terms().quota.keys;
+            if self.keys.read().values().filter(|key| key.belongs_to(tenant)).count() >= limit {
+                let message =
+                    format!("the tenant has {limit} keys, which is the limit (`keys`); remove one first");
+                return Err(Failure::over_quota(StatusCode::CONFLICT, message));
+            }
+        }
+        let text = generate()?;
+        let key = Key { hash: blake3::hash(text.as_bytes()), role, tenant, label, created: now() };
+        let owner = key.tenant.as_ref().map(|tenant| tenant.id);
+        database.execute(
+            "INSERT INTO keys (hash, role, tenant, label, created) VALUES (?, ?, ?, ?, ?)",
+            (key.hash.to_string(), api::word(role), owner, &key.label, &key.created),
+        )?;
+        let info = KeyInfo { key: Some(text), ..key.info() };
+        self.keys.write().insert(key.hash, Arc::new(key));
+        Ok(info)
+    }
+
+    /// Those that `caller` manages, oldest first.
+    pub fn keys(&self, caller: &Key) -> Vec<KeyInfo> {
+        let mut keys: Vec<_> =
+            self.keys.read().values().filter(|key| caller.manages(key)).map(|key| key.info()).collect();
+        keys.sort_by(|a, b| (&a.created, &a.id).cmp(&(&b.created, &b.id)));
+        keys
+    }
+
+    pub fn remove_key(&self, caller: &Key, id: &str) -> Outcome<()> {
+        let database = self.database.lock();
+        let hash =
+            self.keys.read().values().find(|key| caller.manages(key) && key.id() == id).map(|key| key.hash);
+        let hash = hash.ok_or_else(|| {
+            Failure::not_found("there is no key with this id; `warpbox key list` shows them")
+        })?;
+        database.execute("DELETE FROM keys WHERE hash = ?", [hash.to_string()])?;
+        self.keys.write().remove(&hash);
+        Ok(())
+    }
+}
+
+/// The file appears whole or not at all, and only its owner can read it.
+fn write_key(path: &Path) -> io::Result<()> {
+    let path = std::path::absolute(path)?;
+    let directory = path.parent().unwrap_or(&path);
+    let mut file = tempfile::NamedTempFile::new_in(directory)?;
+    writeln!(file, "{}", generate()?)?;
+    file.as_file().sync_all()?;
+    file.persist_noclobber(&path)?;
+    super::directory::sync(directory)
+}
+
+fn read_key(path: &Path) -> io::Result<String> {
+    let (file, mut bytes) = (File::open(path)?, Vec::new());
+    if file.metadata()?.permissions().mode() & 0o007 != 0 {
+        tracing::warn!(file = %path.display(), "every user can read the operator's key; give the file mode 600");
+    }
+    file.take(4096).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}

@@ -1,0 +1,136 @@
+//! A tenant as requests see it: its terms, its current functions, and what it has used.
+
+mod gauge;
+mod log;
+mod tally;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use parking_lot::{Mutex, RwLock};
+
+pub use gauge::{Gauge, Held};
+pub use log::Log;
+pub use tally::{BUCKETS, Tally};
+
+use crate::api::{Deployment, Name, Settings, SettingsChange, Stream, TenantInfo};
+use crate::config::{Quota, values};
+use crate::error::Failure;
+
+const MAX_WEIGHT: u32 = 10_000;
+const MAX_DESTINATIONS: usize = 256;
+
+pub struct Tenant {
+    /// Never used again, as a name may be.
+    pub id: i64,
+    pub name: Name,
+    pub terms: RwLock<Arc<Terms>>,
+    pub functions: RwLock<BTreeMap<Name, Arc<Version>>>,
+    /// Its calls and its admin requests that are under way.
+    pub calls: Gauge,
+    pub admin_requests: Gauge,
+    /// The bytes of its blobs, and of those that are arriving.
+    pub disk: Gauge,
+    /// Held by the one deployment that is being validated.
+    pub deploying: tokio::sync::Mutex<()>,
+    pub log: Mutex<Log>,
+    pub tally: Mutex<Tally>,
+}
+
+impl Tenant {
+    pub fn new(id: i64, name: Name, terms: Terms) -> Self {
+        Self {
+            id,
+            name,
+            terms: RwLock::new(Arc::new(terms)),
+            functions: RwLock::default(),
+            calls: Gauge::default(),
+            admin_requests: Gauge::default(),
+            disk: Gauge::default(),
+            deploying: tokio::sync::Mutex::default(),
+            log: Mutex::default(),
+            tally: Mutex::default(),
+        }
+    }
+
+    pub fn terms(&self) -> Arc<Terms> {
+        self.terms.read().clone()
+    }
+
+    pub fn function(&self, name: &str) -> Option<Arc<Version>> {
+        self.functions.read().get(name).cloned()
+    }
+
+    pub fn no_function(&self, name: &str) -> Failure {
+        Failure::not_found(format!(
+            "`{}` has no function {name:?}; `warpbox list` shows those deployed",
+            self.name
+        ))
+    }
+
+    /// Adds a line to its log.
+    pub fn note(&self, function: &str, request: &str, stream: Stream, text: String) {
+        let limit = self.terms().quota.log_size;
+        self.log.lock().push(function, request, stream, text, limit);
+    }
+
+    pub fn info(&self) -> TenantInfo {
+        TenantInfo { name: self.name.clone(), settings: self.terms().settings.clone() }
+    }
+}
+
+/// Settings that have been checked, and what they come to on this server.
+pub struct Terms {
+    pub settings: Settings,
+    pub quota: Quota,
+    pub for_cells: Arc<warpbox_cell::Tenant>,
+}
+
+impl Terms {
+    pub fn new(name: &Name, settings: Settings, defaults: &Quota) -> Result<Self, String> {
+        if !(1..=MAX_WEIGHT).contains(&settings.weight) {
+            return Err(format!("a weight is from 1 to {MAX_WEIGHT}"));
+        }
+        if settings.outbound.len() > MAX_DESTINATIONS {
+            return Err(format!("`outbound` holds {MAX_DESTINATIONS} entries at most; use `*.example.com`"));
+        }
+        settings.outbound.iter().try_for_each(|entry| values::destination(entry).map(drop))?;
+        let mut quota = defaults.clone();
+        settings.limits.iter().try_for_each(|(name, value)| quota.set(name, value))?;
+        let for_cells = warpbox_cell::Tenant {
+            weight: settings.weight,
+            gpu_memory: quota.gpu_memory,
+            guest_memory: quota.guest_memory,
+            kernel_timeout: quota.kernel_timeout,
+            request_timeout: quota.request_timeout,
+            isolation: settings.isolation,
+            outbound: settings.outbound.clone(),
+            ..warpbox_cell::Tenant::named(name.as_str())
+        };
+        Ok(Self { settings, quota, for_cells: Arc::new(for_cells) })
+    }
+}
+
+impl Settings {
+    pub(crate) fn changed(mut self, change: SettingsChange) -> Self {
+        self.weight = change.weight.unwrap_or(self.weight);
+        self.isolation = change.isolation.unwrap_or(self.isolation);
+        self.outbound = change.outbound.unwrap_or(self.outbound);
+        for (name, value) in change.limits {
+            match value {
+                Some(value) => self.limits.insert(name, value),
+                None => self.limits.remove(&name),
+            };
+        }
+        self
+    }
+}
+
+/// One version of a function.
+pub struct Version {
+    /// From 1, for each function.
+    pub number: u32,
+    pub created: String,
+    pub deployment: Deployment,
+    pub for_cells: Arc<warpbox_cell::Function>,
+}
