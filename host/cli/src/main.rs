@@ -1,16 +1,19 @@
 //! The `warpbox` command.
 
+mod admin;
 mod commands;
 mod files;
 mod formats;
+mod grants;
 mod limit;
+mod logging;
 mod options;
 
-use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use tracing_subscriber::EnvFilter;
+use tokio::runtime::Builder;
+use warpbox_runtime::{Code, Result};
 
 /// Runs untrusted WebAssembly programs that bring their own CUDA kernels.
 #[derive(Parser)]
@@ -21,10 +24,16 @@ enum Cli {
     /// Check or run a kernel without a guest
     #[command(subcommand)]
     Kernel(Kernel),
+    /// Serve a wasi:http function, or many tenants' functions
+    Serve(Box<commands::serve::Arguments>),
+    #[command(flatten)]
+    Admin(commands::admin::Command),
     /// Show the devices, driver and compilers found, and how to get what is missing
     Doctor,
     #[command(name = warpbox_runtime::HELPER_ARGUMENT, hide = true)]
     Helper,
+    #[command(name = warpbox_cell::CELL_ARGUMENT, hide = true)]
+    Cell,
 }
 
 #[derive(Subcommand)]
@@ -37,29 +46,40 @@ enum Kernel {
 
 fn main() -> ExitCode {
     prepare_environment();
-    start_logging();
-    run(Cli::parse()).unwrap_or_else(|error| {
+    let command = Cli::parse();
+    logging::start(matches!(command, Cli::Serve(_) | Cli::Cell));
+    run(command).unwrap_or_else(|error| {
         files::complain(&error);
         ExitCode::FAILURE
     })
 }
 
-fn run(command: Cli) -> warpbox_runtime::Result<ExitCode> {
+fn run(command: Cli) -> Result<ExitCode> {
     match command {
         Cli::Run(arguments) => block_on(commands::run::main(arguments)),
         Cli::Kernel(Kernel::Check(arguments)) => commands::kernel_check::main(&arguments),
         Cli::Kernel(Kernel::Run(arguments)) => block_on(commands::kernel_run::main(arguments)),
+        Cli::Serve(arguments) => block_on_with(Builder::new_multi_thread(), commands::serve::main(*arguments)),
+        Cli::Admin(command) => block_on(commands::admin::main(command)),
         Cli::Doctor => commands::doctor::main(),
         Cli::Helper => Ok(warpbox_runtime::run_helper()),
+        Cli::Cell => Ok(warpbox_cell::run_cell()),
     }
 }
 
 fn block_on(
-    command: impl Future<Output = warpbox_runtime::Result<ExitCode>>,
-) -> warpbox_runtime::Result<ExitCode> {
-    let executor = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    command: impl Future<Output = Result<ExitCode>>,
+) -> Result<ExitCode> {
+    block_on_with(Builder::new_current_thread(), command)
+}
+
+fn block_on_with(
+    mut executor: Builder,
+    command: impl Future<Output = Result<ExitCode>>,
+) -> Result<ExitCode> {
+    let executor = executor.enable_all().build();
     let executor =
-        executor.map_err(|error| warpbox_runtime::Code::Other.because(format!("cannot start: {error}")))?;
+        executor.map_err(|error| Code::Other.because(format!("cannot start: {error}")))?;
     let result = executor.block_on(command);
     // A guest that timed out may have left a read of its input, or a compilation, behind.
     executor.shutdown_background();
@@ -74,16 +94,4 @@ fn prepare_environment() {
         // SAFETY: this is the first thing that `main` does, so there is no other thread.
         unsafe { std::env::set_var(name, value) };
     }
-}
-
-fn start_logging() {
-    let filter =
-        EnvFilter::try_from_env("WARPBOX_LOG").unwrap_or_else(|_| EnvFilter::new("warn,warpbox=info"));
-    let is_coloured = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-    let format = tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
-        .with_ansi(is_coloured)
-        .with_target(false)
-        .without_time();
-    format.with_env_filter(filter).init();
 }

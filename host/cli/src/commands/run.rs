@@ -1,6 +1,6 @@
 //! `warpbox run`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use warpbox_wasm::{Command, Directories};
 use wasmtime_wasi::{FsPerms, WasiCtx};
 
 use crate::options::RuntimeFlags;
-use crate::{files, limit};
+use crate::{files, grants, limit};
 
 /// How many of the failures that a guest left behind are shown in full.
 const SHOWN: usize = 5;
@@ -62,21 +62,18 @@ fn grants(arguments: &Arguments) -> Result<(WasiCtx, Directories)> {
     let (mut wasi, mut directories) = (WasiCtx::builder(), Directories::default());
     wasi.inherit_stdio().allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
     wasi.arg(arguments.guest.file_name().unwrap_or_default().to_string_lossy()).args(&arguments.args);
-    for variable in &arguments.variables {
-        match variable.split_once('=') {
-            Some((name, value)) => drop(wasi.env(name, value)),
-            None => std::env::var(variable).into_iter().for_each(|value| _ = wasi.env(variable, value)),
-        }
+    for (name, value) in arguments.variables.iter().filter_map(|text| grants::variable(text)) {
+        wasi.env(name, value);
     }
     for directory in &arguments.directories {
-        let (host, guest) = directory.split_once("::").unwrap_or((directory, directory));
+        let (host, guest) = grants::directory(directory);
         wasi.preopened_dir(host, guest, FsPerms::ReadWrite).map_err(|error| match error.downcast_ref() {
-            Some(error) => files::io_error("open the directory", Path::new(host), error),
+            Some(error) => files::io_error("open the directory", host, error),
             None => Code::Other.because(format!("cannot open the directory {host:?}: {error}")),
         })?;
         directories
             .grant(host, guest)
-            .map_err(|error| files::io_error("open the directory", Path::new(host), &error))?;
+            .map_err(|error| files::io_error("open the directory", host, &error))?;
     }
     Ok((wasi.build(), directories))
 }

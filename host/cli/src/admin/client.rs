@@ -1,0 +1,154 @@
+//! Requests to the admin API, each on a connection of its own.
+
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST};
+use http::{HeaderValue, Method, Request, StatusCode};
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full, Limited};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::time::timeout;
+use tokio_rustls::TlsConnector;
+use warpbox_runtime::{Code, Error, Result};
+use warpbox_server::api::{PREFIX, Refusal};
+
+use super::endpoint::{self, Endpoint};
+use super::table::plain;
+use crate::files;
+
+/// For connecting, and for a request that only reads. A change may have to wait for a compiler.
+const PATIENCE: Duration = Duration::from_secs(30);
+const ANSWER_SIZE: usize = 256 << 20;
+
+pub type Outgoing = UnsyncBoxBody<Bytes, io::Error>;
+
+pub struct Client {
+    pub endpoint: Endpoint,
+    tls: Option<TlsConnector>,
+    authorization: Option<HeaderValue>,
+}
+
+impl Client {
+    pub fn new(endpoint: Endpoint, key: Option<&str>, ca_file: Option<&Path>) -> Result<Self> {
+        let header = |key| {
+            HeaderValue::from_str(&format!("Bearer {key}")).map_err(|_| {
+                Code::InvalidArgument.because("a key is one line of text; give it alone, as it was printed")
+            })
+        };
+        if key.is_some() && !endpoint.is_tls && !endpoint.is_loopback() {
+            files::complain(&"warning: without https://, whoever is on the network can read your key");
+        }
+        let tls = endpoint.is_tls.then(|| endpoint::connector(ca_file)).transpose()?;
+        Ok(Self { endpoint, tls, authorization: key.map(header).transpose()? })
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        self.parse(&self.request(Method::GET, path, None, Outgoing::default()).await?)
+    }
+
+    pub async fn exists(&self, path: &str) -> Result<bool> {
+        let (status, _) = self.exchange(Method::HEAD, path, None, Outgoing::default()).await?;
+        Ok(status.is_success())
+    }
+
+    pub async fn send<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: &impl Serialize,
+    ) -> Result<T> {
+        let json = serde_json::to_vec(body).map_err(|error| Code::Other.because(error.to_string()))?;
+        let body = Full::new(json.into()).map_err(|never| match never {}).boxed_unsync();
+        self.parse(&self.request(method, path, Some("application/json"), body).await?)
+    }
+
+    pub async fn upload(&self, path: &str, body: Outgoing) -> Result<()> {
+        self.request(Method::PUT, path, Some("application/octet-stream"), body).await.map(drop)
+    }
+
+    pub async fn delete(&self, path: &str) -> Result<()> {
+        self.request(Method::DELETE, path, None, Outgoing::default()).await.map(drop)
+    }
+
+    async fn request(&self, method: Method, path: &str, kind: Option<&str>, body: Outgoing) -> Result<Bytes> {
+        match self.exchange(method, path, kind, body).await? {
+            (status, answer) if status.is_success() => Ok(answer),
+            (StatusCode::UNAUTHORIZED, _) if self.authorization.is_none() => Err(Code::AccessDenied
+                .because("the server asks for a key; give `--key-file FILE`, or set WARPBOX_KEY")),
+            (status, answer) => Err(match serde_json::from_slice::<Refusal>(&answer) {
+                Ok(Refusal { mut error }) => {
+                    error.message = error.message.lines().map(plain).collect::<Vec<_>>().join("\n");
+                    error.into()
+                }
+                Err(_) => self.stranger(&format!("the status {status}")),
+            }),
+        }
+    }
+
+    async fn exchange(
+        &self,
+        method: Method,
+        path: &str,
+        kind: Option<&str>,
+        body: Outgoing,
+    ) -> Result<(StatusCode, Bytes)> {
+        let connected = timeout(PATIENCE, self.endpoint.connect(self.tls.as_ref())).await;
+        let mut sender =
+            connected.unwrap_or_else(|late| Err(late.into())).map_err(|error| self.unreachable(&error))?;
+        let is_reading = method.is_safe();
+        let mut request =
+            Request::builder().method(method).uri(format!("{}{PREFIX}/v1{path}", self.endpoint.base));
+        request = request.header(HOST, self.endpoint.authority.as_str());
+        request = kind.into_iter().fold(request, |request, kind| request.header(CONTENT_TYPE, kind));
+        request = self.authorization.iter().fold(request, |request, key| request.header(AUTHORIZATION, key));
+        let exchange = async {
+            let (head, body) = sender.send_request(request.body(body)?).await?.into_parts();
+            Ok((head.status, Limited::new(body, ANSWER_SIZE).collect().await?.to_bytes()))
+        };
+        let limit = if is_reading { PATIENCE } else { Duration::MAX };
+        timeout(limit, exchange).await.unwrap_or_else(|late| Err(late.into())).map_err(
+            |error: warpbox_cell::BoxError| {
+                let cause = error.source().map_or(error.to_string(), ToString::to_string);
+                let advice = match is_reading {
+                    true => "check that the server is running, and whether it takes http:// or https://",
+                    false => "the change was made whole or not at all, so look before you try again",
+                };
+                Code::Other.because(format!(
+                    "no answer came from {}: {}; {advice}",
+                    self.endpoint,
+                    plain(&cause)
+                ))
+            },
+        )
+    }
+
+    fn parse<T: DeserializeOwned>(&self, answer: &[u8]) -> Result<T> {
+        serde_json::from_slice(answer).map_err(|_| self.stranger("something else than was asked for"))
+    }
+
+    fn stranger(&self, what: &str) -> Error {
+        Code::Other.because(format!(
+            "{} answered with {what}; is `--server` the address of a Warpbox?",
+            self.endpoint
+        ))
+    }
+
+    fn unreachable(&self, error: &io::Error) -> Error {
+        let advice = match error.kind() {
+            io::ErrorKind::InvalidData if error.to_string().contains("certificate") => {
+                "if its authority is your own, give `--ca-file`"
+            }
+            io::ErrorKind::InvalidData => "if it serves without TLS, use http://",
+            _ => "start it with `warpbox serve`, or give its address with `--server`",
+        };
+        Code::Other.because(format!(
+            "cannot reach {}: {}; {advice}",
+            self.endpoint,
+            plain(&error.to_string())
+        ))
+    }
+}

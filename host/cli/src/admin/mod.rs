@@ -1,0 +1,89 @@
+//! What the commands that manage a server share.
+
+mod client;
+mod endpoint;
+pub mod table;
+
+use std::path::{Path, PathBuf};
+
+use warpbox_runtime::{Code, Result};
+use warpbox_server::api::{Identity, Name};
+
+pub use client::{Client, Outgoing};
+use endpoint::Endpoint;
+
+use crate::files;
+
+const KEY_VARIABLE: &str = "WARPBOX_KEY";
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Server")]
+pub struct ServerFlags {
+    /// The address that `warpbox serve` printed
+    #[arg(
+        long,
+        env = "WARPBOX_SERVER",
+        value_name = "URL",
+        default_value = "http://127.0.0.1:8080",
+        global = true
+    )]
+    server: Endpoint,
+    /// A file that holds your key. Without it, the key is the value of WARPBOX_KEY
+    #[arg(long, env = "WARPBOX_KEY_FILE", value_name = "FILE", global = true)]
+    key_file: Option<PathBuf>,
+    /// Trust these PEM certificates, in place of the public authorities
+    #[arg(long, env = "WARPBOX_CA_FILE", value_name = "FILE", global = true)]
+    ca_file: Option<PathBuf>,
+}
+
+impl ServerFlags {
+    pub fn client(self) -> Result<Client> {
+        let key = match &self.key_file {
+            Some(path) => Some(files::read_text(path, |size| check_key_size(path, size))?),
+            None => std::env::var(KEY_VARIABLE).ok(),
+        };
+        Client::new(self.server, key.as_deref().map(str::trim), self.ca_file.as_deref())
+    }
+}
+
+fn check_key_size(path: &Path, size: u64) -> Result<()> {
+    match size {
+        ..=4096 => Ok(()),
+        _ => Err(Code::InvalidArgument
+            .because(format!("{path:?} is too large to be a key file, which holds one key"))),
+    }
+}
+
+#[derive(clap::Args)]
+pub struct TenantFlags {
+    /// Whose functions, if the key is the operator's
+    #[arg(long, env = "WARPBOX_TENANT", value_name = "NAME")]
+    tenant: Option<Name>,
+    #[command(flatten)]
+    server: ServerFlags,
+}
+
+/// A client, and the tenant that it acts for.
+pub struct Session {
+    pub client: Client,
+    pub tenant: Name,
+}
+
+impl TenantFlags {
+    pub async fn open(self) -> Result<Session> {
+        let client = self.server.client()?;
+        let tenant = match self.tenant {
+            Some(tenant) => tenant,
+            None => client.get::<Identity>("/identity").await?.tenant.ok_or_else(|| {
+                Code::InvalidArgument.because("this key is not one tenant's; name the tenant with `--tenant`")
+            })?,
+        };
+        Ok(Session { client, tenant })
+    }
+}
+
+impl Session {
+    pub fn path(&self, rest: impl std::fmt::Display) -> String {
+        format!("/tenants/{}/{rest}", self.tenant)
+    }
+}

@@ -1,0 +1,103 @@
+//! Sends the server the files that it lacks, with a progress bar on a terminal.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use bytesize::ByteSize;
+use http_body::{Body, Frame, SizeHint};
+use http_body_util::BodyExt;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use warpbox_runtime::{Code, Result};
+use warpbox_server::api::Digest;
+
+use crate::admin::Session;
+use crate::files;
+
+const PIECE: u64 = 256 << 10;
+
+pub struct Blob<'a> {
+    path: &'a Path,
+    size: u64,
+    pub digest: Digest,
+}
+
+fn progress(doing: &'static str, bytes: u64) -> ProgressBar {
+    let style =
+        ProgressStyle::with_template("{msg:9} {wide_bar} {bytes}/{total_bytes}, {bytes_per_sec}, {eta} left");
+    let bar = ProgressBar::new(bytes).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+    bar.with_message(doing).with_finish(ProgressFinish::AndClear)
+}
+
+/// In the same order.
+pub fn measure<'a>(paths: &[&'a Path]) -> Result<Vec<Blob<'a>>> {
+    let size = |path: &&Path| match path.metadata() {
+        Ok(found) if found.is_file() => Ok(found.len()),
+        Ok(_) => {
+            Err(Code::InvalidArgument.because(format!("cannot deploy {path:?}: it is not a regular file")))
+        }
+        Err(error) => Err(files::io_error("read", path, &error)),
+    };
+    let sizes = paths.iter().map(size).collect::<Result<Vec<_>>>()?;
+    let bar = progress("Hashing", sizes.into_iter().fold(0, u64::saturating_add));
+    let hash = |path| {
+        let mut hasher = blake3::Hasher::new();
+        hasher.update_reader(bar.wrap_read(File::open(path)?))?;
+        Ok(Blob { path, size: hasher.count(), digest: Digest(hasher.finalize()) })
+    };
+    paths.iter().map(|path| hash(*path).map_err(|error| files::io_error("read", path, &error))).collect()
+}
+
+pub async fn send_missing(session: &Session, blobs: &[Blob<'_>]) -> Result<()> {
+    let route = |blob: &Blob<'_>| session.path(format_args!("blobs/{}", blob.digest));
+    let (mut seen, mut missing) = (HashSet::new(), Vec::new());
+    for blob in blobs {
+        if seen.insert(blob.digest) && !session.client.exists(&route(blob)).await? {
+            missing.push(blob);
+        }
+    }
+    let total = missing.iter().map(|blob| blob.size).fold(0, u64::saturating_add);
+    let bar = progress("Uploading", total);
+    for blob in &missing {
+        let file = File::open(blob.path).map_err(|error| files::io_error("read", blob.path, &error))?;
+        let body = FileBody { file, left: blob.size, bar: bar.clone() };
+        let sent = session.client.upload(&route(blob), body.boxed_unsync()).await;
+        sent.map_err(|error| {
+            error.code().because(format!("cannot upload {:?}: {}", blob.path, error.message()))
+        })?;
+    }
+    bar.finish_and_clear();
+    files::print(&format!("Uploaded {} of {} files ({})\n", missing.len(), blobs.len(), ByteSize(total)))
+}
+
+/// Its reads block, which holds up nothing: the command does one thing at a time.
+struct FileBody {
+    file: File,
+    left: u64,
+    bar: ProgressBar,
+}
+
+impl Body for FileBody {
+    type Data = Bytes;
+    type Error = io::Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+        let size = self.left.min(PIECE);
+        if size == 0 {
+            return Poll::Ready(None);
+        }
+        let mut piece = vec![0; size as usize];
+        let read = self.file.read_exact(&mut piece);
+        self.left -= size;
+        self.bar.inc(size);
+        Poll::Ready(Some(read.map(|()| Frame::data(piece.into()))))
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        SizeHint::with_exact(self.left)
+    }
+}

@@ -1,0 +1,164 @@
+//! `warpbox serve`
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use warpbox_runtime::{Code, Result, check_size};
+use warpbox_server::api::{self, Isolation, Settings};
+use warpbox_server::{App, Config, Limits, Mode, Server, Tls, values};
+
+use crate::{files, grants};
+
+const CONFIG_SIZE: u64 = 1 << 20;
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("what").args(["app", "config"]).required(true))]
+pub struct Arguments {
+    /// A wasi:http component, to serve to anyone at `/`
+    #[arg(value_name = "APP.wasm")]
+    app: Option<PathBuf>,
+    /// Serve many tenants, set up by a TOML file, which may be empty. Flags override it
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["directories", "variables", "isolation", "outbound"])]
+    config: Option<PathBuf>,
+    /// An address and port, or a port on loopback. Port 0 is any free one [default: 127.0.0.1:8080]
+    #[arg(long, value_name = "ADDR", value_parser = values::address)]
+    listen: Option<SocketAddr>,
+    /// Serve HTTPS with this PEM certificate chain
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_certificate: Option<PathBuf>,
+    /// The certificate's private key
+    #[arg(long, value_name = "FILE", requires = "tls_certificate")]
+    tls_key: Option<PathBuf>,
+    /// Where kernels run, as for `run`. Each gets a cell, and `cuda:0+cuda:1` gives one cell both [default: auto]
+    #[arg(long = "device", value_name = "DEVICE", value_parser = values::devices)]
+    devices: Vec<String>,
+    /// Let the app use a directory, under its own name or another
+    #[arg(long = "dir", value_name = "HOST[::GUEST]")]
+    directories: Vec<String>,
+    /// Give the app an environment variable; with no value, the host's own
+    #[arg(long = "env", value_name = "NAME[=VALUE]")]
+    variables: Vec<String>,
+    /// Let the app send HTTP requests to example.com, example.com:8080 or *.example.com
+    #[arg(long, value_name = "HOST", value_parser = values::destination)]
+    outbound: Vec<String>,
+    /// Whether the app's kernels pass through the guard, or run as written [default: shared]
+    #[arg(long, value_name = "shared|dedicated", value_parser = api::from_word::<Isolation>)]
+    isolation: Option<Isolation>,
+    /// The time limit for one request [default: 300s]
+    #[arg(long, value_name = "TIME", value_parser = values::time)]
+    timeout: Option<Duration>,
+    /// The time limit for one launch [default: 30s]
+    #[arg(long, value_name = "TIME", value_parser = values::time)]
+    kernel_timeout: Option<Duration>,
+    /// The quota for all of a tenant's buffers [default: 4GiB]
+    #[arg(long, value_name = "SIZE", value_parser = values::size)]
+    gpu_memory: Option<u64>,
+    /// The limit on the guest's own memory, for each request [default: 1GiB]
+    #[arg(long, value_name = "SIZE", value_parser = values::size)]
+    guest_memory: Option<u64>,
+    #[arg(long = "limit", value_name = "NAME=VALUE", value_parser = assignment, help = format!("Change a limit: {}", Limits::names().join(", ")))]
+    limits: Vec<(String, String)>,
+}
+
+fn assignment(text: &str) -> std::result::Result<(String, String), String> {
+    let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE, such as body-size=1GiB")?;
+    Limits::default().set(name, value).map(|()| (name.into(), value.into()))
+}
+
+pub async fn main(arguments: Arguments) -> Result<ExitCode> {
+    let config = arguments.into_config()?;
+    let failed = |error| Code::Other.because(format!("cannot start: {error}"));
+    let program = std::env::current_exe().map_err(failed)?;
+    let (mut first, mut both) = (Signals::new().map_err(failed)?, Signals::new().map_err(failed)?);
+    // A write past `ulimit -f` then fails, and does not end the server.
+    let _too_large = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw())).map_err(failed)?;
+    let server = tokio::select! {
+        server = Server::start(config, program) => server?,
+        () = first.next() => return Ok(ExitCode::SUCCESS),
+    };
+    files::print(&format!("Listening on {}\n", server.url()))?;
+    let impatience = async {
+        both.next().await;
+        both.next().await;
+    };
+    tokio::select! {
+        () = server.run(first.next()) => Ok(ExitCode::SUCCESS),
+        () = impatience => Err(Code::Cancelled.because("a second signal ended the requests under way")),
+    }
+}
+
+struct Signals([Signal; 2]);
+
+impl Signals {
+    fn new() -> std::io::Result<Self> {
+        Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
+    }
+
+    async fn next(&mut self) {
+        let [terminate, interrupt] = &mut self.0;
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    }
+}
+
+impl Arguments {
+    fn into_config(self) -> Result<Config> {
+        let mut config = match &self.config {
+            Some(path) => {
+                Config::from_toml(&files::read_text(path, |size| check_config_size(path, size))?, path)?
+            }
+            None => Config::new(Mode::App(self.grants()?)),
+        };
+        for (name, value) in &self.limits {
+            config.limits.set(name, value).map_err(|why| Code::InvalidArgument.because(why))?;
+        }
+        let quota = &mut config.limits.tenant;
+        quota.request_timeout = self.timeout.unwrap_or(quota.request_timeout);
+        quota.kernel_timeout = self.kernel_timeout.unwrap_or(quota.kernel_timeout);
+        quota.gpu_memory = self.gpu_memory.unwrap_or(quota.gpu_memory);
+        quota.guest_memory = self.guest_memory.unwrap_or(quota.guest_memory);
+        config.listen = self.listen.unwrap_or(config.listen);
+        config.tls = self
+            .tls_certificate
+            .zip(self.tls_key)
+            .map(|(certificate, key)| Tls { certificate, key })
+            .or(config.tls);
+        if !self.devices.is_empty() {
+            config.devices = self.devices;
+        }
+        if let (Mode::App(app), Some(path)) = (&mut config.mode, &self.app) {
+            let limit = config.limits.cells.limits.component_size;
+            app.component = files::read(path, |size| check_size("component", size, limit, "component-size"))?;
+        }
+        Ok(config)
+    }
+
+    /// All of the app but its component, whose size limit is not known yet.
+    fn grants(&self) -> Result<App> {
+        let directory = |text: &String| {
+            let (host, guest) = grants::directory(text);
+            let found = host.read_dir().and_then(|_| host.canonicalize());
+            Ok((found.map_err(|error| files::io_error("open the directory", host, &error))?, guest.into()))
+        };
+        let (isolation, outbound) = (self.isolation.unwrap_or_default(), self.outbound.clone());
+        Ok(App {
+            component: Vec::new(),
+            env: self.variables.iter().filter_map(|text| grants::variable(text)).collect(),
+            directories: self.directories.iter().map(directory).collect::<Result<_>>()?,
+            settings: Settings { isolation, outbound, ..Settings::default() },
+        })
+    }
+}
+
+fn check_config_size(path: &Path, size: u64) -> Result<()> {
+    match size {
+        ..=CONFIG_SIZE => Ok(()),
+        _ => Err(Code::InvalidArgument
+            .because(format!("{path:?} is too large to be a configuration; name the TOML file"))),
+    }
+}

@@ -1,0 +1,151 @@
+//! The server's process.
+
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Child, ExitStatus, Stdio};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use rustix::process::Signal;
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::{Client, eventually, process};
+use crate::support::{Warpbox, guest, on_device, warpbox};
+
+/// The test function. It is compiled into the cache once, so that no test's limits have to allow for that.
+pub fn function() -> &'static Path {
+    static PATH: OnceLock<PathBuf> = OnceLock::new();
+    PATH.get_or_init(|| {
+        let path = guest("test_function");
+        Server::launch(warpbox("serve --device cpu --limit spares=0").arg(&path), folder());
+        path
+    })
+}
+
+fn folder() -> Arc<TempDir> {
+    Arc::new(tempfile::tempdir().unwrap())
+}
+
+/// It is killed when it is dropped.
+pub struct Server {
+    child: Child,
+    pub url: String,
+    /// Its working directory, with `warpbox.toml`, `operator.key` and `state`.
+    pub folder: Arc<TempDir>,
+    log: Arc<Mutex<String>>,
+}
+
+impl Server {
+    pub fn app(flags: &str) -> Self {
+        Self::launch(on_device("serve").arg(function()).args(flags), folder())
+    }
+
+    /// For many tenants, with some lines of `[limits]`.
+    pub fn with_limits(limits: &str) -> Self {
+        function();
+        let folder = folder();
+        std::fs::write(folder.path().join("warpbox.toml"), format!("[limits]\n{limits}")).unwrap();
+        Self::launch(Self::command(), folder)
+    }
+
+    pub fn command() -> Warpbox {
+        on_device("serve --config warpbox.toml")
+    }
+
+    pub fn launch(command: Warpbox, folder: Arc<TempDir>) -> Self {
+        let Warpbox(mut command) = command.args("--listen 0").env("TMPDIR", folder.path());
+        let mut child =
+            command.current_dir(folder.path()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let (out, err) = (child.stdout.take().unwrap(), child.stderr.take().unwrap());
+        let log = Arc::<Mutex<String>>::default();
+        let kept = log.clone();
+        let reader = std::thread::spawn(move || {
+            BufReader::new(err)
+                .lines()
+                .map_while(Result::ok)
+                .for_each(|line| *kept.lock().unwrap() += &(line + "\n"));
+        });
+        let mut server = Self { child, url: String::new(), folder, log };
+        let line = BufReader::new(out).lines().next().and_then(Result::ok).unwrap_or_default();
+        let Some(url) = line.strip_prefix("Listening on ") else {
+            reader.join().unwrap();
+            panic!("the server did not start");
+        };
+        server.url = url.into();
+        server
+    }
+
+    /// Kills it if it is running, and starts another on the same state.
+    pub fn restart(self) -> Self {
+        let folder = self.folder.clone();
+        drop(self);
+        Self::launch(Self::command(), folder)
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        process::signal(self.pid(), signal);
+    }
+
+    pub fn exit(&mut self) -> ExitStatus {
+        eventually("the server has exited", || self.child.try_wait().unwrap().is_some());
+        self.child.wait().unwrap()
+    }
+
+    pub fn log(&self) -> String {
+        self.log.lock().unwrap().clone()
+    }
+
+    /// The first line of its log that holds all of `words`, once there is one.
+    #[track_caller]
+    pub fn logged(&self, words: &[&str]) -> Value {
+        let find =
+            || self.log().lines().find(|line| words.iter().all(|word| line.contains(word))).map(String::from);
+        eventually(&format!("the server logged {words:?}"), || find().is_some());
+        serde_json::from_str(&find().unwrap()).unwrap()
+    }
+
+    pub fn anonymous(&self) -> Client {
+        Client::new(&self.url)
+    }
+
+    pub fn operator(&self) -> Client {
+        let key = std::fs::read_to_string(self.path("operator.key")).ok();
+        self.anonymous().with_key(key.as_deref().map(str::trim))
+    }
+
+    /// A command that manages it, run in its folder with the client's key.
+    pub fn cli(&self, client: &Client, args: &str) -> Warpbox {
+        let mut command = warpbox(args).env("WARPBOX_SERVER", &self.url).env("WARPBOX_KEY", client.key());
+        command.0.current_dir(self.folder.path()).env_remove("WARPBOX_KEY_FILE").env_remove("WARPBOX_TENANT");
+        command
+    }
+
+    /// What it and its cells have resident, in MiB.
+    pub fn memory(&self) -> f64 {
+        let cells = self.operator().cells().into_iter().filter_map(|cell| cell["pid"].as_u64());
+        cells.map(|pid| pid as u32).chain([self.pid()]).map(process::memory).sum()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+        if std::thread::panicking() {
+            let log = self.log();
+            let notable: Vec<_> = log.lines().filter(|line| !line.contains("\"status\":20")).collect();
+            eprintln!(
+                "The end of the server's log:\n{}",
+                notable[notable.len().saturating_sub(15)..].join("\n")
+            );
+        }
+    }
+}
