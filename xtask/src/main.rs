@@ -2,6 +2,8 @@
 
 mod bundle;
 mod kernels;
+mod model;
+mod python;
 mod sabotage;
 mod tools;
 
@@ -14,12 +16,14 @@ const USAGE: &str = "usage: cargo xtask COMMAND
 
   demo         build Warpbox and the examples, and run them
   test [ARGS]  run every test; ARGS go to `cargo test`
-  lint         run rustfmt and clippy on all code
+  soak         send a server 100,000 requests, and watch its memory
+  lint         run rustfmt, clippy, ruff and mypy on all code
   bench [ARGS] run the benchmarks that this machine can
   race [NAMES] race the workloads against hand-scheduled CUDA, on a GPU
   fuzz NAME    run the fuzzer `parser` or `kernels`; it takes --time 20m and --seed 0
   sabotage     show that the fuzzers' tests fail when the guard or the proofs are made wrong
   ptx          compile each guest's .cu files to the .ptx files beside them
+  model        download the model of examples/embeddings into target/model
   gpu-bundle   pack the binary, guests, tests and benchmarks for a GPU machine without Rust";
 
 const GUEST_TARGET: &str = "wasm32-wasip2";
@@ -31,12 +35,14 @@ fn main() -> Result<ExitCode> {
     match args.first().map(String::as_str) {
         Some("demo") => demo()?,
         Some("test") => test(&args[1..])?,
+        Some("soak") => soak()?,
         Some("lint") => lint()?,
         Some("bench") => bench(&args[1..])?,
         Some("race") => race(&args[1..])?,
         Some("fuzz") => run(cargo("run --locked -p warpbox-fuzz --").args(&args[1..]))?,
         Some("sabotage") => sabotage::try_all()?,
         Some("ptx") => kernels::compile_all()?,
+        Some("model") => println!("The model is in {}", model::fetch()?.display()),
         Some("gpu-bundle") => bundle::pack()?,
         Some(warpbox_compile::HELPER_ARGUMENT) => return Ok(warpbox_compile::run_helper()),
         _ => bail!(USAGE),
@@ -90,6 +96,7 @@ fn demo() -> Result<()> {
 
 fn test(args: &[String]) -> Result<()> {
     tools::guest_target()?;
+    model::fetch()?;
     let mut command = cargo("test --locked --workspace");
     if cfg!(target_os = "linux") {
         command.env("WARPBOX_CUDA", tools::nvidia_compilers()?);
@@ -97,8 +104,14 @@ fn test(args: &[String]) -> Result<()> {
     run(command.args(args))
 }
 
+fn soak() -> Result<()> {
+    tools::guest_target()?;
+    run(&mut cargo("test --locked -p warpbox --test serve -- --ignored --nocapture"))
+}
+
 fn lint() -> Result<()> {
     run(&mut cargo("fmt --all --check"))?;
+    python::lint()?;
     run(&mut cargo("clippy --locked --workspace --all-targets -- -D warnings"))
 }
 

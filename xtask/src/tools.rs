@@ -24,14 +24,20 @@ pub fn guest_target() -> Result<()> {
 
 /// NVRTC, `ptxas` and the CUDA headers, from NVIDIA's wheels. Returns their directory.
 pub fn nvidia_compilers() -> Result<PathBuf> {
-    let folder = target_directory()?.join("nvidia-wheels");
+    wheels("nvidia-wheels", WHEELS, &["--no-deps"]).context("the tests need NVIDIA's compilers")
+}
+
+/// Installs Python packages into a directory of their own, and returns it.
+pub fn wheels(name: &str, packages: &str, flags: &[&str]) -> Result<PathBuf> {
+    let folder = target_directory()?.join(name);
     let receipt = folder.join("installed");
-    if !std::fs::read_to_string(&receipt).is_ok_and(|installed| installed == WHEELS) {
+    if !std::fs::read_to_string(&receipt).is_ok_and(|installed| installed == packages) {
         let _ = std::fs::remove_dir_all(&folder);
         let mut pip = Command::new("python3");
-        pip.args("-m pip install --quiet --no-deps --target".split(' ')).arg(&folder).args(WHEELS.split(' '));
-        run(&mut pip).context("the tests need NVIDIA's compilers, which come by way of Python 3 and pip")?;
-        std::fs::write(receipt, WHEELS)?;
+        pip.args("-m pip install --quiet --target".split(' ')).arg(&folder).args(flags);
+        run(pip.args(packages.split(' ')))
+            .with_context(|| format!("{name} come by way of Python 3 and pip"))?;
+        std::fs::write(receipt, packages)?;
     }
     Ok(folder)
 }

@@ -1,0 +1,42 @@
+//! Turns text into embeddings with sentence-transformers/all-MiniLM-L6-v2. See the README.
+
+mod encoder;
+pub mod layout;
+mod model;
+mod request;
+pub mod tokenizer;
+mod vocabulary;
+
+use serde::Serialize;
+use serde_json::json;
+use warpbox::http::{Body, Request, Response, Result, StatusCode, header};
+
+use crate::model::Model;
+
+warpbox::http::function!(handle);
+
+#[derive(Serialize)]
+struct Answer<'a> {
+    embeddings: Vec<&'a [f32]>,
+    tokens: &'a [Vec<u32>],
+}
+
+fn handle(request: Request<Body>) -> Result<Response<Vec<u8>>> {
+    let texts = match request::texts(request) {
+        Ok(texts) => texts,
+        Err(refusal) => return respond(refusal.status, &json!({ "error": refusal.reason })),
+    };
+    let model = Model::open()?;
+    let vocabulary = model.vocabulary()?;
+    let tokens: Vec<_> = texts.iter().map(|text| tokenizer::tokenize(&vocabulary, text)).collect();
+    let values = encoder::encode(&model.weights, &model.layout, &tokens)?;
+    let embeddings = values.iter().map(|embedding| &embedding[..]).collect();
+    respond(StatusCode::OK, &Answer { embeddings, tokens: &tokens })
+}
+
+fn respond(status: StatusCode, value: &impl Serialize) -> Result<Response<Vec<u8>>> {
+    let mut body = serde_json::to_vec(value)?;
+    body.push(b'\n');
+    let head = Response::builder().status(status).header(header::ALLOW, "POST");
+    Ok(head.header(header::CONTENT_TYPE, "application/json").body(body)?)
+}
