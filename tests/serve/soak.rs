@@ -4,17 +4,14 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::rig::{Client, Server, eventually, process};
+use crate::rig::{Client, Raw, Server, eventually, process};
 
 const ROUNDS: u32 = 10;
 const TENANTS: u32 = 4;
 const EACH: u32 = 100_000 / ROUNDS / TENANTS;
 
 fn request(tenant: &Client, index: u32) {
-    let abandon = |mut raw: crate::rig::Raw| {
-        raw.write("x".repeat(index as usize % 3 * 1000));
-        std::thread::sleep(Duration::from_micros(u64::from(index % 7) * 500));
-    };
+    let abandon = |_open: Raw| std::thread::sleep(Duration::from_micros(u64::from(index % 7) * 500));
     match index % 40 {
         0 => abandon(tenant.begin("hold?ms=3600000")),
         10 => abandon(tenant.begin("stream")),

@@ -159,7 +159,14 @@ fn slow_and_vanished_clients_give_everything_back() {
     let mut leaving: Vec<_> =
         ["hold?ms=3600000", "hang", "sleep?gpu=1", "stream"].map(|route| bad.begin(route)).into();
     leaving.push(bad.open("POST", &bad.route("count"), "content-length: 9\r\n"));
-    ["holding", "hanging", "sleeping"].iter().for_each(|words| bad.wait_for(words, 1));
+    // These two leave bytes that the server has no reason to read: a next request, and a body.
+    let (mut early, mut unread) =
+        (bad.begin("sleep"), bad.open("POST", &bad.route("sleep"), "content-length: 900000\r\n"));
+    early.write("GET");
+    unread.write(vec![0; 700_000]);
+    leaving.extend([early, unread]);
+    bad.wait_for("sleeping", 3);
+    ["holding", "hanging"].iter().for_each(|words| bad.wait_for(words, 1));
     eventually("their buffers are counted", || bad.used("gpu_memory_bytes") > 1e6);
     drop(leaving);
     bad.becomes_idle();

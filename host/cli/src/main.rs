@@ -59,7 +59,9 @@ fn run(command: Cli) -> Result<ExitCode> {
         Cli::Run(arguments) => block_on(commands::run::main(arguments)),
         Cli::Kernel(Kernel::Check(arguments)) => commands::kernel_check::main(&arguments),
         Cli::Kernel(Kernel::Run(arguments)) => block_on(commands::kernel_run::main(arguments)),
-        Cli::Serve(arguments) => block_on_with(Builder::new_multi_thread(), commands::serve::main(*arguments)),
+        Cli::Serve(arguments) => {
+            block_on_with(Builder::new_multi_thread(), commands::serve::main(*arguments))
+        }
         Cli::Admin(command) => block_on(commands::admin::main(command)),
         Cli::Doctor => commands::doctor::main(),
         Cli::Helper => Ok(warpbox_runtime::run_helper()),
@@ -67,19 +69,13 @@ fn run(command: Cli) -> Result<ExitCode> {
     }
 }
 
-fn block_on(
-    command: impl Future<Output = Result<ExitCode>>,
-) -> Result<ExitCode> {
+fn block_on(command: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> {
     block_on_with(Builder::new_current_thread(), command)
 }
 
-fn block_on_with(
-    mut executor: Builder,
-    command: impl Future<Output = Result<ExitCode>>,
-) -> Result<ExitCode> {
+fn block_on_with(mut executor: Builder, command: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> {
     let executor = executor.enable_all().build();
-    let executor =
-        executor.map_err(|error| Code::Other.because(format!("cannot start: {error}")))?;
+    let executor = executor.map_err(|error| Code::Other.because(format!("cannot start: {error}")))?;
     let result = executor.block_on(command);
     // A guest that timed out may have left a read of its input, or a compilation, behind.
     executor.shutdown_background();

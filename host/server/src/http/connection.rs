@@ -3,7 +3,6 @@
 use std::convert::Infallible;
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use http::{Request, Response, StatusCode};
@@ -21,7 +20,7 @@ use warpbox_runtime::Code;
 
 use super::lobby::{Busy, Visitor};
 use super::reply;
-use super::stall::Socket;
+use super::socket::{Line, Socket};
 use crate::config::Limits;
 use crate::error::Failure;
 
@@ -30,6 +29,8 @@ use crate::error::Failure;
 const LINGER: Duration = Duration::from_secs(2);
 /// How often a connection that must close looks whether its request has ended.
 const LOOK: Duration = Duration::from_millis(50);
+/// How often to look for a client that has left with some of its bytes unread.
+const WATCH: Duration = Duration::from_millis(500);
 
 pub struct Rules {
     pub tls: Option<TlsAcceptor>,
@@ -61,7 +62,7 @@ pub async fn serve<F: Future<Output = Response<Body>> + Send + 'static>(
 ) {
     let _ = stream.set_nodelay(true);
     let socket = Socket::new(stream, rules.stall_timeout);
-    let is_blocked = socket.is_blocked.clone();
+    let line = socket.line.clone();
     // It says whether the server is stopping, or else needs the place.
     let mut must_close = pin!(async {
         tokio::select! {
@@ -93,9 +94,10 @@ pub async fn serve<F: Future<Output = Response<Body>> + Send + 'static>(
     let ended = tokio::select! {
         biased;
         ended = &mut connection => ended,
+        () = abandoned(visitor, &line) => return,
         is_stopping = &mut must_close => {
             std::pin::Pin::new(&mut connection).graceful_shutdown();
-            let is_needed = || visitor.is_busy() || (is_stopping && is_blocked.load(Relaxed));
+            let is_needed = || visitor.is_busy() || (is_stopping && line.is_blocked());
             while is_needed() && timeout(LOOK, &mut connection).await.is_err() {}
             return;
         }
@@ -115,6 +117,12 @@ pub async fn serve<F: Future<Output = Response<Body>> + Send + 'static>(
     tokio::select! {
         _ = timeout(LINGER, close) => {}
         _ = &mut must_close => {}
+    }
+}
+
+async fn abandoned(visitor: &Visitor, line: &Line) {
+    while !(visitor.is_busy() && line.has_ended()) {
+        tokio::time::sleep(WATCH).await;
     }
 }
 

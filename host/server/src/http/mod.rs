@@ -5,6 +5,7 @@ mod inbound;
 mod listener;
 mod lobby;
 pub mod reply;
+mod socket;
 mod stall;
 mod tls;
 
