@@ -138,17 +138,17 @@ impl Client {
     }
 
     fn unreachable(&self, error: &io::Error) -> Error {
+        let cause = plain(&error.to_string());
         let advice = match error.kind() {
-            io::ErrorKind::InvalidData if error.to_string().contains("certificate") => {
-                "if its authority is your own, give `--ca-file`"
+            io::ErrorKind::InvalidData if cause.contains("CaUsedAsEndEntity") => {
+                "its certificate is an authority's; make one with `-addext basicConstraints=CA:FALSE`"
+            }
+            io::ErrorKind::InvalidData if cause.contains("certificate") => {
+                "use a name that its certificate has, and `--ca-file` if the authority is your own"
             }
             io::ErrorKind::InvalidData => "if it serves without TLS, use http://",
             _ => "start it with `warpbox serve`, or give its address with `--server`",
         };
-        Code::Other.because(format!(
-            "cannot reach {}: {}; {advice}",
-            self.endpoint,
-            plain(&error.to_string())
-        ))
+        Code::Other.because(format!("cannot reach {}: {cause}; {advice}", self.endpoint))
     }
 }

@@ -36,12 +36,18 @@ type Mistake = (Option<Range<usize>>, String);
 impl Config {
     /// Reads the text of the file at `path`. Paths in it are relative to its directory.
     pub fn from_toml(text: &str, path: &Path) -> Result<Self> {
-        let text = text.trim_start_matches('\u{feff}');
+        let text = &text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
         parse(text, path.parent().unwrap_or(Path::new(""))).map_err(|(span, why)| {
             let before = text.get(..span.map_or(0, |span| span.start)).unwrap_or(text);
             let index = before.matches('\n').count();
             let line: String = text.lines().nth(index).unwrap_or_default().trim().chars().take(200).collect();
-            let message = format!("{}, line {}: {why}\n  | {line}", path.display(), index + 1);
+            let is_typeset = line.contains(['\u{a0}', '“', '”', '‘', '’']);
+            let hint = if is_typeset {
+                "; the line has a curly quote or a no-break space, so retype it"
+            } else {
+                ""
+            };
+            let message = format!("{}, line {}: {why}{hint}\n  | {line}", path.display(), index + 1);
             Code::InvalidArgument.because(message.replace(|c: char| c.is_control() && c != '\n', " "))
         })
     }
@@ -141,6 +147,7 @@ mod tests {
             ("[limits]\nconnections = -1", 2, "from 1 to"),
             ("[limits]\nconnections = 1.5", 2, "a whole number"),
             ("[limits]\nheader-size = 1", 2, "from 1.0 KiB"),
+            ("\rlisten =\u{a0}80", 2, "retype it"),
             ("devices = \"cpu\"", 1, "write a list"),
             ("devices = [\n\"cpu\",\n\"gpu\"]", 3, "`cuda:N`"),
             ("listen = \":80\"", 1, "127.0.0.1:8080"),
