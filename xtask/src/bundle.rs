@@ -14,15 +14,23 @@ pub fn pack() -> Result<()> {
     let _ = fs::remove_dir_all(&folder);
     fs::create_dir_all(folder.join("guests"))?;
 
-    let guests = [&EXAMPLES[..], &["test-guest", "bench-guest", "workloads"]].concat();
+    let guests =
+        [&EXAMPLES[..], &["test-guest", "test-function", "bench-guest", "workloads", "embeddings"]].concat();
     let built = build_guests(&guests)?;
-    for file in guests.iter().map(|name| format!("{name}.wasm")) {
+    for name in guests {
+        // A library's file has underscores.
+        let files = [name.to_owned(), name.replace('-', "_")].map(|stem| format!("{stem}.wasm"));
+        let file =
+            files.into_iter().find(|file| built.join(file).exists()).context("a guest was not built")?;
         fs::copy(built.join(&file), folder.join("guests").join(&file))?;
     }
-    fs::copy(build_tests()?, folder.join("warpbox-tests"))?;
+    let [e2e, serve] = build_tests()?;
+    fs::copy(e2e, folder.join("warpbox-tests"))?;
+    fs::copy(serve, folder.join("warpbox-serve-tests"))?;
     for program in ["warpbox", "warpbox-bench", "warpbox-race"] {
         fs::copy(target.join("release").join(program), folder.join(program))?;
     }
+    fs::copy("benches/embeddings.py", folder.join("embeddings.py"))?;
     fs::copy("xtask/src/run.sh", folder.join("run.sh"))?;
     run(Command::new("cp").args(["-R", "tests/data"]).arg(&folder))?;
     run(Command::new("tar").arg("-czf").arg(&archive).arg("-C").arg(&target).arg("gpu-bundle"))?;
@@ -33,17 +41,20 @@ pub fn pack() -> Result<()> {
     Ok(())
 }
 
-/// Builds the programs and the end-to-end tests in one go, and returns the tests' executable.
-fn build_tests() -> Result<PathBuf> {
+/// Builds the programs and the tests `e2e` and `serve` in one go, and returns the tests' executables.
+fn build_tests() -> Result<[PathBuf; 2]> {
     let mut build = cargo(
-        "build --locked --release -p warpbox -p warpbox-bench -p warpbox-race --bins --test e2e --message-format json-render-diagnostics",
+        "build --locked --release -p warpbox -p warpbox-bench -p warpbox-race --bins --test e2e --test serve --message-format json-render-diagnostics",
     );
     let output = build.stderr(Stdio::inherit()).output()?;
     ensure!(output.status.success(), "the build failed");
-    let messages =
-        serde_json::Deserializer::from_slice(&output.stdout).into_iter::<serde_json::Value>().flatten();
-    let tests = messages
-        .filter(|message| message["target"]["name"] == "e2e")
-        .find_map(|message| message["executable"].as_str().map(PathBuf::from));
-    tests.context("cargo did not say where it put the tests")
+    let executable = |name: &str| {
+        let messages =
+            serde_json::Deserializer::from_slice(&output.stdout).into_iter::<serde_json::Value>().flatten();
+        let tests = messages
+            .filter(|message| message["target"]["name"] == name)
+            .find_map(|message| message["executable"].as_str().map(PathBuf::from));
+        tests.context("cargo did not say where it put the tests")
+    };
+    Ok([executable("e2e")?, executable("serve")?])
 }

@@ -5,8 +5,10 @@
 #   run.sh                  everything
 #   run.sh examples
 #   run.sh tests [FILTER]   some of them need NVRTC and ptxas; see `warpbox doctor`
+#   run.sh serving [FILTER] the tests of `warpbox serve`; `--ignored` runs its soak
 #   run.sh bench [NAME...]
 #   run.sh race [NAME...]   the workloads against hand-scheduled CUDA
+#   run.sh serve [NAME...]  `warpbox serve` with many tenants; `embedding` needs PyTorch for its baseline
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 device=${WARPBOX_TEST_DEVICE:-cuda:0}
@@ -24,6 +26,10 @@ tests() {
         "$here/warpbox-tests" --test-threads 4 "$@"
 }
 
+serving() {
+    WARPBOX_TEST_BUNDLE=$here WARPBOX_TEST_DEVICE=$device "$here/warpbox-serve-tests" --test-threads 4 "$@"
+}
+
 bench() {
     "$here/warpbox-bench" --corpus "$here/data/corpus" --guest "$here/guests/bench-guest.wasm" "$@"
 }
@@ -32,11 +38,21 @@ race() {
     "$here/warpbox-race" --guest "$here/guests/workloads.wasm" "$@"
 }
 
+serve() {
+    rm -f "$here/seeded/answer.json"
+    "$here/warpbox-bench" serve --guests "$here/guests" --device "$device" --model "$here/seeded" "$@"
+    if [[ -f $here/seeded/answer.json ]]; then
+        python3 "$here/embeddings.py" "$here/seeded" "$here/seeded/answer.json"
+    fi
+}
+
 case ${1:-all} in
-    all) examples; tests; bench; race ;;
+    all) examples; tests; serving; bench; race; serve ;;
     examples) examples ;;
     tests) tests "${@:2}" ;;
+    serving) serving "${@:2}" ;;
     bench) bench "${@:2}" ;;
     race) race "${@:2}" ;;
-    *) echo "usage: run.sh [examples | tests [FILTER] | bench [NAME...] | race [NAME...]]" >&2; exit 2 ;;
+    serve) serve "${@:2}" ;;
+    *) echo "usage: run.sh [examples | tests [FILTER] | serving [FILTER] | bench [NAME...] | race [NAME...] | serve [NAME...]]" >&2; exit 2 ;;
 esac

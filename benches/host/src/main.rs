@@ -3,19 +3,41 @@
 mod cpu;
 mod gpu;
 mod guard;
+mod launch;
 mod native;
 mod proof;
 mod sample;
 mod scheduler;
+mod seeded_model;
+mod serve;
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Parser;
 
 const KERNELS: &str = include_str!("../../guest/src/kernels.ptx");
 
 #[derive(Parser)]
+#[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
+struct CommandLine {
+    #[command(subcommand)]
+    tool: Option<Tool>,
+    #[command(flatten)]
+    arguments: Option<Arguments>,
+}
+
+#[derive(clap::Subcommand)]
+enum Tool {
+    /// Write seeded weights, a vocabulary and a 32-token text for examples/embeddings
+    SeededModel { folder: PathBuf },
+    /// Measure `warpbox serve` with many tenants
+    Serve(serve::Arguments),
+    #[command(hide = true)]
+    LoneProcess { rounds: u64 },
+}
+
+#[derive(clap::Args)]
 struct Arguments {
     /// bench-guest.wasm. It is run by the `warpbox` beside this program
     #[arg(long)]
@@ -30,7 +52,7 @@ struct Arguments {
     #[arg(long, default_value = "")]
     kernels: String,
     /// Which to run [default: all]
-    #[arg(value_parser = ["chain", "scatter", "round-trip", "upload", "download", "saxpy", "overlap", "guard", "stop", "proof", "scaling", "cpu", "scheduler"])]
+    #[arg(value_parser = ["chain", "scatter", "round-trip", "upload", "download", "saxpy", "overlap", "guard", "stop", "proof", "scaling", "cpu", "scheduler", "launch"])]
     names: Vec<String>,
 }
 
@@ -40,7 +62,12 @@ fn main() -> Result<()> {
         // SAFETY: there is no other thread yet.
         unsafe { std::env::set_var(name, value) };
     }
-    let arguments = Arguments::parse();
+    let arguments = match CommandLine::parse() {
+        CommandLine { tool: Some(Tool::SeededModel { folder }), .. } => return seeded_model::write(&folder),
+        CommandLine { tool: Some(Tool::Serve(arguments)), .. } => return serve::run(&arguments),
+        CommandLine { tool: Some(Tool::LoneProcess { rounds }), .. } => return serve::lone_process(rounds),
+        CommandLine { arguments, .. } => arguments.context("give --guest and --corpus")?,
+    };
     let is_wanted =
         |name: &str| arguments.names.is_empty() || arguments.names.iter().any(|wanted| wanted == name);
     println!("Medians of {} interleaved rounds, with quartiles.", sample::ROUNDS);
@@ -65,6 +92,9 @@ fn main() -> Result<()> {
     }
     if is_wanted("cpu") {
         cpu::run()?;
+    }
+    if is_wanted("launch") {
+        launch::run()?;
     }
     if is_wanted("scheduler") {
         scheduler::run()?;

@@ -34,7 +34,13 @@ fn cost(launches: u32, buffers: u64) -> Result<f64> {
                 let accesses = [Mode::Read, Mode::Read, Mode::Update].map(access).into();
                 scheduler.submit(
                     now,
-                    Op { accesses, parts: 1, time_limit: Some(Duration::from_secs(30)), place: Place::Device(0), work: Launch },
+                    Op {
+                        accesses,
+                        parts: 1,
+                        time_limit: Some(Duration::from_secs(30)),
+                        place: Place::Device(0),
+                        work: Launch,
+                    },
                 );
                 submitted += 1;
             } else if let Some(ticket) = running.pop_front() {

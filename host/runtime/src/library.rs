@@ -8,26 +8,46 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use warpbox_compile::Key;
+use warpbox_device::Result;
 
 use crate::launch::{Fallback, Prepared};
+use crate::only_kernel;
 
 /// About the most host memory that code which nobody has loaded may take.
 const MAX_BYTES: u64 = 256 << 20;
 const BYTES_PER_SOURCE_BYTE: u64 = 16;
 const BYTES_PER_INSTRUCTION: u64 = 1024;
 const BYTES_PER_ITEM: u64 = 64 << 10;
+const MAX_NAMES: usize = 64;
+const MAX_NAME_BYTES: usize = 1024;
 
 pub(crate) struct ModuleCode {
     pub ptx: warpbox_ptx::Module,
     pub ptx_bytes: u64,
     /// Each instantiation as the guest spelled it, with its symbol.
     pub instantiations: Vec<(String, String)>,
+    /// What some names were found to mean, since finding one demangles every symbol.
+    pub symbols: Mutex<HashMap<String, String>>,
     /// By symbol, and the limit on local memory that it passed.
     pub kernels: Mutex<HashMap<(String, u32), Arc<Prepared>>>,
     pub fallback: Option<Fallback>,
 }
 
 impl ModuleCode {
+    /// The symbol of the one kernel that a name means.
+    pub fn symbol(&self, name: &str) -> Result<String> {
+        if let Some(symbol) = self.symbols.lock().get(name) {
+            return Ok(symbol.clone());
+        }
+        let spelled = self.instantiations.iter().find(|(spelling, _)| spelling == name);
+        let symbol = only_kernel(&self.ptx, name, spelled.map_or(name, |(_, symbol)| symbol))?;
+        let mut symbols = self.symbols.lock();
+        if symbols.len() < MAX_NAMES && name.len() + symbol.len() <= MAX_NAME_BYTES {
+            symbols.insert(name.into(), symbol.into());
+        }
+        Ok(symbol.into())
+    }
+
     fn bytes(&self) -> u64 {
         let kernel =
             |kernel: &Arc<Prepared>| BYTES_PER_ITEM + BYTES_PER_INSTRUCTION * kernel.instructions() as u64;

@@ -139,12 +139,7 @@ impl Module {
     /// dedicated isolation it runs as written.
     pub async fn kernel(&self, name: &str) -> Result<Kernel> {
         let Loaded { context, code, .. } = &*self.0;
-        let spelled = code
-            .instantiations
-            .iter()
-            .find(|(spelling, _)| spelling == name)
-            .map_or(name, |(_, symbol)| symbol);
-        let key = (only_kernel(&code.ptx, name, spelled)?.to_owned(), context.account.limits.local_memory);
+        let key = (code.symbol(name)?, context.account.limits.local_memory);
         let known = code.kernels.lock().get(&key).cloned();
         let prepared = match known {
             Some(prepared) => prepared,
@@ -211,7 +206,14 @@ async fn parse(
             .map_err(|error| Error::from_diagnostic(&error, &source))
     };
     let ptx = in_background(parse).await?;
-    Ok(ModuleCode { ptx, ptx_bytes, instantiations, kernels: Default::default(), fallback })
+    Ok(ModuleCode {
+        ptx,
+        ptx_bytes,
+        instantiations,
+        symbols: Default::default(),
+        kernels: Default::default(),
+        fallback,
+    })
 }
 
 /// The symbol of the one kernel that is found by `spelled`. Errors call it `name`.

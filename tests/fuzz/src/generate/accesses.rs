@@ -136,6 +136,22 @@ impl Writer<'_> {
         }
     }
 
+    /// Each thread reads a word that it, or only some threads, wrote before the barrier.
+    pub fn exchange(&mut self) {
+        put!(
+            self,
+            "mad.lo.s32 %t0, %tid.y, %ntid.x, %tid.x; mov.u32 %t1, tile; mad.lo.s32 %t0, %t0, 4, %t1;"
+        );
+        put!(self, "setp.lt.u32 %q, %tid.x, {};", self.word("1 16 1024"));
+        let (after, store) = (self.label(), "st.shared.u32 [%t0], 0x07070707;");
+        if self.chance(0.5) {
+            put!(self, "@%q {store} {after}:");
+        } else {
+            put!(self, "@!%q bra {after}; {store} {after}:");
+        }
+        self.line("bar.sync 0; ld.shared.u32 %t1, [%t0]; mad.wide.u32 %d1, %t1, 1, %d1;");
+    }
+
     pub fn together(&mut self) {
         let (to, from) = (self.word_register(), self.word_register());
         match self.random.random_range(0..if self.has_whole_warps { 9 } else { 4 }) {

@@ -75,8 +75,12 @@ pub fn kernel(random: &mut SmallRng) -> Generated {
     };
     writer.start();
     writer.statements(3, 4);
-    writer.fill_shared();
-    writer.line("bar.sync 0;");
+    if writer.chance(0.15) {
+        writer.exchange();
+    } else {
+        writer.fill_shared();
+        writer.line("bar.sync 0;");
+    }
     writer.is_past_barrier = true;
     writer.statements(3, 6);
     writer.global_access();

@@ -1,0 +1,109 @@
+//! `warpbox serve` with many tenants, measured from a client on loopback.
+
+mod crowd;
+mod neighbours;
+mod server;
+mod throughput;
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+
+use self::server::Server;
+pub use self::throughput::lone_process;
+
+const NAMES: [&str; 7] = ["tenants", "throughput", "grids", "weights", "embedding", "blocks", "killed"];
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The folder with test_function.wasm and embeddings.wasm. The `warpbox` beside this program serves them
+    #[arg(long)]
+    guests: PathBuf,
+    /// The native baselines run only on cuda:0
+    #[arg(long, default_value = "cuda:0")]
+    device: String,
+    /// Where the seeded model and the function's answer are left, for benches/embeddings.py
+    #[arg(long, default_value = "seeded")]
+    model: PathBuf,
+    /// Which to run [default: all]
+    #[arg(value_parser = NAMES)]
+    names: Vec<String>,
+}
+
+/// Sorted seconds.
+struct Latencies(Vec<f64>);
+
+impl Latencies {
+    fn new(mut seconds: Vec<f64>) -> Self {
+        seconds.sort_by(f64::total_cmp);
+        Self(seconds)
+    }
+}
+
+impl std::fmt::Display for Latencies {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let at = |percent: usize| {
+            self.0.get((self.0.len().max(1) - 1) * percent / 100).map_or(f64::NAN, |time| time * 1e3)
+        };
+        let [low, median, high, rare, most] = [25, 50, 75, 99, 100].map(at);
+        write!(
+            f,
+            "median {median:.2} ms ({low:.2}-{high:.2}), p99 {rare:.2}, longest {most:.2}, of {}",
+            self.0.len()
+        )
+    }
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let server = Server::start(&arguments.device, &arguments.guests.join("test_function.wasm"))?;
+    server.add("first", 1)?;
+    println!("the first request ever: {:.1} ms", server.check("first")? * 1e3);
+    let mut failures = 0;
+    for name in NAMES
+        .into_iter()
+        .filter(|name| arguments.names.is_empty() || arguments.names.iter().any(|own| own == name))
+    {
+        let outcome = match name {
+            "tenants" => crowd::thousand_tenants(&server),
+            "throughput" => throughput::eight_tenants(&server, arguments.device == "cuda:0"),
+            "grids" => neighbours::long_grids(&server),
+            "weights" => neighbours::weights(&server),
+            "embedding" => embedding(&server, arguments),
+            "blocks" => neighbours::long_blocks(&server),
+            _ => crowd::killed_cell(&server),
+        };
+        failures += outcome.inspect_err(|error| println!("{name} failed: {error:#}")).map_or(1, |()| 0);
+    }
+    ensure!(failures == 0, "{failures} benchmarks failed");
+    Ok(())
+}
+
+fn embedding(server: &Server, Arguments { guests, model, device, .. }: &Arguments) -> Result<()> {
+    crate::seeded_model::write(model)?;
+    let files = ["model.safetensors", "vocab.txt"].map(|name| (name, model.join(name)));
+    server.deploy("embedder", 1, &std::fs::read(guests.join("embeddings.wasm"))?, &files)?;
+    let text = std::fs::read(model.join("text.txt"))?;
+    let call = || server.send("POST", "/embedder/f", &text);
+    let (start, mut answer) = (Instant::now(), call()?);
+    println!("embedding, first request: {:.0} ms", start.elapsed().as_secs_f64() * 1e3);
+    // Lean variants are compiled meanwhile.
+    while start.elapsed() < Duration::from_secs(4) {
+        answer = call()?;
+    }
+    std::fs::write(model.join("answer.json"), &answer)?;
+    let timed = |_| {
+        let (start, again) = (Instant::now(), call()?);
+        let seconds = start.elapsed().as_secs_f64();
+        let cosine: f64 = vector(&again)?.iter().zip(vector(&answer)?).map(|(a, b)| a * b).sum();
+        ensure!(cosine >= 0.9999, "the answer changed");
+        Ok(seconds)
+    };
+    let times = (0..if device == "cpu" { 3 } else { 300 }).map(timed).collect::<Result<_>>()?;
+    println!("embedding, 32 tokens: {}", Latencies::new(times));
+    Ok(())
+}
+
+fn vector(answer: &str) -> Result<Vec<f64>> {
+    Ok(serde_json::from_value(serde_json::from_str::<serde_json::Value>(answer)?["embeddings"][0].take())?)
+}

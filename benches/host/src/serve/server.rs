@@ -1,0 +1,164 @@
+//! A real server, and calls of its admin API and of the test function.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+pub struct Server {
+    child: Child,
+    url: String,
+    authorization: String,
+    agent: ureq::Agent,
+    function: Vec<u8>,
+    _folder: tempfile::TempDir,
+}
+
+/// A kernel whose threads do only arithmetic.
+#[derive(Clone, Copy)]
+pub struct Work {
+    pub blocks: u32,
+    pub threads: u32,
+    pub rounds: u64,
+}
+
+impl Server {
+    pub fn start(device: &str, function: &Path) -> Result<Self> {
+        let folder = tempfile::tempdir()?;
+        let config = folder.path().join("warpbox.toml");
+        fs::write(&config, "")?;
+        let mut command = Command::new(std::env::current_exe()?.with_file_name("warpbox"));
+        command
+            .args(["serve", "--listen", "0", "--device", device, "--kernel-timeout", "10s", "--config"])
+            .arg(config);
+        let mut child = command.stdout(Stdio::piped()).stderr(File::create("serve.log")?).spawn()?;
+        let line = BufReader::new(child.stdout.take().context("no pipe")?).lines().next();
+        let line = line.context("the server did not start; see serve.log")??;
+        let settings = ureq::Agent::config_builder()
+            .http_status_as_error(false)
+            .proxy(None)
+            .max_idle_connections_per_host(10);
+        let server = Self {
+            child,
+            url: line.rsplit(' ').next().unwrap_or_default().into(),
+            authorization: format!(
+                "Bearer {}",
+                fs::read_to_string(folder.path().join("operator.key"))?.trim()
+            ),
+            agent: settings.timeout_global(Some(Duration::from_secs(60))).build().into(),
+            function: fs::read(function)?,
+            _folder: folder,
+        };
+        server.await_spare()?;
+        Ok(server)
+    }
+
+    pub fn send(&self, method: &str, path: &str, body: &[u8]) -> Result<String> {
+        let request = ureq::http::Request::builder().method(method).uri(format!("{}{path}", self.url));
+        let request = request.header("authorization", &self.authorization);
+        let mut response = if body.is_empty() {
+            self.agent.run(request.body(())?)
+        } else {
+            self.agent.run(request.body(body)?)
+        }?;
+        let text = response.body_mut().read_to_string()?;
+        ensure!(response.status().is_success(), "{method} {path}: {} {text}", response.status());
+        Ok(text)
+    }
+
+    /// A tenant with the test function.
+    pub fn add(&self, tenant: &str, weight: u32) -> Result<()> {
+        self.deploy(tenant, weight, &self.function, &[])
+    }
+
+    /// A tenant with one function, `f`.
+    pub fn deploy(
+        &self,
+        tenant: &str,
+        weight: u32,
+        component: &[u8],
+        files: &[(&str, PathBuf)],
+    ) -> Result<()> {
+        let home = format!("/_warpbox/v1/tenants/{tenant}");
+        self.send("POST", &home, json!({ "weight": weight }).to_string().as_bytes())?;
+        let upload = |bytes: &[u8]| {
+            let hash = blake3::hash(bytes).to_string();
+            self.send("PUT", &format!("{home}/blobs/{hash}"), bytes).map(|_| hash)
+        };
+        let mut version = json!({ "component": upload(component)?, "files": {} });
+        for (name, path) in files {
+            version["files"][name] = upload(&fs::read(path)?)?.into();
+        }
+        self.send("POST", &format!("{home}/functions/f/versions"), version.to_string().as_bytes()).map(drop)
+    }
+
+    /// The seconds of a request that launches one small kernel and checks its result.
+    pub fn check(&self, tenant: &str) -> Result<f64> {
+        let (path, start) = (format!("/{tenant}/f/check?seed=7"), Instant::now());
+        let answer = self.send("GET", &path, &[])?;
+        ensure!(answer == "ok 7", "{tenant} answered {answer}");
+        Ok(start.elapsed().as_secs_f64())
+    }
+
+    /// Launches and waits, over and over. Returns the launches in a second.
+    pub fn work(
+        &self,
+        tenant: &str,
+        Work { blocks, threads, rounds }: Work,
+        milliseconds: u64,
+    ) -> Result<f64> {
+        let path =
+            format!("/{tenant}/f/work?blocks={blocks}&threads={threads}&rounds={rounds}&ms={milliseconds}");
+        let answer = self.send("GET", &path, &[])?;
+        let (launches, micros) = answer.split_once(' ').context("an odd answer")?;
+        Ok(launches.parse::<f64>()? / micros.parse::<f64>()? * 1e6)
+    }
+
+    /// A grid of this shape that takes about so many seconds, by how a longer and a shorter one differ.
+    pub fn lasting(&self, blocks: u32, threads: u32, seconds: f64) -> Result<Work> {
+        let time = |rounds| self.work("first", Work { blocks, threads, rounds }, 30).map(f64::recip);
+        time(20_000)?;
+        let each = (time(40_000)? - time(20_000)?) / 20_000.0;
+        Ok(Work { blocks, threads, rounds: (seconds / each.max(1e-9)) as u64 })
+    }
+
+    pub fn cells(&self) -> Result<Vec<Value>> {
+        let mut usage: Value = serde_json::from_str(&self.send("GET", "/_warpbox/v1/usage", &[])?)?;
+        Ok(serde_json::from_value(usage["cells"].take())?)
+    }
+
+    pub fn await_spare(&self) -> Result<()> {
+        let start = Instant::now();
+        let are_ready = |cells: &[Value]| cells.len() > 1 && cells.iter().all(|cell| cell["ready"] == true);
+        while !are_ready(&self.cells()?) {
+            ensure!(start.elapsed().as_secs() < 20, "the cells are not ready; see serve.log");
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        Ok(())
+    }
+
+    /// The resident memory of the server and its cells.
+    pub fn memory_bytes(&self) -> Result<u64> {
+        let of = |pid: u64| -> Result<u64> {
+            let text = fs::read_to_string(format!("/proc/{pid}/status"))?;
+            let line = text.lines().find_map(|line| line.strip_prefix("VmRSS:")).context("no VmRSS")?;
+            Ok(line.trim_end_matches("kB").trim().parse::<u64>()? << 10)
+        };
+        self.cells()?
+            .iter()
+            .filter_map(|cell| cell["pid"].as_u64())
+            .chain([self.child.id().into()])
+            .map(of)
+            .sum()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.child.kill().and_then(|()| self.child.wait());
+    }
+}
