@@ -31,7 +31,7 @@ mod values;
 /// The raw bindings of the WIT, for what this crate does not wrap.
 #[allow(unsafe_code, clippy::all, clippy::undocumented_unsafe_blocks)]
 pub mod sys {
-    wit_bindgen::generate!({ path: "../../wit", world: "warpbox:gpu/imports", generate_all });
+    wit_bindgen::generate!({ path: "wit", world: "warpbox:gpu/imports", generate_all });
 
     pub use self::warpbox::gpu::{compute, store, tensor_map};
 }

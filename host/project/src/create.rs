@@ -1,0 +1,51 @@
+//! A new project, from a template.
+
+use std::io::ErrorKind;
+use std::path::Path;
+
+use crate::embedded::{self, Tree};
+use crate::manifest::{self, Manifest};
+use crate::project::Project;
+use crate::{Code, Language, Result, files, kernels};
+
+/// Fills a folder that is new or empty, and returns the project's name.
+pub fn create(folder: &Path, language: &Language, http: bool) -> Result<String> {
+    let failed = |error| files::io_error("create", folder, &error);
+    let taken = || {
+        Code::InvalidArgument
+            .because(format!("{folder:?} already exists, and is not an empty folder; choose another name"))
+    };
+    std::fs::create_dir_all(folder).map_err(|error| match error.kind() {
+        ErrorKind::AlreadyExists => taken(),
+        _ => failed(error),
+    })?;
+    let root = folder.canonicalize().map_err(failed)?;
+    if std::fs::read_dir(&root).map_err(failed)?.flatten().any(|entry| entry.file_name() != ".git") {
+        return Err(taken());
+    }
+    let name = manifest::plain_name(&root.file_name().unwrap_or_default().to_string_lossy());
+    // Of two that race for one folder, only one gets past this.
+    let claim = root.join(manifest::FILE);
+    std::fs::File::create_new(&claim).map_err(failed)?;
+    files::write(&claim, Manifest::text(&name, language, http))?;
+    for (path, bytes) in template(language, http, &name) {
+        files::write(&root.join(path), bytes)?;
+    }
+    let project = Project::open(&root)?;
+    kernels::vouch_for_all(&project)?;
+    project.write_support()?;
+    Ok(name)
+}
+
+/// A file named `X.in` becomes `X`, with the project's name in place of `{{name}}`.
+fn template(language: &Language, http: bool, name: &str) -> Tree {
+    let kind = if http { "http" } else { "command" };
+    let folders = ["shared".into(), format!("{}/shared", language.name), format!("{}/{kind}", language.name)];
+    let parts = folders.into_iter().flat_map(|folder| embedded::tree(&format!("templates/{folder}")));
+    let filled = parts.map(|(path, bytes)| match path.strip_suffix(".in") {
+        Some(path) => (path.into(), String::from_utf8_lossy(&bytes).replace("{{name}}", name).into()),
+        None => (path, bytes),
+    });
+    let ignored = ["/build/"].iter().chain(language.ignored).map(|line| format!("{line}\n"));
+    filled.chain([(".gitignore".into(), ignored.collect::<String>().into())]).collect()
+}

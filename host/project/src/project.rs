@@ -1,0 +1,82 @@
+//! A project on disk, and the steps of its build.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use warpbox_compile::Compiler;
+
+use crate::embedded::Tree;
+use crate::manifest::{self, Manifest};
+use crate::{Code, Language, Result, files, kernels, world};
+
+const WORK_FOLDER: &str = ".warpbox";
+
+pub(crate) struct Project {
+    /// An absolute path.
+    pub root: PathBuf,
+    pub manifest: Manifest,
+    pub language: &'static Language,
+}
+
+impl Project {
+    /// The project that a folder is in.
+    pub fn open(folder: &Path) -> Result<Self> {
+        let start = folder.canonicalize().map_err(|error| files::io_error("open", folder, &error))?;
+        let root = start.ancestors().find(|root| root.join(manifest::FILE).exists()).ok_or_else(|| {
+            Code::NotFound.because(format!(
+                "there is no {} in {start:?} or above it; start a project with `warpbox new NAME --lang LANGUAGE`",
+                manifest::FILE
+            ))
+        })?;
+        let manifest = Manifest::read(&root.join(manifest::FILE))?;
+        Ok(Self { root: root.into(), language: Language::named(&manifest.language)?, manifest })
+    }
+
+    /// A path in `.warpbox`, all of which can be made again. `sdk` and `wit` are taken.
+    pub fn work(&self, path: &str) -> PathBuf {
+        self.root.join(WORK_FOLDER).join(path)
+    }
+
+    /// The user's own files with one of these extensions, in order.
+    pub fn sources(&self, extensions: &[&str]) -> Result<Vec<PathBuf>> {
+        files::sources(&self.root, extensions)
+    }
+
+    /// The text of each `.ptx` file, by its path from the root.
+    pub fn kernels(&self) -> Result<Vec<(String, String)>> {
+        let read = |path: &PathBuf| Ok((files::relative(&self.root, path), files::read_text(path)?));
+        self.sources(&["ptx"])?.iter().map(read).collect()
+    }
+
+    /// Writes `.warpbox/wit` and `.warpbox/sdk`. It needs no tool.
+    pub fn write_support(&self) -> Result<()> {
+        files::write(&self.work(".gitignore"), "*\n")?;
+        files::mirror(&self.work("wit"), &world::wit(self)?)?;
+        let sdk: Tree = (self.language.sdk)(self)?;
+        files::mirror(&self.work("sdk"), &sdk)
+    }
+
+    /// Builds of one project take turns.
+    fn lock(&self) -> Result<File> {
+        let path = self.work("lock");
+        let lock = || {
+            std::fs::create_dir_all(self.work(""))?;
+            let file = File::create(&path)?;
+            file.lock().map(|()| file)
+        };
+        lock().map_err(|error| files::io_error("lock", &path, &error))
+    }
+}
+
+/// Builds the project that `folder` is in, and returns the path of its component. Progress, and what
+/// the tools print, go to standard error.
+pub fn build(folder: &Path, compiler: &Compiler) -> Result<PathBuf> {
+    let project = Project::open(folder)?;
+    let _turn = project.lock()?;
+    kernels::refresh(&project, compiler)?;
+    project.write_support()?;
+    let made = (project.language.build)(&project)?;
+    let component = project.root.join("build").join(format!("{}.wasm", project.manifest.name));
+    files::write(&component, files::read(&made)?)?;
+    Ok(component)
+}
