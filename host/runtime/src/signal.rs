@@ -9,6 +9,8 @@ use parking_lot::{Condvar, Mutex};
 pub(crate) struct Signal {
     is_raised: Mutex<bool>,
     raised: Condvar,
+    /// Whether a device has spoken since they were last polled. Spinners watch this, and leave the lock alone.
+    pub has_news: AtomicBool,
     /// Each of these looks once more after it has left the count.
     pub spinners: AtomicUsize,
     /// Whether the engine's thread will soon wake by itself, and those who submit look meanwhile.
@@ -25,6 +27,7 @@ impl Signal {
     }
 
     pub fn raise_unless_watched(&self) {
+        self.has_news.store(true, SeqCst);
         if self.spinners.load(SeqCst) == 0 && !self.is_dozing.load(SeqCst) {
             self.raise();
         }

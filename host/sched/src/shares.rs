@@ -15,8 +15,9 @@ const BOOKED: f64 = 2e-3;
 const SLACK: f64 = 1e-3;
 /// The most that a tenant can save up by using less than its share.
 const CREDIT: f64 = 6e-3;
-/// A tenant that waits for each result is expected back within this.
-const LINGER: f64 = 200e-6;
+/// A tenant that waits for each result is expected back within a quarter of the time that it was busy,
+/// and within these bounds: after a long wait, its thread is slow to wake.
+const LINGER: [f64; 2] = [200e-6, 1e-3];
 /// Work that takes this share of the device leaves no room for other work like it.
 const FULL: f64 = 0.75;
 
@@ -44,7 +45,12 @@ struct Tenant {
     booked: f64,
     /// The largest of its parts since it last had none running.
     fill: f64,
-    last_end: f64,
+    /// When it last began to have parts running, and until when it is expected back after the last.
+    busy_since: f64,
+    expected_until: f64,
+    /// Since when its next part to end counts as running, and how much of that time was charged to others.
+    counted_from: f64,
+    taken: f64,
     waiting: VecDeque<(OpId, Claim)>,
 }
 
@@ -54,7 +60,7 @@ impl Tenant {
     }
 
     fn is_present(&self, now: f64) -> bool {
-        self.is_busy() || now < self.last_end + LINGER
+        self.is_busy() || now < self.expected_until
     }
 }
 
@@ -65,7 +71,6 @@ pub(crate) struct Shares {
     parts: FxHashMap<Ticket, (Claim, f64)>,
     /// No position counts as less.
     floor: f64,
-    last_full_end: f64,
     waiting: usize,
 }
 
@@ -107,7 +112,7 @@ impl Shares {
     pub fn deadline(&self, now: f64) -> Option<f64> {
         (self.waiting > 0).then_some(())?;
         let lingering = self.tenants.values().filter(|own| !own.is_busy() && own.is_present(now));
-        lingering.map(|own| own.last_end + LINGER).min_by(f64::total_cmp)
+        lingering.map(|own| own.expected_until).min_by(f64::total_cmp)
     }
 
     pub fn begin(&mut self, now: f64, ticket: Ticket, claim: Claim) {
@@ -115,21 +120,27 @@ impl Shares {
         own.position = own.position.max(self.floor);
         self.floor = self.floor.max(own.position - CREDIT);
         own.position += claim.cost() / f64::from(claim.weight.max(1));
-        own.fill = if own.running == 0 { claim.fill } else { own.fill.max(claim.fill) };
+        if own.running == 0 {
+            (own.fill, own.busy_since, own.counted_from, own.taken) = (0.0, now, now, 0.0);
+        }
+        own.fill = own.fill.max(claim.fill);
         (own.running, own.booked) = (own.running + 1, own.booked + claim.cost());
         self.parts.insert(ticket, (claim, now));
     }
 
-    /// Returns how long the part ran. Parts that fill a device run one after another, whoever's they
-    /// are, so each counts from the end of the last.
+    /// Returns how long the part ran. One that fills the device has it to itself, so its time does not
+    /// count for other tenants' parts, whether they were queued behind it or it overtook them.
     pub fn end(&mut self, now: f64, ticket: Ticket) -> Option<f64> {
         let (claim, begun) = self.parts.remove(&ticket)?;
         let own = self.tenants.get_mut(&claim.tenant)?;
-        let seconds = (now - begun.max(own.last_end).max(self.last_full_end)).max(0.0);
+        let seconds = (now - begun.max(own.counted_from) - own.taken).max(0.0);
         own.position += (claim.fill * seconds - claim.cost()) / f64::from(claim.weight.max(1));
-        (own.running, own.last_end) = (own.running - 1, now);
+        (own.running, own.counted_from, own.taken) = (own.running - 1, now, 0.0);
+        own.expected_until = now + ((now - own.busy_since) / 4.0).clamp(LINGER[0], LINGER[1]);
         own.booked = if own.running == 0 { 0.0 } else { own.booked - claim.cost() };
-        self.last_full_end = if claim.fill >= FULL { now } else { self.last_full_end };
+        if claim.fill >= FULL {
+            self.tenants.values_mut().for_each(|other| other.taken += seconds.min(now - other.counted_from));
+        }
         let floor = self.floor;
         self.tenants.retain(|_, own| own.is_present(now) || own.position > floor + CREDIT + SLACK);
         Some(seconds)

@@ -16,9 +16,12 @@ struct Habit {
     depth: usize,
     pause: u64,
     from: u64,
+    /// Whether its parts interrupt those of others.
+    is_urgent: bool,
 }
 
-const BUSY: Habit = Habit { weight: 1, micros: 2000, said: 2000, parts: 50, depth: 4, pause: 0, from: 0 };
+const BUSY: Habit =
+    Habit { weight: 1, micros: 2000, said: 2000, parts: 50, depth: 4, pause: 0, from: 0, is_urgent: false };
 
 struct Launch(usize, Habit);
 
@@ -69,11 +72,10 @@ fn shares(habits: &[Habit]) -> Vec<f64> {
             match order {
                 Order::Run { ticket, .. } => {
                     let Launch(tenant, habit) = *scheduler.work(ticket.op()).unwrap();
-                    device.push_back((
-                        device.back().map_or(micros, |last| last.0) + habit.micros,
-                        ticket,
-                        tenant,
-                    ));
+                    let place = if habit.is_urgent { 0 } else { device.len() };
+                    let start = place.checked_sub(1).map_or(micros, |before| device[before].0);
+                    device.range_mut(place..).for_each(|(end, ..)| *end += habit.micros);
+                    device.insert(place, (start + habit.micros, ticket, tenant));
                 }
                 Order::Resolve { work: Launch(tenant, habit), .. } => {
                     due.push((micros + habit.pause, tenant))
@@ -107,6 +109,19 @@ fn a_wrong_prediction_gains_nothing() {
 #[test]
 fn a_tenant_that_waits_for_each_result_keeps_its_share() {
     expect(&[BUSY, Habit { weight: 3, parts: 1, depth: 1, pause: 30, ..BUSY }], &[0.25, 0.75]);
+}
+
+#[test]
+fn so_does_one_that_is_slow_to_wake_from_a_long_wait() {
+    let got = shares(&[BUSY, Habit { weight: 3, parts: 2, depth: 1, pause: 400, ..BUSY }]);
+    assert!((got[1] / got[0] - 3.0).abs() < 0.3, "{got:?}");
+}
+
+#[test]
+fn a_part_that_is_overtaken_still_pays_for_its_time() {
+    let brief = Habit { micros: 300, said: 300, parts: 1, depth: 1, pause: 150, is_urgent: true, ..BUSY };
+    let got = shares(&[BUSY, Habit { weight: 5, ..brief }]);
+    assert!((got[1] / got[0] - 5.0).abs() < 0.5, "{got:?}");
 }
 
 #[test]

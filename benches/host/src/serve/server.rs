@@ -121,7 +121,8 @@ impl Server {
     /// A grid of this shape that takes about so many seconds, by how a longer and a shorter one differ.
     pub fn lasting(&self, blocks: u32, threads: u32, seconds: f64) -> Result<Work> {
         let time = |rounds| self.work("first", Work { blocks, threads, rounds }, 30).map(f64::recip);
-        time(20_000)?;
+        // The kernel gets faster once its lean variant is loaded.
+        self.work("first", Work { blocks, threads, rounds: 20_000 }, 600)?;
         let each = (time(40_000)? - time(20_000)?) / 20_000.0;
         Ok(Work { blocks, threads, rounds: (seconds / each.max(1e-9)) as u64 })
     }

@@ -4,6 +4,7 @@ mod link;
 mod request;
 mod residents;
 mod version;
+mod warm_up;
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -68,6 +69,9 @@ fn serve(setup: Setup, socket: File) -> ExitCode {
         pool.global_queue_interval(1).event_interval(4).thread_name("warpbox-guests").enable_all().build();
     let started = pool.map_err(Error::internal).and_then(|pool| Ok((pool, Cell::open(setup, link.clone())?)));
     let (pool, cell) = started.unwrap_or_else(|error| link.give_up(error.message, None));
+    if let Err(error) = pool.block_on(warm_up::run(&cell.runtime)) {
+        tracing::debug!("the cell is not warm: {error}");
+    }
     let _entered = pool.enter();
     let (beating, guests) = (cell.clone(), pool.handle().clone());
     if let Err(error) =

@@ -32,17 +32,13 @@ impl Drop for Version {
 impl Version {
     pub async fn load(&self, cell: &Arc<Cell>) -> Result<(&Program, &Environment)> {
         let program = || self.in_background(cell, |cell, function| cell.helper.load(&function.component));
-        let environment = || {
-            self.in_background(cell, |cell, function| {
-                let files = layout::lay_out(function, &cell.setup.scratch_directory)?;
-                let path = files.as_ref().map(|files| files.path().into());
-                Ok((
-                    Environment::new(&function.env, &function.secrets, path)
-                        .and_then(|environment| environment.granting(&function.directories))
-                        .map_err(Error::internal)?,
-                    files,
-                ))
-            })
+        // Without files it takes less time than passing it to another thread.
+        let environment = || async {
+            if self.function.files.is_empty() && self.function.directories.is_empty() {
+                surround(cell, &self.function)
+            } else {
+                self.in_background(cell, surround).await
+            }
         };
         Ok((
             self.program.get_or_try_init(program).await?,
@@ -58,6 +54,14 @@ impl Version {
         let (cell, function) = (cell.clone(), self.function.clone());
         tokio::task::spawn_blocking(move || work(&cell, &function)).await.map_err(Error::internal)?
     }
+}
+
+fn surround(cell: &Cell, function: &Function) -> Result<(Environment, Option<TempDir>)> {
+    let files = layout::lay_out(function, &cell.setup.scratch_directory)?;
+    let path = files.as_ref().map(|files| files.path().into());
+    let environment = Environment::new(&function.env, &function.secrets, path)
+        .and_then(|environment| environment.granting(&function.directories));
+    Ok((environment.map_err(Error::internal)?, files))
 }
 
 struct Entry {

@@ -3,7 +3,7 @@
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
-use std::process::Stdio;
+use std::process::{ExitStatus, Stdio};
 use std::sync::Weak;
 use std::time::Duration;
 
@@ -25,6 +25,8 @@ use crate::wire::{self, FromCell, Role, Setup, ToCell};
 pub(super) const START_TIME: Duration = Duration::from_secs(60);
 /// How long to put off replacing a cell, to learn how it ended.
 const STATUS_TIME: Duration = Duration::from_millis(20);
+/// How often to look whether a cell with requests has been killed.
+const WATCH_TIME: Duration = Duration::from_millis(10);
 /// The signals of a process that went wrong by itself.
 const CRASHES: [Signal; 5] = [Signal::SEGV, Signal::BUS, Signal::ILL, Signal::FPE, Signal::ABORT];
 
@@ -40,10 +42,12 @@ impl Process {
     pub async fn run(self, orders: mpsc::UnboundedReceiver<ToCell>) {
         match self.spawn().await {
             Ok((mut child, socket, _parent)) => {
-                self.tell(|state| state.cells.get_mut(&self.id).map(|cell| cell.pid = child.id()));
+                let pid = child.id();
+                self.tell(|state| state.cells.get_mut(&self.id).map(|cell| cell.pid = pid));
                 let (input, output) = socket.into_split();
                 tokio::select! {
                     loss = self.listen(input, &mut child) => self.tell(|state| state.lose(self.id, loss)),
+                    loss = self.watch(pid) => self.tell(|state| state.lose(self.id, loss)),
                     () = self.speak(output, orders) => None,
                 };
                 let _ = child.kill().await;
@@ -104,12 +108,21 @@ impl Process {
             }
             patience = self.silence;
         }
-        let Ok(Ok(status)) = timeout(STATUS_TIME, child.wait()).await else {
-            return Loss { reason: "its process ended".into(), blame: Blame::Nobody };
-        };
-        let has_crashed = CRASHES.iter().any(|signal| status.signal() == Some(signal.as_raw()));
-        let blame = if has_crashed { Blame::OnlyTenant } else { Blame::Nobody };
-        Loss { reason: format!("its process ended ({status})"), blame }
+        match timeout(STATUS_TIME, child.wait()).await {
+            Ok(Ok(status)) => ended(status),
+            _ => Loss { reason: "its process ended".into(), blame: Blame::Nobody },
+        }
+    }
+
+    /// The socket closes only when the driver has let go of the GPU, long after the process began to end.
+    async fn watch(&self, pid: Option<u32>) -> Loss {
+        let is_called = |state: &mut State| state.cells.get(&self.id).map(|cell| !cell.requests.is_empty());
+        loop {
+            tokio::time::sleep(WATCH_TIME).await;
+            if let Some(status) = pid.filter(|_| self.tell(is_called) == Some(Some(true))).and_then(killing) {
+                return ended(status);
+            }
+        }
     }
 
     async fn speak(&self, mut output: OwnedWriteHalf, mut orders: mpsc::UnboundedReceiver<ToCell>) {
@@ -126,4 +139,22 @@ impl Process {
             bytes.clear();
         }
     }
+}
+
+fn ended(status: ExitStatus) -> Loss {
+    let has_crashed = CRASHES.iter().any(|signal| status.signal() == Some(signal.as_raw()));
+    let blame = if has_crashed { Blame::OnlyTenant } else { Blame::Nobody };
+    Loss { reason: format!("its process ended ({status})"), blame }
+}
+
+/// The status of a process that a signal is ending, on Linux. One that exits by itself says why first.
+fn killing(pid: u32) -> Option<ExitStatus> {
+    // These count from the field after the name; see proc_pid_stat(5).
+    const FLAGS: usize = 6;
+    const EXIT_CODE: usize = 49;
+    const IS_EXITING: u32 = 4;
+    let text = std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    let field = |index| text.rsplit_once(')')?.1.split_whitespace().nth(index)?.parse::<u32>().ok();
+    let status = ExitStatus::from_raw(field(EXIT_CODE)? as i32);
+    (field(FLAGS)? & IS_EXITING != 0 && status.signal().is_some()).then_some(status)
 }

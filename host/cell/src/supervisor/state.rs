@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Weak};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc};
@@ -14,10 +14,14 @@ use super::process::Process;
 use crate::wire::{Setup, ToCell};
 use crate::{CellKind, CellStatus, Error, ErrorKind, Event, Isolation, Options, Usage};
 
+/// A process that starts holds up the driver, so none does for this long after a spare has taken over.
+const SETTLING: Duration = Duration::from_millis(250);
+
 pub(super) struct Device {
     pub name: String,
     /// For its shared cell and its spares.
     pub backoff: Backoff,
+    next_spare: Instant,
 }
 
 /// Dropping it kills its process.
@@ -65,7 +69,10 @@ impl State {
         events: mpsc::Sender<Event>,
         changed: Arc<Notify>,
     ) -> Self {
-        let devices = devices.into_iter().map(|name| Device { name, backoff: Backoff::default() }).collect();
+        let devices = devices
+            .into_iter()
+            .map(|name| Device { name, backoff: Backoff::default(), next_spare: Instant::now() })
+            .collect();
         let (cells, places, processes, is_closing, last_request, last_cell) = Default::default();
         let pool = tokio::runtime::Handle::current();
         Self {
@@ -105,7 +112,7 @@ impl State {
     }
 
     pub fn first_failure(&self) -> Option<Error> {
-        let failure = |Device { name, backoff }: &Device| {
+        let failure = |Device { name, backoff, .. }: &Device| {
             Some(format!("no cell can start on {name}: {}", backoff.reason.as_ref()?))
         };
         self.devices.iter().find_map(failure).map(|message| ErrorKind::Unavailable.because(message))
@@ -138,11 +145,14 @@ impl State {
         let oldest_spare = spares().next().map(|(id, _)| id);
         match (is_shared_ready, oldest_spare) {
             (None, Some(spare)) => {
+                self.devices[device].next_spare = now + SETTLING;
                 self.cells.entry(spare).and_modify(|cell| cell.kind = CellKind::Shared);
                 self.changed.notify_waiters();
             }
             (None, None) if may_start => _ = self.start(device, CellKind::Shared, None),
-            (Some(true), _) if may_start && lacks_spare => _ = self.start(device, CellKind::Spare, None),
+            (Some(true), _) if may_start && lacks_spare && now >= self.devices[device].next_spare => {
+                _ = self.start(device, CellKind::Spare, None)
+            }
             _ => {}
         }
     }

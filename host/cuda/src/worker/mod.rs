@@ -68,6 +68,8 @@ pub(crate) struct Worker {
     presence: Presence,
     lengthy: Presence,
     streams: Vec<Stream>,
+    /// The stream that was polled last.
+    cursor: usize,
     epoch: Marker,
     nodes: FxHashMap<u64, Node>,
     /// Operations that may have become able to join a chain.
@@ -110,6 +112,7 @@ impl Worker {
             presence,
             lengthy,
             streams,
+            cursor: 0,
             epoch,
             nodes,
             hopeful,
@@ -144,9 +147,9 @@ impl Worker {
                 self.accept(command);
                 is_busy = true;
             }
-            is_busy |= self.dispatch()?;
+            let sent = self.dispatch()?;
             self.replayer.tend(&mut self.streams, !self.setup.commands.is_empty())?;
-            is_busy |= self.poll()?;
+            is_busy |= self.poll(sent)? || sent > 0;
             self.tend_code();
             if is_busy {
                 last_busy = Instant::now();
@@ -213,12 +216,21 @@ impl Worker {
         }
     }
 
-    /// Passes on what has happened. Returns whether anything has.
-    fn poll(&mut self) -> Result<bool> {
+    /// Passes on what has happened. Returns whether anything has. Each stream takes microseconds to ask, so
+    /// after `least` of them this breaks off for news or a command, and goes on from there the next time.
+    fn poll(&mut self, mut least: usize) -> Result<bool> {
         let mut events = std::mem::take(&mut self.events);
-        for stream in self.streams.iter_mut().filter(|stream| stream.len() > 0) {
+        for _ in 0..self.streams.len() {
+            self.cursor = (self.cursor + 1) % self.streams.len();
+            let Some(stream) = self.streams.get_mut(self.cursor).filter(|stream| stream.len() > 0) else {
+                continue;
+            };
             let is_free = |id| self.nodes.get(&id).is_some_and(|node| node.unfinished == 0);
             stream.poll(&self.epoch, &mut events, is_free)?;
+            least = least.saturating_sub(1);
+            if least == 0 && !(events.is_empty() && self.setup.commands.is_empty()) {
+                break;
+            }
         }
         for event in &events {
             let Event::Finished(Finished { id, .. }) = event else { continue };

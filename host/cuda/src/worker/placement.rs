@@ -31,10 +31,10 @@ impl Worker {
         }
     }
 
-    /// Queues some operations. Returns whether it did.
-    pub(super) fn dispatch(&mut self) -> Result<bool> {
+    /// Queues some operations. Returns how many.
+    pub(super) fn dispatch(&mut self) -> Result<usize> {
         if self.is_closing || (self.hopeful.is_empty() && self.ready.iter().all(VecDeque::is_empty)) {
-            return Ok(false);
+            return Ok(0);
         }
         let (is_held, mut sent) = (!self.presence.enter(), 0);
         while let Some((id, stream)) = (sent < BURST).then(|| self.next_placement(is_held)).flatten() {
@@ -48,7 +48,7 @@ impl Worker {
             sent += 1;
         }
         self.streams.iter_mut().try_for_each(Stream::seal)?;
-        Ok(sent > 0)
+        Ok(sent)
     }
 
     fn next_placement(&mut self, holds_launches: bool) -> Option<(u64, usize)> {

@@ -34,6 +34,8 @@ use crate::storage::Charge;
 
 /// How long a waiter watches a GPU before it sleeps. Waking costs tens of microseconds.
 const SPIN: Duration = Duration::from_millis(2);
+/// For the same reason, it tries for the lock this often before it sleeps: some tens of microseconds.
+const LOCK_TRIES: usize = 1000;
 /// While calls keep coming, the background thread leaves the devices to them for this long at a time.
 /// Waking it for each result would cost the device's thread a system call, and the caller the lock.
 const DOZE: Duration = Duration::from_micros(250);
@@ -145,6 +147,13 @@ impl Engine {
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
+        let tries = if self.max_spinners > 1 { LOCK_TRIES } else { 0 };
+        for _ in 0..tries {
+            match self.state.try_lock() {
+                Some(state) => return state,
+                None => std::hint::spin_loop(),
+            }
+        }
         self.state.lock()
     }
 
@@ -207,18 +216,23 @@ impl Engine {
         self.signal.spinners.try_update(SeqCst, SeqCst, join).ok()?;
         let (start, mut value) = (Instant::now(), None);
         while value.is_none() && start.elapsed() < SPIN {
-            if let Some(mut state) = self.state.try_lock() {
+            if self.signal.has_news.load(SeqCst)
+                && let Some(mut state) = self.state.try_lock()
+            {
                 self.pump(&mut state);
             }
             std::hint::spin_loop();
             value = ready();
         }
         self.signal.spinners.fetch_sub(1, SeqCst);
-        self.pump(&mut self.state());
+        if self.signal.has_news.load(SeqCst) {
+            self.pump(&mut self.state());
+        }
         value
     }
 
     fn pump(&self, state: &mut State) {
+        self.signal.has_news.store(false, SeqCst);
         let mut events = std::mem::take(&mut state.events);
         for (index, device) in self.devices.iter().enumerate() {
             device.poll(&mut events);
