@@ -7,7 +7,7 @@ use anyhow::Result;
 use crate::{run, target_directory, tools};
 
 const LINTERS: &str = "ruff==0.17.8 mypy==2.5.0";
-const SCRIPTS: [&str; 2] = ["benches/embeddings.py", "tests/data/embeddings/reference.py"];
+const SCRIPTS: [&str; 3] = ["benches/draw_trace.py", "benches/embeddings.py", "tests/data/embeddings/reference.py"];
 
 pub fn lint() -> Result<()> {
     let folder = tools::wheels("python-linters", LINTERS, &[])?;
