@@ -51,6 +51,8 @@ struct Tenant {
     /// Since when its next part to end counts as running, and how much of that time was charged to others.
     counted_from: f64,
     taken: f64,
+    /// Whether some of that went to a part that came later.
+    is_overtaken: bool,
     waiting: VecDeque<(OpId, Claim)>,
 }
 
@@ -129,17 +131,20 @@ impl Shares {
     }
 
     /// Returns how long the part ran. One that fills the device has it to itself, so its time does not
-    /// count for other tenants' parts, whether they were queued behind it or it overtook them.
+    /// count for other tenants' parts, whether they were queued behind it or it overtook them. One that
+    /// was overtaken also ran while the other was on its way, so it counts as no shorter than was expected.
     pub fn end(&mut self, now: f64, ticket: Ticket) -> Option<f64> {
         let (claim, begun) = self.parts.remove(&ticket)?;
         let own = self.tenants.get_mut(&claim.tenant)?;
-        let seconds = (now - begun.max(own.counted_from) - own.taken).max(0.0);
+        let least = if std::mem::take(&mut own.is_overtaken) { claim.seconds } else { 0.0 };
+        let seconds = (now - begun.max(own.counted_from) - own.taken).max(least);
         own.position += (claim.fill * seconds - claim.cost()) / f64::from(claim.weight.max(1));
         (own.running, own.counted_from, own.taken) = (own.running - 1, now, 0.0);
         own.expected_until = now + ((now - own.busy_since) / 4.0).clamp(LINGER[0], LINGER[1]);
         own.booked = if own.running == 0 { 0.0 } else { own.booked - claim.cost() };
-        if claim.fill >= FULL {
-            self.tenants.values_mut().for_each(|other| other.taken += seconds.min(now - other.counted_from));
+        for other in self.tenants.values_mut().filter(|other| claim.fill >= FULL && other.running > 0) {
+            other.taken += seconds.min(now - other.counted_from);
+            other.is_overtaken |= begun > other.counted_from;
         }
         let floor = self.floor;
         self.tenants.retain(|_, own| own.is_present(now) || own.position > floor + CREDIT + SLACK);

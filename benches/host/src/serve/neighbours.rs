@@ -29,7 +29,7 @@ fn probe(server: &Server, mut goes_on: impl FnMut() -> Result<bool>) -> Result<L
 
 /// A grid of so many waves, each of 0.1 ms.
 fn waves(server: &Server, count: u32) -> Result<Work> {
-    Ok(Work { blocks: count * WAVE, ..server.lasting(WAVE, 256, 100e-6)? })
+    Ok(Work { blocks: count * WAVE, ..server.lasting(10 * WAVE, 256, 1e-3)? })
 }
 
 pub fn long_grids(server: &Server) -> Result<()> {

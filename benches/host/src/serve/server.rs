@@ -118,13 +118,18 @@ impl Server {
         Ok(launches.parse::<f64>()? / micros.parse::<f64>()? * 1e6)
     }
 
-    /// A grid of this shape that takes about so many seconds, by how a longer and a shorter one differ.
+    /// A grid of this shape whose loops take about so many seconds. The time of a round depends on the variant,
+    /// and so on the number of rounds, which is therefore found in steps.
     pub fn lasting(&self, blocks: u32, threads: u32, seconds: f64) -> Result<Work> {
-        let time = |rounds| self.work("first", Work { blocks, threads, rounds }, 30).map(f64::recip);
-        // The kernel gets faster once its lean variant is loaded.
-        self.work("first", Work { blocks, threads, rounds: 20_000 }, 600)?;
-        let each = (time(40_000)? - time(20_000)?) / 20_000.0;
-        Ok(Work { blocks, threads, rounds: (seconds / each.max(1e-9)) as u64 })
+        let time = |rounds: f64, milliseconds| {
+            self.work("first", Work { blocks, threads, rounds: rounds as u64 }, milliseconds).map(f64::recip)
+        };
+        let (aim, overhead, mut rounds) = (seconds.min(1e-3), time(1.0, 300)?, 20_000.0);
+        for _ in 0..4 {
+            time(rounds, 100)?;
+            rounds *= (aim / (time(rounds, 30)? - overhead).max(1e-6)).min(10.0);
+        }
+        Ok(Work { blocks, threads, rounds: (rounds * seconds / aim) as u64 })
     }
 
     pub fn cells(&self) -> Result<Vec<Value>> {
@@ -134,7 +139,9 @@ impl Server {
 
     pub fn await_spare(&self) -> Result<()> {
         let start = Instant::now();
-        let are_ready = |cells: &[Value]| cells.len() > 1 && cells.iter().all(|cell| cell["ready"] == true);
+        let are_ready = |cells: &[Value]| {
+            cells.iter().any(|cell| cell["kind"] == "spare") && cells.iter().all(|cell| cell["ready"] == true)
+        };
         while !are_ready(&self.cells()?) {
             ensure!(start.elapsed().as_secs() < 20, "the cells are not ready; see serve.log");
             std::thread::sleep(Duration::from_millis(20));

@@ -23,6 +23,8 @@ use crate::stream::{RECORD_BYTES, Stream};
 
 /// The most operations queued between two looks at the events.
 const BURST: usize = 64;
+/// While commands keep coming, one stream is polled for so many of them.
+const COMMANDS_PER_POLL: usize = 8;
 /// How long the worker spins after it last had something to do.
 const SPIN: Duration = Duration::from_millis(2);
 
@@ -70,6 +72,8 @@ pub(crate) struct Worker {
     streams: Vec<Stream>,
     /// The stream that was polled last.
     cursor: usize,
+    /// Commands that no poll has made up for.
+    unpolled: usize,
     epoch: Marker,
     nodes: FxHashMap<u64, Node>,
     /// Operations that may have become able to join a chain.
@@ -113,6 +117,7 @@ impl Worker {
             lengthy,
             streams,
             cursor: 0,
+            unpolled: 0,
             epoch,
             nodes,
             hopeful,
@@ -144,12 +149,13 @@ impl Worker {
             let mut is_busy = false;
             for _ in 0..BURST {
                 let Ok(command) = self.setup.commands.try_recv() else { break };
+                self.unpolled += 1;
                 self.accept(command);
                 is_busy = true;
             }
-            let sent = self.dispatch()?;
+            is_busy |= self.dispatch()?;
             self.replayer.tend(&mut self.streams, !self.setup.commands.is_empty())?;
-            is_busy |= self.poll(sent)? || sent > 0;
+            is_busy |= self.poll()?;
             self.tend_code();
             if is_busy {
                 last_busy = Instant::now();
@@ -217,21 +223,22 @@ impl Worker {
     }
 
     /// Passes on what has happened. Returns whether anything has. Each stream takes microseconds to ask, so
-    /// after `least` of them this breaks off for news or a command, and goes on from there the next time.
-    fn poll(&mut self, mut least: usize) -> Result<bool> {
+    /// this breaks off for news or a command, and goes on from there the next time.
+    fn poll(&mut self) -> Result<bool> {
         let mut events = std::mem::take(&mut self.events);
         for _ in 0..self.streams.len() {
+            if self.unpolled < COMMANDS_PER_POLL && !(events.is_empty() && self.setup.commands.is_empty()) {
+                break;
+            }
             self.cursor = (self.cursor + 1) % self.streams.len();
             let Some(stream) = self.streams.get_mut(self.cursor).filter(|stream| stream.len() > 0) else {
                 continue;
             };
             let is_free = |id| self.nodes.get(&id).is_some_and(|node| node.unfinished == 0);
             stream.poll(&self.epoch, &mut events, is_free)?;
-            least = least.saturating_sub(1);
-            if least == 0 && !(events.is_empty() && self.setup.commands.is_empty()) {
-                break;
-            }
+            self.unpolled = self.unpolled.saturating_sub(COMMANDS_PER_POLL);
         }
+        self.unpolled %= COMMANDS_PER_POLL;
         for event in &events {
             let Event::Finished(Finished { id, .. }) = event else { continue };
             for dependent in self.nodes.remove(id).into_iter().flat_map(|node| node.dependents) {

@@ -14,6 +14,11 @@ const MAX_KINDS: usize = 1 << 14;
 /// A kind of launch is measured this often at first, and then once in so many.
 const FIRST_MEASURES: u32 = 4;
 const LATER_MEASURES: u32 = 16;
+/// One measure of a kernel in a crowd does not make its device seem slower than others by more than this.
+const SLOWEST: f64 = 2.0;
+/// Past busy time counts for half after so many operations for each device.
+const HALF_LIFE: usize = 32;
+const BUSIER: f64 = 1.25;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Link {
@@ -46,6 +51,15 @@ pub struct Cost {
     pub units: f64,
 }
 
+/// What was foreseen of a launch when it was queued.
+#[derive(Clone, Copy)]
+pub struct Expected {
+    cost: Cost,
+    pub(super) seconds: f64,
+    /// Whether its device had no other kernel to run.
+    is_first: bool,
+}
+
 #[derive(Clone, Default)]
 struct Agenda {
     /// When its last kernel, its last incoming copy and its last copy to the host will end.
@@ -62,13 +76,20 @@ pub(super) struct Forecast {
     agendas: Vec<Agenda>,
     /// By kind and device, and by kind alone: how many times slower than the first guess it is.
     slowness: FxHashMap<(u64, Option<usize>), f64>,
-    launches: FxHashMap<(u64, usize), u32>,
+    /// By kind, device, and whether they were first in its queue.
+    launches: FxHashMap<(u64, usize, bool), u32>,
+    /// For each device: how long it has lately had work, and since when it has had the present work.
+    busy: Vec<(f64, f64)>,
+    /// Operations since those times last faded.
+    begun: usize,
 }
 
 impl Forecast {
     pub fn new(models: Vec<Model>) -> Self {
         Self {
             agendas: vec![Agenda::default(); models.len()],
+            busy: vec![(0.0, 0.0); models.len()],
+            begun: 0,
             models,
             slowness: FxHashMap::default(),
             launches: FxHashMap::default(),
@@ -80,15 +101,27 @@ impl Forecast {
         OVERHEAD + slowness.unwrap_or(&1.0) * units / self.models[device].speed
     }
 
-    /// A kernel that shared its device seems slower than it is, so a fall is believed more than a rise.
-    pub fn learn(&mut self, Cost { kind, units }: Cost, device: usize, seconds: f64) {
-        let seen = (seconds - OVERHEAD).max(0.0) * self.models[device].speed / units.max(1.0);
+    pub fn expect(&self, cost: Cost, device: usize) -> Expected {
+        Expected { cost, seconds: self.duration(cost, device), is_first: self.has_no_kernels(device) }
+    }
+
+    fn has_no_kernels(&self, device: usize) -> bool {
+        self.agendas[device].backlog < OVERHEAD / 2.0
+    }
+
+    /// A kernel that shared its device seems slower than it is. So a fall is believed more than a rise, and
+    /// a rise hardly at all unless the kernel was first in its queue.
+    pub fn learn(&mut self, Expected { cost, is_first, .. }: Expected, device: usize, seconds: f64) {
+        let seen = (seconds - OVERHEAD).max(0.0) * self.models[device].speed / cost.units.max(1.0);
         if self.slowness.len() > MAX_KINDS {
             self.slowness.clear();
         }
-        for key in [(kind, Some(device)), (kind, None)] {
-            let known = self.slowness.entry(key).or_insert(seen);
-            *known += (seen - *known) * if seen < *known { 0.75 } else { 0.125 };
+        let elsewhere = self.slowness.get(&(cost.kind, None)).copied().filter(|_| !is_first);
+        let rise = if is_first { 0.25 } else { 1.0 / 64.0 };
+        for key in [(cost.kind, Some(device)), (cost.kind, None)] {
+            let known =
+                self.slowness.entry(key).or_insert(elsewhere.map_or(seen, |usual| seen.min(SLOWEST * usual)));
+            *known += (seen - *known) * if seen < *known { 0.75 } else { rise };
         }
     }
 
@@ -96,7 +129,7 @@ impl Forecast {
         if self.launches.len() > MAX_KINDS {
             self.launches.clear();
         }
-        let count = self.launches.entry((kind, device)).or_default();
+        let count = self.launches.entry((kind, device, self.has_no_kernels(device))).or_default();
         *count = count.wrapping_add(1);
         *count <= FIRST_MEASURES || count.is_multiple_of(LATER_MEASURES)
     }
@@ -159,12 +192,29 @@ impl Forecast {
         end
     }
 
-    pub fn begin(&mut self, device: usize) {
+    /// Whether a device has lately had much more to do than another. Unlike a queue's length, it is not a guess.
+    pub fn is_busier(&self, device: usize, other: usize, now: f64) -> bool {
+        self.busy_time(device, now) > BUSIER * self.busy_time(other, now)
+    }
+
+    fn busy_time(&self, device: usize, now: f64) -> f64 {
+        let (before, since) = self.busy[device];
+        before + if self.agendas[device].operations > 0 { now - since } else { 0.0 }
+    }
+
+    pub fn begin(&mut self, device: usize, now: f64) {
+        self.begun += 1;
+        if self.begun == HALF_LIFE * self.busy.len() {
+            self.busy = (0..self.busy.len()).map(|each| (self.busy_time(each, now) / 2.0, now)).collect();
+            self.begun = 0;
+        }
+        self.busy[device] = (self.busy_time(device, now), now);
         self.agendas[device].operations += 1;
     }
 
     /// An operation that was expected to take `seconds` has retired.
     pub fn end(&mut self, device: usize, seconds: f64, now: f64) {
+        self.busy[device] = (self.busy_time(device, now), now);
         let agenda = &mut self.agendas[device];
         (agenda.operations, agenda.backlog) = (agenda.operations - 1, agenda.backlog - seconds);
         if agenda.operations == 0 {

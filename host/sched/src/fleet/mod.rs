@@ -21,7 +21,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use self::forecast::Forecast;
-pub use self::forecast::{Cost, Link, Model};
+pub use self::forecast::{Cost, Expected, Link, Model};
 use self::ledger::Ledger;
 pub use self::placement::Policy;
 use self::residency::Residency;
@@ -62,7 +62,7 @@ pub enum Purpose {
 pub enum Load<W> {
     Own {
         work: W,
-        cost: Option<(Cost, f64)>,
+        cost: Option<Expected>,
         /// What the chores that were added for it put on its weight.
         burden: usize,
     },
@@ -224,11 +224,9 @@ impl<W: Work> Fleet<W> {
                 mode: *mode,
             }));
         }
-        let cost = request
-            .cost
-            .filter(|_| self.lost.len() > 1)
-            .map(|cost| (cost, self.forecast.duration(cost, device)));
-        let end = self.expect(device, needs, &holders, cost.map_or(0.0, |(_, seconds)| seconds));
+        let cost =
+            request.cost.filter(|_| self.lost.len() > 1).map(|cost| self.forecast.expect(cost, device));
+        let end = self.expect(device, needs, &holders, cost.map_or(0.0, |expected| expected.seconds));
         let work = Load::Own { work: make(&holders), cost, burden };
         let (op, weight) = self.queue(Op {
             accesses,
@@ -321,8 +319,8 @@ impl<W: Work> Fleet<W> {
 
     /// How long an operation, or some of its parts, ran on a device.
     pub fn observe(&mut self, op: OpId, device: usize, duration: Duration) {
-        if let Some(Load::Own { cost: Some((cost, _)), .. }) = self.scheduler.work(op) {
-            self.forecast.learn(*cost, device, duration.as_secs_f64());
+        if let Some(Load::Own { cost: Some(expected), .. }) = self.scheduler.work(op) {
+            self.forecast.learn(*expected, device, duration.as_secs_f64());
         }
     }
 

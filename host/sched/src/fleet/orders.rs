@@ -8,7 +8,7 @@ use crate::{Event, Op, OpId, Order, Outcome, Place, Work};
 
 impl<W: Work> Fleet<W> {
     pub(super) fn queue(&mut self, op: Op<Load<W>>) -> (OpId, usize) {
-        op.place.device().into_iter().for_each(|device| self.forecast.begin(device));
+        op.place.device().into_iter().for_each(|device| self.forecast.begin(device, self.now.as_secs_f64()));
         let submitted = self.scheduler.submit(self.now, op);
         self.drain();
         submitted
@@ -63,7 +63,8 @@ impl<W: Work> Fleet<W> {
 
     fn resolve(&mut self, op: OpId, place: Place, load: Load<W>, weight: usize, outcome: Outcome<W::Error>) {
         if let Some(device) = place.device() {
-            let seconds = if let Load::Own { cost: Some((_, seconds)), .. } = load { seconds } else { 0.0 };
+            let seconds =
+                if let Load::Own { cost: Some(expected), .. } = load { expected.seconds } else { 0.0 };
             self.forecast.end(device, seconds, self.now.as_secs_f64());
         }
         let has_failed = outcome.error().is_some();

@@ -4,7 +4,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use super::{Cost, Fleet, HolderId, Need, footprint};
-use crate::{Place, Work};
+use crate::{Mode, Place, Work};
 
 /// A shorter launch is not worth proving in parts.
 const LEAST_TO_SPLIT: f64 = 100e-6;
@@ -17,6 +17,8 @@ const UPLOAD_SHARE: f64 = 0.05;
 /// next in turn, unless that is behind by so many of its uploads, or slower by such a share of one.
 const TURN_LAG: f64 = 4.0;
 const TURN_SLOWNESS: f64 = 0.125;
+/// Bytes that a device fetched after they were last written are expected to be fetched so many more times.
+const REFETCHES: f64 = 3.0;
 const MAX_REGRETS: usize = 1 << 12;
 
 /// How a launch's device is chosen. The others than the default are for comparison.
@@ -103,9 +105,17 @@ impl<W: Work> Fleet<W> {
             .filter(|device| size <= self.capacity(*device) && (self.lost[*device].is_none() || !has_sound));
         let quotes: Vec<(usize, Quote)> = fitting.map(|device| (device, self.quote(device, needs))).collect();
         let is_settled = quotes.iter().any(|(_, quote)| 10 * quote.present > quote.present + quote.missing);
+        let homes = quotes.iter().filter(|(_, quote)| quote.missing == 0 && quote.present > 0);
+        let home = homes.map(|(device, quote)| (*device, self.finish(*device, quote.arrived, cost)));
+        let home = home.min_by(|a, b| a.1.total_cmp(&b.1));
         let badness = |(device, quote): &(usize, Quote)| match self.policy {
             Policy::EarliestFinish => {
-                self.finish(*device, quote.arrived, cost) + self.harm(*device, needs, quote)
+                // Queues come and go. Data leaves its device for a shorter one only if that has less to do.
+                let is_no_relief = |(home, _): &(usize, f64)| {
+                    quote.missing > 0 && !self.forecast.is_busier(*home, *device, now.as_secs_f64())
+                };
+                let least = home.filter(is_no_relief).map_or(0.0, |(_, finish)| finish);
+                self.finish(*device, quote.arrived, cost).max(least) + self.harm(*device, needs, quote)
             }
             Policy::MinTransferSize if is_settled => quote.missing as f64,
             Policy::MinmaxTransferTime if is_settled => quote.slowest,
@@ -199,18 +209,21 @@ impl<W: Work> Fleet<W> {
         // Short steps that each gather data do best together, where they need not hear of each other.
         let straying = if device == self.placed.1 { 0.0 } else { quote.handover };
         // Bytes that move take a link from others, and are often wanted back where they were.
-        2.0 * (quote.transit + straying) + self.refetching(device, needs)
+        2.0 * (quote.transit + straying) + REFETCHES * self.refetching(device, needs)
     }
 
-    /// The time that it would take to send what an operation writes to those that fetched it last time.
+    /// The time that it would take to send what an operation writes to those that fetched it last time, and
+    /// what it replaces to where that lies now.
     fn refetching(&self, device: usize, needs: &[Need]) -> f64 {
         let (place, mut seconds) = (Place::Device(device), 0.0f64);
         for need in needs {
             let holders = self.residency.buffer(need.buffer).holders.iter();
             for reader in
-                holders.filter(|holder| holder.is_replica && holder.place != place && !holder.is_lost)
+                holders.filter(|holder| ![place, Place::Host].contains(&holder.place) && !holder.is_lost)
             {
-                let written = need.uses.iter().filter(|(_, mode)| mode.writes());
+                let is_wanted =
+                    |mode: Mode| if reader.is_replica { mode.writes() } else { mode == Mode::Replace };
+                let written = need.uses.iter().filter(|(_, mode)| is_wanted(*mode));
                 let stale = written.flat_map(|(range, _)| reader.valid.within(range.clone()));
                 let bytes = stale.map(|range| range.end - range.start).sum();
                 if bytes > 0 {
