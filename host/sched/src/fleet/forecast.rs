@@ -110,14 +110,14 @@ impl Forecast {
     }
 
     /// A kernel that shared its device seems slower than it is. So a fall is believed more than a rise, and
-    /// a rise hardly at all unless the kernel was first in its queue.
+    /// a rise little unless the kernel was first in its queue.
     pub fn learn(&mut self, Expected { cost, is_first, .. }: Expected, device: usize, seconds: f64) {
         let seen = (seconds - OVERHEAD).max(0.0) * self.models[device].speed / cost.units.max(1.0);
         if self.slowness.len() > MAX_KINDS {
             self.slowness.clear();
         }
         let elsewhere = self.slowness.get(&(cost.kind, None)).copied().filter(|_| !is_first);
-        let rise = if is_first { 0.25 } else { 1.0 / 64.0 };
+        let rise = if is_first { 0.25 } else { 1.0 / 16.0 };
         for key in [(cost.kind, Some(device)), (cost.kind, None)] {
             let known =
                 self.slowness.entry(key).or_insert(elsewhere.map_or(seen, |usual| seen.min(SLOWEST * usual)));

@@ -158,8 +158,8 @@ pub struct Fleet<W: Work> {
     placed: (u64, usize, f64),
     /// For each kind of launch: its last device, and what splitting it would have saved since that changed.
     regrets: FxHashMap<u64, (usize, f64)>,
-    /// For each kind of launch: how many more have lately found every device with other work than have not.
-    crowds: FxHashMap<u64, usize>,
+    /// For each kind of launch: how many have lately had others to keep the devices busy, and when the last could start.
+    crowds: FxHashMap<u64, (usize, f64)>,
     lost: Vec<Option<W::Error>>,
     /// The moves that have retired since one failed, until [`Self::reconsider`] takes them.
     suspects: Vec<Transfer>,

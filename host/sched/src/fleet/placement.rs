@@ -188,14 +188,19 @@ impl<W: Work> Fleet<W> {
     /// of many independent ones would, but only for a moment; so their kind remembers the rest.
     fn comes_in_crowds(&mut self, device: usize, made: f64, cost: Cost) -> bool {
         let (now, count) = (self.now.as_secs_f64(), self.lost.len());
-        let slack = made.max(now) + self.forecast.duration(cost, device) / 2.0;
-        let waits = self.sound_devices().all(|device| self.forecast.free_to_compute(device, now) > slack);
+        let (start, duration) = (made.max(now), self.forecast.duration(cost, device));
+        let is_taken = |device| self.forecast.free_to_compute(device, now) > start + duration / 2.0;
+        let waits = self.sound_devices().all(is_taken);
         if self.crowds.len() > MAX_REGRETS {
             self.crowds.clear();
         }
-        let crowd = self.crowds.entry(cost.kind).or_default();
+        let (crowd, last_start) = self.crowds.entry(cost.kind).or_insert((0, f64::MIN));
+        // It needs nothing of the last one, which would still be running even if it had been split.
+        let is_sibling = made <= *last_start && now < *last_start + duration / count as f64;
         let was_large = *crowd >= count;
-        *crowd = if waits { (*crowd + 1).min(4 * count) } else { crowd.saturating_sub(1) };
+        *crowd =
+            if waits || is_sibling { (*crowd + 1).min(4 * count) } else { crowd.saturating_sub(count - 1) };
+        *last_start = start;
         was_large
     }
 
