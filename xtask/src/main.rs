@@ -1,10 +1,13 @@
 //! The project's own commands, run as `cargo xtask NAME`.
 
 mod bundle;
+mod c_and_go;
+mod js;
 mod kernels;
 mod model;
 mod python;
 mod sabotage;
+mod toolchains;
 mod tools;
 
 use std::path::{Path, PathBuf};
@@ -17,12 +20,13 @@ const USAGE: &str = "usage: cargo xtask COMMAND
   demo         build Warpbox and the examples, and run them
   test [ARGS]  run every test; ARGS go to `cargo test`
   soak         send a server 100,000 requests, and watch its memory
-  lint         run rustfmt, clippy, ruff and mypy on all code
+  lint         run each language's formatter and linter on all code
   bench [ARGS] run the benchmarks that this machine can
   race [NAMES] race the workloads against hand-scheduled CUDA, on a GPU
   fuzz NAME    run the fuzzer `parser` or `kernels`; it takes --time 20m and --seed 0
   sabotage     show that the fuzzers' tests fail when the guard or the proofs are made wrong
   ptx          compile each guest's .cu files to the .ptx files beside them
+  js-types     write the JavaScript SDK's TypeScript types from its source
   model        download the model of examples/embeddings into target/model
   gpu-bundle   pack the binary, guests, tests and benchmarks for a GPU machine without Rust";
 
@@ -42,6 +46,7 @@ fn main() -> Result<ExitCode> {
         Some("fuzz") => run(cargo("run --locked -p warpbox-fuzz --").args(&args[1..]))?,
         Some("sabotage") => sabotage::try_all()?,
         Some("ptx") => kernels::compile_all()?,
+        Some("js-types") => js::write_types()?,
         Some("model") => println!("The model is in {}", model::fetch()?.display()),
         Some("gpu-bundle") => bundle::pack()?,
         Some(warpbox_compile::HELPER_ARGUMENT) => return Ok(warpbox_compile::run_helper()),
@@ -76,6 +81,12 @@ fn build_guests(packages: &[&str]) -> Result<PathBuf> {
     Ok(target_directory()?.join(GUEST_TARGET).join("release"))
 }
 
+/// Builds the binary just as the tests do, so that nothing is built twice.
+fn debug_binary() -> Result<PathBuf> {
+    run(&mut cargo("test --locked --workspace --no-run --test sdk"))?;
+    Ok(target_directory()?.join("debug/warpbox"))
+}
+
 fn demo() -> Result<()> {
     let guests = build_guests(&EXAMPLES)?;
     run(&mut cargo("build --locked --release"))?;
@@ -96,6 +107,7 @@ fn demo() -> Result<()> {
 
 fn test(args: &[String]) -> Result<()> {
     tools::guest_target()?;
+    toolchains::install_all()?;
     model::fetch()?;
     let mut command = cargo("test --locked --workspace");
     if cfg!(target_os = "linux") {
@@ -112,6 +124,8 @@ fn soak() -> Result<()> {
 fn lint() -> Result<()> {
     run(&mut cargo("fmt --all --check"))?;
     python::lint()?;
+    js::lint()?;
+    c_and_go::lint()?;
     run(&mut cargo("clippy --locked --workspace --all-targets -- -D warnings"))
 }
 

@@ -29,14 +29,29 @@ pub fn nvidia_compilers() -> Result<PathBuf> {
 
 /// Installs Python packages into a directory of their own, and returns it.
 pub fn wheels(name: &str, packages: &str, flags: &[&str]) -> Result<PathBuf> {
+    once(name, packages, |folder| {
+        let mut pip = Command::new("python3");
+        pip.args("-m pip install --quiet --target".split(' ')).arg(folder).args(flags);
+        run(pip.args(packages.split(' '))).with_context(|| format!("{name} come by way of Python 3 and pip"))
+    })
+}
+
+/// Installs npm packages into `node_modules` of a directory of their own, and returns that.
+pub fn npm(name: &str, packages: &str) -> Result<PathBuf> {
+    once(name, packages, |folder| {
+        let mut npm = Command::new("npm");
+        npm.args("install --silent --no-audit --no-fund --prefix".split(' ')).arg(folder);
+        run(npm.args(packages.split(' '))).context("JavaScript needs Node.js 20.19 or later, and npm")
+    })
+}
+
+/// Has `install` fill a directory afresh, unless it already has these packages, and returns it.
+pub fn once(name: &str, packages: &str, install: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
     let folder = target_directory()?.join(name);
     let receipt = folder.join("installed");
     if !std::fs::read_to_string(&receipt).is_ok_and(|installed| installed == packages) {
         let _ = std::fs::remove_dir_all(&folder);
-        let mut pip = Command::new("python3");
-        pip.args("-m pip install --quiet --target".split(' ')).arg(&folder).args(flags);
-        run(pip.args(packages.split(' ')))
-            .with_context(|| format!("{name} come by way of Python 3 and pip"))?;
+        install(&folder)?;
         std::fs::write(receipt, packages)?;
     }
     Ok(folder)

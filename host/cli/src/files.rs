@@ -4,17 +4,8 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::Path;
 
-use warpbox_runtime::{Code, Error, Result};
-
-pub fn io_error(doing: &str, path: &Path, error: &io::Error) -> Error {
-    let code = match error.kind() {
-        io::ErrorKind::NotFound => Code::NotFound,
-        io::ErrorKind::PermissionDenied => Code::AccessDenied,
-        io::ErrorKind::IsADirectory | io::ErrorKind::NotADirectory => Code::InvalidArgument,
-        _ => Code::Other,
-    };
-    code.because(format!("cannot {doing} {path:?}: {error}"))
-}
+pub use warpbox_project::io_error;
+use warpbox_runtime::Result;
 
 /// Reads a file whose size `check` accepts. A regular file is refused before any of it is read, and
 /// a pipe as soon as it has given too much.
@@ -31,16 +22,7 @@ pub fn read(path: &Path, check: impl Fn(u64) -> Result<()>) -> Result<Vec<u8>> {
 
 /// The same for text, as editors and shells save it: UTF-8 or UTF-16, with or without a mark.
 pub fn read_text(path: &Path, check: impl Fn(u64) -> Result<()>) -> Result<String> {
-    let bytes = read(path, check)?;
-    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&rest.as_chunks().0.iter().map(|pair| unit(*pair)).collect::<Vec<_>>())
-    };
-    Ok(match &bytes[..] {
-        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
-        // Other encodings differ only in comments and strings.
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
-    })
+    Ok(warpbox_project::decode_text(&read(path, check)?))
 }
 
 pub fn write(path: &Path, parts: &[&[u8]]) -> Result<()> {

@@ -9,9 +9,10 @@ mod limit;
 mod logging;
 mod options;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tokio::runtime::Builder;
 use warpbox_runtime::{Code, Result};
 
@@ -19,6 +20,10 @@ use warpbox_runtime::{Code, Result};
 #[derive(Parser)]
 #[command(version, after_help = "Set WARPBOX_LOG=debug to see more of what happens.")]
 enum Cli {
+    /// Start a guest from a template
+    New(commands::new::Arguments),
+    /// Build a guest with its language's tools, and print the component's path
+    Build(commands::build::Arguments),
     /// Run a wasi:cli guest
     Run(commands::run::Arguments),
     /// Check or run a kernel without a guest
@@ -30,6 +35,11 @@ enum Cli {
     Admin(commands::admin::Command),
     /// Show the devices, driver and compilers found, and how to get what is missing
     Doctor,
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a folder
+    #[command(hide = true)]
+    Man { dir: PathBuf },
     #[command(name = warpbox_runtime::HELPER_ARGUMENT, hide = true)]
     Helper,
     #[command(name = warpbox_cell::CELL_ARGUMENT, hide = true)]
@@ -56,6 +66,8 @@ fn main() -> ExitCode {
 
 fn run(command: Cli) -> Result<ExitCode> {
     match command {
+        Cli::New(arguments) => commands::new::main(&arguments),
+        Cli::Build(arguments) => commands::build::main(&arguments),
         Cli::Run(arguments) => block_on(commands::run::main(arguments)),
         Cli::Kernel(Kernel::Check(arguments)) => commands::kernel_check::main(&arguments),
         Cli::Kernel(Kernel::Run(arguments)) => block_on(commands::kernel_run::main(arguments)),
@@ -64,6 +76,8 @@ fn run(command: Cli) -> Result<ExitCode> {
         }
         Cli::Admin(command) => block_on(commands::admin::main(command)),
         Cli::Doctor => commands::doctor::main(),
+        Cli::Completions { shell } => commands::manual::completions(Cli::command(), shell),
+        Cli::Man { dir } => commands::manual::pages(Cli::command(), &dir),
         Cli::Helper => Ok(warpbox_runtime::run_helper()),
         Cli::Cell => Ok(warpbox_cell::run_cell()),
     }

@@ -46,7 +46,7 @@ impl World {
             })
             .map_err(|error| {
                 Code::CompileFailed.because(format!(
-                    "the program does not fit its world: {error:#}\nIs `http` set as it should be in warpbox.toml?"
+                    "the program does not fit its world: {error:#}\nIs `http` set as it should be in warpbox-guest.toml?"
                 ))
             })?;
         let path = module.with_file_name("component.wasm");

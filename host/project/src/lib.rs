@@ -13,7 +13,7 @@ mod tool;
 mod world;
 
 pub use create::create;
-pub use files::decode_text;
+pub use files::{decode_text, io_error};
 pub use languages::{LANGUAGES, Language};
 pub use project::build;
 use warpbox_device::{Code, Error, Result};

@@ -1,4 +1,4 @@
-//! `warpbox.toml`, which marks a folder as a project.
+//! `warpbox-guest.toml`, which marks a folder as a project.
 
 use std::path::Path;
 
@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use crate::{Code, Language, Result, files};
 
-pub const FILE: &str = "warpbox.toml";
+pub const FILE: &str = "warpbox-guest.toml";
 const FORMAT: u32 = 1;
 const MAX_NAME_CHARACTERS: usize = 64;
 

@@ -1,16 +1,15 @@
 //! `warpbox doctor`
 
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 
 use bytesize::ByteSize;
 use warpbox_compile::{Compiler, CudaOptions, HOW_TO_GET_NVRTC};
-use warpbox_cuda::Driver;
+use warpbox_cuda::{Cublas, Driver};
+use warpbox_project::LANGUAGES;
 use warpbox_runtime::Result;
 
 use crate::files;
 use crate::limit::Settings;
-
-const GUEST_TARGET: &str = "wasm32-wasip2";
 
 /// What is missing is no failure: all of it is optional.
 pub fn main() -> Result<ExitCode> {
@@ -27,12 +26,15 @@ pub fn main() -> Result<ExitCode> {
         [
             ("NVRTC", nvrtc(&compiler)),
             ("ptxas", ptxas(&compiler, version)),
-            ("Rust", rust()),
+            ("cuBLAS", cublas(&compiler, version)),
             ("cache", cache(&compiler)),
         ]
         .map(|(name, text)| (name.into(), text)),
     );
-    let lines = rows.iter().map(|(name, text)| format!("{name:<9}{}\n", text.replace('\n', "\n         ")));
+    let here = std::path::absolute(".").unwrap_or_default();
+    rows.extend(LANGUAGES.iter().map(|language| (language.title.into(), language.describe_tools(&here))));
+    let lines =
+        rows.iter().map(|(name, text)| format!("{name:<11}{}\n", text.replace('\n', "\n           ")));
     files::print(&lines.collect::<String>())?;
     Ok(ExitCode::SUCCESS)
 }
@@ -79,6 +81,16 @@ fn nvrtc(compiler: &Compiler) -> String {
     format!("{}\n{verdict}", nvrtc.library.display())
 }
 
+fn cublas(compiler: &Compiler, driver: Option<u32>) -> String {
+    let Some(path) = compiler.toolkit.cublas(driver.unwrap_or(u32::MAX)) else {
+        let wheel = if driver.is_some_and(|driver| driver < 13000) { "-cu12" } else { "" };
+        return format!(
+            "not found. Matrix products on a GPU then run more slowly.\nTo get it: pip install nvidia-cublas{wheel}"
+        );
+    };
+    Cublas::load(path).map_or_else(|error| error.message().into(), |_| path.display().to_string())
+}
+
 fn ptxas(compiler: &Compiler, driver: Option<u32>) -> String {
     match compiler.toolkit.ptxas() {
         Some((path, (major, minor))) if driver.is_some_and(|driver| *major > driver / 1000) => {
@@ -86,23 +98,6 @@ fn ptxas(compiler: &Compiler, driver: Option<u32>) -> String {
         }
         Some((path, (major, minor))) => format!("{} ({major}.{minor})", path.display()),
         None => "not found. A GPU's driver then assembles each new kernel, which starts more slowly.\nTo get it: pip install nvidia-cuda-nvcc==13.0.88".into(),
-    }
-}
-
-fn rust() -> String {
-    let ask = |args: &[&str]| {
-        let output =
-            Command::new("rustc").args(args).output().ok().filter(|output| output.status.success())?;
-        Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())
-    };
-    let has_target = ask(&["--print", "target-libdir", "--target", GUEST_TARGET])
-        .is_some_and(|folder| std::path::Path::new(&folder).is_dir());
-    match ask(&["--version"]) {
-        Some(version) if has_target => format!("{version}, with {GUEST_TARGET}"),
-        Some(version) => format!("{version}\nTo build guests: rustup target add {GUEST_TARGET}"),
-        None => format!(
-            "not found. To build guests in Rust, install rustup, then: rustup target add {GUEST_TARGET}"
-        ),
     }
 }
 

@@ -1,9 +1,12 @@
 //! A module for each command.
 
 pub mod admin;
+pub mod build;
 pub mod doctor;
 pub mod kernel_check;
 mod kernel_report;
 pub mod kernel_run;
+pub mod manual;
+pub mod new;
 pub mod run;
 pub mod serve;

@@ -1,4 +1,4 @@
-//! C and C++, with Zig's Clang or the WASI SDK's. The bindings and the component are made here, so
+//! C and C++, with Zig's Clang. The bindings and the component are made here, so
 //! that a compiler is all that is needed.
 
 use std::fmt::Write;
@@ -23,58 +23,37 @@ const ZIG: Tool = Tool { program: "zig", install: INSTALL };
 const WHEEL: Tool = Tool { program: "python-zig", install: INSTALL };
 const PYTHON: Tool = Tool { program: "python3", install: INSTALL };
 const CPP_EXTENSIONS: [&str; 3] = ["cpp", "cc", "cxx"];
-/// A stack as large as a thread's usually is, below the data so that an overflow traps.
+/// Zig would turn `assert` off.
+const FLAGS: &str =
+    "-target wasm32-wasi -O2 -UNDEBUG -I. -Iinclude -I.warpbox/sdk/include -I.warpbox/sdk/generated";
+/// Zig puts the stack below the data, so an overflow traps.
 const LINK_FLAGS: [&str; 2] = ["-Wl,-z,stack-size=1048576", "-s"];
 
-enum Compiler {
-    /// A program, and the arguments that make it `zig`.
-    Zig(PathBuf, &'static [&'static str]),
-    WasiSdk(PathBuf),
-}
+/// A program, and the arguments that make it `zig`.
+struct Zig(PathBuf, &'static [&'static str]);
 
-impl Compiler {
+impl Zig {
     fn find(root: &Path) -> Result<Self> {
-        if let Some(folder) = std::env::var_os("WASI_SDK_PATH").filter(|folder| !folder.is_empty()) {
-            return Ok(Self::WasiSdk(root.join(folder).join("bin")));
-        }
         if let Ok(zig) = ZIG.find(root).or_else(|_| WHEEL.find(root)) {
-            return Ok(Self::Zig(zig, &[]));
+            return Ok(Self(zig, &[]));
         }
-        let module = PYTHON.find(root).ok().map(|python| Self::Zig(python, &["-m", "ziglang"]));
+        let module = PYTHON.find(root).ok().map(|python| Self(python, &["-m", "ziglang"]));
         module.filter(|zig| zig.version().is_some()).ok_or_else(|| ZIG.missing())
     }
 
-    fn version(&self) -> Option<String> {
-        match self {
-            Self::Zig(zig, start) => {
-                Some(format!("zig {}", tool::ask(Command::new(zig).args(*start).arg("version"))?))
-            }
-            Self::WasiSdk(_) => Some(tool::ask(self.command(false).arg("--version"))?.lines().next()?.into()),
-        }
+    fn command(&self, verb: &str) -> Command {
+        let mut command = Command::new(&self.0);
+        command.args(self.1).arg(verb);
+        command
     }
 
-    fn command(&self, is_cpp: bool) -> Command {
-        match self {
-            Self::Zig(zig, start) => {
-                let mut command = Command::new(zig);
-                command.args(*start).args([if is_cpp { "c++" } else { "cc" }, "-target", "wasm32-wasi"]);
-                command
-            }
-            Self::WasiSdk(folder) => {
-                let mut command = Command::new(folder.join(if is_cpp { "clang++" } else { "clang" }));
-                command.args(["--target=wasm32-wasip1", "-Wl,--stack-first", "-Qunused-arguments"]);
-                command
-            }
-        }
+    fn version(&self) -> Option<String> {
+        tool::ask(&mut self.command("version"))
     }
 }
 
 fn tools(root: &Path) -> Result<String> {
-    Compiler::find(root)?.version().ok_or_else(|| {
-        Code::Unsupported.because(format!(
-            "the C compiler does not run. Check WASI_SDK_PATH, or install one:\n    {INSTALL}"
-        ))
-    })
+    Ok(format!("zig {}", Zig::find(root)?.version().ok_or_else(|| ZIG.missing())?))
 }
 
 fn sdk(project: &Project) -> Result<Tree> {
@@ -122,7 +101,7 @@ fn header(path: &str, ptx: &str) -> String {
 }
 
 fn build(project: &Project) -> Result<PathBuf> {
-    let compiler = Compiler::find(&project.root)?;
+    let zig = Zig::find(&project.root)?;
     let mut world = World::of(project)?;
     let has_main = world.leave_run_to_main();
     let (c, cpp) = (project.sources(&["c"])?, project.sources(&CPP_EXTENSIONS)?);
@@ -132,14 +111,8 @@ fn build(project: &Project) -> Result<PathBuf> {
     // Paths from the root keep the compiler's messages short. None may look like a flag.
     let local = |path: &PathBuf| Path::new(".").join(path.strip_prefix(&project.root).unwrap_or(path));
     let command = |is_cpp| {
-        let mut command = compiler.command(is_cpp);
-        command.current_dir(&project.root).args([
-            "-O2",
-            "-I.",
-            "-Iinclude",
-            "-I.warpbox/sdk/include",
-            "-I.warpbox/sdk/generated",
-        ]);
+        let mut command = zig.command(if is_cpp { "c++" } else { "cc" });
+        command.current_dir(&project.root).args(FLAGS.split(' '));
         command
     };
     let module = project.work("core.wasm");

@@ -7,7 +7,7 @@ use crate::component::World;
 use crate::embedded::{self, Tree};
 use crate::project::Project;
 use crate::tool::{self, Tool};
-use crate::{Code, Result, world};
+use crate::{Code, Result, files, world};
 
 pub const GO: Language =
     Language { name: "go", title: "Go", wasi: world::WASI, imports: &[], ignored: &[], sdk, build, tools };
@@ -38,17 +38,22 @@ fn tools(root: &Path) -> Result<String> {
     Ok(version)
 }
 
+/// Every module is a library. As a command, its runtime would start only after the WASI adapter has
+/// asked it for memory. So a file that is laid over the package calls `main`.
 fn build(project: &Project) -> Result<PathBuf> {
     tools(&project.root)?;
-    let mut world = World::of(project)?;
-    let has_main = world.leave_run_to_main();
-    let module = project.work("core.wasm");
+    let [entry, overlay, module] = ["entry.go", "overlay.json", "core.wasm"].map(|name| project.work(name));
+    let run = format!(
+        "//go:wasmexport wasi:cli/run@{}#run\nfunc warpboxRun() uint32 {{ main(); return 0 }}\n",
+        world::WASI
+    );
+    let run = if project.manifest.http { "" } else { &run };
+    files::write(&entry, format!("package main\n\nimport _ \"warpbox\"\n\n{run}"))?;
+    files::write(&overlay, r#"{"Replace": {"warpbox_entry.go": ".warpbox/entry.go"}}"#)?;
+
     let mut go = COMPILER.command(&project.root)?;
-    go.envs([("GOOS", "wasip1"), ("GOARCH", "wasm"), ("CGO_ENABLED", "0")]);
-    go.args(["build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w"]);
-    if !has_main {
-        go.arg("-buildmode=c-shared");
-    }
-    tool::run(go.arg("-o").arg(&module).args(&project.manifest.build_flags))?;
-    world.wrap(&module, has_main)
+    go.envs([("GOOS", "wasip1"), ("GOARCH", "wasm"), ("CGO_ENABLED", "0")]).env("PWD", &project.root);
+    go.args(["build", "-buildmode=c-shared", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-overlay"]);
+    tool::run(go.arg(overlay).arg("-o").arg(&module).args(&project.manifest.build_flags))?;
+    World::of(project)?.wrap(&module, false)
 }

@@ -64,7 +64,7 @@ fn build(project: &Project) -> Result<PathBuf> {
         Ok([component]) => Ok(component),
         Err(made) => Err(Code::InvalidArgument.because(format!(
             "Cargo made {} components, not one. The package needs one `src/main.rs` or one `cdylib`; to choose \
-             among several, set `build-flags = [\"--bin\", \"NAME\"]` in warpbox.toml",
+             among several, set `build-flags = [\"--bin\", \"NAME\"]` in warpbox-guest.toml",
             made.len()
         ))),
     }

@@ -1,0 +1,3 @@
+module warpbox
+
+go 1.24

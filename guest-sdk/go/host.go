@@ -1,0 +1,54 @@
+package warpbox
+
+import (
+	"errors"
+
+	"warpbox/internal/abi"
+)
+
+type handles = []*abi.Handle
+
+// call makes a call on some open handles, whose result is an error, or else a handle or nothing.
+func call(on handles, invoke func(c abi.Call, ids []uint32)) (uint32, error) {
+	c := abi.Begin()
+	defer c.End()
+	ids, err := borrow(c, on)
+	if err != nil {
+		return 0, err
+	}
+	invoke(c, ids)
+	return c.Result().U32(4), failure(c.Result(), 4)
+}
+
+func borrow(c abi.Call, on handles) ([]uint32, error) {
+	ids := make([]uint32, len(on))
+	for i, handle := range on {
+		if ids[i] = c.Borrow(handle); ids[i] == 0 {
+			return nil, errClosed()
+		}
+	}
+	return ids, nil
+}
+
+// create makes a call that returns a handle. The collector knows nothing of the host's quotas, so at one
+// of them it is run, and the call is made again for as long as that drops something.
+func create(on handles, drop func(uint32), invoke func(c abi.Call, ids []uint32)) (*abi.Handle, error) {
+	for {
+		before := abi.Dropped()
+		id, err := call(on, invoke)
+		if err == nil {
+			return abi.Own(id, drop), nil
+		}
+		if errors.Is(err, ErrQuotaExceeded) || errors.Is(err, ErrOutOfMemory) {
+			if abi.Collect(); abi.Dropped() != before {
+				continue
+			}
+		}
+		return nil, err
+	}
+}
+
+// A host function cannot be used as a value.
+func dropBuffer(id uint32) { hostBufferDrop(id) }
+func dropModule(id uint32) { hostModuleDrop(id) }
+func dropKernel(id uint32) { hostKernelDrop(id) }

@@ -1,0 +1,48 @@
+//! `warpbox new`
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::builder::{PossibleValue, PossibleValuesParser};
+use warpbox_project::{LANGUAGES, Language};
+use warpbox_runtime::Result;
+
+use crate::files;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The folder to make, or an empty one
+    name: PathBuf,
+    /// The guest's language
+    #[arg(long, value_parser = languages(), ignore_case = true)]
+    lang: String,
+    /// Make an HTTP function for `warpbox serve`, and not a command
+    #[arg(long)]
+    http: bool,
+}
+
+fn languages() -> PossibleValuesParser {
+    PossibleValuesParser::new(
+        LANGUAGES.iter().map(|language| PossibleValue::new(language.name).alias(language.title)),
+    )
+}
+
+pub fn main(arguments: &Arguments) -> Result<ExitCode> {
+    let language = Language::named(&arguments.lang)?;
+    let name = warpbox_project::create(&arguments.name, language, arguments.http)?;
+    let (kind, verb) = if arguments.http { ("function", "serve") } else { ("command", "run") };
+    files::print(&format!(
+        "Made a {} {kind}. Next:\n    cd {}\n    warpbox build\n    warpbox {verb} build/{name}.wasm\n",
+        language.title,
+        for_shell(&arguments.name.to_string_lossy())
+    ))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn for_shell(path: &str) -> String {
+    let start = if path.starts_with('-') { "./" } else { "" };
+    match path.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c)) {
+        true => format!("{start}{path}"),
+        false => format!("'{start}{}'", path.replace('\'', r"'\''")),
+    }
+}

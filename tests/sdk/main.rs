@@ -1,0 +1,11 @@
+//! Guests in every language, made by `warpbox new` and built with the real toolchains.
+
+#[allow(dead_code)]
+#[path = "../e2e/support/mod.rs"]
+mod binary;
+mod c_and_go;
+mod docs;
+mod every_language;
+mod javascript;
+mod projects;
+mod support;

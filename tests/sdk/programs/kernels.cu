@@ -1,0 +1,16 @@
+struct Job {
+    float* out;
+    int count;
+    float value;
+};
+
+__device__ unsigned calls;
+
+__global__ void fill(Job job) {
+    if (threadIdx.x < job.count) job.out[threadIdx.x] = job.value;
+    atomicAdd(&calls, 1);
+}
+
+__global__ void put(float* place, const float* absent, signed char value, float scale) {
+    *place = absent ? *absent : value * scale;
+}

@@ -1,0 +1,138 @@
+//! A project in a temporary folder, and a server for its component.
+
+use std::ffi::OsString;
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Stdio};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use tempfile::TempDir;
+
+pub use crate::binary::{Ran, Warpbox, on_device, warpbox};
+
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
+}
+
+fn target() -> &'static Path {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap()
+}
+
+/// The binary, with the toolchains that `cargo xtask test` installs.
+pub fn with_tools(args: &str) -> Warpbox {
+    let tools = target().join("toolchains");
+    let own =
+        ["python/bin", "js/node_modules/.bin", "zig/ziglang", "go/bin"].map(|folder| tools.join(folder));
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let path: OsString = std::env::join_paths(own.into_iter().chain(std::env::split_paths(&path))).unwrap();
+    warpbox(args).env("PATH", path).env("PYTHONPATH", tools.join("python")).env("CARGO_TARGET_DIR", target())
+}
+
+pub struct Project {
+    pub root: PathBuf,
+    _folder: TempDir,
+}
+
+impl Project {
+    /// Its path has a space in it, and its name is its own, since Rust's projects share a target folder.
+    pub fn new(language: &str, http: bool) -> Self {
+        static MADE: AtomicUsize = AtomicUsize::new(0);
+        let folder = tempfile::tempdir().unwrap();
+        let name = format!("My Guest {}", MADE.fetch_add(1, Ordering::Relaxed));
+        let root = folder.path().canonicalize().unwrap().join(name);
+        let new = warpbox("new --lang").arg(language).arg(&root).args(if http { "--http" } else { "" });
+        new.env("PATH", "").run().succeeds();
+        if language == "rust" {
+            // With the same releases, what was built for the examples serves here too.
+            fs::copy(repository("Cargo.lock"), root.join("Cargo.lock")).unwrap();
+        }
+        Self { root, _folder: folder }
+    }
+
+    /// Copies the files of a folder, given by its path in the repository, over the project's.
+    pub fn overlay(self, folder: impl AsRef<Path>) -> Self {
+        let folder = repository("").join(folder);
+        let entries = walkdir::WalkDir::new(&folder).into_iter().map(Result::unwrap);
+        entries.filter(|entry| entry.file_type().is_file()).fold(self, |project, entry| {
+            project.write(entry.path().strip_prefix(&folder).unwrap(), fs::read(entry.path()).unwrap())
+        })
+    }
+
+    pub fn write(self, path: impl AsRef<Path>, bytes: impl AsRef<[u8]>) -> Self {
+        let path = self.root.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, bytes).unwrap();
+        self
+    }
+
+    pub fn read(&self, path: &str) -> String {
+        fs::read_to_string(self.root.join(path)).unwrap()
+    }
+
+    /// `warpbox build`, yet to be run.
+    pub fn builder(&self) -> Warpbox {
+        with_tools("build").arg(&self.root)
+    }
+
+    pub fn builder_without_nvrtc(&self) -> Warpbox {
+        self.builder().env("WARPBOX_CUDA", self.root.join("nowhere"))
+    }
+
+    #[track_caller]
+    pub fn build(&self) -> PathBuf {
+        component(self.builder().run())
+    }
+}
+
+/// The path that a build printed.
+#[track_caller]
+pub fn component(built: Ran) -> PathBuf {
+    built.succeeds().out.strip_suffix('\n').unwrap().into()
+}
+
+/// `warpbox serve APP.wasm`. It is killed when it is dropped.
+pub struct Served {
+    child: Child,
+    pub url: String,
+}
+
+pub type Reply = ureq::http::Response<ureq::Body>;
+
+impl Served {
+    pub fn start(command: Warpbox) -> Self {
+        // Wasm compiles slowly in a debug build on a busy machine.
+        let Warpbox(mut command) = command.args("--listen 0 --limit spares=0 --limit compile-time=20m");
+        let mut child = command.stdout(Stdio::piped()).env("WARPBOX_LOG", "warn").spawn().unwrap();
+        let line = BufReader::new(child.stdout.take().unwrap()).lines().next().and_then(Result::ok);
+        let url = line.and_then(|line| Some(line.strip_prefix("Listening on ")?.into()));
+        Self { url: url.expect("the server did not start"), child }
+    }
+
+    pub fn new(component: &Path) -> Self {
+        Self::start(on_device("serve").arg(component))
+    }
+
+    pub fn send(&self, method: &str, path: &str, body: &[u8]) -> Reply {
+        self.try_send(method, path, body).unwrap()
+    }
+
+    pub fn try_send(&self, method: &str, path: &str, body: &[u8]) -> Result<Reply, ureq::Error> {
+        let config = ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build();
+        let request = ureq::http::Request::builder().method(method).uri(format!("{}{path}", self.url));
+        config.new_agent().run(request.header("X-Colour", "green").body(body).unwrap())
+    }
+
+    /// The status and the body.
+    pub fn ask(&self, method: &str, path: &str, body: &str) -> (u16, String) {
+        let mut reply = self.send(method, path, body.as_bytes());
+        (reply.status().as_u16(), reply.body_mut().read_to_string().unwrap())
+    }
+}
+
+impl Drop for Served {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
