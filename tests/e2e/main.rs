@@ -2,6 +2,7 @@
 //! are one program so that `cargo xtask gpu-bundle` can take them to a GPU.
 
 mod bad_input;
+mod blas;
 mod cases;
 mod dedicated;
 mod devices;

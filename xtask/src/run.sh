@@ -8,6 +8,9 @@
 #   run.sh serving [FILTER] the tests of `warpbox serve`; `--ignored` runs its soak
 #   run.sh bench [NAME...]
 #   run.sh race [NAME...]   the workloads against hand-scheduled CUDA
+#   run.sh gemm [TYPE...]   matrix products against cuBLAS called directly
+#   run.sh numpy            arrays from Python against NumPy, CuPy and one kernel; it needs those and SciPy
+#   run.sh languages        the workload `mul` from other languages against Rust
 #   run.sh serve [NAME...]  `warpbox serve` with many tenants; `embedding` needs PyTorch for its baseline
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
@@ -38,6 +41,19 @@ race() {
     "$here/warpbox-race" --guest "$here/guests/workloads.wasm" "$@"
 }
 
+gemm() {
+    "$here/warpbox-bench" gemm --guest "$here/guests/bench-guest.wasm" --device "$device" "$@"
+}
+
+numpy() {
+    python3 "$here/python/run.py" "$here/warpbox" "$device" arrays "$here/guests/bench-python.wasm"
+}
+
+languages() {
+    python3 "$here/python/run.py" "$here/warpbox" "$device" mul "$here/guests/workloads.wasm" \
+        "Python=$here/guests/bench-python.wasm"
+}
+
 serve() {
     rm -f "$here/seeded/answer.json"
     "$here/warpbox-bench" serve --guests "$here/guests" --device "$device" --model "$here/seeded" "$@"
@@ -47,12 +63,15 @@ serve() {
 }
 
 case ${1:-all} in
-    all) examples; tests; serving; bench; race; serve ;;
+    all) examples; tests; serving; bench; race; gemm; numpy; languages; serve ;;
     examples) examples ;;
     tests) tests "${@:2}" ;;
     serving) serving "${@:2}" ;;
     bench) bench "${@:2}" ;;
     race) race "${@:2}" ;;
+    gemm) gemm "${@:2}" ;;
+    numpy) numpy ;;
+    languages) languages ;;
     serve) serve "${@:2}" ;;
-    *) echo "usage: run.sh [examples | tests [FILTER] | serving [FILTER] | bench [NAME...] | race [NAME...] | serve [NAME...]]" >&2; exit 2 ;;
+    *) echo "usage: run.sh [examples | tests [FILTER] | serving [FILTER] | bench [NAME...] | race [NAME...] | gemm [TYPE...] | numpy | languages | serve [NAME...]]" >&2; exit 2 ;;
 esac

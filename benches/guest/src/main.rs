@@ -1,8 +1,11 @@
 //! Runs one benchmark, a round for each line of its input, and prints each round's seconds. Its
 //! arguments are the benchmark's name and size. Results are checked outside the timed part.
 
+mod product;
+
 use std::time::Instant;
 
+use warpbox::blas::{self, Matrix, Number};
 use warpbox::{Buffer, Kernel, Module, Result, Shape};
 
 fn kernel(name: &str) -> Result<Kernel> {
@@ -93,6 +96,21 @@ fn overlap(steps: u32) -> Result<()> {
     })
 }
 
+/// A round is `repeats` products, and gives the seconds of one. Checking takes long enough for the GPU to
+/// cool, so only the first round's result is checked.
+fn gemm<T: Number + product::Real>(side: u32, repeats: &str) -> Result<()> {
+    let (inputs, repeats) = (product::inputs::<T>(side), repeats.parse::<u32>().expect("a count"));
+    let [a, b] = [Buffer::from_slice(&inputs[0])?, Buffer::from_slice(&inputs[1])?];
+    let (out, mut is_checked) = (Buffer::zeroed(a.len())?, false);
+    let [a, b, c] = [&a, &b, &out].map(|data| Matrix::new(data, side, side));
+    rounds(|| {
+        let (seconds, ()) =
+            timed(|| (0..repeats).try_for_each(|_| blas::multiply(a, b, c)).and_then(|()| out.wait()))?;
+        assert!(std::mem::replace(&mut is_checked, true) || product::is_right(side, &inputs, &out.read(..)?));
+        Ok(seconds / f64::from(repeats))
+    })
+}
+
 fn main() -> Result<()> {
     let args: Vec<String> = std::env::args().collect();
     let size = args[2].parse().expect("a size");
@@ -104,6 +122,10 @@ fn main() -> Result<()> {
         "download" => transfers(size, false),
         "saxpy" => saxpy(size),
         "overlap" => overlap(size),
+        "gemm-f16" => gemm::<half::f16>(size, &args[3]),
+        "gemm-bf16" => gemm::<half::bf16>(size, &args[3]),
+        "gemm-f32" => gemm::<f32>(size, &args[3]),
+        "gemm-f64" => gemm::<f64>(size, &args[3]),
         other => panic!("there is no benchmark `{other}`"),
     }
 }

@@ -1,6 +1,7 @@
 //! The benchmarks of `docs/performance.md`. Each runs in turn with its baseline, and checks its results.
 
 mod cpu;
+mod gemm;
 mod gpu;
 mod guard;
 mod launch;
@@ -31,6 +32,8 @@ struct CommandLine {
 enum Tool {
     /// Write seeded weights, a vocabulary and a 32-token text for examples/embeddings
     SeededModel { folder: PathBuf },
+    /// Measure matrix products against cuBLAS called directly
+    Gemm(gemm::Arguments),
     /// Measure `warpbox serve` with many tenants
     Serve(serve::Arguments),
     #[command(hide = true)]
@@ -64,6 +67,7 @@ fn main() -> Result<()> {
     }
     let arguments = match CommandLine::parse() {
         CommandLine { tool: Some(Tool::SeededModel { folder }), .. } => return seeded_model::write(&folder),
+        CommandLine { tool: Some(Tool::Gemm(arguments)), .. } => return gemm::run(&arguments),
         CommandLine { tool: Some(Tool::Serve(arguments)), .. } => return serve::run(&arguments),
         CommandLine { tool: Some(Tool::LoneProcess { rounds }), .. } => return serve::lone_process(rounds),
         CommandLine { arguments, .. } => arguments.context("give --guest and --corpus")?,

@@ -18,6 +18,7 @@
 //! in any order that gives the sequential result, and a read waits only for the work that it needs.
 
 mod args;
+pub mod blas;
 mod buffer;
 mod error;
 #[cfg(feature = "http")]
@@ -33,13 +34,15 @@ mod values;
 pub mod sys {
     wit_bindgen::generate!({ path: "wit", world: "warpbox:gpu/imports", generate_all });
 
-    pub use self::warpbox::gpu::{compute, store, tensor_map};
+    pub use self::warpbox::gpu::{blas, compute, store, tensor_map};
 }
 
 pub use args::{Args, Argument, Null, Packed, Pointer};
 pub use buffer::{Buffer, Pending};
 pub use bytemuck::{self, Pod};
 pub use error::{Error, ErrorCode, Result};
+#[cfg(feature = "half")]
+pub use half;
 pub use kernel::{CudaOptions, Kernel, Module, Timing};
 pub use shape::{Extent, Shape};
 pub use sys::compute::{DeviceLimits, Parameter, ParameterKind, limits};

@@ -1,4 +1,4 @@
-//! Finds NVRTC and `ptxas`, in a CUDA installation or in NVIDIA's Python wheels.
+//! Finds NVRTC, `ptxas` and cuBLAS, in a CUDA installation or in NVIDIA's Python wheels.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -25,6 +25,7 @@ pub struct Toolkit {
     root: Option<PathBuf>,
     nvrtc: OnceLock<Option<Nvrtc>>,
     ptxas: OnceLock<Option<(PathBuf, (u32, u32))>>,
+    cublas: OnceLock<Option<PathBuf>>,
 }
 
 impl Toolkit {
@@ -34,6 +35,7 @@ impl Toolkit {
             root: variable("WARPBOX_CUDA").map(PathBuf::from),
             nvrtc: OnceLock::new(),
             ptxas: OnceLock::new(),
+            cublas: OnceLock::new(),
         }
     }
 
@@ -48,6 +50,13 @@ impl Toolkit {
     /// Its path and its release, such as `(13, 0)`.
     pub fn ptxas(&self) -> Option<&(PathBuf, (u32, u32))> {
         self.ptxas.get_or_init(|| search(self.root.as_deref(), ptxas_in)).as_ref()
+    }
+
+    /// The path of one that is not too new for the driver, whose version is such as 13000.
+    pub fn cublas(&self, driver_version: u32) -> Option<&Path> {
+        let names = ["libcublas.so.13", "libcublas.so.12"];
+        let find = |root: &Path| library_in(root, &names[usize::from(driver_version < 13000)..]);
+        self.cublas.get_or_init(|| search(self.root.as_deref(), find)).as_deref()
     }
 }
 
@@ -85,7 +94,7 @@ fn with_wheels(root: PathBuf) -> Vec<PathBuf> {
     let packages =
         children(&root.join("lib"), "python").into_iter().map(|python| python.join("site-packages"));
     let wheels: Vec<PathBuf> = packages.chain([root.clone()]).map(|folder| folder.join("nvidia")).collect();
-    let layouts = ["cu13", "cuda_nvrtc", "cuda_nvcc"];
+    let layouts = ["cu13", "cuda_nvrtc", "cuda_nvcc", "cublas"];
     [root].into_iter().chain(wheels.iter().flat_map(|nvidia| layouts.map(|name| nvidia.join(name)))).collect()
 }
 
@@ -108,13 +117,16 @@ pub(crate) fn children(folder: &Path, prefix: &str) -> Vec<PathBuf> {
     paths
 }
 
-fn nvrtc_in(root: &Path) -> Option<Nvrtc> {
+fn library_in(root: &Path, names: &[&str]) -> Option<PathBuf> {
     let arch = env::consts::ARCH;
     let folders =
         ["lib64".into(), "lib".into(), format!("lib/{arch}-linux-gnu")].map(|folder| root.join(folder));
-    let names = ["libnvrtc.so.13", "libnvrtc.so.12"];
-    let library =
-        folders.iter().flat_map(|folder| names.map(|name| folder.join(name))).find(|path| path.is_file())?;
+    let mut paths = folders.iter().flat_map(|folder| names.iter().map(|name| folder.join(name)));
+    std::path::absolute(paths.find(|path| path.is_file())?).ok()
+}
+
+fn nvrtc_in(root: &Path) -> Option<Nvrtc> {
+    let (arch, library) = (env::consts::ARCH, library_in(root, &["libnvrtc.so.13", "libnvrtc.so.12"])?);
     // CUDA 12 has a wheel for each component, side by side.
     let siblings = ["../cuda_runtime", "../cuda_nvcc", "../cuda_cccl"].map(String::from);
     let homes = [".".into(), format!("targets/{arch}-linux")].into_iter().chain(siblings);
@@ -123,7 +135,7 @@ fn nvrtc_in(root: &Path) -> Option<Nvrtc> {
     let mut includes: Vec<PathBuf> = includes.filter_map(|folder| folder.canonicalize().ok()).collect();
     includes.sort();
     includes.dedup();
-    Some(Nvrtc { library: std::path::absolute(library).ok()?, includes })
+    Some(Nvrtc { library, includes })
 }
 
 fn ptxas_in(root: &Path) -> Option<(PathBuf, (u32, u32))> {

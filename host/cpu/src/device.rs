@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use warpbox_device::{
-    ALIGNMENT, Code, Device, Event, Info, Notify, Operation, Program, Result, Staging, Variants,
+    ALIGNMENT, Code, Device, Event, Gemm, Info, Native, Notify, Operation, Part, Program, Result, Staging,
+    Variants,
 };
 use warpbox_ptx::{Claims, Valid};
 
@@ -129,6 +130,16 @@ impl Device for Cpu {
             Ok(all) => all.pin(claims, |pinned| done(pinned.map(|pinned| Arc::new(pinned) as Program))),
             Err(error) => done(Err(error)),
         }
+    }
+
+    fn prepare_product(
+        &self,
+        gemm: &Gemm,
+        _: [u64; 3],
+        blocks: Part,
+        done: Box<dyn FnOnce(Result<Option<Native>>) + Send>,
+    ) {
+        done(Ok(Some(crate::product::prepare(gemm, blocks, self.info.multiprocessors))));
     }
 
     fn submit(&self, batch: &mut Vec<Operation>) {

@@ -10,6 +10,7 @@ mod device;
 mod launch;
 mod machine;
 mod pool;
+mod product;
 mod semantics;
 
 pub use device::{Cpu, Options};

@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard, RwLock};
@@ -15,6 +16,7 @@ use crate::launch::Running;
 use crate::machine::block::Block;
 use crate::machine::memory::Memory;
 use crate::machine::spaces::Region;
+use crate::product::Tiles;
 
 const SLICE: Duration = Duration::from_millis(2);
 /// Each running launch holds the state of some blocks, so their number is bounded.
@@ -30,6 +32,7 @@ struct Node {
     dependents: Vec<u64>,
     cancelled: bool,
     running: Option<Arc<Running>>,
+    tiles: Option<Arc<Tiles>>,
     /// How many tasks are working on it.
     tasks: usize,
     error: Option<Error>,
@@ -40,6 +43,7 @@ struct Node {
 enum Task {
     Start(u64),
     Blocks(Arc<Running>, Option<Box<Block>>),
+    Tiles(Arc<Tiles>),
 }
 
 #[derive(Default)]
@@ -110,6 +114,7 @@ impl Pool {
                 dependents,
                 cancelled: false,
                 running: None,
+                tiles: None,
                 tasks: 0,
                 error: None,
                 started,
@@ -127,6 +132,7 @@ impl Pool {
         if let Some(node) = self.state.lock().nodes.get_mut(&id) {
             node.cancelled = true;
             node.running.iter().for_each(|running| running.cancel());
+            node.tiles.iter().for_each(|tiles| tiles.is_cancelled.store(true, Relaxed));
         }
     }
 
@@ -140,6 +146,7 @@ impl Pool {
             match state.tasks.pop_front() {
                 Some(Task::Start(id)) => self.begin(&mut state, id),
                 Some(Task::Blocks(running, block)) => self.resume(&mut state, running, block),
+                Some(Task::Tiles(tiles)) => self.multiply(&mut state, tiles),
                 None => {
                     self.wake.wait(&mut state);
                     continue;
@@ -166,6 +173,12 @@ impl Pool {
         state.lanes |= 1 << lane;
         let outcome = match work {
             Work::Launch(..) if cancelled => Ok(None),
+            Work::Launch(launch, part) if Tiles::is_for(&launch) => {
+                match Tiles::new(id, &launch, part, |address, size| self.region(address, size)) {
+                    Ok(tiles) => return state.share_out_tiles(Arc::new(tiles), self.threads),
+                    Err(error) => Err(error),
+                }
+            }
             Work::Launch(launch, part) => {
                 match Running::new(id, launch, part, |address, size| self.region(address, size)) {
                     Ok(running) => return state.share_out(Arc::new(running), self.threads),
@@ -196,6 +209,19 @@ impl Pool {
             let finished = running.outcome(node.error.take());
             state.launches -= 1;
             state.finish(finished, self.epoch);
+        }
+    }
+
+    fn multiply(&self, state: &mut MutexGuard<State>, tiles: Arc<Tiles>) {
+        let pause = Instant::now() + SLICE;
+        let work = || std::iter::from_fn(|| tiles.step().then(Instant::now)).any(|now| now >= pause);
+        if MutexGuard::unlocked(state, work) {
+            return state.tasks.push_back(Task::Tiles(tiles));
+        }
+        let node = state.node(tiles.id);
+        node.tasks -= 1;
+        if node.tasks == 0 {
+            state.finish(Finished::new(tiles.id, Ok(())), self.epoch);
         }
     }
 
@@ -273,6 +299,14 @@ impl State {
         self.launches += 1;
         let node = self.node(running.id);
         (node.tasks, node.running) = (tasks, Some(running));
+    }
+
+    fn share_out_tiles(&mut self, tiles: Arc<Tiles>, threads: usize) {
+        let tasks = tiles.tiles.count().min(threads as u64) as usize;
+        self.tasks.extend((0..tasks).map(|_| Task::Tiles(tiles.clone())));
+        self.events.push(Event::Started(tiles.id));
+        let node = self.node(tiles.id);
+        (node.tasks, node.tiles) = (tasks, Some(tiles));
     }
 
     fn finish(&mut self, finished: Finished, epoch: Instant) {

@@ -24,6 +24,19 @@ impl Activity {
         self.busy.store(0, SeqCst);
         Some(result)
     }
+
+    /// The same for work that another thread does, for as long as it keeps the result.
+    pub fn reserve(self: Arc<Self>) -> Option<Reservation> {
+        self.busy.compare_exchange(0, RESERVED, SeqCst, SeqCst).ok().map(|_| Reservation(self))
+    }
+}
+
+pub(crate) struct Reservation(Arc<Activity>);
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.0.busy.store(0, SeqCst);
+    }
 }
 
 /// One worker's part in the activity. Dropping it withdraws that.

@@ -8,11 +8,13 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 use warpbox_compile::{Compiler, Gpu};
 use warpbox_device::{
-    Code, Device, Event, Info, Isolation, Notify, Operation, Program, Programs, Result, Staging, Variants,
+    Code, Device, Event, Gemm, Info, Isolation, Native, Notify, Operation, Part, Program, Programs, Result,
+    Staging, Variants,
 };
 use warpbox_ptx::{Claims, Unguarded, Valid};
 
 use crate::activity::Activity;
+use crate::blas::{Blas, Host};
 use crate::driver::{Context, Driver, GpuInfo, Licence, Partition};
 use crate::memory::{DeviceMemory, PinnedMemory, usable};
 use crate::outbox::Outbox;
@@ -43,6 +45,8 @@ pub struct Cuda {
     context: Arc<Context>,
     licence: Result<Licence>,
     compiler: Arc<Compiler>,
+    /// A partition has none: cuBLAS's kernels may need clusters, or count on the whole GPU.
+    blas: Option<Arc<Blas>>,
     memory: DeviceMemory,
     pinned: Arc<PinnedMemory>,
     worker: Sender<Command>,
@@ -94,6 +98,17 @@ impl<'a> Card<'a> {
         let ((worker, commands), (status, worker_status)) = (unbounded(), bounded(1));
         // Guarded kernels round their shared memory up to 16 bytes.
         let max_shared_bytes = gpu.max_shared_bytes / 16 * 16;
+        let blas = partition.is_none().then(|| {
+            Arc::new(Blas::new(Host {
+                context: context.clone(),
+                compiler: self.compiler.clone(),
+                worker: worker.clone(),
+                lengthy: self.lengthy.clone(),
+                driver_version: self.driver.version,
+                multiprocessors,
+                streams: STREAMS,
+            }))
+        });
         let setup = Setup {
             context: context.clone(),
             commands,
@@ -134,6 +149,7 @@ impl<'a> Card<'a> {
             context: context.clone(),
             licence: Licence::of(context, self.driver),
             compiler: self.compiler.clone(),
+            blas,
             memory,
             pinned: self.pinned.clone(),
             worker,
@@ -195,7 +211,10 @@ impl Cuda {
 impl Drop for Cuda {
     fn drop(&mut self) {
         self.send(Command::Close);
-        let _ = self.worker_status.recv_timeout(CLOSE_PATIENCE);
+        if self.worker_status.recv_timeout(CLOSE_PATIENCE).is_err_and(|error| error.is_timeout()) {
+            // Closing cuBLAS would wait for them.
+            std::mem::forget(self.blas.take());
+        }
     }
 }
 
@@ -257,6 +276,19 @@ impl Device for Cuda {
         warpbox_device::in_background(move || {
             done(installer.and_then(|own| own.install(module, local_bytes)))
         });
+    }
+
+    fn prepare_product(
+        &self,
+        gemm: &Gemm,
+        offsets: [u64; 3],
+        blocks: Part,
+        done: Box<dyn FnOnce(Result<Option<Native>>) + Send>,
+    ) {
+        match &self.blas {
+            Some(blas) => blas.prepare(gemm, offsets, blocks, |native| done(Ok(native))),
+            None => done(Ok(None)),
+        }
     }
 
     fn submit(&self, batch: &mut Vec<Operation>) {

@@ -5,6 +5,7 @@
 //! delivers cancellations; so calls that wait for running kernels are made only when none runs.
 
 mod activity;
+mod blas;
 mod device;
 mod driver;
 mod loader;
@@ -17,10 +18,13 @@ mod unguarded;
 mod worker;
 
 pub use device::{Cuda, Options};
-pub use driver::{Driver, GpuInfo};
+pub use driver::{Cublas, Driver, GpuInfo};
 
 /// What the driver must find in the environment when it starts, for every stream to get a hardware
 /// queue of its own, and for no launch to stall on loading its code. Each queue adds about 15 ms
-/// to starting the driver.
-pub const ENVIRONMENT: [(&str, &str); 2] =
-    [("CUDA_DEVICE_MAX_CONNECTIONS", "24"), ("CUDA_MODULE_LOADING", "EAGER")];
+/// to starting the driver. Of cuBLAS, only the modules that are used get loaded.
+pub const ENVIRONMENT: [(&str, &str); 3] = [
+    ("CUDA_DEVICE_MAX_CONNECTIONS", "24"),
+    ("CUDA_MODULE_LOADING", "EAGER"),
+    ("CUDA_MODULE_DATA_LOADING", "LAZY"),
+];

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use warpbox_device::{Event, Finished, Launch, Operation, Part, Printed, Records, Result, Timing, Work};
 use warpbox_ptx::abi::{Report, control, mailbox, printed};
 
+use crate::blas::Multiplication;
 use crate::driver::{Context, Marker, Pinned, Queue};
 use crate::program::{Loaded, variants};
 use crate::replay::{Call, Recording};
@@ -235,6 +236,9 @@ impl Stream {
     #[allow(unsafe_code)]
     fn start(&mut self, id: u64, work: &mut Work, report: usize) -> Result<Option<Arc<Loaded>>> {
         match work {
+            Work::Launch(launch, part) if let Some(product) = Multiplication::of(launch) => {
+                product.start(&self.queue, self.lane, launch, *part).map(|()| None)
+            }
             Work::Launch(launch, part) => match AsWritten::of(launch) {
                 Some(kernel) => kernel.start(&self.queue, launch, &mut self.params).map(|()| None),
                 None => self.launch(id, launch, *part, report).map(Some),
@@ -304,7 +308,11 @@ impl Stream {
         }
         let started = match (&first.work, &first.result) {
             // A kernel that runs as written does not say so. Its time counts from when its turn comes.
-            (Work::Launch(..), Ok(None)) if is_free(first.id) => first.id,
+            (Work::Launch(launch, _), Ok(None))
+                if is_free(first.id) && Multiplication::of(launch).is_none() =>
+            {
+                first.id
+            }
             _ => self.word(mailbox::STARTED as usize).load(Ordering::Acquire),
         };
         if started == first.id && std::mem::replace(&mut self.last_started, started) != started {

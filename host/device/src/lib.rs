@@ -7,6 +7,7 @@ mod error;
 mod fault;
 mod isolation;
 mod launch;
+mod product;
 mod rewritten;
 mod tensor;
 mod variants;
@@ -18,6 +19,7 @@ use std::time::Duration;
 pub use error::{Code, Error, Result};
 pub use isolation::Isolation;
 pub use launch::{Launch, Part, Parts, Shape};
+pub use product::{Gemm, Layout, Native, NumberType, Product};
 pub use rewritten::{Records, Rewritten};
 use smallvec::SmallVec;
 pub use tensor::{TensorElement, TensorLayout, TensorMap};
@@ -63,6 +65,18 @@ pub trait Device: Any + Send + Sync {
         let id = &self.info().id;
         done(Err(Code::Unsupported
             .because(format!("only a GPU can do that, and `{id}` is not one; use `--device cuda:0`"))));
+    }
+
+    /// Offers a library's way to run these blocks of a matrix product, if the device has one. `offsets` are the
+    /// matrices' addresses modulo [`ALIGNMENT`]. Without one, the product's kernel runs like any other.
+    fn prepare_product(
+        &self,
+        _gemm: &Gemm,
+        _offsets: [u64; 3],
+        _blocks: Part,
+        done: Box<dyn FnOnce(Result<Option<Native>>) + Send>,
+    ) {
+        done(Ok(None));
     }
 
     /// Takes all the operations in `batch`. Each ends in one [`Event::Finished`].

@@ -5,6 +5,7 @@
 //! runs in any order that gives the sequential result. The futures here need no particular executor.
 
 mod account;
+mod blas;
 mod buffer;
 mod config;
 mod context;
@@ -25,6 +26,7 @@ mod stats;
 mod storage;
 mod tenant;
 
+pub use blas::Matrix;
 pub use buffer::{Buffer, Pending};
 pub use config::Config;
 pub use devices::DeviceChoice;
@@ -38,6 +40,8 @@ pub use stats::Stats;
 pub use tenant::Tenant;
 pub use warpbox_compile::{CudaOptions, HELPER_ARGUMENT, run_helper};
 pub use warpbox_cuda::ENVIRONMENT as CUDA_ENVIRONMENT;
-pub use warpbox_device::{Code, Error, Isolation, Result, Shape, TensorElement, TensorLayout, Variant};
+pub use warpbox_device::{
+    Code, Error, Isolation, NumberType, Product, Result, Shape, TensorElement, TensorLayout, Variant,
+};
 pub use warpbox_ptx::ParameterKind;
 pub use warpbox_sched::fleet::Policy;

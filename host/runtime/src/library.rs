@@ -62,6 +62,7 @@ pub(crate) struct Library {
     /// Each with the tick of its last use.
     modules: Mutex<HashMap<Key, (u64, Arc<ModuleCode>)>>,
     clock: AtomicU64,
+    pub products: crate::blas::Kernels,
 }
 
 impl Library {

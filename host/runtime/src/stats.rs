@@ -8,6 +8,9 @@ use warpbox_ptx::{Removed, Valid};
 #[non_exhaustive]
 pub struct Stats {
     pub launches: u64,
+    /// Matrix products, each of one launch or more, and those that began in a library such as cuBLAS.
+    pub products: u64,
+    pub library_products: u64,
     /// Pieces of grids that went to a device.
     pub parts: u64,
     /// Checks of global accesses, as sites summed over launches.

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use warpbox_device::{Code, Result};
+use warpbox_device::{Code, Product, Result};
 
 use crate::account::Account;
 use crate::context::Context;
 use crate::engine::Engine;
 use crate::share::Share;
-use crate::{Buffer, CudaOptions, DeviceLimits, Limits, Module, Usage};
+use crate::{Buffer, CudaOptions, DeviceLimits, Limits, Matrix, Module, Usage};
 
 /// One user of a runtime, running one sequential program. Dropping it cancels its work.
 pub struct Tenant {
@@ -72,6 +72,12 @@ impl Tenant {
     /// Errors call the source `name`.
     pub async fn module_from_cuda(&self, name: &str, source: &str, options: CudaOptions) -> Result<Module> {
         Module::from_cuda(&self.context, name, source, options).await
+    }
+
+    /// Queues `c = alpha * a * b + beta * c`. It waits while the tenant's queue is full, and while code is
+    /// loaded for a new kind of product.
+    pub async fn gemm(&self, product: Product, a: Matrix<'_>, b: Matrix<'_>, c: Matrix<'_>) -> Result<()> {
+        crate::blas::gemm(&self.context, product, [a, b, c]).await
     }
 
     /// Waits for all its work, and returns the first failure that no call has returned yet.

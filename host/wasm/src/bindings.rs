@@ -2,6 +2,7 @@
 
 use warpbox_runtime as runtime;
 
+pub(crate) use self::generated::warpbox::gpu::blas;
 pub(crate) use self::generated::warpbox::gpu::compute as wit;
 pub(crate) use self::generated::warpbox::gpu::tensor_map;
 use crate::context::Handle;

@@ -1,6 +1,7 @@
 //! Runs the scenario that its first argument names. Each asserts what it expects, and so traps if
 //! that does not hold; `done` is printed only at its end.
 
+mod blas;
 mod calls;
 mod dedicated;
 mod failures;
@@ -41,6 +42,7 @@ fn main() -> warpbox::Result<()> {
         "variables" => calls::variables()?,
         "timing" => calls::timing()?,
         "flood" => calls::flood()?,
+        "blas" => blas::run()?,
         "cuda" => calls::cuda()?,
         "wrong-calls" => failures::wrong_calls()?,
         "fault" => failures::fault()?,

@@ -27,6 +27,20 @@ where
     Box::new(body)
 }
 
+/// Runs `body` once, with AVX2 if the processor has it. It too must be marked `#[inline(always)]`.
+pub(crate) fn widely(body: impl FnOnce()) {
+    #[cfg(target_arch = "x86_64")]
+    if std::arch::is_x86_feature_detected!("avx2") {
+        #[target_feature(enable = "avx2")]
+        fn call(body: impl FnOnce()) {
+            body();
+        }
+        // SAFETY: the processor has the feature that the function enables.
+        return unsafe { call(body) };
+    }
+    body();
+}
+
 /// The top bit of each byte. Compilers do not find the one instruction that does this.
 #[inline(always)]
 pub(crate) fn top_bits(bytes: [u8; 32]) -> u32 {

@@ -53,12 +53,20 @@ impl Queue {
     /// Records launches, and runs none. They keep this stream's partition, and their order. Now and
     /// then this waits for every running kernel.
     pub fn record<'a>(&self, kernels: impl Iterator<Item = Invocation<'a>>) -> Result<Graph> {
+        self.capture(|| kernels.map(|kernel| self.launch(&kernel).and_then(|()| self.last_node())).collect())
+    }
+
+    /// Makes the driver load all that `queue` would run on this stream, and runs none of it.
+    pub(super) fn rehearse(&self, queue: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.capture(|| queue().map(|()| Vec::new())).map(drop)
+    }
+
+    fn capture(&self, queue: impl FnOnce() -> Result<Vec<sys::CUgraphNode>>) -> Result<Graph> {
         // In any other mode, some calls by other threads would spoil the recording.
         let mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
         // SAFETY: the stream is live, and only this thread uses it.
         check(unsafe { sys::cuStreamBeginCapture_v2(self.raw, mode) }, DOING)?;
-        let nodes: Result<Vec<_>> =
-            kernels.map(|kernel| self.launch(&kernel).and_then(|()| self.last_node())).collect();
+        let nodes = queue();
         // SAFETY: as above.
         let source = Source(get(DOING, |out| unsafe { sys::cuStreamEndCapture(self.raw, out) })?);
         let nodes = nodes?;

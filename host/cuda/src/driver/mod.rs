@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 mod code;
+mod cublas;
 mod graph;
 mod mapping;
 mod memory;
@@ -14,6 +15,8 @@ use std::ffi::CStr;
 use std::sync::{Arc, Weak};
 
 pub(crate) use code::{Function, Image, Invocation};
+pub use cublas::Cublas;
+pub(crate) use cublas::Handle;
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 pub(crate) use graph::Graph;
 pub(crate) use mapping::{Addresses, Mapping};

@@ -12,6 +12,7 @@ use smallvec::SmallVec;
 use warpbox_device::{Operation, Result, Work};
 
 use super::{BURST, Worker};
+use crate::blas::Multiplication;
 use crate::program::variants;
 use crate::stream::{DEPTH, Stream, is_brief};
 use crate::unguarded::AsWritten;
@@ -31,10 +32,10 @@ impl Worker {
         }
     }
 
-    /// Queues some operations. Returns how many.
-    pub(super) fn dispatch(&mut self) -> Result<usize> {
+    /// Queues some operations. Returns whether it did.
+    pub(super) fn dispatch(&mut self) -> Result<bool> {
         if self.is_closing || (self.hopeful.is_empty() && self.ready.iter().all(VecDeque::is_empty)) {
-            return Ok(0);
+            return Ok(false);
         }
         let (is_held, mut sent) = (!self.presence.enter(), 0);
         while let Some((id, stream)) = (sent < BURST).then(|| self.next_placement(is_held)).flatten() {
@@ -48,7 +49,7 @@ impl Worker {
             sent += 1;
         }
         self.streams.iter_mut().try_for_each(Stream::seal)?;
-        Ok(sent)
+        Ok(sent > 0)
     }
 
     fn next_placement(&mut self, holds_launches: bool) -> Option<(u64, usize)> {
@@ -80,7 +81,7 @@ impl Worker {
         while let Some(id) = self.hopeful.pop_front() {
             let Some((operation, index)) = self.chain_of(id) else { continue };
             let (is_launch, is_brief) = (is_launch(operation), is_brief(&operation.work));
-            if self.streams[index].len() == DEPTH {
+            if self.streams[index].len() >= depth(&operation.work) {
                 self.crowded.push(id);
             } else if !is_launch
                 || (!holds_launches && self.takes_launches(index) && (is_brief || self.lengthy.enter()))
@@ -146,6 +147,14 @@ impl Worker {
 /// The lowest stream for bulk launches, of so many.
 pub(super) fn first_bulk(streams: usize) -> usize {
     streams - (streams / 6).max(1)
+}
+
+/// How many operations a stream may have ahead of this one. A call of cuBLAS may be several to the driver.
+fn depth(work: &Work) -> usize {
+    match work {
+        Work::Launch(launch, _) if Multiplication::of(launch).is_some() => DEPTH / 4,
+        _ => DEPTH,
+    }
 }
 
 fn is_bulk(operation: &Operation) -> bool {

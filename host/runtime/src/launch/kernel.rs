@@ -15,7 +15,7 @@ use super::unguarded::Refused;
 use super::{Packed, Queued};
 use crate::context::{Context, called_back};
 use crate::engine::Engine;
-use crate::job::{Job, Promise, Task};
+use crate::job::{Job, Promise, Task, Team};
 use crate::{Arg, Module};
 
 static NEXT_KIND: AtomicU64 = AtomicU64::new(1);
@@ -126,28 +126,47 @@ impl Kernel {
         if let Some((refused, instance)) = kernel.refused.as_ref().zip(self.module.0.instance.get()) {
             let piece = instance.place(&call, engine)?;
             let queued = Queued::new(&call, &piece, instance.program(refused, piece.device)?, context);
-            return Ok(self.enqueue(&[piece], smallvec![queued], is_asked));
+            return Ok(kernel.enqueue(context, &[piece], smallvec![queued], is_asked, None));
         }
         let pieces = call.divide(engine, call.piece(shape.whole()))?;
         let mut queued = SmallVec::<[Queued; 1]>::new();
-        for piece @ Piece { device, proof, .. } in &pieces {
-            let mut program = kernel.programs[*device].clone()?;
-            if engine.config.variant == Variant::Lean {
-                program =
-                    called_back(|done| engine.devices[*device].specialize(&program, &proof.claims, done))
-                        .await?;
-            }
-            queued.push(Queued::new(&call, piece, program, context));
+        for piece in &pieces {
+            queued.push(Queued::new(&call, piece, kernel.program(engine, piece).await?, context));
         }
-        Ok(self.enqueue(&pieces, queued, is_asked))
+        Ok(kernel.enqueue(context, &pieces, queued, is_asked, None))
+    }
+}
+
+impl Prepared {
+    pub(super) async fn program(
+        &self,
+        engine: &Engine,
+        Piece { device, proof, .. }: &Piece,
+    ) -> Result<Program> {
+        let program = self.programs[*device].clone()?;
+        if engine.config.variant != Variant::Lean {
+            return Ok(program);
+        }
+        called_back(|done| engine.devices[*device].specialize(&program, &proof.claims, done)).await
     }
 
-    fn enqueue(&self, pieces: &[Piece], queued: SmallVec<[Queued; 1]>, is_asked: bool) -> Promises {
-        let (Context { engine, account }, valid) = (self.context(), &self.prepared.valid);
-        let (team, mut promises) = ((pieces.len() > 1).then(Arc::default), Promises::new());
+    /// A launch that is one of several for the same call comes with their team.
+    pub(super) fn enqueue(
+        &self,
+        Context { engine, account }: &Context,
+        pieces: &[Piece],
+        queued: SmallVec<[Queued; 1]>,
+        is_asked: bool,
+        team: Option<Arc<Team>>,
+    ) -> Promises {
+        let (valid, library) = (&self.valid, queued[0].library);
+        let (team, mut promises) = (team.or_else(|| (pieces.len() > 1).then(Arc::default)), Promises::new());
         account.share.launches.fetch_add(1, Relaxed);
         let state = &mut *engine.state();
-        state.stats.count_launch(valid);
+        match library {
+            Some(_) => state.stats.launches += 1,
+            None => state.stats.count_launch(valid),
+        }
         let accesses = pieces.iter().flat_map(|piece| &piece.needs).flat_map(|need| {
             need.uses.iter().map(|(range, mode)| Access {
                 buffer: need.buffer,
@@ -155,8 +174,10 @@ impl Kernel {
                 mode: *mode,
             })
         });
-        let entry =
-            state.recorder.as_mut().and_then(|recorder| recorder.submitted(&valid.kernel().name, accesses));
+        let entry = state.recorder.as_mut().and_then(|recorder| match library {
+            Some(library) => recorder.submitted(&format!("{} ({library})", self.name()), accesses),
+            None => recorder.submitted(self.name(), accesses),
+        });
         for (index, (piece, mut queued)) in pieces.iter().zip(queued).enumerate() {
             queued.is_timed = is_asked
                 || (!queued.launch.is_brief && state.fleet.is_curious(piece.cost.kind, piece.device));
@@ -166,7 +187,7 @@ impl Kernel {
                 parts: queued.parts.count(),
                 time_limit: Some(account.limits.kernel_timeout),
                 cost: Some(piece.cost),
-                is_piece: pieces.len() > 1,
+                is_piece: team.is_some(),
             };
             engine.submit(state, piece.device, &piece.needs, request, |holders| {
                 queued.holders = piece.slots.iter().copied().zip(holders.iter().copied()).collect();

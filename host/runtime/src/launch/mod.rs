@@ -6,6 +6,7 @@ mod descriptor;
 mod division;
 mod kernel;
 mod pace;
+mod product;
 mod queued;
 mod unguarded;
 

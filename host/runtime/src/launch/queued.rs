@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use warpbox_device::{Code, Launch, Parts, Program, Result};
+use warpbox_device::{Code, Launch, Native, Parts, Program, Result};
 use warpbox_ptx::Valid;
 use warpbox_sched::fleet::HolderId;
 
@@ -30,6 +30,8 @@ pub(crate) struct Queued {
     pub parts: Parts,
     pub kernel: Arc<Valid>,
     pub is_timed: bool,
+    /// The library that runs it in place of its kernel.
+    pub library: Option<&'static str>,
     /// Only where tenants share the devices fairly.
     pub turns: Option<Turns>,
     /// The holder of each storage that it touches, by that storage's number among the launch's.
@@ -68,7 +70,21 @@ impl Queued {
             variant: engine.config.variant,
         };
         let (kernel, parts) = (call.kernel.valid.clone(), Parts::new(piece.part, most_blocks));
-        Self { launch: Arc::new(launch), parts, kernel, is_timed: false, turns, holders: SmallVec::new() }
+        Self {
+            launch: Arc::new(launch),
+            parts,
+            kernel,
+            is_timed: false,
+            library: None,
+            turns,
+            holders: SmallVec::new(),
+        }
+    }
+
+    pub(super) fn native(call: &Call, piece: &Piece, native: Native, context: &Context) -> Self {
+        let mut queued = Self::new(call, piece, native.program, context);
+        Arc::get_mut(&mut queued.launch).expect("it is new").is_brief = false;
+        Self { parts: native.parts, library: Some(native.library), ..queued }
     }
 
     /// Replaces the addresses that stood in for real ones. `origin` gives where a holder's buffer would start.
