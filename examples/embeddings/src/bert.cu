@@ -1,11 +1,14 @@
-// The layers of BERT, in f32. Activations are matrices with a row for each token; the texts of a
-// request lie one after another. Blocks are 32 threads wide, so threadIdx.x is the lane, and grids fit
+// All of BERT but its matrix products, in f32. Activations are matrices with a row for each token; the texts
+// of a request lie one after another. Blocks are 32 threads wide, so threadIdx.x is the lane, and grids fit
 // their work exactly. Indices that come from memory are clamped, so that the host can prove every access.
-constexpr unsigned WIDTH = 384, HEAD = 32, VOCABULARY = 30522, POSITIONS = 512;
-constexpr unsigned ROW = WIDTH / 4;  // The float4s in a row,
-constexpr unsigned PART = ROW / 32;  // and in one lane's part of it.
-constexpr unsigned TILE = 8;
-constexpr unsigned ALL_LANES = ~0u;
+//
+// A `constexpr` would become a variable of the module, which each request would have to set up.
+enum : unsigned {
+    WIDTH = 384, INNER_WIDTH = 1536, HEAD = 32, VOCABULARY = 30522, POSITIONS = 512,
+    ROW = WIDTH / 4,  // The float4s in a row,
+    PART = ROW / 32,  // and in one lane's part of it.
+    ALL_LANES = ~0u,
+};
 
 // Each request looks its kernels up, which is quicker by a plain symbol than by a C++ name.
 #define KERNEL extern "C" __global__ void
@@ -69,78 +72,42 @@ __device__ void store_norm(float4* part, const float4* gain, const float4* bias,
 KERNEL embed(const unsigned* ids, const Span* spans, const float4* words, const float4* positions,
              const float4* types, const float4* gain, const float4* bias, float4* x) {
     unsigned row = blockIdx.x * blockDim.y + threadIdx.y;
-    unsigned id = min(ids[row], VOCABULARY - 1), position = (row - spans[row].first) % POSITIONS;
+    unsigned id = min(ids[row], VOCABULARY - 1u), position = (row - spans[row].first) % POSITIONS;
     float4 part[PART];
     UNROLLED(i, PART) part[i] = words[at(id, i)] + types[at(0, i)] + positions[at(position, i)];
     store_norm(part, gain, bias, row, x);
 }
 
-// x = norm(x + change). A warp for each row.
-KERNEL add_norm(const float4* change, const float4* gain, const float4* bias, float4* x) {
+// x = norm(x + change + offset). A warp for each row.
+KERNEL add_norm(const float4* change, const float4* offset, const float4* gain, const float4* bias, float4* x) {
     unsigned row = blockIdx.x * blockDim.y + threadIdx.y;
     float4 part[PART];
-    UNROLLED(i, PART) part[i] = x[at(row, i)] + change[at(row, i)];
+    UNROLLED(i, PART) part[i] = x[at(row, i)] + (change[at(row, i)] + offset[at(0, i)]);
     store_norm(part, gain, bias, row, x);
-}
-
-// Two neighbours in a product.
-struct Pair {
-    unsigned row, column;  // The column counts pairs.
-    float2 value;
-};
-
-// A warp makes 8 x 8 elements of x * transposed(matrix) + bias, where rows have `depth` float4s. Its
-// lanes divide the depth among them, which keeps a GPU busy even with a few dozen rows.
-__device__ Pair product(unsigned depth, const float4* x, const float4* matrix, const float2* bias) {
-    unsigned row = blockIdx.y * TILE, column = (blockIdx.x * blockDim.y + threadIdx.y) * TILE;
-    float sums[TILE * TILE] = {};
-#pragma unroll 1
-    for (unsigned step = 0; step < depth / 32; step++) {
-        unsigned k = step * 32 + threadIdx.x;
-        float4 left[TILE], right[TILE];
-        UNROLLED(i, TILE) left[i] = x[(row + i) * depth + k];
-        UNROLLED(j, TILE) right[j] = matrix[(column + j) * depth + k];
-        UNROLLED(i, TILE) UNROLLED(j, TILE) sums[i * TILE + j] = dot(left[i], right[j], sums[i * TILE + j]);
-    }
-    share_sums<TILE * TILE>(sums);
-    unsigned pair = column / 2 + threadIdx.x % 4;
-    float2 offset = bias[pair];
-    return {row + threadIdx.x / 4, pair, {sums[0] + offset.x, sums[1] + offset.y}};
 }
 
 __device__ float gelu(float a) { return 0.5f * a * (1 + erff(a * 0.70710678f)); }
 
-KERNEL dense(unsigned inputs, unsigned outputs, bool activate, const float4* x, const float4* matrix,
-             const float2* bias, float2* out) {
-    Pair pair = product(inputs / 4, x, matrix, bias);
-    if (activate) pair.value = {gelu(pair.value.x), gelu(pair.value.y)};
-    out[pair.row * (outputs / 2) + pair.column] = pair.value;
-}
-
-__device__ unsigned of_layer(unsigned query, unsigned key, unsigned value) {
-    return blockIdx.z == 0 ? query : blockIdx.z == 1 ? key : value;
-}
-
-// Makes a row of queries, keys and values, a third in each layer of the grid. Their matrices and biases
-// are offsets into one buffer, because a choice between buffers is not proved.
-KERNEL project(const float4* x, const float4* weights, unsigned query, unsigned query_bias, unsigned key,
-               unsigned key_bias, unsigned value, unsigned value_bias, float2* qkv) {
-    const float4* bias = weights + of_layer(query_bias, key_bias, value_bias);
-    Pair pair = product(ROW, x, weights + of_layer(query, key, value), (const float2*)bias);
-    qkv[(pair.row * 3 + blockIdx.z) * (WIDTH / 2) + pair.column] = pair.value;
+// wide = gelu(wide + bias). A warp for each row and each 128 of its columns.
+KERNEL activate(const float4* bias, float4* wide) {
+    unsigned row = blockIdx.x * blockDim.y + threadIdx.y, column = blockIdx.y * 32 + threadIdx.x;
+    float4 &own = wide[row * (INNER_WIDTH / 4) + column], sum = own + bias[column];
+    own = {gelu(sum.x), gelu(sum.y), gelu(sum.z), gelu(sum.w)};
 }
 
 // A warp for each row and head. Each lane keeps a running softmax over every 32nd token of the text.
-KERNEL attend(unsigned rows, const Span* spans, const float4* qkv, float* out) {
+// A row of `kqv` is a key, a query and a value, without their biases. The key's would not change a softmax.
+KERNEL attend(unsigned rows, const Span* spans, const float4* kqv, const float4* query_bias,
+              const float* value_bias, float* out) {
     unsigned row = blockIdx.x * blockDim.y + threadIdx.y, head = blockIdx.y * (HEAD / 4);
     unsigned first = min(spans[row].first, rows), end = min(spans[row].end, rows);
     float4 query[HEAD / 4], mix[HEAD / 4] = {};
-    UNROLLED(i, HEAD / 4) query[i] = qkv[row * 3 * ROW + head + i];
+    UNROLLED(i, HEAD / 4) query[i] = kqv[(row * 3 + 1) * ROW + head + i] + query_bias[head + i];
 
     float most = -3e38f, total = 0;
 #pragma unroll 1
     for (unsigned other = first + threadIdx.x; other < end; other += 32) {
-        const float4 *key = qkv + (other * 3 + 1) * ROW + head, *value = key + ROW;
+        const float4 *key = kqv + other * 3 * ROW + head, *value = key + 2 * ROW;
         float score = 0;
         UNROLLED(i, HEAD / 4) score = dot(query[i], key[i], score);
         score *= 0.17677670f;  // 1 / sqrt(HEAD)
@@ -154,7 +121,7 @@ KERNEL attend(unsigned rows, const Span* spans, const float4* qkv, float* out) {
     float4 scale = splat(fade / warp_sum(total * fade));
     UNROLLED(i, HEAD / 4) mix[i] = mix[i] * scale;
     share_sums<HEAD>((float*)mix);
-    out[row * WIDTH + head * 4 + threadIdx.x] = mix[0].x;
+    out[row * WIDTH + head * 4 + threadIdx.x] = mix[0].x + value_bias[head * 4 + threadIdx.x];
 }
 
 // The mean of a text's rows, scaled to length 1, which their sum gives as well. A warp for each text.

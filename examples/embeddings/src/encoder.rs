@@ -1,26 +1,26 @@
-//! Runs the network: seven launches for each layer, and one at either end.
+//! Runs the network: four matrix products and four kernels for each layer, and a kernel at either end.
 
-use warpbox::{Buffer, Kernel, Module, Result, Shape, Values};
+use warpbox::blas::{self, Matrix};
+use warpbox::{Buffer, Kernel, Module, Result, Shape};
 
 use crate::layout::{Affine, HEADS, INNER_WIDTH, Layer, Layout, Tensor, WIDTH};
 
 pub type Embedding = [f32; WIDTH as usize];
 
-/// A warp makes this many rows and columns of a product.
-const TILE: u32 = 8;
+/// Rows come in multiples of this, so that the host meets few shapes of product.
+const ROW_STEP: usize = 8;
 const WARPS: u32 = 4;
 const BLOCK: (u32, u32) = (32, WARPS);
 
-/// Embeds all the texts, given as token ids, in one pass.
-pub fn encode(weights: &Buffer<f32>, layout: &Layout, texts: &[Vec<u32>]) -> Result<Values<Embedding>> {
-    let batch = Batch::new(texts);
-    let pass = Pass::new(weights, &batch)?;
-    pass.embed(layout, &Buffer::from_slice(&batch.ids)?)?;
+/// Queues the embedding of all the texts, given as token ids, in one pass.
+pub fn encode(weights: &Buffer<f32>, layout: &Layout, texts: &[Vec<u32>]) -> Result<Buffer<Embedding>> {
+    let pass = Pass::new(weights, &Batch::new(texts))?;
+    pass.embed(layout)?;
     for layer in &layout.layers {
         pass.attend(layer)?;
         pass.feed_forward(layer)?;
     }
-    pass.pool(&batch.texts)?.read(..)
+    pass.pool()
 }
 
 /// The first row of a text, and the one after its last.
@@ -42,9 +42,9 @@ impl Batch {
             let span = batch.append(text);
             batch.texts.push(span);
         }
-        // The last tile is filled up with a text that nobody asked for.
+        // The rows are made up with a text that nobody asked for.
         let rows = batch.ids.len();
-        batch.append(&vec![0; rows.next_multiple_of(TILE as usize) - rows]);
+        batch.append(&vec![0; rows.next_multiple_of(ROW_STEP) - rows]);
         batch
     }
 
@@ -58,9 +58,8 @@ impl Batch {
 
 struct Kernels {
     embed: Kernel,
-    project: Kernel,
     attend: Kernel,
-    dense: Kernel,
+    activate: Kernel,
     add_norm: Kernel,
     pool: Kernel,
 }
@@ -70,9 +69,8 @@ impl Kernels {
         let module = Module::from_ptx(include_str!("bert.ptx"))?;
         Ok(Self {
             embed: module.kernel("embed")?,
-            project: module.kernel("project")?,
             attend: module.kernel("attend")?,
-            dense: module.kernel("dense")?,
+            activate: module.kernel("activate")?,
             add_norm: module.kernel("add_norm")?,
             pool: module.kernel("pool")?,
         })
@@ -84,27 +82,33 @@ struct Pass<'a> {
     weights: &'a Buffer<f32>,
     rows: u32,
     spans: Buffer<Span>,
+    texts: Buffer<Span>,
+    ids: Buffer<u32>,
     /// What goes from layer to layer.
     x: Buffer<f32>,
     /// What half a layer adds to `x`.
     change: Buffer<f32>,
     /// The result of attention.
     mixed: Buffer<f32>,
-    /// Queries, keys and values, or the inside of the feed-forward network.
+    /// Keys, queries and values, or the inside of the feed-forward network.
     wide: Buffer<f32>,
 }
 
 impl<'a> Pass<'a> {
-    fn new(weights: &'a Buffer<f32>, batch: &Batch) -> Result<Self> {
-        let rows = batch.ids.len() as u32;
-        // One allocation and one fill serve all four matrices.
+    fn new(weights: &'a Buffer<f32>, Batch { ids, spans, texts }: &Batch) -> Result<Self> {
+        let rows = ids.len() as u32;
+        // One upload serves the three lists, and one allocation all four matrices.
+        let lists = Buffer::from_slice(&[spans.as_flattened(), texts.as_flattened(), ids].concat())?;
+        let (texts_at, ids_at) = (2 * u64::from(rows), lists.len() - u64::from(rows));
         let all = Buffer::zeroed(u64::from(rows) * u64::from(3 * WIDTH + INNER_WIDTH))?;
         let size = u64::from(rows * WIDTH);
         Ok(Self {
             kernels: Kernels::load()?,
             weights,
             rows,
-            spans: Buffer::from_slice(&batch.spans)?,
+            spans: lists.slice(..texts_at)?.cast()?,
+            texts: lists.slice(texts_at..ids_at)?.cast()?,
+            ids: lists.slice(ids_at..)?,
             x: all.slice(..size)?,
             change: all.slice(size..2 * size)?,
             mixed: all.slice(2 * size..3 * size)?,
@@ -112,53 +116,60 @@ impl<'a> Pass<'a> {
         })
     }
 
-    fn embed(&self, layout: &Layout, ids: &Buffer<u32>) -> Result<()> {
+    fn embed(&self, layout: &Layout) -> Result<()> {
         let (words, positions, types) =
             (self.view(layout.words)?, self.view(layout.positions)?, self.view(layout.types)?);
         let (gain, bias) = (self.view(layout.norm.weight)?, self.view(layout.norm.bias)?);
-        let args = (ids, &self.spans, words, positions, types, gain, bias, &self.x);
+        let args = (&self.ids, &self.spans, words, positions, types, gain, bias, &self.x);
         self.kernels.embed.launch(self.for_rows(1), args)
     }
 
-    fn attend(&self, layer: &Layer) -> Result<()> {
-        let tensors: [Tensor; 6] = bytemuck::cast([layer.query, layer.key, layer.value]);
-        let around = tensors.iter().fold(tensors[0], |all, one| Tensor {
-            start: all.start.min(one.start),
-            end: all.end.max(one.end),
-        });
-        let [q, q_bias, k, k_bias, v, v_bias] = tensors.map(|tensor| (tensor.start - around.start) / 4);
-        let args = (&self.x, self.view(around)?, q, q_bias, k, k_bias, v, v_bias, &self.wide);
-        self.kernels.project.launch(self.for_tiles(WIDTH, 3), args)?;
-        self.kernels
-            .attend
-            .launch(self.for_rows(HEADS), (self.rows, &self.spans, &self.wide, &self.mixed))?;
-        self.dense(layer.merge, false, &self.mixed, &self.change)?;
-        self.add_norm(layer.attention_norm)
+    fn attend(&self, layer @ Layer { key, query, value, .. }: &Layer) -> Result<()> {
+        // One batch of three products makes the keys, queries and values, side by side.
+        let three = self.view(Tensor { start: key.weight.start, end: value.weight.end })?;
+        blas::multiply(
+            Matrix::new(&self.x, self.rows, WIDTH),
+            Matrix::new(&three, WIDTH, WIDTH)
+                .transposed()
+                .batch(3, (query.weight.start - key.weight.start).into()),
+            Matrix::new(&self.wide, self.rows, WIDTH).row_stride(3 * u64::from(WIDTH)).batch(3, WIDTH.into()),
+        )?;
+        let (query_bias, value_bias) = (self.view(query.bias)?, self.view(value.bias)?);
+        let args = (self.rows, &self.spans, &self.wide, query_bias, value_bias, &self.mixed);
+        self.kernels.attend.launch(self.for_rows(HEADS), args)?;
+        self.add_norm(&self.mixed, layer.merge, layer.attention_norm)
     }
 
     fn feed_forward(&self, layer: &Layer) -> Result<()> {
-        self.dense(layer.expand, true, &self.x, &self.wide)?;
-        self.dense(layer.contract, false, &self.wide, &self.change)?;
-        self.add_norm(layer.output_norm)
+        let bias = self.dense(&self.x, layer.expand, &self.wide)?;
+        self.kernels.activate.launch(self.for_rows(INNER_WIDTH / 128), (bias, &self.wide))?;
+        self.add_norm(&self.wide, layer.contract, layer.output_norm)
     }
 
-    fn pool(&self, texts: &[Span]) -> Result<Buffer<Embedding>> {
-        let out = Buffer::zeroed(texts.len() as u64)?;
-        let args = (self.rows, Buffer::from_slice(texts)?, &self.x, &out);
-        self.kernels.pool.launch(Shape::new(texts.len() as u32, 32), args)?;
+    /// The results take the place of the first rows of `change`.
+    fn pool(&self) -> Result<Buffer<Embedding>> {
+        let out = self.change.cast()?.slice(..self.texts.len())?;
+        let shape = Shape::new(self.texts.len() as u32, 32);
+        self.kernels.pool.launch(shape, (self.rows, &self.texts, &self.x, &out))?;
         Ok(out)
     }
 
-    fn dense(&self, affine: Affine, gelu: bool, input: &Buffer<f32>, output: &Buffer<f32>) -> Result<()> {
+    /// Multiplies by a layer's matrix, and returns its bias for the next kernel to add.
+    fn dense(&self, input: &Buffer<f32>, affine: Affine, output: &Buffer<f32>) -> Result<Buffer<f32>> {
         let (matrix, bias) = (self.view(affine.weight)?, self.view(affine.bias)?);
         let (inputs, outputs) = ((matrix.len() / bias.len()) as u32, bias.len() as u32);
-        self.kernels
-            .dense
-            .launch(self.for_tiles(outputs, 1), (inputs, outputs, gelu, input, matrix, bias, output))
+        blas::multiply(
+            Matrix::new(input, self.rows, inputs),
+            Matrix::new(&matrix, outputs, inputs).transposed(),
+            Matrix::new(output, self.rows, outputs),
+        )?;
+        Ok(bias)
     }
 
-    fn add_norm(&self, norm: Affine) -> Result<()> {
-        let args = (&self.change, self.view(norm.weight)?, self.view(norm.bias)?, &self.x);
+    /// `x = norm(x + dense(input))`.
+    fn add_norm(&self, input: &Buffer<f32>, dense: Affine, norm: Affine) -> Result<()> {
+        let offset = self.dense(input, dense, &self.change)?;
+        let args = (&self.change, offset, self.view(norm.weight)?, self.view(norm.bias)?, &self.x);
         self.kernels.add_norm.launch(self.for_rows(1), args)
     }
 
@@ -168,9 +179,5 @@ impl<'a> Pass<'a> {
 
     fn for_rows(&self, warps_each: u32) -> Shape {
         Shape::new((self.rows / WARPS, warps_each), BLOCK)
-    }
-
-    fn for_tiles(&self, columns: u32, products: u32) -> Shape {
-        Shape::new((columns / (TILE * WARPS), self.rows / TILE, products), BLOCK)
     }
 }

@@ -92,7 +92,15 @@ impl Layout {
             Ok(Tensor { start: (start / 4).try_into()?, end: (end / 4).try_into()? })
         };
         let found = tensors().into_iter().map(find).collect::<Result<Vec<_>>>()?;
-        Ok(bytemuck::pod_read_unaligned(bytemuck::cast_slice(&found)))
+        let layout: Self = bytemuck::pod_read_unaligned(bytemuck::cast_slice(&found));
+        for Layer { key, query, value, .. } in layout.layers {
+            let [key, query, value] = [key, query, value].map(|own| u64::from(own.weight.start));
+            ensure!(
+                key < query && key + value == 2 * query,
+                "its tensors are not in the order of their names"
+            );
+        }
+        Ok(layout)
     }
 
     /// Where the last tensor ends.

@@ -7,6 +7,8 @@ mod request;
 pub mod tokenizer;
 mod vocabulary;
 
+use std::time::Instant;
+
 use serde::Serialize;
 use serde_json::json;
 use warpbox::http::{Body, Request, Response, Result, StatusCode, header};
@@ -26,12 +28,25 @@ fn handle(request: Request<Body>) -> Result<Response<Vec<u8>>> {
         Ok(texts) => texts,
         Err(refusal) => return respond(refusal.status, &json!({ "error": refusal.reason })),
     };
+    let (mut since, mut timings) = (Instant::now(), Vec::new());
+    let mut lap = |name: &str| {
+        let last = std::mem::replace(&mut since, Instant::now());
+        timings.push(format!("{name};dur={:.3}", (since - last).as_secs_f64() * 1e3));
+    };
     let model = Model::open()?;
     let vocabulary = model.vocabulary()?;
+    lap("open");
     let tokens: Vec<_> = texts.iter().map(|text| tokenizer::tokenize(&vocabulary, text)).collect();
-    let values = encoder::encode(&model.weights, &model.layout, &tokens)?;
+    lap("tokenize");
+    let queued = encoder::encode(&model.weights, &model.layout, &tokens)?;
+    lap("queue");
+    let values = queued.read(..)?;
+    lap("wait");
     let embeddings = values.iter().map(|embedding| &embedding[..]).collect();
-    respond(StatusCode::OK, &Answer { embeddings, tokens: &tokens })
+    let mut response = respond(StatusCode::OK, &Answer { embeddings, tokens: &tokens })?;
+    lap("encode");
+    response.headers_mut().insert("server-timing", timings.join(", ").parse()?);
+    Ok(response)
 }
 
 fn respond(status: StatusCode, value: &impl Serialize) -> Result<Response<Vec<u8>>> {
