@@ -21,10 +21,8 @@ pub use device::{Cuda, Options};
 pub use driver::{Cublas, Driver, GpuInfo};
 
 /// What the driver must find in the environment when it starts, for every stream to get a hardware
-/// queue of its own, and for no launch to stall on loading its code. Each queue adds about 15 ms
-/// to starting the driver. Of cuBLAS, only the modules that are used get loaded.
-pub const ENVIRONMENT: [(&str, &str); 3] = [
-    ("CUDA_DEVICE_MAX_CONNECTIONS", "24"),
-    ("CUDA_MODULE_LOADING", "EAGER"),
-    ("CUDA_MODULE_DATA_LOADING", "LAZY"),
-];
+/// queue of its own, and for cuBLAS to load only the kernels that it uses: all of them would hold
+/// launches up for seconds. Ours are loaded as they are looked up, and so never by a launch. Each queue
+/// adds about 15 ms to starting the driver.
+pub const ENVIRONMENT: [(&str, &str); 2] =
+    [("CUDA_DEVICE_MAX_CONNECTIONS", "24"), ("CUDA_MODULE_LOADING", "LAZY")];

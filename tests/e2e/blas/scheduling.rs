@@ -12,7 +12,7 @@ use super::case::{Case, TYPES, product};
 use super::refusals::matrix;
 use super::runtime;
 use crate::support::rig::{Rig, fails, ptx, shape, words};
-use crate::support::{among_others, device, on_gpu};
+use crate::support::{among_others, device, guest, on_device, on_gpu};
 
 #[test]
 fn products_follow_their_inputs_and_inherit_failures() {
@@ -89,24 +89,8 @@ fn a_product_larger_than_the_device_is_paged() {
     assert!(runtime.stats().bytes_evicted > 0);
 }
 
-/// On a GPU, cuBLAS must not load code while the other kernel runs: that would block its cancelling.
 #[test]
-fn a_first_product_lets_another_tenants_kernel_be_stopped() {
-    let runtime = runtime(&device(), |_| ());
-    let (rig, other) = (Rig::on(&runtime, Duration::from_millis(700)), runtime.tenant(Limits::default()));
-    let mut random = SmallRng::seed_from_u64(6);
-    // Without this, the product would first wait to load its own kernel.
-    Case::dense(product(F32, [2, 2, 0, 1])).check(&other, &mut random, 1.0);
-    let body = "top: ld.volatile.global.u32 %r1, [%out]; add.u32 %r2, %r2, 1; add.u32 %r1, %r1, %r2;
-        setp.lt.u32 %p0, %r1, %n; @%p0 bra top; st.global.u32 [%out], %r1;";
-    let (spin, out) = (rig.kernel(&ptx("", &format!("mov.u32 %r2, 0; {body}"))).unwrap(), rig.buffer(&[0]));
-    for sizes in [[20, 20, 20, 1], [90, 3, 4000, 1]] {
-        // On a GPU, it would end by itself within ten seconds.
-        let rounds = if on_gpu() { 40_000_000 } else { u32::MAX };
-        block_on(out.fill(&[0])).unwrap();
-        block_on(spin.launch(shape(1, 1), &[Arg::from(&out), Arg::U32(rounds)])).unwrap();
-        Case::dense(product(F32, sizes)).check(&other, &mut random, 1.0);
-        fails(block_on(out.wait()), Code::TimedOut, "time limit");
-    }
-    assert!(runtime.loss().is_none());
+fn a_slow_kernel_is_stopped_whatever_products_are_started_beside_it() {
+    let run = on_device("run --kernel-timeout 1s").arg(guest("test-guest")).arg("blas-beside-slow");
+    assert_eq!(run.run_alone().succeeds().out, "done\n");
 }

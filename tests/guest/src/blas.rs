@@ -6,13 +6,51 @@ use warpbox::blas::{self, Matrix, Number};
 use warpbox::half::{bf16, f16};
 use warpbox::{Buffer, ErrorCode, Result};
 
-use crate::fails;
+use crate::{fails, many_rounds, module, threads};
 
 pub fn run() -> Result<()> {
     products(f16::from_f32)?;
     products(bf16::from_f32)?;
     products(f32::from)?;
     products(f64::from)
+}
+
+/// With a time limit of a second. A load on a GPU waits for running kernels, so if a launch, a fill or a
+/// product had to load its code, the slow kernel would hold it up, and could not be cancelled.
+pub fn beside_slow() -> Result<()> {
+    let (module, side) = (module()?, if warpbox::limits().accelerated { 1024 } else { 16 });
+    let (spin, set) = (module.kernel("spin")?, module.kernel("set")?);
+    let (input, slow) = (Buffer::from_slice(&[2, 2])?, Buffer::<i32>::zeroed(1)?);
+    let (ones, out) = (Buffer::zeroed(1 << 20)?, Buffer::zeroed(1 << 20)?);
+    ones.fill(f16::ONE)?;
+    let multiply = |[m, n, k]: [u32; 3]| {
+        blas::multiply(Matrix::new(&ones, m, k), Matrix::new(&ones, k, n), Matrix::new(&out, m, n))?;
+        out.get(0).map(|sum| assert_eq!(f32::from(sum), k as f32))
+    };
+    // With nothing to sum, this loads only the host's own kernels.
+    [[1, 1, 0], [side, side, 0]].into_iter().try_for_each(multiply)?;
+    let shapes = [[side; 3], [8, 8, 16 * side], [1, 33, 65]];
+
+    spin.launch(threads(32), (many_rounds(), &input, &slow))?;
+    let (pending, bytes) = (slow.pending()?, Buffer::<u8>::zeroed(5 << 20)?);
+    set.launch(threads(1), (7, &bytes))?;
+    for (start, length) in [(1, 3), (4, 64), (3, 70_001), (256, 1 << 21), (6, 1 << 21)] {
+        let (view, far) = (bytes.slice(start..start + length)?, bytes.slice((5 << 20) - length..)?);
+        view.fill(9)?;
+        far.copy_from(&view)?;
+        assert_eq!(far.get(length - 1)?, 9);
+    }
+    assert!(!pending.is_over());
+    shapes.into_iter().try_for_each(multiply)?;
+    fails(slow.wait(), ErrorCode::TimedOut, "spin");
+
+    slow.fill(0)?;
+    spin.launch(threads(32), (many_rounds(), &input, &slow))?;
+    let pending = slow.pending()?;
+    shapes.into_iter().try_for_each(multiply)?;
+    assert!(!pending.is_over());
+    fails(slow.wait(), ErrorCode::TimedOut, "spin");
+    Ok(())
 }
 
 fn products<T: Number + PartialEq + Debug>(number: fn(f32) -> T) -> Result<()> {

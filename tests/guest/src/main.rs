@@ -43,6 +43,7 @@ fn main() -> warpbox::Result<()> {
         "timing" => calls::timing()?,
         "flood" => calls::flood()?,
         "blas" => blas::run()?,
+        "blas-beside-slow" => blas::beside_slow()?,
         "cuda" => calls::cuda()?,
         "wrong-calls" => failures::wrong_calls()?,
         "fault" => failures::fault()?,
