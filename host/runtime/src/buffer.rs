@@ -8,6 +8,7 @@ use warpbox_sched::{Access, BufferId, Mode};
 
 use crate::Download;
 use crate::context::Context;
+use crate::devices::lasting;
 use crate::job::Promise;
 use crate::storage::Storage;
 
@@ -28,7 +29,7 @@ pub struct Buffer {
 }
 
 impl Buffer {
-    fn whole(context: &Context, storage: Arc<Storage>, size: u64) -> Self {
+    pub(crate) fn whole(context: &Context, storage: Arc<Storage>, size: u64) -> Self {
         Self { context: context.clone(), storage, offset: 0, size, writable: true }
     }
 
@@ -55,6 +56,11 @@ impl Buffer {
     /// A view of a range that is known to be inside.
     pub(crate) fn part(&self, offset: u64, size: u64) -> Self {
         Self { offset: self.offset + offset, size, ..self.clone() }
+    }
+
+    /// A view of a whole buffer that may reach beyond it, and so is good only for a borrower's launch.
+    pub(crate) fn beyond(&self, offset: i64, size: u64, writable: bool) -> Self {
+        Self { offset: offset as u64, size, writable: writable && self.writable, ..self.clone() }
     }
 
     pub(crate) fn check_owner(&self, context: &Context) -> Result<()> {
@@ -96,6 +102,12 @@ impl Buffer {
         Arc::strong_count(&self.storage) > 1
     }
 
+    /// Whether its holder can write to it unseen, and it is aligned for any number.
+    #[doc(hidden)]
+    pub fn is_private(&self) -> bool {
+        self.writable && !self.has_other_views() && self.offset.is_multiple_of(8)
+    }
+
     /// A view through which nothing can be written.
     pub fn read_only(&self) -> Self {
         Self { writable: false, ..self.clone() }
@@ -103,6 +115,17 @@ impl Buffer {
 
     /// Queues a write. Each piece is on its way to the device while the next is being copied.
     pub async fn write(&self, offset: u64, data: &[u8]) -> Result<()> {
+        self.write_as(offset, data, false).await
+    }
+
+    /// The same for the bytes of a stored file, which a lender may have kept from an earlier time.
+    #[doc(hidden)]
+    pub async fn write_stored(&self, offset: u64, data: &[u8]) -> Result<()> {
+        let has_lenders = self.context.engine.devices.wires().count() > 0;
+        self.write_as(offset, data, has_lenders).await
+    }
+
+    async fn write_as(&self, offset: u64, data: &[u8], is_lasting: bool) -> Result<()> {
         self.check_writable()?;
         let (target, Context { engine, account }) = (self.slice(offset, data.len() as u64)?, &self.context);
         let step = engine.devices.step().min(MAX_STAGING_BYTES as u64) as usize;
@@ -111,6 +134,7 @@ impl Buffer {
             self.context.room(part.size).await;
             let mut from = engine.devices.stage(piece.len())?;
             copy_in_parallel((*from).as_mut(), piece);
+            let from = if is_lasting { lasting(from, &account.share.name) } else { from };
             engine.write(account, part.access(Mode::Replace), from);
         }
         Ok(())

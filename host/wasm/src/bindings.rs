@@ -2,11 +2,12 @@
 
 use warpbox_runtime as runtime;
 
-pub(crate) use self::generated::warpbox::gpu::blas;
+pub(crate) use self::generated::warpbox::gpu::{arrays, blas, offload};
 pub(crate) use self::generated::warpbox::gpu::compute as wit;
 pub(crate) use self::generated::warpbox::gpu::tensor_map;
 use crate::context::Handle;
 
+pub type Array = Handle<warpbox_array::Array>;
 pub type Buffer = Handle<runtime::Buffer>;
 pub type Descriptor = Handle<runtime::Descriptor>;
 pub type Module = Handle<runtime::Module>;
@@ -20,6 +21,7 @@ mod generated {
         world: "warpbox:gpu/imports",
         with: {
             "wasi:io": wasmtime_wasi::p2::bindings::io,
+            "warpbox:gpu/arrays.array": super::Array,
             "warpbox:gpu/compute.buffer": super::Buffer,
             "warpbox:gpu/compute.descriptor": super::Descriptor,
             "warpbox:gpu/compute.module": super::Module,

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use warpbox_array::{Arrays, Calls};
 use warpbox_runtime::{Code, Tenant};
 use wasmtime::component::{Resource, ResourceTable};
 
@@ -12,6 +13,8 @@ use crate::store::{Shelf, Store};
 /// One guest's tenant and handles. Dropping it cancels the guest's work.
 pub struct GpuContext {
     store: Arc<Store>,
+    pub(crate) arrays: Arc<Arrays>,
+    pub(crate) calls: Calls,
     /// Apart from WASI's, whose entries can be far larger, so that each has a limit of its own.
     pub(crate) table: ResourceTable,
     max_handles: usize,
@@ -35,7 +38,9 @@ impl GpuContext {
     pub(crate) fn of(store: Store, max_handles: usize) -> Self {
         let mut table = ResourceTable::new();
         table.set_max_capacity(usize::MAX);
-        Self { store: Arc::new(store), table, max_handles, handles: Arc::new(()) }
+        let arrays = Arc::new(Arrays::new(store.tenant.clone()));
+        let calls = Calls::new(store.shelf.costs.clone(), store.scope);
+        Self { store: Arc::new(store), arrays, calls, table, max_handles, handles: Arc::new(()) }
     }
 
     pub fn tenant(&self) -> &Tenant {

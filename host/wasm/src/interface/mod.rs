@@ -1,5 +1,6 @@
 //! Links each function of the WIT.
 
+mod arrays;
 mod blas;
 mod buffer;
 mod kernel;
@@ -19,6 +20,8 @@ use crate::bindings::{Answer, Buffer, Descriptor, Kernel, Module, Timing, wit};
 /// wasmtime traps on a call that passes more than 128 MiB, so raise `Store::set_hostcall_fuel` for
 /// guests that write more than that at once.
 pub fn add_to_linker<T: GpuView>(linker: &mut Linker<T>) -> Result<()> {
+    arrays::link(&mut linker.instance("warpbox:gpu/arrays@0.1.0")?)?;
+    arrays::offload::link(&mut linker.instance("warpbox:gpu/offload@0.1.0")?)?;
     blas::link(&mut linker.instance("warpbox:gpu/blas@0.1.0")?)?;
     tensor_map::link(&mut linker.instance("warpbox:gpu/tensor-map@0.1.0")?)?;
     let mut compute = linker.instance("warpbox:gpu/compute@0.1.0")?;

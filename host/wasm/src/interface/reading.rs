@@ -20,7 +20,9 @@ type Plain = Answer<Vec<u8>>;
 /// A guest has 32-bit addresses, and no allocator of its gives more than half of them at once.
 const MAX_BYTES: u64 = i32::MAX as u64;
 
-pub(super) struct Reading(Mutex<Option<warpbox_runtime::Result<Download>>>);
+type Afterwards = Box<dyn Fn() + Send + Sync>;
+
+pub(super) struct Reading(Mutex<Option<warpbox_runtime::Result<Download>>>, Option<Afterwards>);
 
 impl Reading {
     pub async fn start(view: warpbox_runtime::Result<Buffer>) -> Self {
@@ -32,7 +34,12 @@ impl Reading {
             Ok(view) => view.download().await,
             Err(error) => Err(error),
         };
-        Self(Mutex::new(Some(download)))
+        Self(Mutex::new(Some(download)), None)
+    }
+
+    /// `afterwards` is called once the guest has the bytes.
+    pub fn then(self, afterwards: impl Fn() + Send + Sync + 'static) -> Self {
+        Self(self.0, Some(Box::new(afterwards)))
     }
 }
 
@@ -78,6 +85,7 @@ unsafe impl Lower for Reading {
             }
             Err(error) => Err(error),
         };
+        self.1.iter().for_each(|afterwards| afterwards());
         match placed {
             // The case, then the list's address and length at the next multiples of four.
             Ok((start, size)) => *cx.get::<12>(offset) = bytemuck::cast([0, start.to_le(), size.to_le()]),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
+use warpbox_array::Costs;
 use warpbox_runtime::{Buffer, Result, Tenant};
 
 use super::files::Stamp;
@@ -43,11 +44,13 @@ pub struct Shelf {
     /// Holds the buffers, so that they keep no finished invocation alive.
     keeper: Tenant,
     entries: Mutex<Entries>,
+    /// What its functions' offloaded calls have cost.
+    pub(crate) costs: Arc<Costs>,
 }
 
 impl Shelf {
     pub fn new(tenant: &Tenant) -> Self {
-        Self { keeper: tenant.invocation(), entries: Mutex::default() }
+        Self { keeper: tenant.invocation(), entries: Mutex::default(), costs: Arc::default() }
     }
 
     /// Drops what one version of a function stored.

@@ -1,0 +1,43 @@
+//! The host's side of `wit/arrays.wit` and `wit/offload.wit`, which describe each operation.
+//!
+//! `graph` notes operations and applies NumPy's rules, `fuse` turns a graph into launches, and `emit` writes
+//! their PTX. That is loaded like any guest's, so nothing here is trusted to keep within its buffers.
+
+mod emit;
+mod fuse;
+mod graph;
+mod kinds;
+mod offload;
+
+use std::sync::Arc;
+
+use warpbox_runtime::{DeviceLimits, Tenant};
+
+pub use self::graph::{Array, Operand, Subscript};
+pub use self::kinds::{Binary, Element, Reduction, Unary};
+pub use self::offload::{Call, Calls, Costs, Plan, Side, Tolerance};
+
+/// Makes and computes the arrays of one sequential program.
+pub struct Arrays {
+    tenant: Arc<Tenant>,
+    /// Its quota, or all that the devices have.
+    memory_bytes: u64,
+    is_accelerated: bool,
+    kernels: fuse::Kernels,
+    /// Each node holds a clone.
+    nodes: Arc<()>,
+}
+
+impl Arrays {
+    pub fn new(tenant: Arc<Tenant>) -> Self {
+        let DeviceLimits { memory_quota_bytes: memory_bytes, accelerated: is_accelerated, .. } =
+            tenant.device_limits();
+        Self {
+            tenant,
+            memory_bytes,
+            is_accelerated,
+            kernels: fuse::Kernels::default(),
+            nodes: Arc::default(),
+        }
+    }
+}
