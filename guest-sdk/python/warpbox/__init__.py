@@ -1,0 +1,72 @@
+"""Buffers and CUDA kernels for Python programs that run on Warpbox.
+
+    saxpy = Module.from_file("kernels.ptx").kernel("saxpy")
+    x, y = Buffer([1, 2, 3], "float32"), Buffer([2, 2, 2], "float32")
+    saxpy.launch(Shape.covering(3), 3, 3.0, x, y)
+    print(y.tolist())  # Reading waits for the launch.
+
+The program is sequential. Launches, writes, fills and copies return at once; the host runs them in any
+order that gives the sequential result, and a read waits only for the work that it needs.
+"""
+
+import sys
+
+if sys.platform != "wasi":
+    raise ImportError("this package works inside Warpbox: `warpbox build`, and then `warpbox run`")
+
+from . import blas, store, tensor_map
+from ._arguments import Packed, Shape
+from ._buffer import Buffer, Pending, Pointer
+from ._dtypes import DType
+from ._errors import (
+    AccessDenied,
+    Cancelled,
+    CompileFailed,
+    DeviceLost,
+    Error,
+    InvalidArgument,
+    KernelFault,
+    KernelRejected,
+    Mismatch,
+    NotFound,
+    OutOfMemory,
+    QuotaExceeded,
+    TimedOut,
+    Unsupported,
+)
+from ._kernel import Kernel, Limits, Module, Parameter, Timing, limits, synchronize
+from ._offload import offload
+
+__all__ = [
+    "AccessDenied",
+    "Buffer",
+    "Cancelled",
+    "CompileFailed",
+    "DType",
+    "DeviceLost",
+    "Error",
+    "InvalidArgument",
+    "Kernel",
+    "KernelFault",
+    "KernelRejected",
+    "Limits",
+    "Mismatch",
+    "Module",
+    "NotFound",
+    "OutOfMemory",
+    "Packed",
+    "Parameter",
+    "Pending",
+    "Pointer",
+    "QuotaExceeded",
+    "Shape",
+    "TimedOut",
+    "Timing",
+    "Unsupported",
+    "blas",
+    "limits",
+    "offload",
+    "store",
+    "synchronize",
+    "tensor_map",
+]

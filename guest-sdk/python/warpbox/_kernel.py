@@ -1,0 +1,155 @@
+"""Modules, kernels and launches."""
+
+import functools
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+from wit_world.imports import compute
+
+from . import _native
+from ._arguments import Argument, Shape, converter, plain_case
+from ._buffer import Buffer
+from ._dtypes import DTypeLike
+from ._errors import BadType, call
+from ._handles import Resource, number_of, text
+
+
+def _texts(values: Iterable[str], what: str) -> list[str]:
+    if isinstance(values, str):
+        raise TypeError(f"{what} must be a list of str, not one str")
+    return [text(value, f"each of {what}") for value in values]
+
+
+class Module(Resource[compute.Module]):
+    """Compiled kernels, with their own copy of their variables. The host caches compilation by content."""
+
+    @classmethod
+    def from_ptx(cls, ptx: str) -> Self:
+        return cls(call(compute.Module.from_ptx, text(ptx, "PTX")))
+
+    @classmethod
+    def from_cuda(
+        cls,
+        source: str,
+        *,
+        flags: Iterable[str] = (),
+        headers: Mapping[str, str] | None = None,
+        instantiate: Iterable[str] = (),
+    ) -> Self:
+        """Compiles CUDA C++, for which the host needs NVRTC.
+
+        `flags` are from a fixed set, such as `-DTILE=32`. `headers` are texts by their include names. Each
+        template in `instantiate`, such as `reduce<float, 256>`, becomes a kernel's name.
+        """
+        pairs = [
+            (text(name, "a header's name"), text(body, "a header")) for name, body in (headers or {}).items()
+        ]
+        options = compute.CudaOptions(_texts(flags, "flags"), pairs, _texts(instantiate, "instantiate"))
+        return cls(call(compute.Module.from_cuda, text(source, "the source"), options))
+
+    @classmethod
+    def from_file(cls, path: str | os.PathLike[str]) -> Self:
+        """Loads PTX, or compiles a `.cu` file. A project's kernels are built into its component."""
+        with open(path, encoding="utf-8-sig", errors="replace") as file:
+            source = file.read()
+        return cls.from_cuda(source) if os.fspath(path).lower().endswith(".cu") else cls.from_ptx(source)
+
+    def kernel(self, name: str) -> Kernel:
+        """Finds a kernel by its symbol, or by its C++ name where that is unambiguous.
+
+        Fetch kernels before launching long ones: a GPU loads code only while none of its kernels runs.
+        """
+        return Kernel(call(self.raw.kernel, text(name, "a kernel's name")), name)
+
+    @property
+    def kernel_names(self) -> list[str]:
+        return self.raw.kernel_names()
+
+    def variable(self, name: str, dtype: DTypeLike = "uint8") -> Buffer:
+        """A `__device__` or `__constant__` variable."""
+        return Buffer.from_raw(call(self.raw.variable, text(name, "a variable's name")), dtype)
+
+
+class Parameter(NamedTuple):
+    kind: str
+    """`pointer`, `integer`, `floating` or `bytes`."""
+    size: int
+
+
+class Kernel(Resource[compute.Kernel]):
+    """From `Module.kernel`. It stays usable after its module is gone."""
+
+    def __init__(self, raw: compute.Kernel, name: str) -> None:
+        super().__init__(raw)
+        self.name = name
+        parameters = raw.parameters()
+        self.parameters = tuple(Parameter(one.kind.name.lower(), one.size) for one in parameters)
+        self._cases = bytes(map(plain_case, self.parameters))
+        self._converters = [converter(one, f"argument {i} of `{name}`") for i, one in enumerate(parameters)]
+
+    def __repr__(self) -> str:
+        return f"<warpbox.Kernel {self.name}>"
+
+    def _check(self, shape: Shape, args: tuple[Argument, ...]) -> None:
+        if not isinstance(shape, Shape):
+            raise BadType("a launch starts with its shape: Shape.covering(n), or Shape(grid, block)")
+        if len(args) != len(self.parameters):
+            raise BadType(f"`{self.name}` takes {len(self.parameters)} arguments, not {len(args)}")
+
+    def _convert(self, args: tuple[Argument, ...]) -> list[compute.Arg]:
+        return [convert(value) for convert, value in zip(self._converters, args)]
+
+    def launch(self, shape: Shape, *args: Argument) -> None:
+        """Queues a launch. An error here is about the call; the kernel's own comes with its results.
+
+        A number takes its parameter's type. `None` is a null pointer, `bytes` are a structure, and an array
+        of `warpbox.numpy` is read-only.
+        """
+        self._check(shape, args)
+        if not call(_native.launch_if_plain, number_of(self.raw), shape._sizes, self._cases, args, Buffer):
+            call(self.raw.launch, shape._lower(), self._convert(args))
+
+    def launch_timed(self, shape: Shape, *args: Argument) -> Timing:
+        """The same, and measures how long the kernel runs."""
+        self._check(shape, args)
+        return Timing(call(self.raw.launch_timed, shape._lower(), self._convert(args)))
+
+    def __getitem__(self, shape: tuple[Any, ...]) -> Callable[..., None]:
+        """`kernel[grid, block](*args)` is a launch too."""
+        return functools.partial(self.launch, Shape(*shape))
+
+
+class Timing(Resource[compute.Timing]):
+    """From `Kernel.launch_timed`."""
+
+    def elapsed(self) -> float:
+        """Waits for the launch, and returns its seconds on the device, or raises its error."""
+        return call(self.raw.elapsed_ns) / 1e9
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What holds on every device that this program may run on."""
+
+    compute_capability: int
+    """Such as 90 for `sm_90`."""
+    multiprocessors: int
+    max_threads_per_block: int
+    max_shared_bytes: int
+    memory_quota_bytes: int
+    kernel_timeout_ns: int
+    dedicated: bool
+    """True where the kernels that the guard refuses run as written."""
+    accelerated: bool
+    """False where kernels run on the CPU."""
+
+
+def limits() -> Limits:
+    return Limits(**vars(compute.limits()))
+
+
+def synchronize() -> None:
+    """Waits for all the program's work, and raises the first failure that no call has raised yet."""
+    call(compute.synchronize)

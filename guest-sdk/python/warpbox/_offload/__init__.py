@@ -1,0 +1,127 @@
+"""Pairs a function with its twin on the GPU, and lets the host choose which runs."""
+
+import functools
+import os
+from collections.abc import Callable
+from typing import Any
+
+from wit_world.imports import offload as host
+
+from .._errors import InvalidArgument, Mismatch, call
+from ..numpy import asarray, evaluate, ndarray
+from . import _values
+from ._values import Arguments, Unfit
+
+_MODES = ("auto", "cpu", "gpu", "check")
+_MAX_NAME_BYTES = 256
+
+
+def offload[**P, R](
+    gpu: Callable[..., Any],
+    *,
+    mode: str | None = None,
+    size: Callable[..., int] | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+    lazy: bool = True,
+) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """Decorates a function of lists or `array.array`s, whose callers need not change.
+
+    The twin `gpu` gets each of those as an array of `warpbox.numpy`, and other arguments as they are. It
+    returns arrays, or buffers that its kernels wrote. The caller gets a stand-in for the list, which stays on
+    the device until it is looked at; with `lazy=False`, the list itself.
+
+    `mode`, by default the variable WARPBOX_OFFLOAD, is `auto`, `cpu`, `gpu` or `check`. The last runs both,
+    and raises `Mismatch` unless they agree within `rtol` and `atol`. `size` takes the call's arguments and
+    says what the work grows with, where that is not the number of their elements.
+    """
+    if not callable(gpu):
+        raise TypeError(f"the twin must be a function, which may launch kernels, not {type(gpu).__name__}")
+    tolerance = None if rtol is atol is None else host.Tolerance(float(rtol or 0), float(atol or 0))
+
+    def decorate(cpu: Callable[P, R]) -> Callable[P, R]:
+        pair = _Pair(cpu, gpu, size, tolerance, lazy)
+
+        @functools.wraps(cpu)
+        def chosen(*args: P.args, **kwargs: P.kwargs) -> Any:
+            return pair.run(mode or os.environ.get("WARPBOX_OFFLOAD") or "auto", Arguments(args, kwargs))
+
+        return chosen
+
+    return decorate
+
+
+class _Pair:
+    def __init__(
+        self,
+        cpu: Callable[..., Any],
+        gpu: Callable[..., Any],
+        size: Callable[..., int] | None,
+        tolerance: host.Tolerance | None,
+        lazy: bool,
+    ) -> None:
+        self.cpu, self.gpu, self.size, self.tolerance, self.lazy = cpu, gpu, size, tolerance, lazy
+        name = f"{getattr(cpu, '__module__', '')}.{getattr(cpu, '__qualname__', type(cpu).__name__)}"
+        if name.endswith("<lambda>"):
+            name += f":{cpu.__code__.co_firstlineno}"
+        self.name = name.encode()[-_MAX_NAME_BYTES:].decode(errors="ignore")
+        self.model: Any = _values.declared_model(cpu)
+        """A small likeness of what the function returns, which says what the twin's results become."""
+        self.cheap: tuple[host.Call | None, int] = (None, 0)
+        """A call, and how many more like it may run on the CPU without asking."""
+
+    def run(self, mode: str, arguments: Arguments) -> Any:
+        if mode == "auto":
+            return self.choose(arguments)
+        if mode == "cpu":
+            return self.on_cpu(arguments)
+        if mode == "gpu":
+            results, resident = self.on_gpu(arguments)
+            evaluate(*resident)
+            return self.deliver(results, arguments)
+        if mode == "check":
+            return self.check(arguments)
+        raise InvalidArgument(f"the offload mode is one of {', '.join(_MODES)}, not {mode!r}")
+
+    def on_cpu(self, arguments: Arguments) -> Any:
+        result = arguments.call_on_cpu(self.cpu)
+        self.model = _values.model_of(result)
+        return result
+
+    def on_gpu(self, arguments: Arguments) -> tuple[Any, list[ndarray]]:
+        results = _values.as_arrays(arguments.call_on_gpu(self.gpu))
+        return results, [leaf for leaf in _values.leaves(results) if isinstance(leaf, ndarray)]
+
+    def deliver(self, results: Any, arguments: Arguments) -> Any:
+        arguments.write_back()
+        return _values.as_python(results, self.model, arguments.model(), self.lazy)
+
+    def choose(self, arguments: Arguments) -> Any:
+        request, inputs = arguments.measure(self.size)
+        known, repeats = self.cheap
+        if repeats and request == known:
+            self.cheap = known, repeats - 1
+            return self.on_cpu(arguments)
+        plan = call(host.begin, self.name, request, [one.raw for one in inputs])
+        self.cheap = request, plan.repeats
+        if plan.side is host.Side.CPU:
+            result = self.on_cpu(arguments)
+            call(host.finish, plan.ticket, [])
+            return result
+        try:
+            results, resident = self.on_gpu(arguments)
+        except Unfit:
+            return self.on_cpu(arguments)
+        call(host.finish, plan.ticket, [one.raw for one in resident])
+        return self.deliver(results, arguments)
+
+    def check(self, arguments: Arguments) -> Any:
+        results, resident = self.on_gpu(arguments)
+        evaluate(*resident)
+        expected = self.on_cpu(arguments)
+        for wanted, got in [*_values.pairs(expected, results, self.name), *arguments.both_sides()]:
+            if isinstance(got, ndarray | float):
+                call(host.compare, self.name, asarray(wanted).raw, asarray(got).raw, self.tolerance)
+            elif wanted != got:
+                raise Mismatch(f"`{self.name}` gave {wanted!r} on the CPU, and {got!r} on the GPU")
+        return expected

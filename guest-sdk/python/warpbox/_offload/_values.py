@@ -1,0 +1,206 @@
+"""Arguments and results on their way between a function's form and its twin's."""
+
+import array
+import typing
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from wit_world.imports import offload as host
+
+from .._buffer import Buffer
+from .._errors import InvalidArgument, Mismatch
+from ..numpy import asarray, ndarray
+from ._resident import Resident, fetch, local
+
+_SEQUENCES = (list, tuple, array.array, memoryview)
+_MAX_AXES = 16
+_MAX_FIELDS = 16
+"""A longer tuple is taken for data, and not for several results."""
+
+
+class Unfit(InvalidArgument):
+    """An argument that no array can hold."""
+
+
+def _elements(value: Any) -> tuple[int, int] | None:
+    """How many numbers a sequence seems to have, going by its first, and their bytes on the device."""
+    count = 1
+    for _ in range(_MAX_AXES):
+        if isinstance(value, array.array | memoryview):
+            view = memoryview(value)
+            return count * view.nbytes // view.itemsize, count * view.nbytes
+        if not isinstance(value, list | tuple):
+            break
+        count *= len(value)
+        value = value[0] if value else 0.0
+    return (count, count * (8 if isinstance(value, float) else 4)) if isinstance(value, int | float) else None
+
+
+class Arguments:
+    """Those of one call."""
+
+    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.args, self.kwargs = args, kwargs
+        self.given = (*args, *kwargs.values())
+        self.uploads: dict[int, tuple[Any, ndarray]] = {}
+
+    def measure(self, size: Callable[..., int] | None) -> tuple[host.Call, list[ndarray]]:
+        """The call as the host weighs it, and the arguments that are on the device already."""
+        count, upload, resident = 0, 0, []
+        for value in self.given:
+            if type(value) is Resident:
+                value = value._unwrap()
+            if isinstance(value, ndarray):
+                resident.append(value)
+            elif isinstance(value, _SEQUENCES) and (found := _elements(value)):
+                count, upload = count + found[0], upload + found[1]
+        count += sum(one.size for one in resident)
+        if size is not None:
+            count = min(max(int(size(*self.args, **self.kwargs)), 0), (1 << 64) - 1)
+        return host.Call(count, upload, sum(one.nbytes for one in resident)), resident
+
+    def _call(self, function: Callable[..., Any], move: Callable[[Any], Any]) -> Any:
+        return function(*map(move, self.args), **{name: move(value) for name, value in self.kwargs.items()})
+
+    def call_on_cpu(self, function: Callable[..., Any]) -> Any:
+        return self._call(
+            function, lambda value: value.tolist() if isinstance(value, ndarray) else local(value)
+        )
+
+    def call_on_gpu(self, function: Callable[..., Any]) -> Any:
+        return self._call(function, self._upload)
+
+    def _upload(self, value: Any) -> Any:
+        if type(value) is not Resident and not (isinstance(value, _SEQUENCES) and _elements(value)):
+            return value
+        if id(value) not in self.uploads:
+            try:
+                self.uploads[id(value)] = value, asarray(value)
+            except (TypeError, ValueError, OverflowError) as error:
+                raise Unfit(f"an argument cannot go to the device: {error}") from None
+        return self.uploads[id(value)][1]
+
+    def write_back(self) -> None:
+        """Gives the caller what the twin assigned to its arguments."""
+        for value, uploaded in self.uploads.values():
+            if not uploaded._version:
+                continue
+            if type(value) is Resident and value._device is not None:
+                value._device = uploaded
+            else:
+                _overwrite(local(value), uploaded)
+
+    def both_sides(self) -> list[tuple[Any, ndarray]]:
+        """Each argument as the function left it, and as its twin did."""
+        return list(self.uploads.values())
+
+    def model(self) -> Any:
+        """For results that nothing else is known of: the first argument that was uploaded."""
+        first: Any = next((value for value, _ in self.uploads.values()), [])
+        first = first._model if type(first) is Resident else first
+        return None if isinstance(first, array.array | memoryview) else []
+
+
+def _overwrite(target: Any, value: ndarray) -> None:
+    if value.ndim == 1:
+        target[:] = fetch(value, target)
+    else:
+        for row, new in zip(target, value):
+            _overwrite(row, new)
+
+
+def _is_fields(value: Any) -> bool:
+    return type(value) is not Resident and isinstance(value, tuple) and len(value) <= _MAX_FIELDS
+
+
+def model_of(result: Any) -> Any:
+    """A likeness that keeps the types, and none of the data."""
+    if type(result) is Resident:
+        return result._model
+    if isinstance(result, array.array):
+        return array.array(result.typecode)
+    if isinstance(result, dict):
+        return {key: model_of(value) for key, value in result.items()} if len(result) <= _MAX_FIELDS else {}
+    if _is_fields(result):
+        return _rebuild(result, map(model_of, result))
+    if isinstance(result, list | tuple):
+        return (list if isinstance(result, list) else tuple)(map(model_of, result[:1]))
+    return 0
+
+
+def declared_model(function: Callable[..., Any]) -> Any:
+    """The same from a function's annotation, for a twin that runs before it ever has."""
+
+    def model(hint: Any) -> Any:
+        kind, parts = typing.get_origin(hint) or hint, typing.get_args(hint)
+        if kind in (list, tuple):
+            return kind(model(part) for part in parts if part is not ...)
+        return None if kind is array.array else 0
+
+    try:
+        return model(function.__annotations__["return"])
+    except AttributeError, KeyError, NameError:
+        return 0
+
+
+def _rebuild(like: tuple[Any, ...], fields: Iterator[Any]) -> tuple[Any, ...]:
+    make: Callable[[Iterator[Any]], tuple[Any, ...]] = getattr(like, "_make", tuple)
+    return make(fields)
+
+
+def as_arrays(results: Any) -> Any:
+    """Snapshots, since the twin may keep what it returns, and change it later."""
+    if isinstance(results, ndarray | Buffer):
+        return asarray(results).copy()
+    if isinstance(results, dict):
+        return {key: as_arrays(value) for key, value in results.items()}
+    if isinstance(results, tuple):
+        return _rebuild(results, map(as_arrays, results))
+    return list(map(as_arrays, results)) if isinstance(results, list) else results
+
+
+def leaves(results: Any) -> Iterator[Any]:
+    if isinstance(results, dict | tuple | list):
+        for part in results.values() if isinstance(results, dict) else results:
+            yield from leaves(part)
+    else:
+        yield results
+
+
+def as_python(results: Any, model: Any, usual: Any, lazy: bool) -> Any:
+    """A model of None stands for an `array.array` of the result's own type."""
+    if isinstance(results, ndarray):
+        if results.ndim == 0:
+            return results.item()
+        model = model if model is None or isinstance(model, _SEQUENCES) else usual
+        if model is None:
+            model = array.array("B" if results.dtype.kind == "b" else results.dtype.char)
+        return Resident(results, model) if lazy else fetch(results, model)
+    if isinstance(results, dict):
+        known = model if isinstance(model, dict) else {}
+        return {key: as_python(value, known.get(key, 0), usual, lazy) for key, value in results.items()}
+    if isinstance(results, tuple | list):
+        models = model if isinstance(model, tuple) and len(model) == len(results) else [0] * len(results)
+        fields = (as_python(*pair, usual, lazy) for pair in zip(results, models))
+        if isinstance(results, list):
+            return list(fields)
+        return _rebuild(models if isinstance(models, tuple) else results, fields)
+    return results
+
+
+def pairs(wanted: Any, got: Any, name: str) -> Iterator[tuple[Any, Any]]:
+    """Each of a function's results beside its twin's."""
+    if not isinstance(got, dict | tuple | list):
+        if isinstance(got, ndarray | float) and not isinstance(wanted, (*_SEQUENCES, int, float)):
+            raise Mismatch(f"`{name}` gave a {type(wanted).__name__} on the CPU, and numbers on the GPU")
+        yield wanted, got
+        return
+    keys = [list(side) if isinstance(side, dict) else range(len(side)) for side in (got, _sized(wanted))]
+    if set(keys[0]) != set(keys[1]):
+        raise Mismatch(f"`{name}` gave results of one form on the CPU, and of another on the GPU")
+    for key in keys[0]:
+        yield from pairs(wanted[key], got[key], name)
+
+
+def _sized(value: Any) -> Any:
+    return value if isinstance(value, (dict, *_SEQUENCES)) else {None: value}

@@ -1,0 +1,183 @@
+//! The Python SDK. Most of the checks are in the programs of the folder `python`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+use tempfile::TempDir;
+
+use crate::binary::{guest, json};
+use crate::support::{Project, Ran, Served, Warpbox, on_device, repository};
+
+/// A component takes a while to build, so one serves many tests.
+fn kept(project: Project, name: &str) -> PathBuf {
+    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+    fs::copy(project.build(), &path).unwrap();
+    path
+}
+
+static COMMAND: LazyLock<PathBuf> = LazyLock::new(|| {
+    // As Windows saves a file, and a library in the project's own environment.
+    let project = Project::new("python", false).overlay("tests/sdk/python/command");
+    let saved = format!("\u{feff}{}\r\n\r\n", project.read("app.py").replace('\n', "\r\n"));
+    let library = ".venv/lib/python3.11/site-packages/library";
+    let project = project.write("app.py", saved).write(".venv/pyvenv.cfg", "");
+    let project = project.write(
+        format!("{library}/__init__.py"),
+        "def late():\n    from .more import VALUE\n    return VALUE\n",
+    );
+    let component = kept(project.write(format!("{library}/more.py"), "VALUE = 7\n"), "python-command.wasm");
+    // The first run compiles it for the others.
+    on_device("run").arg(&component).arg("helpers.kernels").run().succeeds();
+    component
+});
+
+static FUNCTION: LazyLock<PathBuf> = LazyLock::new(|| {
+    kept(Project::new("python", true).overlay("tests/sdk/python/function"), "python-function.wasm")
+});
+
+/// Runs one of the command's modules in an empty folder.
+fn run_in(folder: &TempDir, flags: &str, module: &str) -> Warpbox {
+    let mut run = on_device("run --dir .").args(flags).arg(&*COMMAND).arg("--").args(module);
+    run.0.current_dir(folder);
+    run
+}
+
+fn run(flags: &str, module: &str) -> Ran {
+    run_in(&tempfile::tempdir().unwrap(), flags, module).run()
+}
+
+fn unit_tests(flags: &str, module: &str) {
+    let ran = run(flags, module).succeeds();
+    assert!(ran.err.ends_with("\nOK\n"), "{}", ran.err);
+}
+
+#[test]
+fn buffers() {
+    unit_tests("--gpu-memory 32MiB --guest-memory 128MiB", "test_buffers");
+}
+
+#[test]
+fn kernels() {
+    unit_tests("", "test_kernels");
+}
+
+#[test]
+fn arrays() {
+    unit_tests("", "test_arrays");
+}
+
+#[test]
+fn offload() {
+    unit_tests("", "test_offload");
+}
+
+#[test]
+fn imports_and_files() {
+    unit_tests("", "test_program");
+}
+
+#[test]
+fn random_array_programs_agree_with_numpy() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut numpy = Command::new("python3");
+    numpy.env("PYTHONPATH", Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("numpy"));
+    numpy.arg(repository("tests/sdk/python/expressions.py")).args(["1", "1000", "cases.json"]);
+    assert!(numpy.current_dir(&folder).status().unwrap().success(), "`cargo xtask test` installs NumPy");
+    assert_eq!(run_in(&folder, "", "compare cases.json").run().succeeds().out, "1000 of 1000 agree\n");
+}
+
+#[test]
+fn results_stay_on_the_device_between_twins() {
+    for (mode, uploaded, downloaded) in [("gpu", 8000, 8), ("cpu", 0, 0)] {
+        let folder = tempfile::tempdir().unwrap();
+        let ran = run_in(&folder, &format!("--stats stats.json --env WARPBOX_OFFLOAD={mode}"), "twins").run();
+        assert_eq!(ran.succeeds().out, "332833500.0\n");
+        let stats = json(folder.path().join("stats.json"));
+        assert_eq!(
+            (&stats["bytes_uploaded"], &stats["bytes_downloaded"]),
+            (&uploaded.into(), &downloaded.into())
+        );
+    }
+}
+
+#[test]
+fn a_command_ends_as_under_python() {
+    for (how, code, words) in [
+        ("0", 0, ""),
+        ("7", 7, ""),
+        ("sorry", 1, "sorry\n"),
+        ("raise", 1, "    raise KeyError(\"no such thing\")\nKeyError: 'no such thing'\n"),
+        ("fault", 1, "\nerror[kernel-fault]: kernel `saxpy` tried to read"),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        let mut run = run_in(&folder, "", &format!("ending {how} é"));
+        run.0.stdin(fs::File::open(repository("tests/sdk/python/command/assets/table.json")).unwrap());
+        let ran = run.run();
+        assert_eq!(ran.out, format!("['{how}', 'é'] {{\"greeting\": \"héllo\"}}\n bye"));
+        assert!(ran.status == Some(code) && ran.err.contains(words), "{ran:#?}");
+        assert_eq!(fs::read_to_string(folder.path().join("left-open.txt")).unwrap(), "kept");
+    }
+}
+
+#[test]
+fn a_project_without_its_program_is_refused() {
+    let project = Project::new("python", false);
+    fs::remove_file(project.root.join("app.py")).unwrap();
+    project.builder().run().fails("not-found", "no app.py");
+}
+
+#[test]
+fn a_function_answers_in_each_form() {
+    let served = Served::new(&FUNCTION);
+    let large: Vec<u8> = (0..3 << 20).map(|i: u32| (i % 251) as u8).collect();
+    let mut echo = served.send("PUT", "/echo", &large);
+    assert_eq!((echo.status().as_u16(), echo.headers()["x-seen"].as_bytes()), (201, &b"green"[..]));
+    assert!(echo.body_mut().read_to_vec().unwrap() == large);
+
+    let json = r#"{"method": "PATCH", "query": {"q": "x y", "none": ""}, "sum": [6]}"#;
+    assert_eq!(served.ask("PATCH", "/a%20b?q=x+y&none", "[1, 2, 3]"), (200, json.into()));
+    assert_eq!(served.ask("GET", "/pieces", ""), (200, "0,1,2,".into()));
+    assert_eq!(served.ask("GET", "/nothing", ""), (204, String::new()));
+    assert_eq!([(); 2].map(|()| served.ask("GET", "/count", "").1), ["1", "2"]);
+
+    for failing in ["/unknown", "/injected"] {
+        assert_eq!(served.ask("GET", failing, ""), (500, String::new()));
+    }
+    let broken = served.try_send("GET", "/broken", b"").and_then(|mut reply| reply.body_mut().read_to_vec());
+    assert!(broken.is_err(), "{broken:?}");
+
+    let send = format!("/send?to={}/echo", served.url);
+    assert!(served.ask("GET", &send, "").1.ends_with("failed: HttpRequestDenied"));
+    let allowed = served.url.trim_start_matches("http://").trim_end_matches('/');
+    let caller = Served::start(on_device("serve --outbound").arg(allowed).arg(&*FUNCTION));
+    assert_eq!(caller.ask("GET", &send, ""), (200, "201 red sent".into()));
+
+    let wsgi = Served::start(on_device("serve --env WSGI=1").arg(&*FUNCTION));
+    assert_eq!(wsgi.ask("POST", "/a%20b?c=d", "body"), (202, "POST /a b c=d body".into()));
+}
+
+#[test]
+fn a_rust_component_works_on_pythons_buffer_with_no_copy() {
+    let project = Project::new("python", false).overlay("examples/composition/app");
+    let manifest = project.read("warpbox-guest.toml").replace("../../../target/wasm32-wasip2/release/", "");
+    let project = project.write("warpbox-guest.toml", manifest);
+    project.builder().run().fails("not-found", "composition.wasm");
+
+    let project = project.write("composition.wasm", fs::read(guest("composition")).unwrap());
+    let stats = project.root.join("stats.json");
+    let ran = on_device("run --stats").arg(&stats).arg(project.build()).run().succeeds();
+    // A sine spends this share of its time between two heights.
+    let share = |bin: usize| ((bin as f64 + 1.0) / 4.0 - 1.0).asin() - (bin as f64 / 4.0 - 1.0).asin();
+    let counts: Vec<f64> =
+        ran.out.lines().map(|line| line.split_whitespace().nth(1).unwrap().parse().unwrap()).collect();
+    assert_eq!(counts.len(), 8);
+    for (bin, count) in counts.iter().enumerate() {
+        assert!((count - 1e6 * share(bin) / std::f64::consts::PI).abs() < 3.0, "{}", ran.out);
+    }
+    let stats = json(stats);
+    let moved = ["bytes_uploaded", "bytes_downloaded", "bytes_between_devices", "launches"]
+        .map(|name| stats[name].as_u64());
+    assert_eq!(moved, [0, 8 * 4, 0, 2].map(Some));
+}

@@ -1,0 +1,7 @@
+"""Runs the module that the first argument names."""
+
+import runpy
+import sys
+
+sys.argv.pop(0)
+runpy.run_module(sys.argv[0], run_name="__main__")

@@ -1,0 +1,1 @@
+"""A package of the project, which may use the GPU as it is imported."""

@@ -1,0 +1,116 @@
+import math
+import struct
+import unittest
+
+import warpbox
+import warpbox.numpy as np
+from helpers.kernels import module, saxpy
+from warpbox import Buffer, Module, Packed, Shape
+
+ONE = Shape(1, 1)
+
+
+class Kernels(unittest.TestCase):
+    def numbers(self, *args):
+        out = Buffer.zeros(6, "float64")
+        module.kernel("numbers").launch(ONE, *args, out)
+        return out.tolist()
+
+    def test_numbers_take_their_parameters_types(self):
+        self.assertEqual(self.numbers(True, -2, -(2**31), 2**63, 3, 0.1), [1, -2, -(2**31), 2**63, 3, 0.1])
+        self.assertEqual(
+            self.numbers(0, 0, np.arange(4).sum(), 0, -math.inf, 1e300)[2:], [6, 0, -math.inf, 1e300]
+        )
+
+    def test_plain_arguments_are_the_same_by_either_way_to_the_host(self):
+        # Launches with only these kinds of parameter do not pass through the generated bindings.
+        plain, out = module.kernel("plain"), Buffer.zeros(4, "float64")
+        for launch in (plain.launch, plain.launch_timed):
+            for args, wanted in [
+                ((-(2**31), -1, 3, 0.1), [-(2**31), 2**64, 3, 0.1]),
+                ((2**32 - 1, 2**63, math.inf, 7), [-1, 2**63, math.inf, 7]),
+            ]:
+                launch(ONE, *args, out)
+                self.assertEqual(out.tolist(), wanted)
+            for args in [
+                (2**32, 0, 0, 0),
+                (-(2**31) - 1, 0, 0, 0),
+                (0, 2**64, 0, 0),
+                (0, 0, -1e39, 0),
+                (0, 0, 0, 10**400),
+            ]:
+                self.assertRaises(OverflowError, launch, ONE, *args, out)
+            with Buffer.zeros(8) as closed:
+                self.assertRaises(TypeError, launch, ONE, 0.0, 0, 0, 0, closed)
+            self.assertRaisesRegex(ValueError, "closed", launch, ONE, 0, 0, 0, 0, closed)
+
+    def test_a_wrong_argument_is_named(self):
+        for place, value, error in [
+            (1, 65536, OverflowError),
+            (1, -32769, OverflowError),
+            (3, 2**64, OverflowError),
+            (4, 1e39, OverflowError),
+            (2, 1.0, TypeError),
+            (5, "1", TypeError),
+            (2, [1], TypeError),
+        ]:
+            args = [0] * 6
+            args[place] = value
+            self.assertRaisesRegex(error, f"argument {place} of `numbers`", self.numbers, *args)
+        x = Buffer.zeros(1)
+        self.assertRaisesRegex(TypeError, "takes 4 arguments, not 1", saxpy.launch, ONE, 1)
+        self.assertRaisesRegex(TypeError, "Shape", saxpy.launch, 1, 1, 1, x, x)
+        self.assertRaisesRegex(TypeError, "a Buffer", saxpy.launch, ONE, 1, 1, [1.0], x)
+        self.assertRaises(warpbox.InvalidArgument, saxpy.launch, ONE, x, 1, x, x)
+        self.assertRaises(warpbox.InvalidArgument, Shape, 2**32, 1)
+        self.assertRaises(warpbox.InvalidArgument, Shape, (1, 1, 1, 1), 1)
+
+    def test_structures_hold_pointers(self):
+        out, extra = Buffer.zeros(2, "int32"), Buffer([100, 200])
+        job = struct.pack("Qif", 0, 6, 0.5)
+        module.kernel("run_job").launch(ONE, Packed(job, {0: out}), None)
+        module.kernel("run_job")[1, 1](Packed(job, {0: out.at(1)}), extra.at(1))
+        self.assertEqual(out.tolist(), [3, 203])
+
+    def test_a_shape_covers_two_dimensions_and_variables_can_be_set(self):
+        out = Buffer.zeros(32 * 32, "int32")
+        module.variable("table", "int32")[1] = 9
+        timing = module.kernel("place").launch_timed(Shape.covering((17, 20)), out)
+        self.assertGreater(timing.elapsed(), 0)
+        out.pending().block()
+        self.assertEqual((out.pending().is_over(), set(out)), (True, {9}))
+
+    def test_arrays_are_read_only_arguments(self):
+        x, y = np.arange(3, dtype=np.float32) + 1, Buffer.zeros(3)
+        saxpy.launch(Shape.covering(3), 3, 2, x, y)
+        self.assertEqual((np.asarray(y) + x).tolist(), [3, 6, 9])
+        saxpy.launch(Shape.covering(3), 3, 2, y, x * 2)
+        with self.assertRaises(warpbox.KernelFault) as caught:
+            warpbox.synchronize()
+        self.assertEqual(caught.exception.details["kind"], "read-only")
+
+    def test_a_failed_read_keeps_its_message_whatever_its_size(self):
+        y = Buffer.zeros(400, "uint8")
+        saxpy.launch(Shape.covering(101), 101, 1, Buffer.zeros(101), y)
+        errors = set()
+        for size in range(1, 400):
+            with self.assertRaises(warpbox.KernelFault) as caught:
+                y.read(0, size)
+            errors.add((caught.exception.message, str(caught.exception.details)))
+        self.assertEqual(len(errors), 1)
+
+    def test_cuda_is_compiled_with_options(self):
+        source = '#include "k.h"\ntemplate <int N> __global__ void put(int* x) { *x = N * K + D; }'
+        compiled = Module.from_cuda(
+            source, flags=["-DD=1"], headers={"k.h": "#define K 10"}, instantiate=["put<4>"]
+        )
+        out = Buffer([0])
+        compiled.kernel("put<4>").launch(ONE, out)
+        self.assertEqual(out[0], 41)
+        self.assertRaises(warpbox.CompileFailed, Module.from_cuda, "nonsense")
+        self.assertRaises(warpbox.NotFound, module.kernel, "absent")
+        self.assertRaises(TypeError, Module.from_ptx, b"bytes")
+        self.assertRaises(warpbox.AccessDenied, warpbox.tensor_map.tiled, Buffer.zeros(64), [8, 8], [4, 4])
+
+
+unittest.main()

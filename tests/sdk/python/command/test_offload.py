@@ -1,0 +1,113 @@
+import copy
+import json
+import math
+import time
+import unittest
+from array import array
+from typing import NamedTuple
+
+import warpbox
+import warpbox.numpy as np
+from helpers.kernels import saxpy
+from warpbox import Buffer, Shape, offload
+
+MODES = ("auto", "cpu", "gpu", "check")
+
+
+def roots(xs, scale=1.0):
+    """The documentation stays."""
+    return [scale * math.sqrt(x) for x in xs]
+
+
+def roots_twin(xs, scale=1.0):
+    return scale * np.sqrt(xs)
+
+
+class Offload(unittest.TestCase):
+    def test_callers_see_the_same_in_every_mode(self):
+        for mode in MODES:
+            function = offload(roots_twin, mode=mode)(roots)
+            self.assertEqual((function.__name__, function.__doc__), ("roots", roots.__doc__))
+            for _ in range(6):
+                self.assertEqual(function(function(xs=[16, 81], scale=1)), [2, 3])
+            self.assertEqual(function([]), [])
+
+    def test_a_result_on_the_device_acts_as_a_list(self):
+        fresh = lambda: offload(roots_twin, mode="gpu")(roots)([4.0, 9.0])
+        self.assertIsInstance(fresh(), list)
+        self.assertEqual((len(fresh()), sum(fresh()), fresh()[-1], repr(fresh())), (2, 5, 3, "[2.0, 3.0]"))
+        self.assertEqual(
+            ([1] + fresh() + fresh(), array("d", fresh())), ([1, 2, 3, 2, 3], array("d", [2, 3]))
+        )
+        self.assertEqual((json.dumps({"x": fresh()}), copy.deepcopy(fresh())), ('{"x": [2.0, 3.0]}', [2, 3]))
+        self.assertRaises(TypeError, json.dumps, {1})
+        changed = fresh()
+        changed.append(16.0)
+        changed[0] = changed[1] = 1.0
+        self.assertEqual(offload(roots_twin, mode="gpu")(roots)(changed), [1, 1, 4])
+        self.assertIs(type(offload(roots_twin, mode="gpu", lazy=False)(roots)([1.0])), list)
+
+    def test_a_twin_may_launch_a_kernel(self):
+        def twin(x):
+            y = Buffer.zeros(len(x))
+            saxpy.launch(Shape.covering(len(x)), len(x), 3, x, y)
+            return y
+
+        for mode in MODES:
+            triple = offload(twin, mode=mode)(lambda x: array("f", [3 * value for value in x]))
+            result = triple(triple(array("f", [1, 2])))
+            self.assertIsInstance(result, array)
+            self.assertEqual((result, bytes(result)), (array("f", [9, 18]), bytes(array("f", [9, 18]))))
+
+    def test_results_keep_their_form(self):
+        class Summary(NamedTuple):
+            rows: list
+            largest: int
+
+        for mode in MODES:
+
+            @offload(lambda grid: (grid.T, grid.max()), mode=mode)
+            def summary(grid) -> tuple[list[tuple[int, ...]], int]:
+                return Summary(list(zip(*grid)), max(map(max, grid)))
+
+            for _ in range(6):
+                rows, largest = summary([[1, 2], [3, 4]])
+                self.assertEqual((rows, largest, type(largest)), ([(1, 3), (2, 4)], 4, int))
+
+    def test_what_a_twin_assigns_reaches_the_caller(self):
+        def twin(xs):
+            xs[xs < 0] = 0
+
+        for mode in MODES:
+
+            @offload(twin, mode=mode)
+            def rectify(xs):
+                xs[:] = [max(x, 0) for x in xs]
+
+            xs = [1, -2]
+            self.assertEqual((rectify(xs), xs), (None, [1, 0]))
+
+    def test_check_mode_finds_a_wrong_twin(self):
+        for twin in (lambda xs: np.sqrt(xs) + 1e-6, lambda xs: np.sqrt(xs)[1:], lambda xs: (xs, xs, xs), len):
+            self.assertRaisesRegex(warpbox.Mismatch, "roots", offload(twin, mode="check")(roots), [1.0, 4.0])
+        self.assertEqual(offload(lambda xs: np.sqrt(xs) + 1e-6, mode="check", atol=1e-5)(roots)([4.0]), [2])
+        self.assertRaises(ValueError, offload(roots_twin, mode="fast")(roots), [1.0])
+
+    def test_the_automatic_choice_tries_both_and_keeps_a_much_faster_twin(self):
+        sides = []
+
+        @offload(lambda xs: sides.append("gpu") or xs.sum())
+        def slow_sum(xs):
+            sides.append("cpu")
+            time.sleep(0.5)
+            return sum(xs)
+
+        self.assertEqual([slow_sum([1.0] * 100_000) for _ in range(12)], [100_000] * 12)
+        self.assertGreater(sides.count("gpu"), sides.count("cpu"))
+
+    def test_arguments_that_no_array_holds_stay_on_the_cpu(self):
+        total = offload(lambda xs: xs.sum())(sum)
+        self.assertEqual([total([2**40] * 100_000) for _ in range(8)], [2**40 * 100_000] * 8)
+
+
+unittest.main()

@@ -1,0 +1,60 @@
+"""A `handle`, or with the variable WSGI an application."""
+
+import os
+from wsgiref.validate import validator
+
+from warpbox import Buffer, http, store
+
+
+def pieces(count):
+    for number in range(count):
+        yield f"{number},"
+
+
+def broken():
+    yield "start"
+    raise KeyError("midway")
+
+
+def route(request):
+    match request.path:
+        case "/echo":
+            return http.Response(
+                request.stream, 201, {"X-Seen": request.headers["X-COLOUR"], "Connection": "close"}
+            )
+        case "/a b":
+            return {"method": request.method, "query": request.query, "sum": Buffer([sum(request.json())])}
+        case "/pieces":
+            return pieces(3)
+        case "/broken":
+            return broken()
+        case "/count":
+            count = (store.get("count", "int32") or [0])[0] + 1
+            store.put("count", Buffer([count]))
+            return str(count)
+        case "/injected":
+            return http.Response("", headers={"x": "a\r\nSet-Cookie: b"})
+        case "/send":
+            try:
+                answer = http.send("post", request.query["to"], "sent", {"x-colour": "red"})
+            except ConnectionError as error:
+                return f"refused: {error}"
+            return f"{answer.status} {answer.headers['x-seen']} {answer.text}"
+        case "/nothing":
+            return None
+    raise KeyError("a private reason")
+
+
+def application(environ, start_response):
+    body = environ["wsgi.input"].read(int(environ.get("CONTENT_LENGTH") or 0))
+    start_response("202 Accepted", [("Content-Type", "text/plain")])
+    yield b""
+    yield f"{environ['REQUEST_METHOD']} {environ['PATH_INFO']} {environ['QUERY_STRING']} ".encode()
+    yield body
+
+
+if os.environ.get("WSGI"):
+    app = validator(application)
+    del application
+else:
+    handle = route
