@@ -1,0 +1,171 @@
+import { Module as RawModule } from "warpbox:gpu/compute@0.1.0";
+import { NDArray } from "../arrays/ndarray.js";
+import { mention, onlyKeys } from "../checks.js";
+import { GpuError } from "../errors.js";
+import { call } from "../host/call.js";
+import { Resource } from "../resource.js";
+import { converter } from "./arguments.js";
+import { Buffer } from "./buffer.js";
+import { elementSize } from "./elements.js";
+import { caseOfNumbers, launchQuickly } from "./quick-launch.js";
+import { launchShape } from "./shape.js";
+
+/** @import * as raw from "warpbox:gpu/compute@0.1.0" */
+/** @import { Struct } from "./arguments.js" */
+/** @import { Pointer } from "./buffer.js" */
+/** @import { ElementType, TypedArray } from "./elements.js" */
+/** @import { Shape } from "./shape.js" */
+/** @import { TensorMap } from "./tensor-map.js" */
+
+/**
+ * A number becomes what the PTX says that its parameter is. An `NDArray` is passed as a read-only buffer, `null`
+ * as a null pointer, and a typed array or `DataView` as the bytes of a structure.
+ * @typedef {number | bigint | boolean | null | Buffer | Pointer | NDArray | ArrayBufferView | Struct | TensorMap} Argument
+ */
+
+/**
+ * @typedef {object} CudaOptions
+ * @property {readonly string[]} [flags] From a fixed set, such as `-DTILE=32` and `--use_fast_math`.
+ * @property {Record<string, string>} [headers] The text of each, by the name that includes it.
+ * @property {readonly string[]} [instantiations] Such as `reduce<float, 256>`. Each becomes a kernel's name.
+ */
+
+/** Compiled kernels, with their own copy of their variables. No `scope` disposes of modules or kernels. */
+export class Module extends Resource {
+  /**
+   * The host caches compilation by content.
+   * @param {string} ptx As `import ptx from "./kernels.ptx"` gives it.
+   */
+  static fromPtx(ptx) {
+    return new Module(call(() => RawModule.fromPtx(ptx))).keep();
+  }
+
+  /**
+   * Compiles CUDA C++, for which the host needs NVRTC.
+   * @param {string} source
+   * @param {CudaOptions} [options]
+   */
+  static fromCuda(source, options = {}) {
+    onlyKeys("the options", options, ["flags", "headers", "instantiations"]);
+    const { flags = [], headers = {}, instantiations = [] } = options;
+    const raw = {
+      compilerFlags: [...flags],
+      headers: Object.entries(headers),
+      instantiations: [...instantiations],
+    };
+    return new Module(call(() => RawModule.fromCuda(source, raw))).keep();
+  }
+
+  get #raw() {
+    return /** @type {RawModule} */ (this.handle);
+  }
+
+  /**
+   * Finds a kernel by its symbol, or by its C++ name where that is unambiguous.
+   * @param {string} name
+   */
+  kernel(name) {
+    const kernel = call(() => this.#raw.kernel(name));
+    return new Kernel(kernel, name).keep();
+  }
+
+  /** @returns {string[]} */
+  get kernelNames() {
+    return [...this.#raw.kernelNames()];
+  }
+
+  /**
+   * A `__device__` or `__constant__` variable.
+   * @template {TypedArray} T
+   * @param {string} name
+   * @param {ElementType<T>} type
+   * @returns {Buffer<T>}
+   */
+  variable(name, type) {
+    elementSize(type);
+    const variable = call(() => this.#raw.variable(name));
+    return new Buffer(variable, type);
+  }
+}
+
+/** It stays usable after its module is disposed of. */
+export class Kernel extends Resource {
+  #converters;
+  #cases;
+
+  /**
+   * @internal
+   * @param {raw.Kernel} kernel
+   * @param {string} name
+   */
+  constructor(kernel, name) {
+    super(kernel);
+    /** @readonly */
+    this.name = name;
+    /**
+     * @readonly
+     * @type {readonly { kind: "pointer" | "integer" | "floating" | "bytes", size: number }[]}
+     */
+    this.parameters = Array.from(kernel.parameters(), ({ kind, size }) => ({ kind, size }));
+    this.#cases = this.parameters.map(caseOfNumbers);
+    this.#converters = this.parameters.map((it, index) =>
+      converter(`argument ${index} of kernel \`${name}\``, it),
+    );
+  }
+
+  /**
+   * Queues a launch. An error here is about the call; the kernel's own comes with its results.
+   * @param {Shape} shape
+   * @param {readonly Argument[]} [args]
+   */
+  launch(shape, args = []) {
+    if (!launchQuickly(this.handle, this.#cases, shape, args)) this.#queue("launch", shape, args);
+  }
+
+  /**
+   * The same, and measures how long the kernel runs.
+   * @param {Shape} shape
+   * @param {readonly Argument[]} [args]
+   */
+  launchTimed(shape, args = []) {
+    return new Timing(/** @type {raw.Timing} */ (this.#queue("launchTimed", shape, args)));
+  }
+
+  /**
+   * @param {"launch" | "launchTimed"} method
+   * @param {Shape} shape
+   * @param {readonly Argument[]} args
+   */
+  #queue(method, shape, args) {
+    const converters = this.#converters;
+    if (!Array.isArray(args))
+      throw new TypeError(`a launch's arguments must be an array, not ${mention(args)}`);
+    if (args.length !== converters.length) {
+      const message = `kernel \`${this.name}\` takes ${converters.length} arguments, but was given ${args.length}`;
+      throw new GpuError("invalid-argument", message, { kernel: this.name });
+    }
+    const [kernel, rawShape] = [/** @type {raw.Kernel} */ (this.handle), launchShape(shape)];
+    /** @type {raw.Arg[]} */
+    const rawArgs = [];
+    /** @type {Buffer[]} */
+    const views = [];
+    try {
+      for (let index = 0; index < args.length; index++) {
+        let value = args[index];
+        if (value instanceof NDArray) views.push((value = value.toBuffer()));
+        rawArgs[index] = converters[index](value);
+      }
+      return call(() => kernel[method](rawShape, rawArgs));
+    } finally {
+      for (let index = 0; index < views.length; index++) views[index].dispose();
+    }
+  }
+}
+
+/** From `Kernel.launchTimed`. */
+export class Timing extends Resource {
+  /** Waits for the launch, and returns its milliseconds on the device, or throws its error. */
+  elapsed() {
+    return Number(call(() => /** @type {raw.Timing} */ (this.handle).elapsedNs())) / 1e6;
+  }
+}

@@ -1,0 +1,109 @@
+// Mends the bindings that ComponentizeJS 0.23 generates. They copy each list and string that is passed to
+// the host, and keep the copy until the program ends, so a loop of uploads or launches would use up the
+// guest's memory. They are a script in a realm of their own, which their functions' constructor reaches.
+
+import { limits } from "warpbox:gpu/compute@0.1.0";
+
+/** @typedef {(old: number, oldSize: number, alignment: number, size: number) => number} Allocator */
+
+const realm = /** @type {FunctionConstructor} */ (limits.constructor);
+
+/**
+ * @param {string} name
+ * @param {unknown} value
+ */
+const replace = (name, value) => realm("value", `"use strict"; ${name} = value`)(value);
+
+/** @param {string} name One of the bindings' own variables. */
+export const inner = (name) => realm(`return ${name}`)();
+
+/** @type {{ buffer: ArrayBuffer }} */
+export const memory = inner("$memory");
+/** @type {(address: number) => void} */
+export const free = inner("$dealloc");
+/** @type {Allocator} */
+const allocate = inner("$realloc");
+
+/** @type {number[]} */
+const copies = [];
+/** The `buffer` of each array that `addressable` has made. */
+const wholeMemories = new WeakSet();
+/** @type {Uint8Array | undefined} */
+let inPlace;
+
+/** @type {Allocator} */
+function allocateCopy(old, oldSize, alignment, size) {
+  // The bindings then copy these bytes onto themselves, which takes no time.
+  if (inPlace !== undefined && alignment === 1 && size === inPlace.length) return inPlace.byteOffset;
+  if (size === 0) return alignment;
+  const address = allocate(old, oldSize, alignment, size);
+  copies.push(address);
+  return address;
+}
+
+replace("$realloc", allocateCopy);
+
+// The original measures a string in an interpreted loop, which takes 0.1 s for 200 KB of PTX.
+const encoder = new TextEncoder();
+replace("_utf8AllocateAndEncode", (/** @type {unknown} */ text) => {
+  if (typeof text !== "string") throw new TypeError(`a string is needed, not a value of type ${typeof text}`);
+  const bytes = encoder.encode(text);
+  const ptr = allocateCopy(0, 0, 1, bytes.length);
+  new Uint8Array(memory.buffer).set(bytes, ptr);
+  return { ptr, len: bytes.length };
+});
+
+// The engine aborts at a negative 64-bit argument, which is how the bindings pass an `operand` below zero.
+for (const name of [
+  "unary",
+  "binary",
+  "select",
+  "array$static$full",
+  "array$method$withSlice",
+  "array$method$withMask",
+]) {
+  const variable = `$import_warpbox_gpu_arrays_0_1_0$${name}`;
+  const original = inner(variable);
+  replace(variable, (/** @type {(number | bigint)[]} */ ...words) =>
+    original(...words.map((word) => (typeof word === "bigint" ? BigInt.asUintN(64, word) : word))),
+  );
+}
+
+/** The bindings see memory through an `ArrayBuffer`, and the engine has none of 2 GiB. */
+export function isMemoryTooLarge() {
+  try {
+    new DataView(memory.buffer);
+    return false;
+  } catch {
+    return true;
+  }
+}
+
+/** Ends a call to the host. */
+export function freeCopies() {
+  inPlace = undefined;
+  while (copies.length > 0) free(/** @type {number} */ (copies.pop()));
+}
+
+/**
+ * Zeroed bytes whose address is known. They are never freed, since views of them cannot be found.
+ * @param {number} size
+ */
+export function addressable(size) {
+  const address = allocate(0, 0, 8, Math.max(size, 1));
+  const bytes = new Uint8Array(memory.buffer, address, size).fill(0);
+  wholeMemories.add(bytes.buffer);
+  return bytes;
+}
+
+/** @param {ArrayBufferView} view */
+export const isAddressable = (view) => wholeMemories.has(view.buffer);
+
+/**
+ * Lets the current call, whose only list of bytes this must be, pass it with no copy if it can.
+ * @param {Uint8Array} bytes
+ */
+export function lend(bytes) {
+  if (isAddressable(bytes)) inPlace = bytes;
+  return bytes;
+}

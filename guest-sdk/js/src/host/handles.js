@@ -1,0 +1,35 @@
+// Releases the handles of objects that have been collected. The engine never calls a
+// `FinalizationRegistry` back, but it does clear a `WeakRef` once the task that made it is over.
+
+const FIRST_SWEEP = 256;
+
+/** @type {Map<Disposable, WeakRef<object>>} */
+const owners = new Map();
+let nextSweep = FIRST_SWEEP;
+
+/**
+ * @param {Disposable} handle
+ * @param {object} owner
+ */
+export function track(handle, owner) {
+  if (owners.size >= nextSweep) releaseCollected();
+  owners.set(handle, new WeakRef(owner));
+}
+
+/** @param {Disposable} handle */
+export const forget = (handle) => owners.delete(handle);
+
+/** @param {Disposable} handle */
+export function release(handle) {
+  if (forget(handle)) handle[Symbol.dispose]();
+}
+
+/** Returns how many it released. */
+export function releaseCollected() {
+  const before = owners.size;
+  for (const [handle, owner] of owners) {
+    if (owner.deref() === undefined) release(handle);
+  }
+  nextSweep = Math.max(FIRST_SWEEP, 2 * owners.size);
+  return before - owners.size;
+}

@@ -1,0 +1,24 @@
+// Buffers, CUDA kernels and arrays for JavaScript programs that run on Warpbox.
+//
+// A program is sequential. Launches, writes, fills and copies return at once; the host runs them in any
+// order that gives the sequential result, and a read waits only for the work that it needs.
+
+export * as arrays from "./arrays/index.js";
+export { NDArray } from "./arrays/ndarray.js";
+export * as blas from "./blas.js";
+export { Struct } from "./compute/arguments.js";
+export { Buffer, Pointer } from "./compute/buffer.js";
+export { limits, synchronize } from "./compute/device.js";
+export { stagingArray } from "./compute/elements.js";
+export { Kernel, Module, Timing } from "./compute/kernel.js";
+export { TensorMap } from "./compute/tensor-map.js";
+export { GpuError } from "./errors.js";
+export { offload } from "./offload/index.js";
+export { args, env, exit, readLine } from "./process.js";
+export { scope } from "./resource.js";
+export * as store from "./store.js";
+
+/** @typedef {import("./compute/kernel.js").Argument} Argument */
+/** @typedef {import("./errors.js").ErrorCode} ErrorCode */
+/** @typedef {import("./compute/shape.js").Shape} Shape */
+/** @typedef {import("./compute/elements.js").TypedArray} TypedArray */

@@ -1,0 +1,50 @@
+import { compare } from "warpbox:gpu/offload@0.1.0";
+import { elementOfType } from "../arrays/convert.js";
+import { array } from "../arrays/index.js";
+import { isPlainObject, mention } from "../checks.js";
+import { isTypedArray } from "../compute/elements.js";
+import { GpuError } from "../errors.js";
+import { call } from "../host/call.js";
+import { fetched } from "../host/stand-ins.js";
+import { scope } from "../resource.js";
+import { isNumbers } from "./values.js";
+
+/** @param {unknown} value */
+const kindOf = (value) => (typeof value === "object" ? value?.constructor : typeof value);
+
+/** @param {unknown} value */
+const isFlat = (value) => isNumbers(value) && value.every((it) => typeof it !== "object");
+
+/** @param {any} numbers One number, or a flat array of any kind. */
+function upload(numbers) {
+  const isHeld = !isTypedArray(numbers) || elementOfType(numbers.constructor) !== undefined;
+  return array(isHeld ? numbers : Float64Array.from(Object(numbers), Number)).raw;
+}
+
+/**
+ * Throws unless a caller would get the same from both sides, in form and within the tolerance.
+ * @param {string} name
+ * @param {unknown} cpu
+ * @param {unknown} gpu
+ * @param {{ relative: number, absolute: number } | undefined} tolerance
+ */
+export function compareResults(name, cpu, gpu, tolerance) {
+  [cpu, gpu] = [fetched(cpu), fetched(gpu)];
+  /** @type {(onCpu: string, onGpu: string) => GpuError} */
+  const mismatch = (onCpu, onGpu) =>
+    new GpuError("other", `\`${name}\` is ${onCpu} on the CPU, but ${onGpu} on the GPU`, {
+      kind: "mismatch",
+    });
+  if (kindOf(cpu) !== kindOf(gpu)) throw mismatch(mention(cpu), mention(gpu));
+
+  if (typeof cpu === "number" || isTypedArray(cpu) || (isFlat(cpu) && isFlat(gpu))) {
+    scope(() => call(() => compare(name, upload(cpu), upload(gpu), tolerance)));
+  } else if (Array.isArray(cpu) || isPlainObject(cpu)) {
+    const [mine, theirs] = [cpu, gpu].map((it) => `{${Object.keys(Object(it)).sort().join(", ")}}`);
+    if (mine !== theirs) throw mismatch(mine.slice(0, 200), theirs.slice(0, 200));
+    for (const [key, value] of Object.entries(cpu))
+      compareResults(`${name}[${key}]`, value, Object(gpu)[key], tolerance);
+  } else if (cpu !== gpu) {
+    throw mismatch(mention(cpu), mention(gpu));
+  }
+}

@@ -1,0 +1,22 @@
+export * as arrays from "./arrays/index.js";
+export { NDArray } from "./arrays/ndarray.js";
+export * as blas from "./blas.js";
+export { Struct } from "./compute/arguments.js";
+export { Buffer, Pointer } from "./compute/buffer.js";
+export { limits, synchronize } from "./compute/device.js";
+export { stagingArray } from "./compute/elements.js";
+export { Kernel, Module, Timing } from "./compute/kernel.js";
+export { TensorMap } from "./compute/tensor-map.js";
+export { GpuError } from "./errors.js";
+export { offload } from "./offload/index.js";
+export { args, env, exit, readLine } from "./process.js";
+export { scope } from "./resource.js";
+export * as store from "./store.js";
+export type Argument = import("./compute/kernel.js").Argument;
+export type ErrorCode = import("./errors.js").ErrorCode;
+export type Shape = import("./compute/shape.js").Shape;
+export type TypedArray = import("./compute/elements.js").TypedArray;
+/** @typedef {import("./compute/kernel.js").Argument} Argument */
+/** @typedef {import("./errors.js").ErrorCode} ErrorCode */
+/** @typedef {import("./compute/shape.js").Shape} Shape */
+/** @typedef {import("./compute/elements.js").TypedArray} TypedArray */

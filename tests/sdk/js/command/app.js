@@ -1,0 +1,13 @@
+// Runs the scenario that the first argument names. One component has them all, since each takes long to build.
+
+import { args } from "warpbox";
+import * as arrays from "./arrays.js";
+import * as buffers from "./buffers.js";
+import * as launches from "./launches.js";
+import * as lifetimes from "./lifetimes.js";
+import * as offloading from "./offloading.js";
+import * as programs from "./programs.ts";
+
+const scenarios = { ...arrays, ...buffers, ...launches, ...lifetimes, ...offloading, ...programs };
+await scenarios[args[0]]();
+console.log("done");

@@ -1,0 +1,127 @@
+import { Buffer, GpuError, Module, Struct, arrays } from "warpbox";
+import { same, throws } from "./expect.js";
+import ptx from "./kernels.ptx";
+
+const ONE = { grid: 1, block: 1 };
+export const kernel = (name) => Module.fromPtx(ptx).kernel(name);
+
+export function numbers() {
+  const [integers, out] = [kernel("integers"), Buffer.zeroed(7, BigInt64Array)];
+  const good = [-128, 65535, -(2 ** 31), 2 ** 32 - 1, -(2 ** 53 - 1), 2n ** 64n - 1n, true, out];
+  integers.launch(ONE, good);
+  same(out.read(), BigInt64Array.from([...good.slice(0, 5), -1, 1], BigInt));
+  const bad = [
+    [0, -129],
+    [0, 256],
+    [1, 65536n],
+    [2, 1.5],
+    [2, NaN],
+    [3, 2 ** 32],
+    [4, 2 ** 53],
+    [5, 2n ** 64n],
+    [4, -(2n ** 63n) - 1n],
+  ];
+  for (const [index, value] of bad) {
+    throws(
+      () => integers.launch(ONE, good.with(index, value)),
+      RangeError,
+      `argument ${index} of kernel \`integers\``,
+    );
+  }
+  for (const [index, value] of [
+    [2, "1"],
+    [2, undefined],
+    [7, 0],
+    [7, new Float32Array(2)],
+  ]) {
+    throws(() => integers.launch(ONE, good.with(index, value)), TypeError, `argument ${index}`);
+  }
+  throws(() => integers.launch(ONE, good.slice(1)), "invalid-argument", "takes 8 arguments");
+
+  const [wide, three] = [kernel("wide"), out.subarray(0, 3)];
+  for (const values of [
+    [-1, -2, 3],
+    [2 ** 31 - 1, 2 ** 31 - 1, 2 ** 31],
+    [-(2 ** 31), 2 ** 40, 0],
+  ]) {
+    wide.launch(ONE, [...values, three]);
+    same(three.read(), BigInt64Array.from(values, BigInt));
+  }
+  throws(() => wide.launch(ONE, [0.5, 0, 0, three]), RangeError, "argument 0");
+  throws(() => wide.launch(ONE, [three, 0, 0, three]), "invalid-argument", "argument 0");
+
+  const reals = out.cast(Float64Array);
+  kernel("reals").launch(ONE, [0.1, -3, reals]);
+  same(reals.read(0, 2), Float64Array.of(Math.fround(0.1), -3));
+}
+
+export function pointers() {
+  const [x, out, before] = [Buffer.from([5, 6], Int32Array), Buffer.zeroed(1, Int32Array), kernel("before")];
+  before.launch(ONE, [x.pointer(2), out]);
+  same(out.at(0), 6);
+  before.launch(ONE, [null, out]);
+  same(out.at(0), -1);
+  const bytes = new DataView(new ArrayBuffer(16));
+  bytes.setInt32(0, 7, true);
+  kernel("job").launch(ONE, [new Struct(bytes, { 8: x.pointer(1) })]);
+  same(x.read(), Int32Array.of(5, 42));
+  kernel("pair").launch(ONE, [Float32Array.of(5, 1.5), out]);
+  same(out.cast(Float32Array).at(0), 3.5);
+
+  const timing = before.launchTimed(ONE, [x, out]);
+  const error = throws(() => timing.elapsed(), GpuError, "before");
+  same([error.name, error.code, error.details.argument], ["GpuError", "kernel-fault", "0"]);
+}
+
+export function shapes() {
+  const [shape, out] = [kernel("shape"), Buffer.zeroed(7, Uint32Array)];
+  for (const [given, expected] of [
+    [{ threads: 257 }, [2, 1, 1, 256, 1, 1, 0]],
+    [{ threads: [32, 17] }, [2, 2, 1, 16, 16, 1, 0]],
+    [{ threads: [9, 1, 5] }, [2, 1, 2, 8, 8, 4, 0]],
+    [{ threads: 65, block: 32, sharedBytes: 64 }, [3, 1, 1, 32, 1, 1, 64]],
+    [{ threads: 65, block: 32 }, [3, 1, 1, 32, 1, 1, 0]],
+    [{ grid: 5, block: 2 }, [5, 1, 1, 2, 1, 1, 0]],
+    [{ grid: [1, 2, 3], block: [4, 5] }, [1, 2, 3, 4, 5, 1, 0]],
+  ]) {
+    shape.launch(given, [out]);
+    same([...out.read()], expected);
+  }
+  shape.launch({ threads: 0 }, [out]);
+  for (const wrong of [
+    3,
+    null,
+    {},
+    { grid: 1 },
+    { threads: 1, blok: 1 },
+    { ...ONE, threads: 1 },
+    { ...ONE, shared: 4 },
+  ]) {
+    throws(() => shape.launch(wrong, [out]), TypeError);
+  }
+  for (const wrong of [{ threads: -1 }, { threads: 2 ** 41 }, { grid: 2 ** 32, block: 1 }, { threads: [] }]) {
+    throws(() => shape.launch(wrong, [out]), RangeError);
+  }
+  throws(() => shape.launch({ threads: 1, block: 0 }, [out]), "invalid-argument");
+}
+
+export function modules() {
+  const [module, y] = [Module.fromPtx(ptx), Buffer.zeroed(2, Float32Array)];
+  module.variable("scale", Float32Array).fill(10);
+  const timing = module
+    .kernel("scaled")
+    .launchTimed({ threads: 2 }, [2, arrays.array([1, 2], "float32").add(1), 1, y]);
+  same([timing.elapsed() >= 0, y.read()], [true, Float32Array.of(21, 31)]);
+  same(module.kernelNames.length, 9);
+  throws(() => module.kernel("né"), "not-found", "né");
+  throws(() => Module.fromPtx("not PTX"), "compile-failed");
+  throws(() => Module.fromPtx(undefined), TypeError, "string");
+}
+
+export function cuda() {
+  const source = `#include "a.h"\ntemplate <int N> __global__ void sum(int* out) { *out = A + B + N; }`;
+  const options = { flags: ["-DB=20"], headers: { "a.h": "#define A 100" }, instantiations: ["sum<3>"] };
+  const out = Buffer.zeroed(1, Int32Array);
+  Module.fromCuda(source, options).kernel("sum<3>").launch(ONE, [out]);
+  same(out.at(0), 123);
+}

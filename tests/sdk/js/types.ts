@@ -1,0 +1,35 @@
+// What the SDK's types must accept and refuse. `cargo xtask lint` checks this file; nothing runs it.
+
+import { Buffer, GpuError, Module, NDArray, arrays, offload, scope, store, type Shape } from "warpbox";
+import ptx from "./kernels.ptx";
+
+using x = Buffer.from([1, 2], Float32Array);
+export const floats: Float32Array = x.subarray(1).read();
+export const big: bigint = x.cast(BigInt64Array).at(0);
+export const kept: Buffer<Int32Array> | undefined = store.get("key", Int32Array);
+export const sum: NDArray = scope(() => arrays.sqrt([1, 2]).add(x).sum({ axis: 0 }));
+
+const shape: Shape = { threads: [8, 8] };
+const kernel = Module.fromPtx(ptx).kernel("saxpy");
+kernel.launch(shape, [1, 2n, null, x, x.pointer(1), sum]);
+
+const scale = offload(
+  (values: Float64Array, factor: number) => values.map((value) => factor * value),
+  (values, factor) => values.mul(factor + 0),
+);
+export const scaled: Float64Array = scale(new Float64Array(2), 3);
+
+// @ts-expect-error: plain numbers need an element type.
+Buffer.from([1, 2]);
+// @ts-expect-error: the elements are not doubles.
+export const doubles: Float64Array = x.read();
+// @ts-expect-error: a grid needs a block.
+kernel.launch({ grid: 1 }, []);
+// @ts-expect-error: text is not an argument.
+kernel.launch(shape, ["1"]);
+// @ts-expect-error: callers keep the function's own types.
+scale(3, 3);
+// @ts-expect-error: there is no such code.
+export const isLate = (error: GpuError) => error.code === "timeout";
+// @ts-expect-error: the bindings are not public.
+x.raw;
