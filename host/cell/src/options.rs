@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use warpbox_runtime::Compression;
 
 /// Start from [`Options::new`], and change what you need.
 #[derive(Clone, Debug)]
@@ -14,6 +15,9 @@ pub struct Options {
     /// One shared cell for each, as `--device` spells them. `auto` stands for one on each GPU, and
     /// `cuda:0+cuda:1` gives one cell both. None is the same as `auto`.
     pub devices: Vec<String>,
+    /// For `remote:` devices.
+    pub key_file: Option<PathBuf>,
+    pub compression: Compression,
     /// Where compiled code is kept. With none, each cell compiles each function again.
     pub cache_directory: Option<PathBuf>,
     /// Where functions' files are laid out under their own names. It is made, emptied and removed, so
@@ -35,6 +39,8 @@ impl Options {
         Self {
             program,
             devices: Vec::new(),
+            key_file: None,
+            compression: Compression::default(),
             cache_directory: warpbox_compile::Cache::default_directory(),
             scratch_directory,
             limits: Limits::default(),
@@ -72,6 +78,8 @@ pub struct Limits {
     pub evicted_memory: u64,
     /// How long a cancelled kernel may go on before its cell is replaced.
     pub cancel_grace: Duration,
+    /// How long a lender may be silent before its cell is replaced.
+    pub link_silence: Duration,
     /// A function that is not called for this long loses what it stored, and a cell with one such
     /// tenant is ended.
     pub idle_time: Duration,
@@ -97,6 +105,7 @@ impl Default for Limits {
             pinned_memory: config.pinned_memory,
             evicted_memory: config.evicted_memory,
             cancel_grace: config.cancel_grace,
+            link_silence: config.link_silence,
             idle_time: Duration::from_secs(1800),
         }
     }

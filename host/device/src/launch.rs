@@ -1,6 +1,7 @@
 //! A launch, and the parts that its grid is run in.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use smallvec::SmallVec;
 use warpbox_ptx::{Binding, Proof, Question};
@@ -52,6 +53,8 @@ pub struct Launch {
     /// It must hold for every part that is run.
     pub proof: Arc<Proof>,
     pub variant: Variant,
+    /// The scheduler enforces this, unless the device is at the end of a [wire](crate::Device::wire).
+    pub time_limit: Duration,
 }
 
 /// A box of blocks within a grid.

@@ -38,6 +38,12 @@ pub trait Device: Any + Send + Sync {
         false
     }
 
+    /// Set if another host does its work. It then takes each launch in one part, and that host slices it, keeps
+    /// its time limit and shares out the time.
+    fn wire(&self) -> Option<&dyn Wire> {
+        None
+    }
+
     /// The address of `size` bytes with unknown contents, or `None` if there is no room now.
     fn alloc(&self, size: u64) -> Result<Option<u64>>;
 
@@ -89,6 +95,23 @@ pub trait Device: Any + Send + Sync {
     fn poll(&self, events: &mut Vec<Event>);
 }
 
+/// The link to a device on another host.
+pub trait Wire {
+    fn round_trip(&self) -> Duration;
+
+    /// A program is about to wait, perhaps for this device.
+    fn note_wait(&self);
+
+    fn totals(&self) -> WireTotals;
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct WireTotals {
+    pub sent: u64,
+    pub received: u64,
+    pub round_trips: u64,
+}
+
 /// Called, from any thread, after a device has new events.
 pub type Notify = Arc<dyn Fn() + Send + Sync>;
 
@@ -120,6 +143,11 @@ pub trait HostMemory: AsRef<[u8]> + AsMut<[u8]> + Send + Sync {
     /// Whether the device can copy it while the host does other things.
     fn is_pinned(&self) -> bool {
         false
+    }
+
+    /// Set if it holds bytes that are likely to be uploaded again, in this run or a later one.
+    fn digest(&self) -> Option<[u8; 32]> {
+        None
     }
 }
 
@@ -216,6 +244,8 @@ impl Finished {
 pub struct Printed {
     pub records: Vec<u64>,
     pub is_cut: bool,
+    /// The address that the module's variables had, if that is not [`Launch::data`].
+    pub data: Option<u64>,
 }
 
 /// When and where an operation ran, by the device's clock, which starts when it is opened.

@@ -63,6 +63,6 @@ impl Rewritten {
     pub fn printed(&self, word: impl Fn(usize) -> u64) -> Printed {
         let end = printed::CUT as usize / 8;
         let length = printf::recorded_words(self.valid.kernel(), |index| (index < end).then(|| word(index)));
-        Printed { records: (0..length.min(end)).map(&word).collect(), is_cut: word(end) != 0 }
+        Printed { records: (0..length.min(end)).map(&word).collect(), is_cut: word(end) != 0, data: None }
     }
 }

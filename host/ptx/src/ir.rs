@@ -227,8 +227,9 @@ pub struct Bounds {
 /// One entry point with all its calls inlined.
 #[derive(Clone, Debug)]
 pub struct Kernel {
-    /// The name that people know it by.
+    /// The name that people know it by, and the one that it has in its module.
     pub name: String,
+    pub symbol: String,
     pub params: Vec<Param>,
     pub bounds: Bounds,
     pub regs: Vec<Class>,

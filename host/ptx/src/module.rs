@@ -17,6 +17,7 @@ pub struct Source {
     lines: Vec<u32>,
     /// The names of its `.file` directives, filled in by the parser.
     pub(crate) files: OnceLock<FxHashMap<u32, String>>,
+    pub(crate) realm: Option<u128>,
 }
 
 const STRIDE: usize = 1 << 12;
@@ -27,12 +28,17 @@ fn newlines(bytes: &[u8]) -> u32 {
 
 impl Source {
     pub fn new(name: &str, text: impl Into<String>) -> Arc<Self> {
+        Self::in_realm(name, text, None)
+    }
+
+    /// Whatever is printed from it names its realm, so no cache of compiled code serves two realms alike.
+    pub fn in_realm(name: &str, text: impl Into<String>, realm: Option<u128>) -> Arc<Self> {
         let text = text.into();
         let mut lines = vec![1];
         for chunk in text.as_bytes().chunks(STRIDE) {
             lines.push(lines[lines.len() - 1] + newlines(chunk));
         }
-        Arc::new(Self { name: printable(name), text, lines, files: OnceLock::new() })
+        Arc::new(Self { name: printable(name), text, lines, files: OnceLock::new(), realm })
     }
 
     pub fn name(&self) -> &str {

@@ -63,6 +63,9 @@ fn header(kernels: &[&Kernel], out: &mut Formatter<'_>) -> fmt::Result {
         || insts().any(|inst| inst.op.has(Mod::Satfinite));
     let capability = kernels.iter().map(|kernel| kernel.capability()).max().unwrap_or(70);
     writeln!(out, ".version 8.{}\n.target sm_{capability}\n.address_size 64", u8::from(is_newer))?;
+    if let Some(realm) = kernels.first().and_then(|kernel| kernel.source.realm) {
+        writeln!(out, "// {realm:032x}")?;
+    }
     let symbols = insts().flat_map(|inst| inst.src.iter().copied().chain(inst.address.map(|a| a.base)));
     let mut variables = std::collections::BTreeSet::new();
     let mut uses_shared = false;

@@ -63,6 +63,7 @@ impl Unguarded {
         let at = Position { offset: function.offset, ..Position::default() };
         let kernel = Kernel {
             name: display_name(symbol),
+            symbol: symbol.into(),
             params: function.params.clone(),
             bounds: function.bounds,
             regs: Vec::new(),

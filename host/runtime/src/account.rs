@@ -1,8 +1,8 @@
 //! One sequential program's queue, and the failures that it has not heard of.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -11,6 +11,7 @@ use warpbox_sched::{OpId, Outcome};
 
 use crate::Limits;
 use crate::job::{Job, Task};
+use crate::lending::{self, Feed};
 use crate::output::Output;
 use crate::share::Share;
 
@@ -26,9 +27,13 @@ pub(crate) struct Account {
     queued_places: AtomicUsize,
     queued_bytes: AtomicU64,
     unreported: Mutex<BTreeMap<OpId, Error>>,
+    /// Whether any operation has ended with an error, its own or inherited.
+    pub has_failed: AtomicBool,
     pub output: Output,
     /// Told whenever an operation retires.
     pub progress: Notify,
+    /// Set for a borrower.
+    pub feed: OnceLock<Feed>,
 }
 
 fn places(weight: usize) -> usize {
@@ -37,10 +42,10 @@ fn places(weight: usize) -> usize {
 
 impl Account {
     pub fn new(share: Arc<Share>) -> Self {
-        let (queued_places, queued_bytes, unreported, progress) = Default::default();
+        let (queued_places, queued_bytes, unreported, has_failed, progress, feed) = Default::default();
         let limits = share.limits.lock().clone();
         let output = Output::new(limits.printf_output);
-        Self { share, limits, queued_places, queued_bytes, unreported, output, progress }
+        Self { share, limits, queued_places, queued_bytes, unreported, has_failed, output, progress, feed }
     }
 
     pub fn is_idle(&self) -> bool {
@@ -60,6 +65,7 @@ impl Account {
     }
 
     pub fn retired(&self, op: OpId, mut job: Job, weight: usize, outcome: Outcome<Error>) {
+        let report = self.feed.get().and_then(|_| lending::report(&mut job, &outcome));
         match &job.task {
             // What ran on spoiled bytes must not show them.
             Task::Launch(piece)
@@ -74,7 +80,10 @@ impl Account {
             Task::Collect { parcel, range } => job.fruit.bytes = parcel.bytes(range),
             _ => {}
         }
-        if let Outcome::Failed(error) = &outcome {
+        if outcome.error().is_some() {
+            self.has_failed.store(true, SeqCst);
+        }
+        if let (Outcome::Failed(error), None) = (&outcome, self.feed.get()) {
             let mut unreported = self.unreported.lock();
             // A lost device fails much with one error, which is reported once.
             if unreported.len() < MAX_UNREPORTED && !unreported.values().any(|other| other == error) {
@@ -87,6 +96,7 @@ impl Account {
         self.queued_bytes.fetch_sub(job.held_bytes, SeqCst);
         self.queued_places.fetch_sub(places(weight), SeqCst);
         self.progress.notify_waiters();
+        self.feed.get().zip(report).into_iter().for_each(|(feed, report)| feed(report));
     }
 
     pub fn next_unreported(&self) -> Option<Error> {

@@ -102,10 +102,10 @@ impl Buffer {
         Arc::strong_count(&self.storage) > 1
     }
 
-    /// Whether its holder can write to it unseen, and it is aligned for any number.
+    /// Whether its holder can write to it unseen, and it is aligned as a new one is.
     #[doc(hidden)]
     pub fn is_private(&self) -> bool {
-        self.writable && !self.has_other_views() && self.offset.is_multiple_of(8)
+        self.writable && !self.has_other_views() && self.offset == 0
     }
 
     /// A view through which nothing can be written.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use warpbox_compile::{Cache, Compiler, Toolkit};
 use warpbox_device::{Isolation, Variant};
 
-use crate::{DeviceChoice, Policy, Split};
+use crate::{Compression, DeviceChoice, Policy, Split};
 
 /// Start from `Config::default()`, and change what you need.
 #[derive(Clone, Debug)]
@@ -36,6 +36,12 @@ pub struct Config {
     pub evicted_memory: u64,
     /// How long a cancelled kernel may go on before the device is given up.
     pub cancel_grace: Duration,
+    /// For `remote:` devices: the file of the lenders' key, and how long a silent link may take to come back.
+    pub key_file: Option<PathBuf>,
+    pub link_silence: Duration,
+    pub compression: Compression,
+    /// Whether their long transfers are shown on standard error, if that is a terminal.
+    pub progress: bool,
     /// Whether to time and keep each operation, for [`Runtime::trace`](crate::Runtime::trace) and
     /// [`Runtime::graph`](crate::Runtime::graph).
     pub record: bool,
@@ -58,6 +64,10 @@ impl Default for Config {
             pinned_memory: 1 << 30,
             evicted_memory: warpbox_cpu::host_bytes() / 4,
             cancel_grace: Duration::from_secs(2),
+            key_file: None,
+            link_silence: Duration::from_secs(10),
+            compression: Compression::default(),
+            progress: false,
             record: false,
         }
     }

@@ -17,7 +17,11 @@ pub(crate) struct Context {
 impl Context {
     /// Waits until `ready` gives a value, which only the retiring of an operation may bring about.
     pub async fn until<T>(&self, mut ready: impl FnMut() -> Option<T>) -> T {
-        match ready().or_else(|| self.engine.spin(&mut ready)) {
+        let watch = |ready: &mut _| {
+            self.engine.devices.wires().for_each(|wire| wire.note_wait());
+            self.engine.spin(ready)
+        };
+        match ready().or_else(|| watch(&mut ready)) {
             Some(value) => {
                 self.account.output.flush();
                 value
@@ -28,12 +32,16 @@ impl Context {
 
     /// The same without spinning, for a caller that may have other things to do.
     pub async fn sleep_until<T>(&self, mut ready: impl FnMut() -> Option<T>) -> T {
+        let mut is_new = true;
         loop {
             let progress = self.account.progress.notified();
             let value = ready();
             self.account.output.flush();
             if let Some(value) = value {
                 return value;
+            }
+            if std::mem::take(&mut is_new) {
+                self.engine.devices.wires().for_each(|wire| wire.note_wait());
             }
             self.engine.rouse();
             progress.await;
@@ -42,9 +50,11 @@ impl Context {
 
     /// Waits until the queue has room for an operation that holds `bytes`.
     pub async fn room(&self, bytes: u64) {
-        let Self { engine, account } = self;
-        let has_room = || account.is_idle() || (account.has_room(bytes) && !engine.is_host_full());
-        self.until(|| has_room().then_some(())).await;
+        self.until(|| self.has_room(bytes).then_some(())).await;
+    }
+
+    pub fn has_room(&self, bytes: u64) -> bool {
+        self.account.is_idle() || (self.account.has_room(bytes) && !self.engine.is_host_full())
     }
 
     /// Waits for an outcome and takes it. A failure counts as reported.

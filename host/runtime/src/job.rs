@@ -72,6 +72,7 @@ pub(crate) struct Fruit {
     /// How many of its parts have finished.
     pub parts: u64,
     pub printed: Printed,
+    pub removed: warpbox_ptx::Removed,
 }
 
 /// Filled when the operation retires.
@@ -133,8 +134,11 @@ impl warpbox_sched::Work for Job {
     type Error = Error;
 
     fn timed_out(&self) -> Error {
-        let (name, limit) =
-            (self.kernel_name(), humantime::format_duration(self.account.limits.kernel_timeout));
+        let limit = match &self.task {
+            Task::Launch(piece) => piece.launch.time_limit,
+            _ => self.account.limits.kernel_timeout,
+        };
+        let (name, limit) = (self.kernel_name(), humantime::format_duration(limit));
         let message = format!(
             "kernel `{name}` ran past its time limit of {limit} and was stopped; \
              make sure that its loops end, give it less work, or raise `--kernel-timeout`"

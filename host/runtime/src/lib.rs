@@ -14,6 +14,8 @@ mod download;
 mod engine;
 mod job;
 mod launch;
+#[doc(hidden)]
+pub mod lending;
 mod library;
 mod limits;
 mod module;
@@ -44,4 +46,5 @@ pub use warpbox_device::{
     Code, Error, Isolation, NumberType, Product, Result, Shape, TensorElement, TensorLayout, Variant,
 };
 pub use warpbox_ptx::ParameterKind;
+pub use warpbox_remote::Compression;
 pub use warpbox_sched::fleet::Policy;

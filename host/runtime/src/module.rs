@@ -68,7 +68,26 @@ impl Module {
         context.account.limits.check_ptx_size(ptx.len() as u64)?;
         let (place, key) =
             (Place::take(&context.account)?, Key::new(&[b"ptx", name.as_bytes(), ptx.as_bytes()]));
-        Self::load(context, place, key, async { parse(context, name, ptx.into(), Vec::new()).await }).await
+        let make = async { parse(context, Source::new(name, ptx), Vec::new()).await };
+        Self::load(context, place, key, make).await
+    }
+
+    /// For a borrower, which has the variables among its own buffers.
+    pub(crate) async fn in_realm(context: &Context, name: &str, ptx: &str, realm: u128) -> Result<Self> {
+        let (place, library) = (Place::take(&context.account)?, &context.engine.library);
+        let key = Key::new(&[b"lent", &realm.to_le_bytes(), name.as_bytes(), ptx.as_bytes()]);
+        let code = match library.find(&key) {
+            Some(code) => code,
+            None => {
+                library.keep(key, parse(context, Source::in_realm(name, ptx, Some(realm)), Vec::new()).await?)
+            }
+        };
+        let (context, instance) = (context.clone(), OnceCell::new());
+        Ok(Self(Arc::new(Loaded { context, code, data: None, instance, _place: place })))
+    }
+
+    pub(crate) fn data_bytes(&self) -> u64 {
+        self.0.code.ptx.data_bytes()
     }
 
     pub(crate) async fn from_cuda(
@@ -89,7 +108,7 @@ impl Module {
             let compiled = in_background(compile).await?;
             limits.check_ptx_size(compiled.ptx.len() as u64)?;
             let instantiations = spellings.into_iter().zip(compiled.symbols).collect();
-            parse(context, &format!("{name}.ptx"), compiled.ptx, instantiations).await
+            parse(context, Source::new(&format!("{name}.ptx"), compiled.ptx), instantiations).await
         };
         Self::load(context, place, key, make).await
     }
@@ -189,11 +208,10 @@ fn architecture(context: &Context) -> Architecture {
 
 async fn parse(
     context: &Context,
-    name: &str,
-    text: String,
+    source: Arc<Source>,
     instantiations: Vec<(String, String)>,
 ) -> Result<ModuleCode> {
-    let (ptx_bytes, source) = (text.len() as u64, Source::new(name, text));
+    let ptx_bytes = source.text().len() as u64;
     let fallback = Fallback::new(&context.engine, &source);
     let may_run_as_written = fallback.is_some();
     let parse = move || {

@@ -31,13 +31,13 @@ impl Output {
         Self { limit, backlog, has_backlog, sink: Mutex::new(Box::new(std::io::stdout())) }
     }
 
-    pub fn add(&self, kernel: Arc<Valid>, data: u64, Printed { records, is_cut }: Printed) {
+    pub fn add(&self, kernel: Arc<Valid>, data: u64, Printed { records, is_cut, data: moved }: Printed) {
         let mut backlog = self.backlog.lock();
         let has_room = !backlog.is_cut && backlog.bytes < self.limit;
         backlog.is_cut |= is_cut || !has_room;
         if has_room {
             backlog.bytes += 8 * records.len() as u64;
-            backlog.launches.push((kernel, data, records));
+            backlog.launches.push((kernel, moved.unwrap_or(data), records));
         }
         self.has_backlog.store(true, SeqCst);
     }

@@ -72,7 +72,18 @@ impl Runtime {
     }
 
     pub fn stats(&self) -> Stats {
-        self.engine().state().stats.clone()
+        let mut stats = self.engine().state().stats.clone();
+        for totals in self.engine().devices.wires().map(|wire| wire.totals()) {
+            stats.wire_bytes_sent += totals.sent;
+            stats.wire_bytes_received += totals.received;
+            stats.round_trips += totals.round_trips;
+        }
+        stats
+    }
+
+    #[doc(hidden)]
+    pub fn devices(&self) -> impl Iterator<Item = &dyn Device> {
+        self.engine().devices.iter().map(|device| &**device)
     }
 
     /// What ran when, as JSON for Perfetto. `None` unless [`Config::record`] is set.

@@ -26,8 +26,10 @@ pub struct Stats {
     pub bytes_between_devices: u64,
     /// Downloaded to make room.
     pub bytes_evicted: u64,
+    /// To and from lenders: compressed, with all that the protocol adds after its handshake.
     pub wire_bytes_sent: u64,
     pub wire_bytes_received: u64,
+    /// Handshakes, and the times that a program waited while a lender owed it an answer.
     pub round_trips: u64,
 }
 

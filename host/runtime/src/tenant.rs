@@ -12,7 +12,7 @@ use crate::{Buffer, CudaOptions, DeviceLimits, Limits, Matrix, Module, Usage};
 
 /// One user of a runtime, running one sequential program. Dropping it cancels its work.
 pub struct Tenant {
-    context: Context,
+    pub(crate) context: Context,
 }
 
 impl Tenant {
@@ -47,6 +47,12 @@ impl Tenant {
 
     pub fn usage(&self) -> Usage {
         self.context.account.share.usage()
+    }
+
+    /// Whether any of its work has failed, and so may have spoiled some bytes.
+    #[doc(hidden)]
+    pub fn has_failed(&self) -> bool {
+        self.context.account.has_failed.load(std::sync::atomic::Ordering::SeqCst)
     }
 
     pub async fn zeroed(&self, size: u64) -> Result<Buffer> {

@@ -185,6 +185,7 @@ impl KernelFuzzer {
             is_bulk: false,
             proof,
             variant,
+            time_limit: std::time::Duration::MAX,
         };
         match self.rig.run(Work::Launch(Arc::new(launch), trial.part)).result {
             Ok(()) => Ok(Ok(trial

@@ -1,12 +1,14 @@
 //! Fuzzers for Warpbox's own code. A seed decides a round entirely, so it is all that a report needs.
 
 mod audit;
+mod frames;
 mod generate;
 mod kernels;
 mod parser;
 mod rig;
 
 pub use audit::Audit;
+pub use frames::FrameFuzzer;
 pub use kernels::KernelFuzzer;
 pub use parser::ParserFuzzer;
 

@@ -5,11 +5,11 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use clap::Parser;
-use warpbox_fuzz::{Counts, Fuzzer, KernelFuzzer, ParserFuzzer};
+use warpbox_fuzz::{Counts, FrameFuzzer, Fuzzer, KernelFuzzer, ParserFuzzer};
 
 #[derive(Parser)]
 struct Arguments {
-    #[arg(value_parser = ["parser", "kernels"])]
+    #[arg(value_parser = ["parser", "kernels", "frames"])]
     fuzzer: String,
     /// How long to go on. With 0s, only the first seed is run
     #[arg(long, default_value = "20m", value_parser = humantime::parse_duration)]
@@ -21,8 +21,11 @@ struct Arguments {
 
 fn main() -> ExitCode {
     let Arguments { fuzzer: name, time, seed: first } = Arguments::parse();
-    let mut fuzzer: Box<dyn Fuzzer> =
-        if name == "parser" { Box::new(ParserFuzzer::default()) } else { Box::new(KernelFuzzer::default()) };
+    let mut fuzzer: Box<dyn Fuzzer> = match &name[..] {
+        "parser" => Box::new(ParserFuzzer::default()),
+        "frames" => Box::new(FrameFuzzer::default()),
+        _ => Box::new(KernelFuzzer::default()),
+    };
     let (start, mut counts) = (Instant::now(), Counts::new());
     for seed in first.. {
         let outcome = catch_unwind(AssertUnwindSafe(|| fuzzer.round(seed, &mut counts)));

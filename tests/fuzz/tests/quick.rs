@@ -1,6 +1,6 @@
 //! A short run of each fuzzer, and the audit over every kernel of the tests.
 
-use warpbox_fuzz::{Audit, Counts, Fuzzer, KernelFuzzer, ParserFuzzer};
+use warpbox_fuzz::{Audit, Counts, FrameFuzzer, Fuzzer, KernelFuzzer, ParserFuzzer};
 use warpbox_ptx::{DEFAULT_LOCAL_BYTES, Module, Source, Valid};
 
 fn run(mut fuzzer: impl Fuzzer, rounds: u64, least: &[(&str, usize)]) {
@@ -25,6 +25,12 @@ fn random_kernels_stay_in_their_ranges_and_their_variants_agree() {
         ("polls removed", 2000),
     ];
     run(KernelFuzzer::default(), 1500, &least);
+}
+
+#[test]
+fn mangled_frames_are_refused_or_stay_within_their_size() {
+    let fates = ["compressed frames", "decoded", "garbled", "oversized", "of the wrong size"];
+    run(FrameFuzzer::default(), 3000, &fates.map(|fate| (fate, 1000)));
 }
 
 fn audits(texts: &[String]) -> Vec<Audit> {

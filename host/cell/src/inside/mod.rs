@@ -103,7 +103,8 @@ impl Cell {
         (config.cache_directory, config.helper) = (setup.cache_directory.clone(), setup.program.clone());
         (config.compile_time, config.compile_memory) = (limits.compile_time, limits.compile_memory);
         (config.pinned_memory, config.evicted_memory) = (limits.pinned_memory, limits.evicted_memory);
-        config.cancel_grace = limits.cancel_grace;
+        (config.cancel_grace, config.link_silence) = (limits.cancel_grace, limits.link_silence);
+        (config.key_file, config.compression) = (setup.key_file.clone(), setup.compression);
         let runtime = Runtime::new(&config)?;
         let helper = Helper::new(
             setup.program.clone(),

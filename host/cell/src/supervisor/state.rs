@@ -171,6 +171,8 @@ impl State {
             program: options.program.clone(),
             device: self.devices[device].name.clone(),
             isolation: if kind == CellKind::Dedicated { Isolation::Dedicated } else { Isolation::Shared },
+            key_file: options.key_file.clone(),
+            compression: options.compression,
             cache_directory: options.cache_directory.clone(),
             scratch_directory: options.scratch_directory.join(id.to_string()),
             limits: options.limits.clone(),

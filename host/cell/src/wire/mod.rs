@@ -31,6 +31,8 @@ pub enum Role {
 pub struct Setup {
     pub program: PathBuf,
     pub device: String,
+    pub key_file: Option<PathBuf>,
+    pub compression: warpbox_runtime::Compression,
     pub isolation: Isolation,
     pub cache_directory: Option<PathBuf>,
     pub scratch_directory: PathBuf,

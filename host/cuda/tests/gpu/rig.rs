@@ -35,6 +35,7 @@ impl Kernel {
             is_brief: self.is_brief,
             is_bulk: false,
             variant: Variant::Checked,
+            time_limit: std::time::Duration::MAX,
         })
     }
 

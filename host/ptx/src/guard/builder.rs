@@ -75,6 +75,7 @@ impl Builder {
     pub fn new(original: &Kernel) -> Self {
         let kernel = Kernel {
             name: original.name.clone(),
+            symbol: original.symbol.clone(),
             params: original.params.clone(),
             regs: original.regs.clone(),
             body: Vec::new(),

@@ -35,6 +35,7 @@ pub(super) fn inline(module: &Module, entry: usize, name: &str) -> Result<(Kerne
     let function = &module.functions[entry];
     let kernel = Kernel {
         name: name.into(),
+        symbol: module.functions[entry].symbol.clone(),
         params: function.params.clone(),
         bounds: function.bounds,
         regs: Vec::new(),

@@ -2,12 +2,11 @@
 
 use std::str::FromStr;
 
-const FORMS: &str =
-    "expected `auto`, `cpu`, `cpu/COUNT`, `cuda:N` or `cuda:N/COUNT`, then perhaps `,memory=64MiB`";
+const FORMS: &str = "expected `auto`, `cpu`, `cpu/COUNT`, `cuda:N`, `cuda:N/COUNT` or `remote:HOST:PORT`, then perhaps `,memory=64MiB`";
 const MAX_COUNT: u32 = 64;
 
 /// Devices as `--device` spells them: `auto`, `cpu` or `cuda:N`; then, after the last two, perhaps
-/// `/COUNT` to divide it; then perhaps `,memory=SIZE` for each.
+/// `/COUNT` to divide it; or `remote:HOST:PORT`; then perhaps `,memory=SIZE` for each.
 #[derive(Clone, Debug, Default)]
 pub struct DeviceChoice {
     pub(super) kind: Kind,
@@ -15,12 +14,25 @@ pub struct DeviceChoice {
     pub(super) memory: Option<u64>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) enum Kind {
     #[default]
     Auto,
     Cpu,
     Cuda(u32),
+    Remote(String),
+}
+
+impl DeviceChoice {
+    /// Whether it names a lender.
+    pub fn is_remote(&self) -> bool {
+        matches!(self.kind, Kind::Remote(_))
+    }
+}
+
+fn lender(address: &str) -> Option<Kind> {
+    let (host, port) = address.rsplit_once(':')?;
+    (!host.is_empty() && port.parse::<u16>().ok()? > 0).then(|| Kind::Remote(address.into()))
 }
 
 fn cut(text: &str, separator: char) -> (&str, Option<&str>) {
@@ -37,6 +49,9 @@ impl FromStr for DeviceChoice {
             "auto" if count.is_none() => Kind::Auto,
             "cpu" => Kind::Cpu,
             "cuda" => Kind::Cuda(0),
+            name if name.starts_with("remote:") => {
+                name.strip_prefix("remote:").filter(|_| count.is_none()).and_then(lender).ok_or(FORMS)?
+            }
             name => {
                 Kind::Cuda(name.strip_prefix("cuda:").and_then(|number| number.parse().ok()).ok_or(FORMS)?)
             }

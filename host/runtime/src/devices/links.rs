@@ -10,6 +10,9 @@ use super::Devices;
 
 /// The large copy. A slow link is measured with less.
 const PROBE_BYTES: u64 = 4 << 20;
+/// The first on a wire, and the seconds within which one must end for a larger one to follow.
+const FIRST_WIRE_PROBE: u64 = 32 << 10;
+const QUICK_PROBE: f64 = 0.01;
 const PATIENCE: Duration = Duration::from_secs(10);
 /// No ticket is as low as this.
 const PROBE_ID: u64 = 1;
@@ -42,6 +45,13 @@ impl Devices {
         let mut models = Vec::new();
         for (index, device) in self.iter().map(|device| &**device).enumerate() {
             let (own, kin) = (addresses[index], self.kin[index]);
+            if let Some(wire) = device.wire() {
+                let [upload, download] = self.measure_wire(device, wire.round_trip(), own, size)?;
+                let peers = (0..self.len()).map(|peer| (peer == index).then_some(UNMEASURED)).collect();
+                tracing::debug!("{}: up {upload:?}, down {download:?}", device.info().id);
+                models.push(model(device, upload, download, peers));
+                continue;
+            }
             if kin == index {
                 let upload = link(device, size, |size| {
                     Ok(Work::Upload { to: own, from: self.stage(size as usize)?.into() })
@@ -70,6 +80,29 @@ impl Devices {
         self.iter().zip(addresses).for_each(|(device, address)| device.free(address, 2 * size));
         Ok(models)
     }
+
+    /// Up and down, with noise that no compression shrinks. The probes grow only while they are quick, so a
+    /// slow link takes one each way.
+    fn measure_wire(
+        &self,
+        device: &dyn Device,
+        round_trip: Duration,
+        at: u64,
+        most: u64,
+    ) -> Result<[Link; 2]> {
+        let (latency, mut size) = (round_trip.as_secs_f64(), FIRST_WIRE_PROBE.min(most));
+        loop {
+            let mut noise = self.stage(size as usize)?;
+            blake3::Hasher::new().finalize_xof().fill((*noise).as_mut());
+            let up = time(device, Work::Upload { to: at, from: noise.into() })?;
+            let down = time(device, Work::Download { to: self.stage(size as usize)?, from: at })?;
+            let times = [up, down].map(|seconds| (seconds - latency).max(seconds / 10.0).max(1e-9));
+            if size == most || times[0].max(times[1]) > QUICK_PROBE {
+                return Ok(times.map(|seconds| Link { latency, bytes_per_second: size as f64 / seconds }));
+            }
+            size = most.min(8 * size);
+        }
+    }
 }
 
 /// From the best of a few tiny copies, and of a few large ones.
@@ -84,6 +117,7 @@ fn link(device: &dyn Device, size: u64, copy: impl Fn(u64) -> Result<Work>) -> R
 fn time(device: &dyn Device, work: Work) -> Result<f64> {
     let (start, mut events) = (Instant::now(), Vec::new());
     device.submit(&mut vec![Operation { id: PROBE_ID, after: Default::default(), timed: true, work }]);
+    device.wire().into_iter().for_each(|wire| wire.note_wait());
     while start.elapsed() < PATIENCE {
         device.poll(&mut events);
         if let Some(Event::Finished(finished)) = events.pop() {

@@ -3,13 +3,15 @@
 mod choice;
 mod links;
 mod open;
+mod remote;
 
 use std::ops::Deref;
 
-use warpbox_device::{Code, Device, Result, Staging};
+use warpbox_device::{Code, Device, Result, Staging, Wire};
 
 pub use self::choice::DeviceChoice;
 pub(crate) use self::links::speed;
+pub(crate) use self::remote::lasting;
 
 /// A copy of the least unit between two windows must fit.
 const LEAST_MEMORY: u64 = 2048;
@@ -59,6 +61,12 @@ impl Devices {
 
     /// Host memory that suits every device.
     pub fn stage(&self, size: usize) -> Result<Staging> {
-        self.iter().find(|device| device.info().accelerated).unwrap_or(&self.all[0]).stage(size)
+        let pins = self.iter().find(|device| device.info().accelerated && device.wire().is_none());
+        pins.unwrap_or(&self.all[0]).stage(size)
+    }
+
+    /// Those of the devices on other hosts.
+    pub fn wires(&self) -> impl Iterator<Item = &dyn Wire> {
+        self.iter().filter_map(|device| device.wire())
     }
 }

@@ -9,7 +9,7 @@ use warpbox_cuda::{Cuda, Driver, GpuInfo};
 use warpbox_device::{Code, Device, Error, Notify, Result};
 
 use super::choice::Kind;
-use super::{DeviceChoice, Devices};
+use super::{DeviceChoice, Devices, remote};
 use crate::Config;
 
 type Group = Vec<Box<dyn Device>>;
@@ -26,7 +26,12 @@ impl Devices {
             choices.iter().filter(|choice| choice.kind == Kind::Cpu).map(|choice| choice.count.unwrap_or(1));
         let cpus = cpus.sum::<u32>().max(1);
         let (mut groups, mut taken) = (Vec::new(), Vec::new());
-        for choice @ &DeviceChoice { kind, count, memory } in choices {
+        let mut lenders = remote::open_all(choices, config, compiler, notify)?.into_iter();
+        for choice @ &DeviceChoice { ref kind, count, memory } in choices {
+            if choice.is_remote() {
+                groups.extend(lenders.next().map(|lender| boxed(vec![lender])));
+                continue;
+            }
             let Some((driver, gpus)) = find_gpus(kind)? else {
                 groups.push(open_cpus(choice, cpus, notify)?);
                 continue;
@@ -67,9 +72,9 @@ fn open_cpus(choice: &DeviceChoice, all: u32, notify: &Notify) -> Result<Group> 
 }
 
 /// `None` stands for the CPU.
-fn find_gpus(kind: Kind) -> Result<Option<(Driver, Vec<GpuInfo>)>> {
-    match kind {
-        Kind::Cpu => Ok(None),
+fn find_gpus(kind: &Kind) -> Result<Option<(Driver, Vec<GpuInfo>)>> {
+    match *kind {
+        Kind::Cpu | Kind::Remote(_) => Ok(None),
         Kind::Auto => Ok(supported(None)
             .inspect_err(|error| {
                 tracing::info!(

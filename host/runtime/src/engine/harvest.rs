@@ -47,6 +47,7 @@ impl State {
                 _ => {}
             }
         }
+        self.has_failed_transfer |= result.is_err() && culprit.is_none();
         measured.into_iter().for_each(|elapsed| self.fleet.observe(ticket.op(), device, elapsed));
         match result {
             Err(error) if error.code() == Code::DeviceLost => {
@@ -76,12 +77,12 @@ impl Job {
     fn gather(
         &mut self,
         now: Duration,
-        Finished { downloaded, timing, printed, .. }: Finished,
+        Finished { downloaded, timing, printed, removed, .. }: Finished,
     ) -> Option<Duration> {
         let (fruit, elapsed) = (&mut self.fruit, timing.map(|timing| timing.duration));
         fruit.bytes = downloaded.map(Into::into);
         fruit.elapsed += elapsed.unwrap_or_default();
-        fruit.parts += 1;
+        (fruit.parts, fruit.removed) = (fruit.parts + 1, removed);
         let Task::Launch(piece) = &self.task else { return None };
         self.team.iter().for_each(|team| team.note_progress(now));
         if let Some((turns, since)) = piece.turns.as_ref().zip(self.looping_since.take()) {
@@ -93,7 +94,7 @@ impl Job {
         all.is_cut |=
             8 * all.records.len() as u64 >= self.account.limits.printf_output && !printed.records.is_empty();
         all.records.extend(printed.records.iter().filter(|_| !all.is_cut));
-        all.is_cut |= printed.is_cut;
+        (all.is_cut, all.data) = (all.is_cut || printed.is_cut, printed.data);
         elapsed.filter(|_| fruit.parts == piece.parts.count()).map(|_| fruit.elapsed)
     }
 

@@ -66,6 +66,7 @@ pub(crate) struct State {
     pub recorder: Option<Recorder>,
     /// The first loss of a device, and the tenant whose work brought it about.
     pub loss: Option<(Error, Option<String>)>,
+    has_failed_transfer: bool,
     /// When the background thread will wake by itself.
     alarm: Option<Duration>,
     /// Operations queued since it last looked.
@@ -100,6 +101,7 @@ impl Engine {
                 stats,
                 recorder,
                 loss,
+                has_failed_transfer: false,
                 alarm,
                 submissions,
                 events,
@@ -197,8 +199,12 @@ impl Engine {
     }
 
     pub fn cancel(&self, account: &Arc<Account>, error: &Error) {
+        self.cancel_some(error, |job| Arc::ptr_eq(&job.account, account));
+    }
+
+    pub fn cancel_some(&self, error: &Error, is_doomed: impl Fn(&Job) -> bool) {
         let state = &mut *self.state();
-        state.fleet.cancel(self.now(), error, |job| Arc::ptr_eq(&job.account, account));
+        state.fleet.cancel(self.now(), error, is_doomed);
         self.carry_out(state);
     }
 

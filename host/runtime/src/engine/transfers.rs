@@ -22,6 +22,11 @@ fn need(Access { buffer, range, mode }: &Access) -> Need {
 }
 
 impl State {
+    /// Whether every transfer has succeeded. If not, spoiled bytes may be what another tenant left behind.
+    pub fn is_memory_sound(&self) -> bool {
+        self.loss.is_none() && !self.has_failed_transfer
+    }
+
     /// Its place in the graph, if that is being recorded.
     fn enter(&mut self, name: &str, accesses: &[Access]) -> Option<usize> {
         self.recorder.as_mut()?.submitted(name, accesses.iter().cloned())
@@ -116,6 +121,19 @@ impl Engine {
             (size, Some(promise))
         };
         pieces.into_iter().map(read).collect::<SmallVec<[_; 1]>>().into_iter()
+    }
+
+    /// Reads bytes whether they are spoiled or not. See [`State::is_memory_sound`].
+    pub fn read_anyway(&self, account: &Arc<Account>, from: Access) -> Promise {
+        let (state, promise, needs) = (&mut *self.state(), Promise::default(), [need(&from)]);
+        let device = state.fleet.place(self.now(), &needs, Cost { kind: COPYING, units: 0.0 });
+        let (device, size) = (device.unwrap_or(state.fleet.roomiest()), from.range.end - from.range.start);
+        let request = Request { parts: 1, time_limit: None, cost: None, is_piece: false };
+        self.submit(state, device, &needs, request, |holders| {
+            let task = Task::Download { from: (holders[0], from.range.start), size };
+            Job { promise: Some(promise.clone()), ..Job::new(account, task, None) }
+        });
+        promise
     }
 
     /// Any range will do here.

@@ -91,12 +91,14 @@ impl<'a> Packed<'a> {
     /// distances, and the same arguments always get the same addresses.
     pub(super) fn stand_in(&self, buffer: &Buffer) -> u64 {
         let slot = self.buffers.iter().position(|other| other.storage_id() == buffer.storage_id());
-        (1 + slot.unwrap_or(self.buffers.len()) as u64) * SPACING + buffer.offset()
+        ((1 + slot.unwrap_or(self.buffers.len()) as u64) * SPACING).wrapping_add(buffer.offset())
     }
 
-    /// The storage that a stand-in is for, by its number in the launch, and the offset in it.
+    /// The storage that a stand-in is for, by its number in the launch, and the offset in it. A borrower's
+    /// view may start before its storage, and then the offset wraps.
     pub(super) fn locate(stand_in: u64) -> (usize, u64) {
-        ((stand_in / SPACING) as usize, stand_in % SPACING)
+        let slot = (stand_in + MAX_SIZE - 1) / SPACING;
+        (slot as usize, stand_in.wrapping_sub(slot * SPACING))
     }
 
     fn invalid(&self, complaint: String) -> Error {

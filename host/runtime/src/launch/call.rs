@@ -58,8 +58,8 @@ impl Call<'_> {
             let (both, apart) = ([(reads, Mode::Update)], [(reads, Mode::Read), (writes, Mode::Write)]);
             let uses = if reads == writes { &both[..] } else { &apart };
             for (range, mode) in uses.iter().filter(|(range, _)| !range.is_empty()) {
-                let range = first + range.start..first + range.end;
-                bytes += (range.end - range.start) as f64;
+                let range = first.wrapping_add(range.start)..first.wrapping_add(range.end);
+                bytes += range.end.wrapping_sub(range.start) as f64;
                 match slots.iter().position(|other| *other == slot) {
                     Some(index) => needs[index].uses.push((range, *mode)),
                     None => {

@@ -32,7 +32,7 @@ pub struct Parameter {
 pub(crate) struct Prepared {
     pub(super) valid: Arc<Valid>,
     /// For each device. One that is lost fails only the launches that come to it.
-    programs: Vec<Result<Program>>,
+    pub(super) programs: Vec<Result<Program>>,
     pub(super) proofs: Memo,
     /// What the scheduler learns its speed under.
     pub(super) kind: u64,
@@ -179,13 +179,13 @@ impl Prepared {
             None => recorder.submitted(self.name(), accesses),
         });
         for (index, (piece, mut queued)) in pieces.iter().zip(queued).enumerate() {
-            queued.is_timed = is_asked
+            queued.is_timed |= is_asked
                 || (!queued.launch.is_brief && state.fleet.is_curious(piece.cost.kind, piece.device));
             let promise = is_asked.then(Promise::default);
             promises.extend(promise.clone().map(|promise| (piece.device, promise)));
             let request = Request {
                 parts: queued.parts.count(),
-                time_limit: Some(account.limits.kernel_timeout),
+                time_limit: Some(queued.launch.time_limit),
                 cost: Some(piece.cost),
                 is_piece: team.is_some(),
             };

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use warpbox_device::{Code, Launch, Native, Parts, Program, Result};
+use warpbox_device::{ALIGNMENT, Code, Launch, Native, Parts, Program, Result, Variant};
 use warpbox_ptx::Valid;
 use warpbox_sched::fleet::HolderId;
 
@@ -30,6 +30,8 @@ pub(crate) struct Queued {
     pub parts: Parts,
     pub kernel: Arc<Valid>,
     pub is_timed: bool,
+    /// What a borrower calls it.
+    pub tag: u64,
     /// The library that runs it in place of its kernel.
     pub library: Option<&'static str>,
     /// Only where tenants share the devices fairly.
@@ -45,7 +47,8 @@ impl Queued {
         program: Program,
         Context { engine, account }: &Context,
     ) -> Self {
-        let turns = engine.config.fair.then(|| {
+        let is_remote = engine.devices[piece.device].wire().is_some();
+        let turns = (engine.config.fair && !is_remote).then(|| {
             Turns::new(
                 call,
                 piece,
@@ -55,6 +58,7 @@ impl Queued {
         });
         let most_blocks = match call.kernel.refused {
             Some(_) => u64::MAX,
+            None if is_remote => u64::MAX,
             None => most_blocks(call, piece).min(turns.as_ref().map_or(u64::MAX, |turns| turns.most_blocks)),
         };
         let launch = Launch {
@@ -68,6 +72,7 @@ impl Queued {
             is_bulk: turns.as_ref().is_some_and(|turns| turns.is_bulk),
             proof: piece.proof.clone(),
             variant: engine.config.variant,
+            time_limit: account.limits.kernel_timeout,
         };
         let (kernel, parts) = (call.kernel.valid.clone(), Parts::new(piece.part, most_blocks));
         Self {
@@ -75,6 +80,7 @@ impl Queued {
             parts,
             kernel,
             is_timed: false,
+            tag: 0,
             library: None,
             turns,
             holders: SmallVec::new(),
@@ -105,6 +111,11 @@ impl Queued {
                 (real(u64::from_le_bytes(*word))?.to_le_bytes(), real(binding.address)?);
         }
         launch.data = real(launch.data)?;
+        // A view that starts far before its window can wrap round, which no proof allows for.
+        let wraps = |address: u64, size| address < ALIGNMENT || address.checked_add(size).is_none();
+        if launch.bindings.iter().any(|binding| wraps(binding.address, binding.size)) {
+            launch.variant = Variant::Checked;
+        }
         Ok(())
     }
 }

@@ -158,7 +158,7 @@ impl Part {
             let file = self.file.clone();
             let read = in_background(move || Ok((&*file).read_exact(&mut piece).map(|()| piece))).await?;
             piece = read.map_err(|error| unreadable(&self.name, &error))?;
-            buffer.write(offset, &piece).await?;
+            buffer.write_stored(offset, &piece).await?;
         }
         Ok(())
     }

@@ -1,0 +1,151 @@
+//! Opens a session, connects again when its link drops, and gives it up.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytesize::ByteSize;
+use parking_lot::Mutex;
+use warpbox_device::{Code, Error, Event, Finished, Info, Notify, Result};
+
+use super::code::Catalogue;
+use super::{Ledger, Options, Remote, Shared, progress};
+use crate::Key;
+use crate::key::{Identity, random};
+use crate::link::{Break, Channel, End, Link, Token, spawn};
+use crate::message::{Hello, Welcome, printable};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+/// An attempt that hangs must leave time for others.
+const LONGEST_ATTEMPT: Duration = Duration::from_secs(3);
+
+struct Dialler {
+    /// Looked up once, since that can take any time.
+    places: Vec<SocketAddr>,
+    key: Key,
+    hello: Hello,
+    token: Token,
+    silence: Duration,
+}
+
+impl Remote {
+    /// `address` is `HOST:PORT`. This waits for the lender's answer.
+    pub fn open(address: &str, options: &Options, notify: Notify) -> Result<Self> {
+        let (id, identity) = (format!("remote:{address}"), Identity::open(options.directory, options.key)?);
+        let unknown = |error| Code::NotFound.because(format!("cannot find the host of {id}: {error}"));
+        let dialler = Dialler {
+            places: address.to_socket_addrs().map_err(unknown)?.collect(),
+            key: options.key.clone(),
+            hello: Hello {
+                is_new: true,
+                shelf: identity.name(&[b"shelf"]),
+                compression: options.compression,
+            },
+            token: random()?,
+            silence: options.silence,
+        };
+        let (channel, welcome) = dialler.dial(options.silence).map_err(|reason| match reason {
+            Break::Refused(error) => error.code().because(format!("cannot borrow {id}: {}", error.message())),
+            Break::Dropped(error) => Code::NotFound.because(format!(
+                "cannot reach {id}: {error}; check that `warpbox lend` listens there, and on more than loopback"
+            )),
+        })?;
+        let ledger = Ledger {
+            catalogue: Catalogue::new(welcome.allowance),
+            kept: welcome.kept.iter().copied().collect(),
+            round_trips: 1,
+            ..Ledger::default()
+        };
+        let remote = Self(Arc::new(Shared {
+            info: info(id, &welcome, options.memory_bytes)?,
+            link: Link::new(options.compression, options.silence)?,
+            identity,
+            round_trip: channel.round_trip,
+            ledger: Mutex::new(ledger),
+            events: Mutex::default(),
+            notify,
+            epoch: Instant::now(),
+        }));
+        let shared = remote.0.clone();
+        spawn("warpbox-receive", move || dialler.keep_up(&shared, channel))?;
+        if options.progress {
+            progress::show(&remote.0)?;
+        }
+        Ok(remote)
+    }
+}
+
+/// The runtime divides by these and subtracts from them, so they must be those of some device.
+fn info(id: String, welcome: &Welcome, memory_bytes: Option<u64>) -> Result<Info> {
+    let &Welcome { capability, multiprocessors, max_shared_bytes, accelerated, .. } = welcome;
+    if !(70..1000).contains(&capability)
+        || !(1..=1 << 16).contains(&multiprocessors)
+        || !(16 << 10..=16 << 20).contains(&max_shared_bytes)
+        || welcome.memory_bytes > 1 << 48
+    {
+        return Err(Code::Unsupported.because(format!("{id} describes a device that cannot exist")));
+    }
+    let memory_bytes = welcome.memory_bytes.min(memory_bytes.unwrap_or(u64::MAX));
+    let name = format!("{:.200}", printable(&welcome.name, false));
+    tracing::debug!("{id} lends {} of {name}", ByteSize(memory_bytes));
+    Ok(Info { id, name, capability, multiprocessors, max_shared_bytes, memory_bytes, accelerated })
+}
+
+impl Dialler {
+    fn dial(&self, patience: Duration) -> std::result::Result<(Channel, Welcome), Break> {
+        Channel::connect(&self.places, &self.key, (&self.hello, &self.token), patience)
+    }
+
+    fn keep_up(mut self, shared: &Shared, first: Channel) {
+        let (mut channel, mut pause, mut obstacle) = (Some(first), Duration::ZERO, String::new());
+        let end = loop {
+            if let Some(channel) = channel.take() {
+                let before = shared.link.traffic().received;
+                shared.link.run(channel, |frame, _credit| shared.receive(frame));
+                if shared.link.traffic().received > before {
+                    (self.hello.is_new, pause, obstacle) = (false, Duration::ZERO, String::new());
+                }
+            }
+            let left = match shared.link.outlook() {
+                Ok(left) => left,
+                Err(end) => break end,
+            };
+            std::thread::sleep(pause.min(left));
+            match self.dial(left.saturating_sub(pause).clamp(FIRST_PAUSE, LONGEST_ATTEMPT)) {
+                Ok((next, _)) => {
+                    tracing::debug!("connected to {} again", shared.info.id);
+                    shared.ledger.lock().round_trips += 1;
+                    channel = Some(next);
+                }
+                Err(Break::Dropped(error)) => obstacle = format!(" ({error})"),
+                Err(Break::Refused(error)) => obstacle = format!(" ({})", error.message()),
+            }
+            pause = (2 * pause).clamp(FIRST_PAUSE, LONGEST_PAUSE);
+        };
+        let reason = match end {
+            End::Here(None) => return,
+            End::Here(Some(error)) => format!("this borrower {}", error.message()),
+            End::There(None) => "the lender has stopped".into(),
+            End::There(Some(error)) => format!("the lender says: {}", error.message()),
+            End::Silence => {
+                let limit = humantime::format_duration(self.silence);
+                format!("the lender was silent for {limit}, which is the limit (`link-silence`){obstacle}")
+            }
+        };
+        shared.lose(Code::DeviceLost.because(format!("{} is lost: {reason}", shared.info.id)));
+    }
+}
+
+impl Shared {
+    fn lose(&self, error: Error) {
+        tracing::debug!("{}", error.message());
+        let mut ledger = self.ledger.lock();
+        (ledger.loss, ledger.unawaited, ledger.coming) = (Some(error.clone()), 0, 0);
+        // The news goes first under a number that no work has, since there may be none, and none is to blame.
+        let ids = [0].into_iter().chain(ledger.pending.drain().map(|(id, _)| id));
+        self.events.lock().extend(ids.map(|id| Event::Finished(Finished::new(id, Err(error.clone())))));
+        drop(ledger);
+        (self.notify)();
+    }
+}
