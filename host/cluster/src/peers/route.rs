@@ -1,0 +1,155 @@
+//! Takes a call from node to node until one starts it. It moves on only if a node says that it has not
+//! started the call, or NATS says that there was no node to give it to. Silence is never taken for either.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
+use http::Response;
+use http_body_util::BodyExt;
+use tokio::time::{sleep, timeout};
+use warpbox_routing::{Key, NodeId, Offer, Ring};
+
+use super::Peers;
+use super::body::{Body, holding};
+use super::call::{self, Call, Job, Outcome};
+use super::lines::Ending;
+use super::wire::{Frame, Miss, Problem};
+
+/// How long to wait for a node to say that it is there, and for any node at all.
+const PROBE_TIME: Duration = Duration::from_secs(2);
+/// How many nodes are asked a question at once.
+const FAN: usize = 32;
+
+/// Counts towards this node's load until it is dropped.
+struct Running(Arc<Peers>, Key);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let (mut view, now) = (self.0.view.lock(), self.0.now());
+        view.gate.end(now, self.1);
+        self.0.lines.load.store(view.gate.load(now).to_bits(), Relaxed);
+    }
+}
+
+impl Peers {
+    /// Returns the name of the node that had the last word, too.
+    pub async fn route(
+        self: &Arc<Self>,
+        function: Key,
+        errand: Bytes,
+        call: Call,
+    ) -> (Result<Response<Body>, Problem>, Option<Arc<str>>) {
+        let job = Job { function: Some(function), insists: true, errand, call };
+        let mut search = self.view.lock().router.search(self.now(), function);
+        // With no other way, a node that can run calls runs its own, even as it leaves.
+        let (mut refusal, mut may_stay) = (Problem::no_node(), self.profile.cells > 0);
+        loop {
+            let offer = match self.link.is_up() {
+                true => search.next(&*self.ring(may_stay).await),
+                false => None,
+            };
+            let (node, outcome) = match offer {
+                Some(Offer { node, insists }) => {
+                    (node, self.offer(node, Job { insists, ..job.clone() }).await)
+                }
+                None if std::mem::take(&mut may_stay) => (self.lines.me, self.run(job.clone()).await),
+                None => return (Err(refusal), None),
+            };
+            let outcome = match outcome {
+                Err(Miss::Busy(load)) if job.call.is_intact() => {
+                    search.busy(load);
+                    continue;
+                }
+                Err(Miss::Unable(problem)) if job.call.is_intact() => {
+                    may_stay &= node != self.lines.me || self.is_leaving();
+                    refusal = problem;
+                    continue;
+                }
+                Err(Miss::Busy(_)) => Err(refusal),
+                Err(Miss::Unable(problem) | Miss::Failed(problem)) => Err(problem),
+                Ok(response) => Ok(response),
+            };
+            let mut view = self.view.lock();
+            view.router.settle(self.now(), &search);
+            return (outcome, view.names.get(&node).cloned());
+        }
+    }
+
+    /// A node that cannot run the call itself waits a little for one that can.
+    async fn ring(&self, may_stay: bool) -> Arc<Ring> {
+        let began = Instant::now();
+        loop {
+            let ring = self.view.lock().roster.ring();
+            if may_stay || ring.nodes() > 0 || began.elapsed() > PROBE_TIME {
+                return ring;
+            }
+            sleep(Duration::from_millis(20)).await;
+        }
+    }
+
+    async fn offer(self: &Arc<Self>, node: NodeId, job: Job) -> Outcome {
+        if node == self.lines.me {
+            return self.take(job).await;
+        }
+        let is_fresh = self.view.lock().roster.is_fresh(self.now(), node);
+        if !is_fresh && !self.answers(node).await {
+            self.view.lock().roster.forget(node);
+            return Err(Miss::Unable(Problem::no_node()));
+        }
+        call::offer(self.lines.dial(node), job).await
+    }
+
+    async fn answers(&self, node: NodeId) -> bool {
+        let (line, _frames) = self.lines.dial(node);
+        line.send(Frame::Beat);
+        matches!(timeout(PROBE_TIME, line.signals.ending.wait()).await, Ok(Ending::Closed))
+    }
+
+    /// A job that is offered to this node.
+    pub(super) async fn take(self: &Arc<Self>, job: Job) -> Outcome {
+        match job.function.is_some() && (self.is_leaving() || self.profile.cells == 0) {
+            true => Err(Miss::Unable(Problem::no_node())),
+            false => self.run(job).await,
+        }
+    }
+
+    async fn run(self: &Arc<Self>, job: Job) -> Outcome {
+        let worker = self.worker.get().ok_or_else(|| Miss::Unable(Problem::no_node()))?;
+        let Some(function) = job.function else { return worker(job).await };
+        let busy = {
+            let (mut view, now) = (self.view.lock(), self.now());
+            let load = view.gate.load(now);
+            view.roster.hear_load(now, self.lines.me, load);
+            let busy = Miss::Busy(load / f32::from(self.profile.cells.max(1)));
+            if !job.insists && !view.gate.admits(now, function, view.roster.mean_load()) {
+                return Err(busy);
+            }
+            view.gate.begin(now, function);
+            busy
+        };
+        let running = Running(self.clone(), function);
+        match worker(job).await {
+            Ok(response) => Ok(response.map(|body| holding(body, running))),
+            Err(Miss::Busy(_)) => Err(busy),
+            Err(miss) => Err(miss),
+        }
+    }
+
+    /// Every node's answer to one errand, this one's included. It is None from a node that gives none.
+    pub async fn ask_all(self: &Arc<Self>, errand: Bytes) -> Vec<(super::Member, Option<Bytes>)> {
+        let job = Job { function: None, insists: true, errand, call: Call::empty() };
+        let ask = |member: super::Member| {
+            let (peers, job) = (self.clone(), job.clone());
+            async move {
+                let body =
+                    async { peers.offer(member.node, job).await.ok()?.into_body().collect().await.ok() };
+                let body = timeout(peers.profile.silence, body).await.ok().flatten();
+                (member, body.map(|body| body.to_bytes()))
+            }
+        };
+        stream::iter(self.members().into_iter().map(ask).collect::<Vec<_>>()).buffered(FAN).collect().await
+    }
+}

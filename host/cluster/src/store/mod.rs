@@ -1,0 +1,164 @@
+//! What JetStream keeps: records in a key-value bucket, and files in an object store.
+//!
+//! Both are read by asking for messages, with no consumer. So NATS keeps nothing for each node, and a
+//! read goes on from where it was as soon as any server answers.
+
+mod files;
+mod records;
+
+use std::time::Duration;
+
+use async_nats::jetstream::context::GetStreamErrorKind;
+use async_nats::jetstream::message::StreamMessage;
+use async_nats::jetstream::stream::{RawMessageError, RawMessageErrorKind, Stream};
+use async_nats::jetstream::{self, Context, ErrorCode, object_store, stream};
+use futures_util::TryStreamExt;
+use serde::{Deserialize, Serialize};
+
+pub use files::Download;
+pub use records::Entry;
+
+use crate::{Error, ErrorKind, Link, Result};
+
+const FORMAT: u32 = 1;
+/// The name of both buckets.
+const BUCKET: &str = "warpbox";
+const RECORDS: &str = "KV_warpbox";
+const FILES: &str = "OBJ_warpbox";
+/// Of the subject of a record, before its key.
+const PREFIX: &str = "$KV.warpbox.";
+/// The key of the first record.
+const CHARTER: &str = "format";
+/// For one request. A server that has died never answers, and its successor can be asked.
+const ANSWER_TIME: Duration = Duration::from_secs(3);
+
+#[derive(Serialize, Deserialize)]
+struct Charter {
+    format: u32,
+    /// Tells this cluster's history from any other's.
+    #[serde(default)]
+    cluster: String,
+}
+
+#[derive(Clone)]
+pub struct Store {
+    link: Link,
+    jetstream: Context,
+    /// How long work goes on while JetStream has no leader.
+    patience: Duration,
+}
+
+impl Store {
+    pub fn new(link: Link, patience: Duration) -> Self {
+        let mut jetstream = jetstream::new(link.client.clone());
+        jetstream.set_timeout(ANSWER_TIME);
+        Self { link, jetstream, patience }
+    }
+
+    /// Makes whatever is missing, and returns the cluster's id.
+    pub async fn found(&self) -> Result<String> {
+        if !self.link.client.server_info().jetstream {
+            return Err(ErrorKind::Invalid.because("this NATS server has no JetStream; start it with `-js`"));
+        }
+        self.link.persist(self.patience, || self.make_buckets()).await?;
+        let charter = Charter { format: FORMAT, cluster: format!("{:016x}", crate::random()?) };
+        let text = serde_json::to_vec(&charter).unwrap_or_default();
+        if self.link.persist(self.patience, || self.cluster()).await?.is_none() {
+            let written = self.write(0, CHARTER, Some(text.into())).await;
+            written
+                .map(drop)
+                .or_else(|error| (error.kind == ErrorKind::Overtaken).then_some(()).ok_or(error))?;
+        }
+        self.link.persist(self.patience, || self.cluster()).await?.ok_or_else(|| {
+            ErrorKind::Foreign
+                .because(format!("NATS has a bucket `{BUCKET}` that is not Warpbox's; use another account"))
+        })
+    }
+
+    async fn make_buckets(&self) -> Result<()> {
+        self.link.check()?;
+        let num_replicas = self.link.replicas();
+        let failed = |error: &dyn std::error::Error| {
+            ErrorKind::Unreachable.because(format!(
+                "JetStream cannot make a bucket with {num_replicas} replicas ({error}); \
+                 start that many NATS servers, or set `replicas` under [cluster]"
+            ))
+        };
+        if !self.has_stream(FILES).await? {
+            let config = object_store::Config { bucket: BUCKET.into(), num_replicas, ..Default::default() };
+            self.jetstream.create_object_store(config).await.map_err(|error| failed(&error))?;
+        }
+        if !self.has_stream(RECORDS).await? {
+            // The client's own way to make a bucket needs NATS 2.10.
+            let config = stream::Config {
+                name: RECORDS.into(),
+                subjects: vec![format!("{PREFIX}>")],
+                num_replicas,
+                max_messages_per_subject: 1,
+                discard: stream::DiscardPolicy::New,
+                allow_rollup: true,
+                allow_direct: true,
+                deny_delete: true,
+                ..Default::default()
+            };
+            self.jetstream.create_stream(config).await.map_err(|error| failed(&error))?;
+        }
+        Ok(())
+    }
+
+    async fn has_stream(&self, name: &str) -> Result<bool> {
+        match self.jetstream.get_stream(name).await {
+            Ok(_) => Ok(true),
+            Err(error) => match error.kind() {
+                GetStreamErrorKind::JetStream(why) if why.error_code() == ErrorCode::STREAM_NOT_FOUND => {
+                    Ok(false)
+                }
+                _ => Err(Error::unanswered(error)),
+            },
+        }
+    }
+
+    async fn cluster(&self) -> Result<Option<String>> {
+        let Some(message) = self.last(RECORDS, &format!("{PREFIX}{CHARTER}")).await? else { return Ok(None) };
+        match serde_json::from_slice(&message.payload) {
+            Ok(Charter { format: FORMAT, cluster }) => Ok(Some(cluster)),
+            Ok(Charter { format, .. }) => Err(ErrorKind::Foreign.because(format!(
+                "the cluster's state has format {format}, and this Warpbox reads {FORMAT}; run the Warpbox that wrote it"
+            ))),
+            Err(_) => Ok(None),
+        }
+    }
+
+    async fn stream(&self, name: &str) -> Result<Stream<()>> {
+        self.link.check()?;
+        self.jetstream.get_stream_no_info(name).await.map_err(Error::unanswered)
+    }
+
+    /// The first message past `after` whose subject fits `filter`. The leader answers.
+    async fn next(&self, stream: &str, filter: &str, after: u64) -> Result<Option<StreamMessage>> {
+        found(self.stream(stream).await?.get_first_raw_message_by_subject(filter, after + 1).await)
+    }
+
+    async fn last(&self, stream: &str, subject: &str) -> Result<Option<StreamMessage>> {
+        found(self.stream(stream).await?.raw_message_builder().last_by_subject(subject).send().await)
+    }
+
+    async fn subjects(&self, stream: &str, filter: &str) -> Result<Vec<String>> {
+        let pages = self.stream(stream).await?.info_with_subjects(filter).await.map_err(Error::unanswered)?;
+        pages.map_ok(|(subject, _)| subject).try_collect().await.map_err(Error::unanswered)
+    }
+
+    async fn purge(&self, stream: &str, filter: &str) -> Result<()> {
+        self.link.check()?;
+        let stream = self.jetstream.get_stream(stream).await.map_err(Error::unanswered)?;
+        stream.purge().filter(filter).await.map(drop).map_err(Error::unanswered)
+    }
+}
+
+fn found(answer: std::result::Result<StreamMessage, RawMessageError>) -> Result<Option<StreamMessage>> {
+    match answer {
+        Ok(message) => Ok(Some(message)),
+        Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => Ok(None),
+        Err(error) => Err(Error::unanswered(error)),
+    }
+}
