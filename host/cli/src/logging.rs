@@ -8,6 +8,8 @@ use tracing_subscriber::EnvFilter;
 pub fn start(is_server: bool) {
     let filter =
         EnvFilter::try_from_env("WARPBOX_LOG").unwrap_or_else(|_| EnvFilter::new("warn,warpbox=info"));
+    // The NATS client's own debugging quotes messages, which hold secrets.
+    let filter = "async_nats=warn".parse().into_iter().fold(filter, EnvFilter::add_directive);
     let is_watched = stderr().is_terminal();
     let format = tracing_subscriber::fmt()
         .with_writer(stderr)

@@ -31,10 +31,15 @@ enum Cli {
     Kernel(Kernel),
     /// Serve a wasi:http function, or many tenants' functions
     Serve(Box<commands::serve::Arguments>),
+    /// Manage a cluster of servers
+    #[command(subcommand)]
+    Cluster(Box<commands::cluster::Command>),
+    /// Offer this machine's devices to other hosts
+    Lend(commands::lend::Arguments),
     #[command(flatten)]
     Admin(commands::admin::Command),
     /// Show the devices, driver and compilers found, and how to get what is missing
-    Doctor,
+    Doctor(commands::doctor::Arguments),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
     /// Write the man pages into a folder
@@ -57,7 +62,7 @@ enum Kernel {
 fn main() -> ExitCode {
     prepare_environment();
     let command = Cli::parse();
-    logging::start(matches!(command, Cli::Serve(_) | Cli::Cell));
+    logging::start(matches!(command, Cli::Serve(_) | Cli::Lend(_) | Cli::Cell));
     run(command).unwrap_or_else(|error| {
         files::complain(&error);
         ExitCode::FAILURE
@@ -74,8 +79,10 @@ fn run(command: Cli) -> Result<ExitCode> {
         Cli::Serve(arguments) => {
             block_on_with(Builder::new_multi_thread(), commands::serve::main(*arguments))
         }
+        Cli::Cluster(command) => block_on(commands::cluster::main(*command)),
+        Cli::Lend(arguments) => block_on(commands::lend::main(arguments)),
         Cli::Admin(command) => block_on(commands::admin::main(command)),
-        Cli::Doctor => commands::doctor::main(),
+        Cli::Doctor(arguments) => commands::doctor::main(&arguments),
         Cli::Completions { shell } => commands::manual::completions(Cli::command(), shell),
         Cli::Man { dir } => commands::manual::pages(Cli::command(), &dir),
         Cli::Helper => Ok(warpbox_runtime::run_helper()),

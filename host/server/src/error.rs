@@ -4,13 +4,15 @@ use std::io;
 
 use http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderValue, Response, StatusCode};
-use warpbox_cell::{Body, ErrorKind};
+use warpbox_cell::{Body, BoxError, ErrorKind};
 use warpbox_runtime::{Code, Error};
 
 use crate::api::{Problem, Refusal};
 use crate::http::reply;
 
 pub type Outcome<T> = Result<T, Failure>;
+
+const OVERTAKEN: &str = "overtaken";
 
 /// An error of the WIT, with the HTTP status that goes with it.
 #[derive(Clone, Debug)]
@@ -42,6 +44,34 @@ impl Failure {
 
     pub fn over_quota(status: StatusCode, message: impl Into<String>) -> Self {
         Self::new(status, Code::QuotaExceeded, message)
+    }
+
+    pub fn unavailable(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, Code::Other, message)
+    }
+
+    /// Why a body ended early.
+    pub fn of_body(error: &BoxError) -> Self {
+        let of_cell = error.downcast_ref::<warpbox_cell::Error>().map(|error| error.clone().into());
+        of_cell.unwrap_or_else(|| Self {
+            status: StatusCode::BAD_GATEWAY,
+            error: error
+                .downcast_ref()
+                .cloned()
+                .unwrap_or_else(|| Code::Other.because("the response broke off")),
+        })
+    }
+
+    /// NATS has a change that this node could not write down.
+    pub fn unmirrored(cause: impl ToString) -> Self {
+        let message =
+            "the cluster has made the change, but this node cannot write to its own disk. Tell the operator";
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, Code::Other, message).caused_by(cause)
+    }
+
+    /// Whether a change failed only because another node's came first.
+    pub fn was_overtaken(&self) -> bool {
+        self.error.detail(OVERTAKEN).is_some()
     }
 
     /// The server's own fault. Its cause is for the operator, so it is a detail that clients do not get.
@@ -113,6 +143,40 @@ impl From<warpbox_cell::Error> for Failure {
     }
 }
 
+impl From<warpbox_cluster::Error> for Failure {
+    fn from(error: warpbox_cluster::Error) -> Self {
+        use warpbox_cluster::ErrorKind::{Foreign, Overtaken, Unconfirmed, Unreachable};
+        let refusal = Self::unavailable(format!(
+            "the cluster cannot take changes now, so nothing was changed: {error}"
+        ));
+        match error.kind {
+            Unreachable | Foreign => refusal,
+            Overtaken => Self { error: refusal.error.with(OVERTAKEN, ""), ..refusal },
+            Unconfirmed => {
+                let message = format!(
+                    "the change was not confirmed: {error}. It is made whole or not at all, so look before you try again"
+                );
+                Self::new(StatusCode::GATEWAY_TIMEOUT, Code::TimedOut, message)
+            }
+            _ => Self::internal(error),
+        }
+    }
+}
+
+impl From<warpbox_cluster::Problem> for Failure {
+    fn from(warpbox_cluster::Problem { status, code, message, cause }: warpbox_cluster::Problem) -> Self {
+        let status = StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY);
+        cause.into_iter().fold(Self::new(status, code_named(&code), message), Self::caused_by)
+    }
+}
+
+impl From<Failure> for warpbox_cluster::Problem {
+    fn from(Failure { status, error }: Failure) -> Self {
+        let (code, cause) = (error.code().name().into(), error.detail("cause").map(String::from));
+        Self { status: status.as_u16(), code, message: error.message().into(), cause }
+    }
+}
+
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
         use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
@@ -131,6 +195,18 @@ impl From<rusqlite::Error> for Failure {
             _ => Self::internal(error),
         }
     }
+}
+
+/// Does what waits for the disk. It runs to its end even if the caller leaves.
+pub async fn on_disk<T: Send + 'static>(work: impl FnOnce() -> Outcome<T> + Send + 'static) -> Outcome<T> {
+    tokio::task::spawn_blocking(work).await.map_err(Failure::internal)?
+}
+
+/// The same for what waits for anything else.
+pub async fn to_the_end<T: Send + 'static>(
+    work: impl Future<Output = Outcome<T>> + Send + 'static,
+) -> Outcome<T> {
+    tokio::spawn(work).await.map_err(Failure::internal)?
 }
 
 /// For a file that the server needs in order to start.

@@ -4,6 +4,7 @@
 
 mod admin;
 pub mod api;
+mod cluster;
 mod config;
 mod error;
 mod events;
@@ -14,7 +15,8 @@ mod site;
 mod state;
 mod tenant;
 
-pub use config::{App, Config, Limits, Mode, Tls, values};
+pub use cluster::{Imported, import};
+pub use config::{App, ClusterConfig, Config, Limits, Mode, Tls, values};
 pub use server::Server;
 
 pub use self::http::crypto;

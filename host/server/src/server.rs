@@ -11,6 +11,7 @@ use tokio::time::Instant;
 use warpbox_cell::{CellKind, Cells, Options};
 use warpbox_runtime::{Code, Result};
 
+use crate::cluster::Cluster;
 use crate::config::{Config, Limits};
 use crate::error::code_named;
 use crate::front::{Admission, RequestIds};
@@ -25,6 +26,7 @@ const COMPILERS: usize = 4;
 pub struct Shared {
     pub cells: Cells,
     pub site: Site,
+    pub cluster: Option<Arc<Cluster>>,
     pub limits: Limits,
     pub admission: Admission,
     pub ids: RequestIds,
@@ -45,11 +47,16 @@ pub struct Server {
 impl Server {
     /// Cells run `program`: see [`Options::program`].
     pub async fn start(config: Config, program: PathBuf) -> Result<Self> {
-        let Config { listen, tls, devices, limits, mode } = config;
+        let Config { listen, tls, devices, limits, mode, cluster } = config;
         let listener = Listener::bind(listen, tls.as_ref(), &limits)?;
-        let site = Site::open(mode, &limits.tenant)?;
+        let is_gateway = cluster.as_ref().is_some_and(|cluster| cluster.gateway);
+        let (site, joined) = Site::open(mode, cluster, &limits).await?;
         let scratch_directory = site.scratch_directory();
         let mut options = Options { program, devices, scratch_directory, ..limits.cells.clone() };
+        if is_gateway {
+            // It only checks deployments, so it leaves any GPU alone.
+            (options.devices, options.spares) = (vec!["cpu".into()], 0);
+        }
         // A call gives up its place at the door a moment before its cell has finished stopping it.
         options.limits.cell_requests += (options.limits.cell_requests / 8).max(16);
         let failed = |error: warpbox_cell::Error| code_named(error.code()).because(error.message);
@@ -62,9 +69,26 @@ impl Server {
         let ids = RequestIds::new().map_err(|error| Code::Other.because(error.to_string()))?;
         let (address, scheme) = (listener.address(), listener.scheme());
         let (cells_lost, compilers) = (AtomicU64::new(0), Semaphore::new(COMPILERS));
-        let shared =
-            Arc::new(Shared { cells, site, limits, admission, ids, cells_lost, compilers, address, scheme });
+        let cluster = match joined {
+            Some(joined) => Some(Cluster::new(joined, cells.clone(), &limits).await?),
+            None => None,
+        };
+        let shared = Arc::new(Shared {
+            cells,
+            site,
+            cluster,
+            limits,
+            admission,
+            ids,
+            cells_lost,
+            compilers,
+            address,
+            scheme,
+        });
         tokio::spawn(events::follow(Arc::downgrade(&shared), events));
+        if let Some(cluster) = &shared.cluster {
+            cluster.start(&shared).await?;
+        }
         Ok(Self { shared, listener })
     }
 
@@ -76,18 +100,35 @@ impl Server {
     pub async fn run(self, stop: impl Future<Output = ()>) {
         let Self { shared, listener } = self;
         let sweeper = tokio::spawn(sweep(shared.clone()));
-        let server = shared.clone();
+        let (server, peers) = (shared.clone(), shared.cluster.as_ref().map(|cluster| &cluster.peers));
+        let stop = async {
+            stop.await;
+            if let Some(peers) = peers {
+                tracing::info!("draining: calls that still come here go to other nodes");
+                peers.leave();
+                tokio::time::sleep(shared.limits.drain_time).await;
+            }
+        };
         let connections =
             listener.serve(move |peer, request| front::answer(server.clone(), peer, request), stop).await;
         let deadline = Instant::now() + shared.limits.shutdown_grace;
         tracing::info!("stopping, once the requests under way have ended");
-        if tokio::time::timeout_at(deadline, connections.closed()).await.is_err() {
+        let ended = async || {
+            connections.closed().await;
+            if let Some(peers) = peers {
+                peers.idle().await;
+            }
+        };
+        if tokio::time::timeout_at(deadline, ended()).await.is_err() {
             tracing::warn!("ending the requests that outlasted `shutdown-grace`");
         }
         sweeper.abort();
         shared.cells.shutdown(deadline.saturating_duration_since(Instant::now())).await;
         // Those requests' clients are told, if they are listening.
-        let _ = tokio::time::timeout(Duration::from_millis(500), connections.closed()).await;
+        let _ = tokio::time::timeout(Duration::from_millis(500), ended()).await;
+        if let Some(peers) = peers {
+            peers.part().await;
+        }
     }
 }
 
@@ -96,6 +137,12 @@ async fn sweep(server: Arc<Shared>) {
     let age = server.limits.upload_time;
     loop {
         tokio::time::sleep((age / 4).max(Duration::from_millis(100))).await;
+        if let Some(cluster) = &server.cluster {
+            if let Err(failure) = cluster.sweep().await {
+                tracing::warn!(cause = failure.cause(), "cannot remove what is no longer used");
+            }
+            continue;
+        }
         let server = server.clone();
         let _ = tokio::task::spawn_blocking(move || server.site.state().map(|state| state.sweep(age))).await;
     }

@@ -11,7 +11,8 @@ use warpbox_cell::{Blob, Function};
 use warpbox_runtime::{Code, Result};
 
 use crate::api::Name;
-use crate::config::{App, Mode, Quota};
+use crate::cluster::{self, Joined};
+use crate::config::{App, ClusterConfig, Limits, Mode, Quota};
 use crate::error::{Failure, Outcome, cannot};
 use crate::state::{Key, State};
 use crate::tenant::{Tenant, Terms};
@@ -21,17 +22,31 @@ const APP: &str = "app";
 
 pub enum Site {
     App { tenant: Arc<Tenant>, function: Arc<Function>, directory: TempDir },
-    Tenants(Box<State>),
+    Tenants(Arc<State>),
 }
 
 impl Site {
-    pub fn open(mode: Mode, defaults: &Quota) -> Result<Self> {
-        match mode {
-            Mode::App(app) => Self::app(app, defaults),
-            Mode::Tenants { state, operator_key_file } => {
-                Ok(Self::Tenants(Box::new(State::open(&state, &operator_key_file, defaults.clone())?)))
-            }
+    pub async fn open(
+        mode: Mode,
+        cluster: Option<ClusterConfig>,
+        limits: &Limits,
+    ) -> Result<(Self, Option<Joined>)> {
+        let (path, operator_key_file) = match mode {
+            Mode::App(app) => return Ok((Self::app(app, &limits.tenant)?, None)),
+            Mode::Tenants { state, operator_key_file } => (state, operator_key_file),
+        };
+        let open = || State::open(&path, &operator_key_file, limits.tenant.clone());
+        if let Some(config) = cluster {
+            let joined = cluster::join(config, limits, open).await?;
+            return Ok((Self::Tenants(joined.state.clone()), Some(joined)));
         }
+        let state = open()?;
+        if state.mirror().is_some() {
+            return Err(Code::InvalidArgument.because(format!(
+                "{path:?} is a node's mirror of a cluster; give `--cluster`, or another `state`"
+            )));
+        }
+        Ok((Self::Tenants(Arc::new(state)), None))
     }
 
     /// The component is copied, so that building it again does not upset a running server.

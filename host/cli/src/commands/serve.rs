@@ -7,18 +7,20 @@ use std::time::Duration;
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use warpbox_runtime::{Code, Result, check_size};
-use warpbox_server::api::{self, Isolation, Settings};
+use warpbox_server::api::{self, Isolation, Name, Settings};
 use warpbox_server::{App, Config, Limits, Mode, Server, Tls, values};
 
+use crate::options::RemoteFlags;
 use crate::{files, grants};
 
 const CONFIG_SIZE: u64 = 1 << 20;
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("what").args(["app", "config"]).required(true))]
+#[command(group = clap::ArgGroup::new("what").args(["app", "config", "cluster"]).multiple(true).required(true))]
+#[command(mut_group("nats", |group| group.args(["node_name", "gateway"]).conflicts_with_all(["app", "directories", "variables", "isolation", "outbound"])))]
 pub struct Arguments {
     /// A wasi:http component, to serve to anyone at `/`
-    #[arg(value_name = "APP.wasm")]
+    #[arg(value_name = "APP.wasm", conflicts_with = "config")]
     app: Option<PathBuf>,
     /// Serve many tenants, set up by a TOML file, which may be empty. Flags override it
     #[arg(long, value_name = "FILE", conflicts_with_all = ["directories", "variables", "isolation", "outbound"])]
@@ -35,6 +37,8 @@ pub struct Arguments {
     /// Where kernels run, as for `run`. Each gets a cell, and `cuda:0+cuda:1` gives one cell both [default: auto]
     #[arg(long = "device", value_name = "DEVICE", value_parser = values::devices)]
     devices: Vec<String>,
+    #[command(flatten)]
+    remote: RemoteFlags,
     /// Let the app use a directory, under its own name or another
     #[arg(long = "dir", value_name = "HOST[::GUEST]")]
     directories: Vec<String>,
@@ -61,6 +65,14 @@ pub struct Arguments {
     guest_memory: Option<u64>,
     #[arg(long = "limit", value_name = "NAME=VALUE", value_parser = assignment, help = format!("Change a limit: {}", Limits::names().join(", ")))]
     limits: Vec<(String, String)>,
+    /// What logs and responses call this node. No two may have the same [default: a random one, which it keeps]
+    #[arg(long, value_name = "NAME", help_heading = "Cluster")]
+    node_name: Option<Name>,
+    /// Take calls in, and have other nodes run them all
+    #[arg(long, help_heading = "Cluster")]
+    gateway: bool,
+    #[command(flatten)]
+    nats: super::cluster::Flags,
 }
 
 fn assignment(text: &str) -> std::result::Result<(String, String), String> {
@@ -90,14 +102,14 @@ pub async fn main(arguments: Arguments) -> Result<ExitCode> {
     }
 }
 
-struct Signals([Signal; 2]);
+pub(super) struct Signals([Signal; 2]);
 
 impl Signals {
-    fn new() -> std::io::Result<Self> {
+    pub fn new() -> std::io::Result<Self> {
         Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
     }
 
-    async fn next(&mut self) {
+    pub async fn next(&mut self) {
         let [terminate, interrupt] = &mut self.0;
         tokio::select! {
             _ = terminate.recv() => {}
@@ -108,15 +120,22 @@ impl Signals {
 
 impl Arguments {
     fn into_config(self) -> Result<Config> {
-        let mut config = match &self.config {
-            Some(path) => {
-                Config::from_toml(&files::read_text(path, |size| check_config_size(path, size))?, path)?
-            }
-            None => Config::new(Mode::App(self.grants()?)),
+        let mut config = match self.app {
+            Some(_) => Config::new(Mode::App(self.grants()?)),
+            None => read_config(self.config.as_deref())?,
         };
+        self.nats.apply(&mut config.cluster);
+        if self.gateway || self.node_name.is_some() {
+            let cluster = config.cluster.get_or_insert_default();
+            cluster.gateway |= self.gateway;
+            cluster.node_name = self.node_name.or(cluster.node_name.take());
+        }
         for (name, value) in &self.limits {
             config.limits.set(name, value).map_err(|why| Code::InvalidArgument.because(why))?;
         }
+        let cells = &mut config.limits.cells;
+        cells.key_file = self.remote.key_file.clone().or(cells.key_file.take());
+        cells.compression = self.remote.compression.unwrap_or(cells.compression);
         let quota = &mut config.limits.tenant;
         quota.request_timeout = self.timeout.unwrap_or(quota.request_timeout);
         quota.kernel_timeout = self.kernel_timeout.unwrap_or(quota.kernel_timeout);
@@ -152,6 +171,14 @@ impl Arguments {
             directories: self.directories.iter().map(directory).collect::<Result<_>>()?,
             settings: Settings { isolation, outbound, ..Settings::default() },
         })
+    }
+}
+
+/// No file is the same as an empty one in this directory.
+pub fn read_config(path: Option<&Path>) -> Result<Config> {
+    match path {
+        Some(path) => Config::from_toml(&files::read_text(path, |size| check_config_size(path, size))?, path),
+        None => Config::from_toml("", Path::new("")),
     }
 }
 

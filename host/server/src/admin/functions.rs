@@ -7,9 +7,9 @@ use http_body::Body;
 use http_body_util::BodyExt;
 use warpbox_runtime::Code;
 
-use super::{Answer, Call, created, ok, on_disk};
+use super::{Answer, Call, created, ok};
 use crate::api::{Deployment, Name, Rollback};
-use crate::error::{Failure, Outcome};
+use crate::error::{Failure, on_disk, to_the_end};
 use crate::http::reply;
 use crate::tenant::Version;
 
@@ -36,7 +36,9 @@ pub async fn upload(mut call: Call) -> Answer {
             "an upload needs a `Content-Length` header",
         )
     })?;
-    let mut upload = on_disk(move || server.site.state()?.begin_upload(&tenant, digest, size)).await?;
+    call.prepare().await?;
+    let owner = tenant.clone();
+    let mut upload = on_disk(move || server.site.state()?.begin_upload(&owner, digest, size)).await?;
     loop {
         let (mut pieces, mut bytes) = (Vec::new(), 0);
         while bytes < BATCH.0
@@ -48,7 +50,10 @@ pub async fn upload(mut call: Call) -> Answer {
             pieces.push(piece);
         }
         if pieces.is_empty() {
-            return call.blocking(|_, _| upload.finish().map(|()| reply::empty())).await;
+            return match &call.server.cluster {
+                Some(cluster) => cluster.keep(tenant, upload).await.map(|()| reply::empty()),
+                None => call.blocking(|_, _| upload.finish().map(|()| reply::empty())).await,
+            };
         }
         upload =
             on_disk(move || pieces.iter().try_for_each(|piece| upload.write(piece)).map(|()| upload)).await?;
@@ -74,16 +79,20 @@ pub async fn deploy(mut call: Call) -> Answer {
         )));
     }
     // A compiler goes on if the client leaves, so what bounds their number must be held in a task too.
-    let validated = tokio::spawn(async move {
+    let validated = to_the_end(async move {
         let turn = tenant.deploying.lock().await;
+        call.prepare().await?;
         call.state()?.check(&tenant, &name, &deployment)?;
+        if let Some(cluster) = &call.server.cluster {
+            cluster.fetch(&tenant, deployment.component).await?;
+        }
         let compiler = call.server.compilers.acquire().await.map_err(Failure::internal)?;
         call.server.cells.validate(&call.state()?.for_cells(&tenant, &name, 0, &deployment)).await?;
         drop((turn, compiler));
-        Outcome::Ok((call, tenant, name, deployment))
+        Ok((call, tenant, name, deployment))
     });
-    let (call, tenant, name, deployment) = validated.await.map_err(Failure::internal)??;
-    call.blocking(move |call, state| {
+    let (call, tenant, name, deployment) = validated.await?;
+    call.change(move |call, state| {
         let switch = state.deploy(&tenant, &name, &deployment)?;
         call.retire(switch.previous);
         created(&switch.current)
@@ -94,7 +103,7 @@ pub async fn deploy(mut call: Call) -> Answer {
 pub async fn roll_back(mut call: Call) -> Answer {
     let (tenant, name) = (call.tenant()?, call.parameter("function")?);
     let Rollback { version } = call.json().await?;
-    call.blocking(move |call, state| {
+    call.change(move |call, state| {
         let switch = state.roll_back(&tenant, &name, version)?;
         call.retire(switch.previous);
         ok(&switch.current)
@@ -104,7 +113,7 @@ pub async fn roll_back(mut call: Call) -> Answer {
 
 pub async fn remove(call: Call) -> Answer {
     let (tenant, name) = (call.tenant()?, call.parameter("function")?);
-    call.blocking(move |call, state| {
+    call.change(move |call, state| {
         call.retire(state.remove_function(&tenant, &name)?);
         Ok(reply::empty())
     })
@@ -113,7 +122,7 @@ pub async fn remove(call: Call) -> Answer {
 
 pub async fn remove_version(call: Call) -> Answer {
     let (tenant, name, number) = (call.tenant()?, call.parameter("function")?, call.parameter("version")?);
-    call.blocking(move |_, state| state.remove_version(&tenant, &name, number).map(|()| reply::empty())).await
+    call.change(move |_, state| state.remove_version(&tenant, &name, number).map(|()| reply::empty())).await
 }
 
 impl Call {

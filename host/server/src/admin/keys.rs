@@ -20,10 +20,10 @@ pub async fn add(mut call: Call) -> Answer {
         return Err(Failure::forbidden("a tenant can make keys with the roles `deploy` and `call` alone"));
     }
     let tenant = tenant.map(|name| call.tenant_named(name.as_str())).transpose()?.or(caller.tenant.clone());
-    call.blocking(move |_, state| created(&state.add_key(role, tenant, label)?)).await
+    call.change(move |_, state| created(&state.add_key(role, tenant.clone(), label.clone())?)).await
 }
 
 pub async fn remove(call: Call) -> Answer {
     let id: String = call.parameter("id")?;
-    call.blocking(move |call, state| state.remove_key(call.caller()?, &id).map(|()| reply::empty())).await
+    call.change(move |call, state| state.remove_key(call.caller()?, &id).map(|()| reply::empty())).await
 }

@@ -26,7 +26,7 @@ const OF_EACH_TENANT: [Simple; 7] = [
 
 pub async fn show(call: Call) -> Answer {
     let mut page = Page::default();
-    let tenants = call.tenant_usage();
+    let tenants = call.server.tenant_usage(call.visible_tenants());
     for (name, kind, help, value) in OF_EACH_TENANT {
         page.family(name, kind, help);
         tenants.iter().for_each(|(used, _)| page.sample("", &[("tenant", used.name.as_str())], value(used)));
@@ -73,12 +73,20 @@ fn machine(page: &mut Page, call: &Call) {
     page.sample("", &[], call.server.cells_lost.load(Relaxed));
     page.family("cells", "gauge", "Cells that are ready.");
     let mut counts = BTreeMap::<_, usize>::new();
-    for cell in call.cells() {
+    for cell in call.server.cell_infos() {
         *counts.entry((cell.device, word(cell.kind))).or_default() += usize::from(cell.ready);
     }
     counts
         .iter()
         .for_each(|((device, kind), count)| page.sample("", &[("device", device), ("kind", kind)], count));
+    if let Some(cluster) = &call.server.cluster {
+        page.family("cluster_following", "gauge", "1 while this node can read the cluster's changes.");
+        page.sample("", &[], u8::from(cluster.is_following()));
+        page.family("cluster_revision", "gauge", "The last change that this node's mirror has.");
+        page.sample("", &[], cluster.revision());
+        page.family("cluster_nodes", "gauge", "Nodes that this one routes calls to.");
+        page.sample("", &[], cluster.peers.workers());
+    }
 }
 
 #[derive(Default)]

@@ -21,7 +21,7 @@ use warpbox_runtime::Code;
 
 use self::routes::{Access, Route};
 use crate::api::Role;
-use crate::error::{Failure, Outcome};
+use crate::error::{Failure, Outcome, on_disk};
 use crate::front::Exchange;
 use crate::http::{Inbound, reply};
 use crate::server::Shared;
@@ -55,6 +55,9 @@ pub async fn answer(server: Arc<Shared>, exchange: &mut Exchange, request: Reque
     let caller = match (&server.site, route.access) {
         (_, Access::Anyone) | (Site::App { .. }, Access::Observers) => None,
         (site, access) => {
+            if let Some(cluster) = &server.cluster {
+                cluster.refresh().await;
+            }
             let caller = site.state()?.caller(&head.headers).ok_or_else(no_key)?;
             exchange.key = Some(caller.id());
             authorize(&caller, access, route.parameter(head.uri.path(), "tenant"))?;
@@ -191,8 +194,20 @@ impl Call {
     async fn blocking(self, work: impl FnOnce(&Self, &State) -> Answer + Send + 'static) -> Answer {
         on_disk(move || work(&self, self.state()?)).await
     }
-}
 
-async fn on_disk<T: Send + 'static>(work: impl FnOnce() -> Outcome<T> + Send + 'static) -> Outcome<T> {
-    tokio::task::spawn_blocking(work).await.map_err(Failure::internal)?
+    /// The same for what changes the state. In a cluster, `work` may have to be done more than once.
+    async fn change(self, work: impl Fn(&Self, &State) -> Answer + Send + Sync + 'static) -> Answer {
+        match self.server.cluster.clone() {
+            Some(cluster) => cluster.change(move |state| work(&self, state)).await,
+            None => self.blocking(work).await,
+        }
+    }
+
+    /// Refuses at once a long request whose change could not be made.
+    async fn prepare(&self) -> Outcome<()> {
+        match &self.server.cluster {
+            Some(cluster) => cluster.prepare().await,
+            None => Ok(()),
+        }
+    }
 }

@@ -1,5 +1,7 @@
 //! How the server is doing.
 
+use std::sync::Arc;
+
 use http::StatusCode;
 use serde_json::json;
 use warpbox_runtime::Code;
@@ -8,13 +10,17 @@ use super::{Answer, Call, ok, routes};
 use crate::api::{CellInfo, TenantUsage, Usage};
 use crate::error::Failure;
 use crate::http::reply;
-use crate::tenant::Tally;
+use crate::server::Shared;
+use crate::tenant::{Tally, Tenant};
 
 pub async fn health(_: Call) -> Answer {
     ok(&json!({}))
 }
 
 pub async fn ready(call: Call) -> Answer {
+    if let Some(why) = call.server.cluster.as_ref().and_then(|cluster| cluster.unreadiness()) {
+        return Err(Failure::unavailable(why));
+    }
     if call.server.cells.is_ready() {
         return ok(&json!({}));
     }
@@ -27,16 +33,26 @@ pub async fn description(_: Call) -> Answer {
 }
 
 pub async fn usage(call: Call) -> Answer {
+    if let Some(cluster) = &call.server.cluster {
+        return ok(&cluster.usage(call.caller()?.tenant.as_deref()).await);
+    }
     ok(&Usage {
-        tenants: call.tenant_usage().into_iter().map(|(usage, _)| usage).collect(),
-        cells: call.cells(),
+        tenants: call
+            .server
+            .tenant_usage(call.visible_tenants())
+            .into_iter()
+            .map(|(usage, _)| usage)
+            .collect(),
+        // They tell of other tenants, so no tenant sees them.
+        cells: if call.sees_all() { call.server.cell_infos() } else { Vec::new() },
+        nodes: Vec::new(),
     })
 }
 
-impl Call {
-    pub(super) fn tenant_usage(&self) -> Vec<(TenantUsage, Tally)> {
-        let in_cells = self.server.cells.usage();
-        let rows = self.visible_tenants().into_iter().map(|tenant| {
+impl Shared {
+    pub fn tenant_usage(&self, tenants: Vec<Arc<Tenant>>) -> Vec<(TenantUsage, Tally)> {
+        let in_cells = self.cells.usage();
+        let rows = tenants.into_iter().map(|tenant| {
             let used = in_cells.get(tenant.name.as_str()).copied().unwrap_or_default();
             let tally = tenant.tally.lock().clone();
             let usage = TenantUsage {
@@ -56,10 +72,9 @@ impl Call {
         rows.collect()
     }
 
-    /// They tell of other tenants, so no tenant sees them.
-    pub(super) fn cells(&self) -> Vec<CellInfo> {
-        let cells = if self.sees_all() { self.server.cells.status() } else { Vec::new() };
+    pub fn cell_infos(&self) -> Vec<CellInfo> {
         let info = |cell: warpbox_cell::CellStatus| CellInfo {
+            node: None,
             id: cell.id,
             pid: cell.pid,
             kind: cell.kind,
@@ -68,6 +83,6 @@ impl Call {
             ready: cell.is_ready,
             running: cell.requests,
         };
-        cells.into_iter().map(info).collect()
+        self.cells.status().into_iter().map(info).collect()
     }
 }

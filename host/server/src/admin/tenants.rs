@@ -1,7 +1,7 @@
 //! The routes of tenants.
 
 use super::{Answer, Call, created, ok};
-use crate::api::Name;
+use crate::api::{Name, SettingsChange};
 use crate::http::reply;
 
 pub async fn list(call: Call) -> Answer {
@@ -9,14 +9,14 @@ pub async fn list(call: Call) -> Answer {
 }
 
 pub async fn add(mut call: Call) -> Answer {
-    let (name, settings) = (call.parameter("tenant")?, call.json().await?);
-    call.blocking(move |_, state| created(&state.add_tenant(name, settings)?.info())).await
+    let (name, settings): (Name, SettingsChange) = (call.parameter("tenant")?, call.json().await?);
+    call.change(move |_, state| created(&state.add_tenant(name.clone(), settings.clone())?.info())).await
 }
 
 pub async fn change(mut call: Call) -> Answer {
-    let (tenant, change) = (call.tenant()?, call.json().await?);
-    call.blocking(move |_, state| {
-        state.change_tenant(&tenant, change)?;
+    let (tenant, change): (_, SettingsChange) = (call.tenant()?, call.json().await?);
+    call.change(move |_, state| {
+        state.change_tenant(&tenant, change.clone())?;
         ok(&tenant.info())
     })
     .await
@@ -24,7 +24,7 @@ pub async fn change(mut call: Call) -> Answer {
 
 pub async fn remove(call: Call) -> Answer {
     let tenant = call.tenant()?;
-    call.blocking(move |call, state| {
+    call.change(move |call, state| {
         state.remove_tenant(&tenant, || call.server.cells.forget(tenant.name.as_str()))?;
         Ok(reply::empty())
     })
@@ -33,6 +33,10 @@ pub async fn remove(call: Call) -> Answer {
 
 pub async fn logs(call: Call) -> Answer {
     let (after, function) = (call.query("after")?.unwrap_or(0), call.query::<Name>("function")?);
-    let entries = call.tenant()?.log.lock().read(after, function.as_ref().map(Name::as_str));
+    let tenant = call.tenant()?;
+    let entries = match &call.server.cluster {
+        Some(cluster) => cluster.logs(&tenant, after, function).await,
+        None => tenant.log.lock().read(after, function.as_ref().map(Name::as_str)),
+    };
     ok(&entries)
 }

@@ -32,7 +32,7 @@ impl From<Problem> for warpbox_runtime::Error {
 }
 
 /// What the operator has decided for a tenant. The state keeps it in this form too.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
     pub weight: u32,
     pub isolation: Isolation,
@@ -48,7 +48,7 @@ impl Default for Settings {
 }
 
 /// What is left out stays as it is.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct SettingsChange {
     pub weight: Option<u32>,
@@ -66,7 +66,7 @@ pub struct TenantInfo {
 }
 
 /// All of one version of a function. The state keeps it in this form too.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Deployment {
     pub component: Digest,
@@ -161,7 +161,7 @@ pub struct LogEntry {
 }
 
 impl LogEntry {
-    /// The most in one answer.
+    /// The most in one answer, but for those of other nodes that have the position of the last.
     pub const PAGE: usize = 1000;
 }
 
@@ -170,6 +170,20 @@ pub struct Usage {
     pub tenants: Vec<TenantUsage>,
     /// Empty for a tenant's key.
     pub cells: Vec<CellInfo>,
+    /// Empty for a tenant's key, and outside a cluster.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub nodes: Vec<NodeInfo>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct NodeInfo {
+    pub name: String,
+    /// Whether calls are routed to it.
+    pub runs_calls: bool,
+    /// If it did not, the totals lack its share.
+    pub answered: bool,
+    /// The recent average of its calls under way.
+    pub load: f32,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -190,6 +204,8 @@ pub struct TenantUsage {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct CellInfo {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<String>,
     pub id: u64,
     pub pid: Option<u32>,
     pub kind: CellKind,

@@ -8,7 +8,8 @@ use serde::Deserialize;
 use toml::{Spanned, Value};
 use warpbox_runtime::{Code, Result};
 
-use super::{Config, Mode, Tls, values};
+use super::{ClusterConfig, Config, Mode, Tls, values};
+use crate::api::Name;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
@@ -18,7 +19,10 @@ struct File {
     operator_key_file: Option<PathBuf>,
     #[serde(default)]
     devices: Vec<Spanned<String>>,
+    key_file: Option<PathBuf>,
+    compression: Option<Spanned<Value>>,
     tls: Option<TlsFiles>,
+    cluster: Option<ClusterTable>,
     #[serde(default)]
     limits: BTreeMap<String, Spanned<Value>>,
 }
@@ -28,6 +32,40 @@ struct File {
 struct TlsFiles {
     certificate: PathBuf,
     key: PathBuf,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case", expecting = "a [cluster] table")]
+struct ClusterTable {
+    servers: Vec<String>,
+    node_name: Option<Name>,
+    gateway: bool,
+    replicas: Option<usize>,
+    credentials_file: Option<PathBuf>,
+    user: Option<String>,
+    password_file: Option<PathBuf>,
+    token_file: Option<PathBuf>,
+    ca_file: Option<PathBuf>,
+    certificate: Option<PathBuf>,
+    key: Option<PathBuf>,
+}
+
+impl ClusterTable {
+    fn within(self, directory: &Path) -> ClusterConfig {
+        let path = |path: Option<PathBuf>| path.map(|path| directory.join(path));
+        let nats = warpbox_cluster::Options {
+            servers: self.servers,
+            credentials_file: path(self.credentials_file),
+            user: self.user,
+            password_file: path(self.password_file),
+            token_file: path(self.token_file),
+            ca_file: path(self.ca_file),
+            certificate: path(self.certificate),
+            key: path(self.key),
+            replicas: self.replicas,
+        };
+        ClusterConfig { nats, node_name: self.node_name, gateway: self.gateway }
+    }
 }
 
 /// What is wrong, and at which bytes.
@@ -47,10 +85,25 @@ impl Config {
             } else {
                 ""
             };
-            let message = format!("{}, line {}: {why}{hint}\n  | {line}", path.display(), index + 1);
+            let place = format!("{}, line {}", path.display(), index + 1);
+            let message = match may_be_secret(text.lines().nth(index).unwrap_or_default()) {
+                true => format!("{place}: {}{hint}", unquoted(&why)),
+                false => format!("{place}: {why}{hint}\n  | {line}"),
+            };
             Code::InvalidArgument.because(message.replace(|c: char| c.is_control() && c != '\n', " "))
         })
     }
+}
+
+/// A URL may hold a password, and so may a key that someone has guessed at.
+fn may_be_secret(line: &str) -> bool {
+    let key = line.split('=').next().unwrap_or_default().trim();
+    line.contains('@') || ["password", "token"].contains(&key)
+}
+
+/// The parser's words, less any of the file's text that could be a URL with a password.
+fn unquoted(why: &str) -> String {
+    why.split('"').map(|part| if part.contains('@') { "..." } else { part }).collect::<Vec<_>>().join("\"")
 }
 
 fn parse(text: &str, directory: &Path) -> std::result::Result<Config, Mistake> {
@@ -62,8 +115,13 @@ fn parse(text: &str, directory: &Path) -> std::result::Result<Config, Mistake> {
     config.tls = file
         .tls
         .map(|tls| Tls { certificate: directory.join(tls.certificate), key: directory.join(tls.key) });
+    config.cluster = file.cluster.map(|table| table.within(directory));
     if let Some(listen) = &file.listen {
         config.listen = scalar("listen", listen, values::address)?;
+    }
+    config.limits.cells.key_file = file.key_file.map(|path| directory.join(path));
+    if let Some(value) = &file.compression {
+        config.limits.cells.compression = scalar("compression", value, |text| Ok(text.parse()?))?;
     }
     for device in &file.devices {
         config.devices.push(values::devices(device.get_ref()).map_err(|why| (Some(device.span()), why))?);
@@ -96,7 +154,7 @@ fn explain(message: &str) -> String {
     let remedy = if unknown.is_some_and(|name| super::Limits::names().contains(&name)) {
         "; it is a limit, so put it under a line that reads [limits]"
     } else if message.ends_with("expected a sequence") {
-        "; write a list, such as [\"cuda:0\", \"cuda:1\"]"
+        "; write a list, in [ and ]"
     } else if message.starts_with("duplicate key") {
         "; keep one of the two"
     } else {
@@ -133,6 +191,21 @@ mod tests {
         let manual = include_str!("../../../../docs/serving.md");
         let example = manual.split("```toml").nth(1).unwrap().split("```").next().unwrap();
         assert!(read(example).unwrap().tls.is_some());
+    }
+
+    #[test]
+    fn the_example_for_a_cluster_is_read() {
+        let manual = include_str!("../../../../docs/cluster.md");
+        let example = manual.split("```toml").nth(1).unwrap().split("```").next().unwrap();
+        assert_eq!(read(example).unwrap().cluster.unwrap().nats.ca_file.unwrap(), Path::new("etc/ca.pem"));
+    }
+
+    #[test]
+    fn a_mistake_does_not_show_a_password() {
+        for line in ["servers = \"nats://a:hush@b\"", "servers = [nats://a:hush@b]", "password = \"hush\""] {
+            let error = read(&format!("[cluster]\n{line}")).err().unwrap().to_string();
+            assert!(error.contains("line 2") && !error.contains("hush"), "{error}");
+        }
     }
 
     #[test]

@@ -40,6 +40,11 @@ pub struct Limits {
     pub shutdown_grace: Duration,
     /// How long an upload is kept if no deployment uses it.
     pub upload_time: Duration,
+    /// How long a change waits for NATS.
+    pub cluster_timeout: Duration,
+    pub node_silence: Duration,
+    /// How long a node that is stopping still takes calls in.
+    pub drain_time: Duration,
 }
 
 impl Default for Limits {
@@ -69,6 +74,9 @@ impl Default for Limits {
             stall_timeout: Duration::from_secs(30),
             shutdown_grace: Duration::from_secs(30),
             upload_time: Duration::from_secs(3600),
+            cluster_timeout: Duration::from_secs(30),
+            node_silence: Duration::from_secs(10),
+            drain_time: Duration::from_secs(5),
         }
     }
 }
@@ -122,6 +130,9 @@ impl Limits {
             ("stall-timeout", Slot::Time(&mut self.stall_timeout)),
             ("shutdown-grace", Slot::Time(&mut self.shutdown_grace)),
             ("upload-time", Slot::Time(&mut self.upload_time)),
+            ("cluster-timeout", Slot::Time(&mut self.cluster_timeout)),
+            ("node-silence", Slot::Time(&mut self.node_silence)),
+            ("drain-time", Slot::Time(&mut self.drain_time)),
             ("request-output", Slot::Size(&mut cell.request_output)),
             ("idle-time", Slot::Time(&mut cell.idle_time)),
             ("spares", Slot::Count(&mut self.cells.spares, 0)),
@@ -141,6 +152,7 @@ impl Limits {
             ("compile-memory", Slot::Size(&mut cell.compile_memory)),
             ("local-memory", Slot::SmallSize(&mut cell.local_memory, 0..=256 << 10)),
             ("cancel-grace", Slot::Time(&mut cell.cancel_grace)),
+            ("link-silence", Slot::Time(&mut cell.link_silence)),
         ]);
         slots
     }

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 pub use limits::{Limits, Quota};
 
-use crate::api::Settings;
+use crate::api::{Name, Settings};
 
 const DEFAULT_PORT: u16 = 8080;
 
@@ -21,14 +21,24 @@ pub struct Config {
     pub devices: Vec<String>,
     pub limits: Limits,
     pub mode: Mode,
+    pub cluster: Option<ClusterConfig>,
 }
 
 impl Config {
     /// With the defaults.
     pub fn new(mode: Mode) -> Self {
         let listen = (Ipv4Addr::LOCALHOST, DEFAULT_PORT).into();
-        Self { listen, tls: None, devices: Vec::new(), limits: Limits::default(), mode }
+        Self { listen, tls: None, devices: Vec::new(), limits: Limits::default(), mode, cluster: None }
     }
+}
+
+#[derive(Default)]
+pub struct ClusterConfig {
+    pub nats: warpbox_cluster::Options,
+    /// By default, one that is made up when the node joins.
+    pub node_name: Option<Name>,
+    /// It takes calls in, and runs none.
+    pub gateway: bool,
 }
 
 /// PEM files.

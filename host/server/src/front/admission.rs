@@ -38,6 +38,13 @@ impl Admission {
         }
     }
 
+    /// Whether a call would be let in at once.
+    pub fn has_room(&self, tenant: &Tenant, terms: &Terms) -> bool {
+        let has_place =
+            terms.settings.isolation == Isolation::Dedicated || self.places.available_permits() > 0;
+        has_place && tenant.calls.get() < terms.quota.tenant_requests as u64
+    }
+
     pub async fn admit(&self, tenant: &Tenant, terms: &Terms) -> Outcome<Ticket> {
         let limit = terms.quota.tenant_requests;
         let own = tenant.calls.take(1, limit as u64).ok_or_else(|| {

@@ -14,14 +14,15 @@ use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use tokio::sync::SetOnce;
 use warpbox_cell::{Body, BoxError};
+use warpbox_cluster::holding;
 use warpbox_runtime::Code;
 
-use super::admission::Ticket;
 use super::exchange::{Exchange, REQUEST_ID};
 use super::target::Target;
 use crate::error::{Failure, Outcome};
 use crate::http::Inbound;
 use crate::server::Shared;
+use crate::state;
 
 /// These are about the client's connection, which is not the function's.
 const HOP_BY_HOP: [HeaderName; 7] = [
@@ -44,13 +45,19 @@ pub async fn answer(
     if head.method == Method::CONNECT || !head.uri.path().starts_with('/') {
         return Err(Failure::invalid("this server is no proxy; ask for a path that starts with `/`"));
     }
-    let target = Target::find(&server.site, &mut head)?;
+    let mut target = Target::find(&server.site, &mut head);
+    // The function, or the key, may have just been made through another node.
+    if let Some(cluster) = &server.cluster
+        && target.as_ref().map_or(true, |target| !target.has_key() && state::seems_keyed(&head.headers))
+    {
+        cluster.refresh().await;
+        target = Target::find(&server.site, &mut head);
+    }
+    let target = target?;
     exchange.calls(target.tenant.clone(), &target.function.name);
     let terms = target.tenant.terms();
     let body = Inbound::new(body, server.limits.stall_timeout, terms.quota.body_size, TOO_LARGE)?;
     rewrite(server, exchange, &target, &mut head)?;
-    let ticket = server.admission.admit(&target.tenant, &terms).await?;
-    let function = target.latest()?;
 
     // Whatever the function makes of a body that breaks a limit, the client is told of the limit.
     let broken = Arc::new(SetOnce::new());
@@ -60,10 +67,19 @@ pub async fn answer(
         BoxError::from(failure.error)
     });
     let request = Request::from_parts(head, body.boxed_unsync());
+    let run = async {
+        if let Some(cluster) = &server.cluster {
+            return cluster.route(exchange, target, request).await;
+        }
+        let ticket = server.admission.admit(&target.tenant, &terms).await?;
+        let response =
+            server.cells.invoke(target.latest()?, terms.for_cells.clone(), &exchange.id, request).await?;
+        Ok(response.map(|body| holding(body, ticket)))
+    };
     let response = tokio::select! {
         biased;
         failure = broken.wait() => return Err(failure.clone()),
-        response = server.cells.invoke(function, terms.for_cells.clone(), &exchange.id, request) => response?,
+        response = run => response.map_err(|failure| broken.get().cloned().unwrap_or(failure))?,
     };
     if response.status().is_informational() {
         let message = format!(
@@ -73,7 +89,7 @@ pub async fn answer(
         return Err(Failure::new(StatusCode::BAD_GATEWAY, Code::Unsupported, message));
     }
     let (began, patience) = (Instant::now(), terms.quota.request_timeout);
-    Ok(response.map(|body| Answer { body, broken, began, patience, _ticket: ticket }.boxed_unsync()))
+    Ok(response.map(|body| Answer { body, broken, began, patience }.boxed_unsync()))
 }
 
 /// Makes the request what the function should see.
@@ -97,7 +113,7 @@ fn rewrite(server: &Shared, exchange: &Exchange, target: &Target, head: &mut Par
     Ok(())
 }
 
-/// A function's response on its way out. The call holds its places until this is dropped.
+/// A function's response on its way out.
 struct Answer {
     body: Body,
     /// Why the request's body failed, if it did.
@@ -105,7 +121,6 @@ struct Answer {
     /// The cell times the function. This times a client that reads slowly.
     began: Instant,
     patience: Duration,
-    _ticket: Ticket,
 }
 
 impl http_body::Body for Answer {

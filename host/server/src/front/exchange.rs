@@ -43,6 +43,8 @@ pub struct Exchange {
     pub key: Option<String>,
     /// Whether it only reads the server's state. Such requests come every second, and are not worth a line.
     pub is_routine: bool,
+    /// In a cluster, the node that had the call.
+    pub node: Option<Arc<str>>,
     began: Instant,
     method: Method,
     /// Without the query, which may hold secrets.
@@ -59,6 +61,7 @@ impl Exchange {
             peer,
             key: None,
             is_routine: false,
+            node: None,
             began: Instant::now(),
             method: request.method().clone(),
             path: request.uri().path().chars().take(LOGGED_PATH).collect(),
@@ -87,10 +90,7 @@ impl Exchange {
     }
 
     fn broke_off(&mut self, error: BoxError) -> BoxError {
-        let of_cell =
-            error.downcast_ref::<warpbox_cell::Error>().map(|error| Failure::from(error.clone()).error);
-        let known = of_cell.or_else(|| error.downcast_ref().cloned());
-        self.error = Some(known.unwrap_or_else(|| Code::Other.because("the response broke off")));
+        self.error = Some(Failure::of_body(&error).error);
         error
     }
 }
@@ -126,6 +126,7 @@ impl Drop for Exchange {
             milliseconds = time.as_micros() as f64 / 1000.0,
             peer = %self.peer,
             tenant = self.callee.as_ref().map(|(tenant, _)| tenant.name.as_str()),
+            node = self.node.as_deref(),
             key = self.key,
             error = code,
             cause = trouble.map(|error| error.detail("cause").unwrap_or(error.message())),

@@ -9,12 +9,14 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use bytesize::ByteSize;
-use http::{Request, Response, StatusCode};
+use http::header::CONNECTION;
+use http::{HeaderValue, Request, Response, StatusCode};
 use hyper::body::Incoming;
 use warpbox_cell::Body;
 
 pub use admission::Admission;
 pub use exchange::{Exchange, RequestIds};
+pub use target::{Target, serving};
 
 use crate::admin;
 use crate::api::PREFIX;
@@ -23,8 +25,13 @@ use crate::server::Shared;
 
 pub async fn answer(server: Arc<Shared>, peer: SocketAddr, request: Request<Incoming>) -> Response<Body> {
     let mut exchange = Exchange::begin(server.ids.next(), peer, &request);
-    let outcome = route(server, &mut exchange, request).await;
-    exchange.respond(outcome)
+    let outcome = route(server.clone(), &mut exchange, request).await;
+    let mut response = exchange.respond(outcome);
+    if server.cluster.as_ref().is_some_and(|cluster| cluster.peers.is_leaving()) {
+        // So that no client is sending on this connection at the moment when it is closed.
+        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    }
+    response
 }
 
 async fn route(

@@ -12,7 +12,7 @@ use crate::api::Role;
 use crate::error::{Failure, Outcome};
 use crate::site::Site;
 use crate::state::State;
-use crate::tenant::Tenant;
+use crate::tenant::{Tenant, Version};
 
 pub struct Target {
     pub tenant: Arc<Tenant>,
@@ -52,9 +52,6 @@ impl Target {
             return Err(Failure::not_found("there is nothing here; a function is at /TENANT/FUNCTION"));
         };
         let caller = state.caller(headers);
-        if caller.is_some() {
-            headers.remove(AUTHORIZATION);
-        }
         let tenant = state.tenant(owner);
         let version = tenant.as_ref().and_then(|tenant| tenant.function(name));
         let has_key = caller.as_ref().is_some_and(|caller| {
@@ -68,20 +65,32 @@ impl Target {
         }
         let tenant = tenant.ok_or_else(|| State::no_tenant(owner))?;
         let function = version.ok_or_else(|| tenant.no_function(name))?.for_cells.clone();
+        if caller.is_some() {
+            headers.remove(AUTHORIZATION);
+        }
         let standing = if has_key { Standing::Key } else { Standing::Public };
         Ok(Self { tenant, function, prefix: format!("/{owner}/{name}"), standing })
     }
 
     /// The version that serves now. It may have been replaced or removed while the call was queued.
     pub fn latest(self) -> Outcome<Arc<Function>> {
-        let name = &self.function.name;
-        match (self.standing, self.tenant.function(name)) {
-            (Standing::App, _) => Ok(self.function),
-            (Standing::Key, Some(version)) => Ok(version.for_cells.clone()),
-            (Standing::Key, None) => Err(self.tenant.no_function(name)),
-            (Standing::Public, Some(version)) if version.deployment.public => Ok(version.for_cells.clone()),
-            (Standing::Public, _) => Err(not_public()),
+        match self.standing {
+            Standing::App => Ok(self.function),
+            _ => Ok(serving(&self.tenant, &self.function.name, self.has_key())?.for_cells.clone()),
         }
+    }
+
+    pub fn has_key(&self) -> bool {
+        matches!(self.standing, Standing::Key)
+    }
+}
+
+/// The current version of a function, for a sender with or without a key to its tenant.
+pub fn serving(tenant: &Tenant, name: &str, has_key: bool) -> Outcome<Arc<Version>> {
+    match tenant.function(name) {
+        Some(version) if has_key || version.deployment.public => Ok(version),
+        None if has_key => Err(tenant.no_function(name)),
+        _ => Err(not_public()),
     }
 }
 

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::{Request, Response, StatusCode};
-use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -132,11 +131,7 @@ fn holding(body: Body, busy: Busy) -> Body {
     if http_body::Body::size_hint(&body).exact().is_some() {
         return body;
     }
-    let keep = move |error| {
-        let _ = &busy;
-        error
-    };
-    body.map_err(keep).boxed_unsync()
+    warpbox_cluster::holding(body, busy)
 }
 
 /// A whole response, since hyper answers nothing to headers that never end.

@@ -12,24 +12,20 @@ use http::StatusCode;
 use rusqlite::Connection;
 use tempfile::NamedTempFile;
 
-use super::State;
 use super::directory::{parsed, sync};
+use super::{Litter, State};
 use crate::api::Digest;
 use crate::error::{Failure, Outcome};
-use crate::tenant::{Held, Tenant};
-
-/// What a blob counts as, since even an empty one takes some room.
-fn weight(size: u64) -> u64 {
-    size.max(4096)
-}
+use crate::tenant::{Held, Tenant, weight};
 
 /// A blob on its way in. Dropping it leaves nothing behind.
 pub struct Upload {
     file: NamedTempFile,
     hasher: blake3::Hasher,
-    digest: Digest,
+    pub digest: Digest,
     destination: PathBuf,
-    room: Held,
+    /// None for a copy of a blob that is counted already.
+    room: Option<Held>,
 }
 
 impl Upload {
@@ -38,7 +34,15 @@ impl Upload {
         Ok(self.file.as_file().write_all(bytes)?)
     }
 
-    pub fn finish(self) -> Outcome<()> {
+    pub fn path(&self) -> &Path {
+        self.file.path()
+    }
+
+    pub fn size(&self) -> u64 {
+        self.hasher.count()
+    }
+
+    pub fn verify(&self) -> Outcome<()> {
         let (found, expected) = (self.hasher.finalize(), self.digest);
         if found != expected.0 {
             let message = format!(
@@ -46,71 +50,87 @@ impl Upload {
             );
             return Err(Failure::invalid(message));
         }
+        Ok(())
+    }
+
+    pub fn finish(self) -> Outcome<()> {
+        self.verify()?;
+        let folder = self.destination.parent().map(PathBuf::from);
+        self.place()?.into_iter().for_each(Held::keep);
+        Ok(folder.map_or(Ok(()), |folder| sync(&folder))?)
+    }
+
+    /// Returns its room, unless the blob was there already.
+    pub(super) fn place(self) -> Outcome<Option<Held>> {
         self.file.as_file().sync_all()?;
         match self.file.persist_noclobber(&self.destination) {
-            Ok(_) => self.room.keep(),
-            Err(failed) if failed.error.kind() == io::ErrorKind::AlreadyExists => {}
-            Err(failed) => return Err(failed.error.into()),
+            Ok(_) => Ok(self.room),
+            Err(failed) if failed.error.kind() == io::ErrorKind::AlreadyExists => Ok(None),
+            Err(failed) => Err(failed.error.into()),
         }
-        Ok(self.destination.parent().map_or(Ok(()), sync)?)
     }
 }
 
 impl State {
-    fn folder(&self, tenant: &Tenant) -> PathBuf {
-        self.directory.blobs().join(tenant.id.to_string())
+    pub(super) fn folder(&self, tenant: i64) -> PathBuf {
+        self.directory.blobs().join(tenant.to_string())
     }
 
-    pub(super) fn blob(&self, tenant: &Tenant, digest: Digest) -> warpbox_cell::Blob {
-        warpbox_cell::Blob { path: self.folder(tenant).join(digest.to_string()), hash: digest.0.into() }
+    pub fn blob(&self, tenant: &Tenant, digest: Digest) -> warpbox_cell::Blob {
+        warpbox_cell::Blob { path: self.folder(tenant.id).join(digest.to_string()), hash: digest.0.into() }
     }
 
     pub fn has_blob(&self, tenant: &Tenant, digest: Digest) -> bool {
-        self.blob(tenant, digest).path.is_file()
+        match self.mirror {
+            Some(_) => tenant.stored.lock().blobs.contains_key(&digest),
+            None => self.blob(tenant, digest).path.is_file(),
+        }
     }
 
     /// Sets room aside for exactly `size` bytes.
     pub fn begin_upload(&self, tenant: &Tenant, digest: Digest, size: u64) -> Outcome<Upload> {
         let limit = tenant.terms().quota.disk;
-        let room = tenant.disk.take(weight(size), limit).ok_or_else(|| {
-            let [size, used, limit] = [size, tenant.disk.get(), limit].map(ByteSize);
-            let message = format!(
-                "{size} more does not fit: the tenant's files take {used}, and the limit is {limit} (`disk`). \
-                 Free some with `warpbox remove`, or ask the operator for more"
-            );
-            Failure::over_quota(StatusCode::PAYLOAD_TOO_LARGE, message)
-        })?;
+        let room =
+            tenant.disk.take(weight(size), limit).ok_or_else(|| no_room(size, tenant.disk.get(), limit))?;
+        Ok(Upload { room: Some(room), ..self.begin_copy(tenant, digest)? })
+    }
+
+    pub fn begin_copy(&self, tenant: &Tenant, digest: Digest) -> Outcome<Upload> {
         let file = NamedTempFile::new_in(self.directory.incoming())?;
         Ok(Upload {
             file,
             hasher: blake3::Hasher::new(),
             digest,
             destination: self.blob(tenant, digest).path,
-            room,
+            room: None,
         })
     }
 
-    pub(super) fn make_folder(&self, tenant: &Tenant) -> io::Result<()> {
+    pub(super) fn make_folder(&self, tenant: i64) -> io::Result<()> {
         fs::create_dir_all(self.folder(tenant))?;
         sync(&self.directory.blobs())
     }
 
     pub(super) fn sync_folder(&self, tenant: &Tenant) -> io::Result<()> {
-        sync(&self.folder(tenant))
+        sync(&self.folder(tenant.id))
     }
 
     pub(super) fn remove_folder(&self, tenant: &Tenant) {
-        warn_of(fs::remove_dir_all(self.folder(tenant)), &self.folder(tenant));
+        warn_of(fs::remove_dir_all(self.folder(tenant.id)), &self.folder(tenant.id));
     }
 
     /// Counts each tenant's blobs, and removes those of tenants whose removal was cut short.
-    pub(super) fn load_blobs(&self) -> io::Result<()> {
+    pub(super) fn load_blobs(&self, database: &Connection) -> Outcome<()> {
         let mut known = HashSet::new();
         for tenant in self.tenants() {
-            let folder = self.folder(&tenant);
+            let folder = self.folder(tenant.id);
             fs::create_dir_all(&folder)?;
-            for entry in fs::read_dir(&folder)? {
-                tenant.disk.add(weight(entry?.metadata()?.len()));
+            if self.mirror.is_some() {
+                self.load_stored(database, &tenant)?;
+            } else {
+                for entry in fs::read_dir(&folder)? {
+                    tenant.disk.add(weight(entry?.metadata()?.len()));
+                }
             }
             known.insert(folder);
         }
@@ -124,6 +144,7 @@ impl State {
     }
 
     /// Removes those of `candidates` that no version uses. Holding the database keeps that true.
+    /// In a cluster that takes a change for each, so they are only noted.
     pub(super) fn collect(&self, database: &Connection, tenant: &Tenant, candidates: &[Digest]) {
         if candidates.is_empty() {
             return;
@@ -132,7 +153,15 @@ impl State {
             Ok(used) => used,
             Err(error) => return tracing::warn!(tenant = %tenant.name, %error, "cannot collect unused blobs"),
         };
-        for digest in candidates.iter().filter(|digest| !used.contains(digest)) {
+        let unused = candidates.iter().filter(|digest| !used.contains(digest));
+        if let Some(mirror) = &self.mirror {
+            let own = self.tenant(tenant.name.as_str()).filter(|now| now.id == tenant.id);
+            return mirror
+                .litter
+                .lock()
+                .extend(unused.filter_map(|digest| Some(Litter::Blob(own.clone()?, *digest))));
+        }
+        for digest in unused {
             let path = self.blob(tenant, *digest).path;
             let removed = fs::metadata(&path).and_then(|found| fs::remove_file(&path).map(|()| found.len()));
             warn_of(removed.map(|size| tenant.disk.subtract(weight(size))), &path);
@@ -146,13 +175,27 @@ impl State {
             modified.is_ok_and(|time| time.elapsed().is_ok_and(|elapsed| elapsed > age))
         };
         for tenant in self.tenants() {
-            let entries = fs::read_dir(self.folder(&tenant)).into_iter().flatten().flatten();
-            let old: Vec<Digest> =
-                entries.filter(is_old).filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+            let entries = fs::read_dir(self.folder(tenant.id)).into_iter().flatten().flatten();
+            let old: Vec<Digest> = match self.mirror {
+                Some(_) => self.stored_before(&tenant, age),
+                None => entries
+                    .filter(is_old)
+                    .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+                    .collect(),
+            };
             // In batches, so that other tenants' changes get their turn.
             old.chunks(4096).for_each(|batch| self.collect(&self.database.lock(), &tenant, batch));
         }
     }
+}
+
+pub(super) fn no_room(size: u64, used: u64, limit: u64) -> Failure {
+    let [size, used, limit] = [size, used, limit].map(ByteSize);
+    let message = format!(
+        "{size} more does not fit: the tenant's files take {used}, and the limit is {limit} (`disk`). \
+         Free some with `warpbox remove`, or ask the operator for more"
+    );
+    Failure::over_quota(StatusCode::PAYLOAD_TOO_LARGE, message)
 }
 
 fn used_blobs(database: &Connection, tenant: &Tenant) -> rusqlite::Result<HashSet<Digest>> {
@@ -164,7 +207,7 @@ fn used_blobs(database: &Connection, tenant: &Tenant) -> rusqlite::Result<HashSe
 }
 
 /// What cannot be removed now is tried again later, and fails no request.
-fn warn_of(removal: io::Result<()>, path: &Path) {
+pub(super) fn warn_of(removal: io::Result<()>, path: &Path) {
     if let Err(error) = removal
         && error.kind() != io::ErrorKind::NotFound
     {

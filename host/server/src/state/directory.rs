@@ -13,7 +13,7 @@ use warpbox_runtime::{Code, Error, Result};
 use crate::error::cannot;
 
 const FORMAT: u32 = 1;
-const DATABASE: &str = "state.db";
+pub const DATABASE: &str = "state.db";
 const LOCK: &str = "lock";
 
 pub struct Directory {

@@ -6,7 +6,8 @@ use http::StatusCode;
 use rusqlite::{Connection, OptionalExtension, Params, Row};
 
 use super::directory::{from_json, parsed, to_json};
-use super::{State, now};
+use super::records::VersionRecord;
+use super::{State, Subject, now};
 use crate::api::{Deployment, Digest, Name, VersionInfo};
 use crate::error::{Failure, Outcome};
 use crate::tenant::{Tenant, Version};
@@ -80,7 +81,8 @@ impl State {
             let (name, deployment) = (parsed(row, 1, str::parse)?, parsed(row, 4, from_json)?);
             let id = row.get::<_, i64>(0)?.cast_unsigned();
             let for_cells = Arc::new(self.for_cells(tenant, &name, id, &deployment));
-            Ok((name, Version { number: row.get(2)?, created: row.get(3)?, deployment, for_cells }))
+            let (number, created) = (row.get(2)?, row.get(3)?);
+            Ok((name, Version { number, created, deployment, for_cells, is_held: false.into() }))
         };
         database
             .prepare(&format!("{VERSIONS} WHERE {condition} ORDER BY number"))?
@@ -92,6 +94,17 @@ impl State {
         let current = self.select(database, tenant, "tenant = ? AND number = current", [tenant.id])?;
         tenant.functions.write().extend(current.into_iter().map(|(name, version)| (name, Arc::new(version))));
         Ok(())
+    }
+
+    pub(super) fn current(
+        &self,
+        database: &Connection,
+        tenant: &Tenant,
+        name: &Name,
+    ) -> rusqlite::Result<Option<Arc<Version>>> {
+        let condition = "tenant = ? AND name = ? AND number = current";
+        let found = self.select(database, tenant, condition, (tenant.id, name.as_str()))?.pop();
+        Ok(found.map(|(_, version)| Arc::new(version)))
     }
 
     /// Oldest first.
@@ -133,20 +146,14 @@ impl State {
             (tenant.id, name.as_str()),
             |row| Ok((row.get(0)?, row.get(1)?)),
         )?;
-        transaction.execute(
-            "INSERT INTO versions (function, number, replaced, created, deployment) VALUES (?, ?, ?, ?, ?)",
-            (function, number, replaced, now(), to_json(deployment)?),
-        )?;
-        let id = transaction.last_insert_rowid();
-        for digest in deployment.blobs() {
-            transaction.execute("INSERT OR IGNORE INTO uses VALUES (?, ?)", (id, digest.to_string()))?;
-        }
+        let version = VersionRecord { number, replaced, created: now(), deployment: deployment.clone() };
+        insert_version(&transaction, function, &version)?;
         let kept = u32::try_from(tenant.terms().quota.versions).unwrap_or(u32::MAX);
         let oldest = "id IN (SELECT id FROM versions WHERE function = ?1
             ORDER BY number = ?2 DESC, number IS ?3 DESC, number DESC LIMIT -1 OFFSET ?4)";
         let loose = delete_versions(&transaction, oldest, (function, number, replaced, kept))?;
         let version = self.version(&transaction, tenant, name, function, number)?;
-        transaction.commit()?;
+        self.commit(transaction, Subject::Function(tenant.id, name.clone()))?;
         let switch = switch(tenant, name, version);
         self.collect(&database, tenant, &loose);
         Ok(switch)
@@ -154,7 +161,7 @@ impl State {
 
     /// With no number: to the version that the current one replaced, or else the latest before it.
     pub fn roll_back(&self, tenant: &Tenant, name: &Name, number: Option<u32>) -> Outcome<Switch> {
-        let database = self.lock_for(tenant)?;
+        let mut database = self.lock_for(tenant)?;
         let record = existing(&database, tenant, name)?;
         let before = || {
             let query = "SELECT number FROM versions WHERE function = ?1 AND number < ?2 ORDER BY
@@ -169,7 +176,9 @@ impl State {
             )
         };
         let version = self.version(&database, tenant, name, record.id, number.map_or_else(before, Ok)?)?;
-        database.execute("UPDATE functions SET current = ? WHERE id = ?", (version.number, record.id))?;
+        let transaction = database.transaction()?;
+        transaction.execute("UPDATE functions SET current = ? WHERE id = ?", (version.number, record.id))?;
+        self.commit(transaction, Subject::Function(tenant.id, name.clone()))?;
         Ok(switch(tenant, name, version))
     }
 
@@ -180,14 +189,14 @@ impl State {
         let record = existing(&transaction, tenant, name)?;
         let loose = delete_versions(&transaction, "function = ?", [record.id])?;
         transaction.execute("DELETE FROM functions WHERE id = ?", [record.id])?;
-        transaction.commit()?;
+        self.commit(transaction, Subject::Function(tenant.id, name.clone()))?;
         let previous = tenant.functions.write().remove(name);
         self.collect(&database, tenant, &loose);
         Ok(previous)
     }
 
     pub fn remove_version(&self, tenant: &Tenant, name: &Name, number: u32) -> Outcome<()> {
-        let database = self.lock_for(tenant)?;
+        let mut database = self.lock_for(tenant)?;
         let record = existing(&database, tenant, name)?;
         if self.version(&database, tenant, name, record.id, number)?.number == record.current {
             let message = format!(
@@ -195,7 +204,9 @@ impl State {
             );
             return Err(Failure::conflict(message));
         }
-        let loose = delete_versions(&database, "function = ? AND number = ?", (record.id, number))?;
+        let transaction = database.transaction()?;
+        let loose = delete_versions(&transaction, "function = ? AND number = ?", (record.id, number))?;
+        self.commit(transaction, Subject::Function(tenant.id, name.clone()))?;
         self.collect(&database, tenant, &loose);
         Ok(())
     }
@@ -232,6 +243,23 @@ fn record(database: &Connection, tenant: &Tenant, name: &Name) -> rusqlite::Resu
 
 fn existing(database: &Connection, tenant: &Tenant, name: &Name) -> Outcome<Record> {
     record(database, tenant, name)?.ok_or_else(|| tenant.no_function(name.as_str()))
+}
+
+pub(super) fn insert_version(
+    database: &Connection,
+    function: i64,
+    version: &VersionRecord,
+) -> rusqlite::Result<()> {
+    let VersionRecord { number, replaced, created, deployment } = version;
+    database.execute(
+        "INSERT INTO versions (function, number, replaced, created, deployment) VALUES (?, ?, ?, ?, ?)",
+        (function, number, replaced, created, to_json(deployment)?),
+    )?;
+    let id = database.last_insert_rowid();
+    for digest in deployment.blobs() {
+        database.execute("INSERT OR IGNORE INTO uses VALUES (?, ?)", (id, digest.to_string()))?;
+    }
+    Ok(())
 }
 
 /// Returns the blobs that they used.

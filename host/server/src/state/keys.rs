@@ -6,16 +6,18 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use http::StatusCode;
+use http::header::AUTHORIZATION;
+use http::{HeaderMap, StatusCode};
 use rusqlite::Connection;
 use warpbox_runtime::Code;
 
 use super::directory::parsed;
-use super::{State, now};
+use super::{NOBODY, Record, State, Subject, now};
 use crate::api::{self, Digest, Identity, KeyInfo, Role};
 use crate::error::{Failure, Outcome, cannot};
 use crate::tenant::Tenant;
 
+const KEY_PREFIX: &str = "wbx_";
 const MAX_LABEL: usize = 100;
 const KEY_LENGTHS: std::ops::RangeInclusive<usize> = 32..=256;
 
@@ -48,14 +50,26 @@ impl Key {
         Identity { role: self.role, tenant: self.tenant.as_ref().map(|tenant| tenant.name.clone()) }
     }
 
+    fn subject(&self) -> Subject {
+        Subject::Key(self.tenant.as_ref().map_or(NOBODY, |tenant| tenant.id), Digest(self.hash))
+    }
+
     fn info(&self) -> KeyInfo {
         let (label, created) = (self.label.clone(), self.created.clone());
         KeyInfo { id: self.id(), identity: self.identity(), label, created, key: None }
     }
 }
 
+/// Whether a request shows what looks like a key that a Warpbox made.
+pub fn seems_keyed(headers: &HeaderMap) -> bool {
+    headers
+        .get_all(AUTHORIZATION)
+        .iter()
+        .any(|value| value.to_str().is_ok_and(|text| text.contains(KEY_PREFIX)))
+}
+
 fn generate() -> io::Result<String> {
-    Ok(format!("wbx_{}", blake3::Hash::from_bytes(crate::random()?)))
+    Ok(format!("{KEY_PREFIX}{}", blake3::Hash::from_bytes(crate::random()?)))
 }
 
 impl State {
@@ -81,6 +95,20 @@ impl State {
             self.keys.write().insert(hash, Arc::new(key));
         }
         Ok(())
+    }
+
+    pub(super) fn remember_key(
+        &self,
+        Digest(hash): Digest,
+        tenant: Option<Arc<Tenant>>,
+        record: Option<Record>,
+    ) {
+        match record {
+            Some(Record::Key { role, label, created }) => {
+                self.keys.write().insert(hash, Arc::new(Key { hash, role, tenant, label, created }))
+            }
+            _ => self.keys.write().remove(&hash),
+        };
     }
 
     /// The operator's key is whatever the file holds, so replacing the file replaces the key.
@@ -113,7 +141,7 @@ impl State {
             _ => None,
         };
         mistake.map_or(Ok(()), |why| Err(Failure::invalid(why)))?;
-        let database =
+        let mut database =
             tenant.as_ref().map_or_else(|| Ok(self.database.lock()), |tenant| self.lock_for(tenant))?;
         if let Some(tenant) = &tenant {
             let limit = tenant.terms().quota.keys;
@@ -125,11 +153,10 @@ impl State {
         }
         let text = generate()?;
         let key = Key { hash: blake3::hash(text.as_bytes()), role, tenant, label, created: now() };
-        let owner = key.tenant.as_ref().map(|tenant| tenant.id);
-        database.execute(
-            "INSERT INTO keys (hash, role, tenant, label, created) VALUES (?, ?, ?, ?, ?)",
-            (key.hash.to_string(), api::word(role), owner, &key.label, &key.created),
-        )?;
+        let record = Record::Key { role, label: key.label.clone(), created: key.created.clone() };
+        let transaction = database.transaction()?;
+        key.subject().write(&transaction, Some(&record))?;
+        self.commit(transaction, key.subject())?;
         let info = KeyInfo { key: Some(text), ..key.info() };
         self.keys.write().insert(key.hash, Arc::new(key));
         Ok(info)
@@ -144,14 +171,15 @@ impl State {
     }
 
     pub fn remove_key(&self, caller: &Key, id: &str) -> Outcome<()> {
-        let database = self.database.lock();
-        let hash =
-            self.keys.read().values().find(|key| caller.manages(key) && key.id() == id).map(|key| key.hash);
-        let hash = hash.ok_or_else(|| {
+        let mut database = self.database.lock();
+        let key = self.keys.read().values().find(|key| caller.manages(key) && key.id() == id).cloned();
+        let key = key.ok_or_else(|| {
             Failure::not_found("there is no key with this id; `warpbox key list` shows them")
         })?;
-        database.execute("DELETE FROM keys WHERE hash = ?", [hash.to_string()])?;
-        self.keys.write().remove(&hash);
+        let transaction = database.transaction()?;
+        key.subject().write(&transaction, None)?;
+        self.commit(transaction, key.subject())?;
+        self.keys.write().remove(&key.hash);
         Ok(())
     }
 }

@@ -7,6 +7,9 @@ mod blobs;
 mod directory;
 mod functions;
 mod keys;
+mod mirror;
+mod records;
+mod stored;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
@@ -16,7 +19,10 @@ use std::time::SystemTime;
 use parking_lot::{Mutex, MutexGuard, RwLock};
 use rusqlite::Connection;
 
-pub use keys::Key;
+pub use blobs::Upload;
+pub use keys::{Key, seems_keyed};
+pub use mirror::{Litter, Mirror, tenant_id};
+pub use records::{NOBODY, Record, Subject, changes};
 
 use self::directory::{Directory, from_json, parsed, to_json};
 use crate::api::{Name, Settings, SettingsChange};
@@ -29,6 +35,7 @@ pub struct State {
     tenants: RwLock<BTreeMap<Name, Arc<Tenant>>>,
     keys: RwLock<HashMap<blake3::Hash, Arc<Key>>>,
     defaults: Quota,
+    mirror: Option<Mirror>,
     /// Last, so that it stays locked until the database has closed.
     directory: Directory,
 }
@@ -38,7 +45,8 @@ impl State {
     pub fn open(path: &Path, operator_key_file: &Path, defaults: Quota) -> warpbox_runtime::Result<Self> {
         let (directory, database) = Directory::open(path)?;
         let (tenants, keys) = Default::default();
-        let state = Self { database: Mutex::new(database), tenants, keys, defaults, directory };
+        let mirror = Mirror::load(&database).map_err(|error| directory.damaged(error))?;
+        let state = Self { database: Mutex::new(database), tenants, keys, defaults, mirror, directory };
         state.load().map_err(|failure| state.directory.damaged(failure.cause()))?;
         state.admit_operator(operator_key_file)?;
         Ok(state)
@@ -56,7 +64,22 @@ impl State {
             self.tenants.write().insert(name, Arc::new(tenant));
         }
         self.load_keys(&database)?;
-        Ok(self.load_blobs()?)
+        self.load_blobs(&database)
+    }
+
+    /// Whether a server has kept its state there.
+    pub fn is_at(path: &Path) -> bool {
+        path.join(directory::DATABASE).is_file()
+    }
+
+    pub fn mirror(&self) -> Option<&Mirror> {
+        self.mirror.as_ref()
+    }
+
+    /// The mirror's revision, and the tenants that there are at it.
+    pub fn census(&self) -> (u64, Vec<Arc<Tenant>>) {
+        let _still = self.database.lock();
+        (self.mirror().map_or(0, Mirror::revision), self.tenants())
     }
 
     pub fn scratch_directory(&self) -> PathBuf {
@@ -97,37 +120,49 @@ impl State {
             )));
         }
         let transaction = database.transaction()?;
-        let row = (name.as_str(), to_json(&terms.settings)?);
-        transaction.execute("INSERT INTO tenants (name, settings) VALUES (?, ?)", row)?;
+        let id = self.mirror().map(|mirror| tenant_id(mirror.revision()));
+        transaction.execute(
+            "INSERT INTO tenants VALUES (?, ?, ?)",
+            (id, name.as_str(), to_json(&terms.settings)?),
+        )?;
         let tenant = Arc::new(Tenant::new(transaction.last_insert_rowid(), name.clone(), terms));
-        self.make_folder(&tenant)?;
-        transaction.commit()?;
+        self.make_folder(tenant.id)?;
+        self.commit(transaction, Subject::Tenant(name.clone()))?;
         self.tenants.write().insert(name, tenant.clone());
         Ok(tenant)
     }
 
     pub fn change_tenant(&self, tenant: &Tenant, change: SettingsChange) -> Outcome<()> {
-        let database = self.lock_for(tenant)?;
+        let mut database = self.lock_for(tenant)?;
         let terms = self.terms(&tenant.name, tenant.terms().settings.clone().changed(change))?;
-        database.execute(
+        let transaction = database.transaction()?;
+        transaction.execute(
             "UPDATE tenants SET settings = ? WHERE id = ?",
             (to_json(&terms.settings)?, tenant.id),
         )?;
+        self.commit(transaction, Subject::Tenant(tenant.name.clone()))?;
         *tenant.terms.write() = Arc::new(terms);
         Ok(())
     }
 
     /// With its keys, functions and blobs. `stop` is called before the name can be given again.
-    pub fn remove_tenant(&self, tenant: &Tenant, stop: impl FnOnce()) -> Outcome<()> {
-        let database = self.lock_for(tenant)?;
-        database.execute("DELETE FROM tenants WHERE id = ?", [tenant.id])?;
-        self.keys.write().retain(|_, key| !key.belongs_to(tenant));
-        self.tenants.write().remove(&tenant.name);
-        tenant.functions.write().clear();
+    pub fn remove_tenant(&self, tenant: &Arc<Tenant>, stop: impl FnOnce()) -> Outcome<()> {
+        let mut database = self.lock_for(tenant)?;
+        let transaction = database.transaction()?;
+        transaction.execute("DELETE FROM tenants WHERE id = ?", [tenant.id])?;
+        self.commit(transaction, Subject::Tenant(tenant.name.clone()))?;
+        self.forget(tenant);
         stop();
         drop(database);
         self.remove_folder(tenant);
+        self.mirror.iter().for_each(|mirror| mirror.litter.lock().push(Litter::Tenant(tenant.clone())));
         Ok(())
+    }
+
+    fn forget(&self, tenant: &Tenant) {
+        self.keys.write().retain(|_, key| !key.belongs_to(tenant));
+        self.tenants.write().remove(&tenant.name);
+        tenant.functions.write().clear();
     }
 }
 

@@ -20,13 +20,15 @@ fn weight(entry: &LogEntry) -> u64 {
 }
 
 impl Log {
+    /// Positions follow the clock, so that a reader's place still holds after a restart, or on another node.
+    pub fn position_now() -> u64 {
+        SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_micros() as u64
+    }
+
     /// Drops the oldest lines to stay within `limit` bytes.
     pub fn push(&mut self, function: &str, request: &str, stream: Stream, text: String, limit: u64) {
-        // Positions follow the clock, so that a reader's place still holds after a restart.
-        let now = SystemTime::now().max(UNIX_EPOCH);
-        let microseconds = now.duration_since(UNIX_EPOCH).unwrap_or_default().as_micros() as u64;
-        self.position = microseconds.max(self.position + 1);
-        let time = humantime::format_rfc3339_millis(now).to_string();
+        self.position = Self::position_now().max(self.position + 1);
+        let time = humantime::format_rfc3339_millis(SystemTime::now().max(UNIX_EPOCH)).to_string();
         let (function, request) = (function.into(), request.into());
         let entry = LogEntry { position: self.position, time, function, request, stream, text };
         self.bytes += weight(&entry);

@@ -2,15 +2,18 @@
 
 mod gauge;
 mod log;
+mod stored;
 mod tally;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use parking_lot::{Mutex, RwLock};
 
 pub use gauge::{Gauge, Held};
 pub use log::Log;
+pub use stored::{Holdings, Stored, weight};
 pub use tally::{BUCKETS, Tally};
 
 use crate::api::{Deployment, Name, Settings, SettingsChange, Stream, TenantInfo};
@@ -29,8 +32,12 @@ pub struct Tenant {
     /// Its calls and its admin requests that are under way.
     pub calls: Gauge,
     pub admin_requests: Gauge,
+    /// In a cluster, the calls that came in at this node, wherever they run.
+    pub routed: Gauge,
     /// The bytes of its blobs, and of those that are arriving.
     pub disk: Gauge,
+    /// Empty outside a cluster.
+    pub stored: Mutex<Holdings>,
     /// Held by the one deployment that is being validated.
     pub deploying: tokio::sync::Mutex<()>,
     pub log: Mutex<Log>,
@@ -46,7 +53,9 @@ impl Tenant {
             functions: RwLock::default(),
             calls: Gauge::default(),
             admin_requests: Gauge::default(),
+            routed: Gauge::default(),
             disk: Gauge::default(),
+            stored: Mutex::default(),
             deploying: tokio::sync::Mutex::default(),
             log: Mutex::default(),
             tally: Mutex::default(),
@@ -133,4 +142,6 @@ pub struct Version {
     pub created: String,
     pub deployment: Deployment,
     pub for_cells: Arc<warpbox_cell::Function>,
+    /// In a cluster, whether all its blobs are known to be on this node.
+    pub is_held: AtomicBool,
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
 use warpbox_runtime::Result;
-use warpbox_server::api::{CellInfo, TenantUsage, Usage, word};
+use warpbox_server::api::{CellInfo, NodeInfo, TenantUsage, Usage, word};
 use warpbox_server::values;
 
 use crate::admin::ServerFlags;
@@ -46,7 +46,7 @@ pub async fn main(Arguments { once, interval, server }: Arguments) -> Result<()>
     }
 }
 
-/// The cells, and then the tenants with the busiest first.
+/// The nodes and the cells, and then the tenants with the busiest first.
 fn render(before: &Usage, now: &Usage, seconds: f64) -> String {
     let earlier: HashMap<_, _> = before.tenants.iter().map(|tenant| (&tenant.name, tenant)).collect();
     let rate = |tenant: &TenantUsage, total: fn(&TenantUsage) -> f64| {
@@ -81,12 +81,25 @@ fn render(before: &Usage, now: &Usage, seconds: f64) -> String {
                 + "\n"
         }
     };
-    cells + &table(heading, rows)
+    let nodes = match now.nodes.is_empty() {
+        true => String::new(),
+        false => table(["NODE", "STATE", "LOAD"], now.nodes.iter().map(node)) + "\n",
+    };
+    nodes + &cells + &table(heading, rows)
+}
+
+fn node(node: &NodeInfo) -> [String; 3] {
+    let state = match (node.answered, node.runs_calls) {
+        (false, _) => "silent",
+        (true, true) => "running calls",
+        (true, false) => "forwarding",
+    };
+    [node.name.clone(), state.into(), format!("{:.1}", node.load)]
 }
 
 fn cell(cell: &CellInfo) -> [String; 7] {
     [
-        cell.id.to_string(),
+        cell.node.as_ref().map_or(cell.id.to_string(), |node| format!("{node}/{}", cell.id)),
         cell.pid.map(|pid| pid.to_string()).unwrap_or_default(),
         word(cell.kind),
         cell.device.clone(),

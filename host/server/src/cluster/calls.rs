@@ -1,0 +1,144 @@
+//! Calls in a cluster: sending them on their way, and running those that come here.
+
+use std::sync::Arc;
+
+use http::{HeaderName, HeaderValue, Request, Response, StatusCode};
+use http_body_util::BodyExt;
+use serde::{Deserialize, Serialize};
+use warpbox_cell::{Body, BoxError, ErrorKind};
+use warpbox_cluster::{Call, Job, Miss, Problem, holding};
+
+use super::gather::Question;
+use super::{Cluster, route_key};
+use crate::error::{Failure, Outcome};
+use crate::front::{Exchange, Target, serving};
+use crate::server::Shared;
+use crate::state::State;
+
+/// In a response, it names the node that ran the function.
+const NODE: HeaderName = HeaderName::from_static("x-warpbox-node");
+
+/// What one node asks of another, as JSON.
+#[derive(Serialize, Deserialize)]
+pub enum Errand {
+    Call(Order),
+    Question(Question),
+}
+
+/// A call whose sender the first node has let in.
+#[derive(Serialize, Deserialize)]
+pub struct Order {
+    tenant: String,
+    tenant_id: i64,
+    function: String,
+    has_key: bool,
+    request: String,
+    /// Of that node's mirror.
+    revision: u64,
+}
+
+impl Errand {
+    pub fn encode(&self) -> bytes::Bytes {
+        serde_json::to_vec(self).unwrap_or_default().into()
+    }
+}
+
+fn outward(body: Body) -> warpbox_cluster::Body {
+    body.map_err(|error| Failure::of_body(&error).into()).boxed_unsync()
+}
+
+fn inward(body: warpbox_cluster::Body) -> Body {
+    body.map_err(|problem| BoxError::from(Failure::from(problem).error)).boxed_unsync()
+}
+
+impl Cluster {
+    /// Has some node run a call that came in here.
+    pub async fn route(
+        &self,
+        exchange: &mut Exchange,
+        target: Target,
+        request: Request<Body>,
+    ) -> Outcome<Response<Body>> {
+        let (tenant, function) = (&target.tenant, &target.function.name);
+        let (each, nodes) = (tenant.terms().quota.tenant_requests, self.peers.workers().max(1));
+        let place = tenant.routed.take(1, each.saturating_mul(nodes) as u64).ok_or_else(|| {
+            let message = format!(
+                "the tenant has {each} requests under way for each node, which is the limit (`tenant-requests`); try again shortly"
+            );
+            Failure::over_quota(StatusCode::TOO_MANY_REQUESTS, message)
+        })?;
+        let errand = Errand::Call(Order {
+            tenant: tenant.name.to_string(),
+            tenant_id: tenant.id,
+            function: function.clone(),
+            has_key: target.has_key(),
+            request: exchange.id.clone(),
+            revision: self.revision(),
+        });
+        let call = Call::new(request.map(outward)).await?;
+        let (outcome, node) = self.peers.route(route_key(tenant, function), errand.encode(), call).await;
+        exchange.node.clone_from(&node);
+        let mut response = outcome?.map(|body| inward(holding(body, place)));
+        let name = HeaderValue::from_str(node.as_deref().unwrap_or_default()).map_err(Failure::internal)?;
+        response.headers_mut().insert(NODE, name);
+        Ok(response)
+    }
+}
+
+/// Does what some node asks of this one.
+pub async fn work(
+    server: Arc<Shared>,
+    cluster: Arc<Cluster>,
+    job: Job,
+) -> Result<Response<warpbox_cluster::Body>, Miss> {
+    let unknown =
+        |_| Miss::Unable(Failure::internal("a node asked for something unknown; upgrade all of them").into());
+    let response = match serde_json::from_slice(&job.errand).map_err(unknown)? {
+        Errand::Call(order) => run(&server, &cluster, order, &job).await?,
+        Errand::Question(question) => question.answer(&server, &cluster),
+    };
+    Ok(response.map(outward))
+}
+
+async fn run(
+    server: &Shared,
+    cluster: &Arc<Cluster>,
+    order: Order,
+    job: &Job,
+) -> Result<Response<Body>, Miss> {
+    if cluster.revision() < order.revision {
+        cluster.refresh().await;
+    }
+    let unable = |failure: Failure| Miss::Unable(failure.into());
+    // Another node may know of a function that this one has not heard of.
+    let missing = |failure: Failure| match cluster.revision() < order.revision {
+        true => {
+            unable(Failure::unavailable("no node that is up to date can run the function; try again shortly"))
+        }
+        false => Miss::Failed(failure.into()),
+    };
+    let tenant = cluster.state.tenant(&order.tenant).filter(|tenant| tenant.id == order.tenant_id);
+    let tenant = tenant.ok_or_else(|| missing(State::no_tenant(&order.tenant)))?;
+    let terms = tenant.terms();
+    if !(job.insists || server.cells.is_ready() && server.admission.has_room(&tenant, &terms)) {
+        return Err(Miss::Busy(0.0));
+    }
+    let ticket = server.admission.admit(&tenant, &terms).await.map_err(unable)?;
+    let version = serving(&tenant, &order.function, order.has_key).map_err(missing)?;
+    let late = |_| {
+        Failure::unavailable("the function's files are still on their way to its node; try again shortly")
+    };
+    let held = tokio::time::timeout(terms.quota.request_timeout, cluster.hold(&tenant, &version)).await;
+    held.map_err(|elapsed| Miss::Failed(late(elapsed).into()))?.map_err(unable)?;
+
+    let request = job.call.begin().map_err(Miss::Failed)?.map(inward);
+    match server
+        .cells
+        .invoke(version.for_cells.clone(), terms.for_cells.clone(), &order.request, request)
+        .await
+    {
+        Ok(response) => Ok(response.map(|body| holding(body, ticket))),
+        Err(error) if error.kind == ErrorKind::Unavailable => Err(unable(error.into())),
+        Err(error) => Err(Miss::Failed(Problem::from(Failure::from(error)))),
+    }
+}

@@ -1,0 +1,158 @@
+//! A server as one node of a cluster.
+
+mod calls;
+mod changes;
+mod files;
+mod gather;
+mod import;
+mod tidy;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use tokio::sync::mpsc;
+use warpbox_cell::{CellKind, Cells};
+use warpbox_cluster::{ErrorKind, Link, Peers, Profile, Store};
+use warpbox_runtime::{Code, Error, Result};
+
+pub use import::{Imported, import};
+
+use crate::config::{ClusterConfig, Limits};
+use crate::error::on_disk;
+use crate::server::Shared;
+use crate::state::{Mirror, State};
+use crate::tenant::{Tenant, Version};
+
+pub struct Cluster {
+    pub peers: Arc<Peers>,
+    pub is_gateway: bool,
+    link: Link,
+    store: Store,
+    state: Arc<State>,
+    cells: Cells,
+    limits: Limits,
+    /// The last attempt to bring the mirror up to date. Whoever holds it makes the next.
+    pass: tokio::sync::Mutex<changes::Pass>,
+    /// Whether that worked.
+    is_following: AtomicBool,
+    downloads: files::Downloads,
+    /// Versions that other nodes have made current.
+    arrivals: mpsc::UnboundedSender<Arrival>,
+}
+
+type Arrival = (Arc<Tenant>, Arc<Version>);
+
+/// A node that has its mirror, and that no other has heard of yet.
+pub struct Joined {
+    pub state: Arc<State>,
+    link: Link,
+    config: ClusterConfig,
+}
+
+fn at_start(error: warpbox_cluster::Error) -> Error {
+    let code = match error.kind {
+        ErrorKind::Invalid => Code::InvalidArgument,
+        ErrorKind::Denied => Code::AccessDenied,
+        ErrorKind::Foreign => Code::Unsupported,
+        _ => Code::Other,
+    };
+    code.because(error.message)
+}
+
+/// A node that has joined before does not need NATS in order to start.
+pub async fn join(
+    config: ClusterConfig,
+    limits: &Limits,
+    open: impl Fn() -> Result<State>,
+) -> Result<Joined> {
+    let mut state = open()?;
+    let failed = |failure: crate::error::Failure| Code::Other.because(failure.cause());
+    if state.mirror().is_none() && !state.export().map_err(failed)?.is_empty() {
+        return Err(Code::InvalidArgument.because(
+            "the state has tenants or keys of its own; move them into the cluster with `warpbox cluster import`, \
+             or give this node an empty `state`",
+        ));
+    }
+    let link = Link::open(&config.nats, state.mirror().is_some()).await.map_err(at_start)?;
+    if state.mirror().is_none() {
+        let cluster = Store::new(link.clone(), limits.cluster_timeout).found().await.map_err(at_start)?;
+        on_disk(move || state.adopt(&cluster, &[], 0)).await.map_err(failed)?;
+        state = open()?;
+    }
+    Ok(Joined { state: Arc::new(state), link, config })
+}
+
+impl Cluster {
+    /// With its mirror up to date, if NATS answers.
+    pub async fn new(
+        Joined { state, link, config }: Joined,
+        cells: Cells,
+        limits: &Limits,
+    ) -> Result<Arc<Self>> {
+        let mirror = state.mirror().ok_or_else(|| Code::Other.because("the state is not a mirror"))?;
+        let store = Store::new(link.clone(), limits.cluster_timeout);
+        mirror.attach(store.clone());
+        let shared: Vec<_> =
+            cells.status().into_iter().filter(|cell| cell.kind == CellKind::Shared).collect();
+        let name = config.node_name.map_or_else(|| mirror.node.clone(), |name| name.to_string());
+        let profile = Profile {
+            seat: short_hash(&name),
+            name,
+            cells: if config.gateway { 0 } else { shared.len().try_into().unwrap_or(u16::MAX) },
+            has_gpu: shared
+                .iter()
+                .flat_map(|cell| cell.device.split('+'))
+                .any(|one| !one.trim().starts_with("cpu")),
+            silence: limits.node_silence,
+        };
+        let (is_new, (arrivals, arrived)) = (mirror.revision() == 0, mpsc::unbounded_channel());
+        let cluster = Arc::new(Self {
+            peers: Peers::new(link.clone(), profile).map_err(at_start)?,
+            is_gateway: config.gateway,
+            link,
+            store,
+            state,
+            cells,
+            limits: limits.clone(),
+            pass: Default::default(),
+            is_following: AtomicBool::new(true),
+            downloads: files::Downloads::default(),
+            arrivals,
+        });
+        cluster.first_pass(is_new).await.map_err(at_start)?;
+        tokio::spawn(cluster.clone().stock(arrived));
+        Ok(cluster)
+    }
+
+    /// Tells the other nodes of this one, and takes their calls from then on.
+    pub async fn start(self: &Arc<Self>, server: &Arc<Shared>) -> Result<()> {
+        tokio::spawn(self.clone().follow(self.peers.news()));
+        let (server, cluster) = (server.clone(), self.clone());
+        let worker = Box::new(move |job| Box::pin(calls::work(server.clone(), cluster.clone(), job)) as _);
+        self.peers.start(worker).await.map_err(at_start)?;
+        tracing::info!(node = self.peers.name(), gateway = self.is_gateway, "this node is in the cluster");
+        Ok(())
+    }
+
+    /// Why calls should not be sent here, apart from the state of its cells.
+    pub fn unreadiness(&self) -> Option<&'static str> {
+        if self.peers.is_leaving() {
+            return Some("this node is stopping");
+        }
+        (self.is_gateway && !(self.link.is_up() && self.peers.workers() > 0))
+            .then_some("this node is a gateway, and can reach no node that runs functions")
+    }
+
+    pub fn revision(&self) -> u64 {
+        self.state.mirror().map_or(0, Mirror::revision)
+    }
+}
+
+/// The same on every node.
+fn short_hash(text: &str) -> u64 {
+    blake3::hash(text.as_bytes()).as_bytes()[..8].iter().fold(0, |hash, byte| hash << 8 | u64::from(*byte))
+}
+
+fn route_key(tenant: &Tenant, function: &str) -> u64 {
+    short_hash(&format!("{}/{function}", tenant.id))
+}

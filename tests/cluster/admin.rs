@@ -1,0 +1,129 @@
+//! Managing a cluster through any of its nodes.
+
+use serde_json::{Value, json};
+
+use crate::fleet::{self, blobs, metric, one_at_each, text};
+use crate::nats::Nats;
+use crate::rig::{component, eventually, function, hash};
+
+#[test]
+fn every_command_works_through_any_node() {
+    let nats = Nats::start(1, "");
+    let servers = fleet::nodes(&nats, ["", "", "--gateway"]);
+    let (operator, mut turns) = (servers[0].operator(), servers.iter().cycle());
+    let mut cli = |client: &crate::rig::Client, args: &str| turns.next().unwrap().cli(client, args);
+    cli(&operator, "tenant add acme").run().succeeds();
+    let key = cli(&operator, "key add --tenant acme").run().succeeds().out;
+    let mut client = operator.with_key(Some(key.trim()));
+    client.tenant = "acme".into();
+    let everywhere = |answer: &str| {
+        for server in &servers {
+            eventually(&format!("it answers `{answer}`"), || {
+                client.at(&server.url).call("env?name=V").text.contains(answer)
+            });
+        }
+    };
+    for value in ["one", "two"] {
+        cli(&client, &format!("deploy --name f --secret V={value}")).arg(function()).run().succeeds();
+        everywhere(value);
+    }
+    cli(&client, "rollback f").run().succeeds();
+    everywhere("one");
+    cli(&client, "remove f --version 2").run().succeeds();
+    cli(&client, "rollback f --version 2").run().fails("not-found", "no version 2");
+    cli(&operator, "tenant set acme --weight 7").run().succeeds();
+    assert!(cli(&operator, "tenant list").run().succeeds().out.contains(" 7 "));
+
+    for (index, name) in one_at_each(&client, [1, 0]).iter().enumerate() {
+        client.get(&format!("/acme/{name}/log?text=line{index}&count=700")).ok();
+    }
+    eventually("both nodes' lines are shown, in order", || {
+        let logs = cli(&client, "logs").run().succeeds().out;
+        logs.lines().map(|line| &line[line.len() - 1..]).collect::<String>()
+            == "0".repeat(700) + &"1".repeat(700)
+    });
+    let top = cli(&operator, "top --once --interval 10ms").run().succeeds().out;
+    assert!(["n0/", "n1/", "forwarding", "acme"].iter().all(|words| top.contains(words)), "{top}");
+    let own = client.api("GET", "usage", Value::Null).json();
+    assert!(own["nodes"].is_null() && own["cells"] == json!([]), "{own}");
+    assert_eq!(own["tenants"][0]["disk_bytes"], component().len());
+
+    cli(&client, "remove f").run().succeeds();
+    everywhere("no function");
+    let id = operator.api("GET", "keys", Value::Null).json()[0]["id"].as_str().unwrap().to_owned();
+    cli(&operator, "key remove").arg(id).run().succeeds();
+    everywhere("access-denied");
+
+    // A tenant of the same name is another tenant, with nothing of the first's.
+    let old = operator.new_key(json!({"role": "deploy", "tenant": "acme"}));
+    operator.api("DELETE", "tenants/acme", Value::Null).ok();
+    let new = operator.at(&servers[1].url).empty_tenant("acme", json!({}));
+    for server in &servers {
+        assert_eq!(new.at(&server.url).get(&new.own("functions")).json(), json!([]));
+        assert!(!new.at(&server.url).has_blob(component()) && blobs(server) == 0);
+        old.at(&server.url).get(&new.own("functions")).refused(401, "access-denied", "");
+    }
+    assert!(nats.stream("OBJ_warpbox")["state"]["bytes"].as_u64().unwrap() < 10_000);
+    assert_eq!(nats.stream("KV_warpbox")["state"]["messages"], 3, "the format, the tenant and its key");
+}
+
+#[test]
+fn quotas_hold_for_the_cluster_when_nodes_race() {
+    let nats = Nats::start(1, "");
+    let servers = fleet::nodes(&nats, [""; 3]);
+    let limits = json!({"limits": {"keys": "6", "disk": "1000000"}});
+    let client = servers[0].operator().empty_tenant("acme", limits);
+    let race = |attempt: &(dyn Fn(crate::rig::Client, u64) -> u16 + Sync)| {
+        std::thread::scope(|scope| {
+            let racers =
+                (0..12).zip(servers.iter().cycle()).map(|(seed, server)| (seed, client.at(&server.url)));
+            let threads: Vec<_> =
+                racers.map(|(seed, client)| scope.spawn(move || attempt(client, seed))).collect();
+            let mut statuses: Vec<_> = threads.into_iter().map(|thread| thread.join().unwrap()).collect();
+            statuses.sort_unstable();
+            statuses
+        })
+    };
+    let keys = race(&|client, _| client.api("POST", "keys", json!({"role": "call"})).status);
+    assert_eq!(keys, [&[201; 5][..], &[409; 7]].concat());
+    // Each node also counts the uploads that are under way at it, so it may refuse one that would have fitted.
+    let kept = race(&|client, seed| client.upload(text(seed, 240_000)).status)
+        .iter()
+        .filter(|status| **status == 204)
+        .count();
+    assert!((1..=4).contains(&kept), "{kept}");
+    assert_eq!(client.used("disk_bytes"), 240_000.0 * kept as f64);
+}
+
+#[test]
+fn records_larger_than_a_message_work_and_what_is_unused_leaves_nats() {
+    const FLAGS: &str = "--limit upload-time=6s --limit cluster-timeout=2s";
+    let nats = Nats::start(1, "");
+    let [first] = fleet::nodes(&nats, [FLAGS]);
+    let client = first.operator().tenant("acme", json!({}));
+    for seed in 0..6 {
+        client.deploy("f", json!({"secrets": {"V": text(seed, 250_000)}})).ok();
+    }
+    client.upload(text(9, 2_000_000)).ok();
+    let stored = || nats.stream("OBJ_warpbox")["state"]["bytes"].as_u64().unwrap() as usize;
+    assert!(stored() > component().len() + 6_000_000);
+    eventually("only the component and the last record are left", || {
+        stored() < component().len() + 1_600_000
+    });
+    assert!(!client.has_blob(text(9, 2_000_000)));
+    client.deploy("g", json!({"files": {"a": hash(text(9, 2_000_000))}})).refused(
+        404,
+        "not-found",
+        "upload it",
+    );
+
+    // Enough changes that a new node reads them in several parts.
+    (0..150)
+        .for_each(|number| drop(first.operator().api("POST", &format!("tenants/t{number}"), json!({})).ok()));
+    let revision = metric(&first, "cluster_revision");
+    drop(first);
+    let second = fleet::node(&nats, "n1", "");
+    assert_eq!(metric(&second, "cluster_revision"), revision);
+    assert_eq!(second.operator().api("GET", "tenants", Value::Null).json().as_array().unwrap().len(), 151);
+    assert!(client.at(&second.url).call("env?name=V").ok() == text(5, 250_000));
+}

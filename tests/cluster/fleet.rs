@@ -1,0 +1,95 @@
+//! Nodes of a cluster.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::nats::Nats;
+use crate::rig::{Client, Reply, Server, eventually, function};
+use crate::support::{Warpbox, on_device};
+
+const OPERATOR_KEY: &str = "the-same-operator-key-on-every-node";
+
+/// A node's working directory.
+pub fn folder() -> Arc<TempDir> {
+    function();
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("operator.key"), OPERATOR_KEY).unwrap();
+    Arc::new(folder)
+}
+
+pub fn command(urls: &str, flags: &str) -> Warpbox {
+    on_device("serve --limit spares=0").arg("--cluster").arg(urls).args(flags)
+}
+
+pub fn node(nats: &Nats, name: &str, flags: &str) -> Server {
+    rejoin(nats, name, flags, folder())
+}
+
+pub fn rejoin(nats: &Nats, name: &str, flags: &str, folder: Arc<TempDir>) -> Server {
+    Server::launch(command(&nats.urls(), flags).arg("--node-name").arg(name), folder)
+}
+
+/// Starts nodes called `n0` and so on, all at once, each with its flags. Returns when they know one another.
+pub fn nodes<const N: usize>(nats: &Nats, flags: [&str; N]) -> [Server; N] {
+    let servers = std::thread::scope(|scope| {
+        let starting: [_; N] =
+            std::array::from_fn(|index| scope.spawn(move || node(nats, &format!("n{index}"), flags[index])));
+        starting.map(|thread| thread.join().unwrap())
+    });
+    servers.iter().for_each(|server| knows(server, N));
+    servers
+}
+
+/// Waits until so many nodes answer it.
+#[track_caller]
+pub fn knows(server: &Server, count: usize) {
+    eventually(&format!("a node knows of {count}"), || {
+        let usage = server.operator().api("GET", "usage", Value::Null).json();
+        usage["nodes"].as_array().unwrap().iter().filter(|node| node["answered"] == true).count() == count
+    });
+}
+
+pub fn metric(server: &Server, name: &str) -> u64 {
+    let (page, start) = (server.operator().get("/_warpbox/metrics").ok(), format!("warpbox_{name} "));
+    page.lines().find_map(|line| line.strip_prefix(&start)).unwrap().parse().unwrap()
+}
+
+/// The number of the node that ran it.
+#[track_caller]
+pub fn runner(reply: &Reply) -> usize {
+    let name = reply.header("x-warpbox-node").strip_prefix('n');
+    name.unwrap_or_else(|| panic!("no node ran it: {reply:?}")).parse().unwrap()
+}
+
+/// Deploys the test function under new names until each of these nodes is the home of one.
+pub fn one_at_each<const N: usize>(client: &Client, nodes: [usize; N]) -> [String; N] {
+    let mut names = [const { String::new() }; N];
+    for name in (0..100).map(|number| format!("g{number}")) {
+        client.deploy(&name, serde_json::json!({})).ok();
+        let home = runner(&client.get(&format!("/{}/{name}", client.tenant)));
+        nodes
+            .iter()
+            .position(|node| *node == home)
+            .into_iter()
+            .for_each(|index| names[index].clone_from(&name));
+        if !names.contains(&String::new()) {
+            return names;
+        }
+    }
+    panic!("some node is the home of no function");
+}
+
+/// Bytes in which no two pieces are alike.
+pub fn text(seed: u64, size: usize) -> String {
+    let mut bytes = vec![0; size];
+    blake3::Hasher::new().update(&seed.to_le_bytes()).finalize_xof().fill(&mut bytes);
+    bytes.into_iter().map(|byte| char::from(b'a' + byte % 26)).collect()
+}
+
+/// How many blobs it has on its disk.
+pub fn blobs(server: &Server) -> usize {
+    let folders = std::fs::read_dir(server.path("state/blobs")).unwrap().flatten();
+    folders.flat_map(|folder| std::fs::read_dir(folder.path())).map(Iterator::count).sum()
+}
