@@ -100,6 +100,7 @@ fn the_ptx_that_guests_carry_is_that_of_their_sources() {
         "tests/guest/src/kernels",
         "tests/guest/src/refused",
         "benches/guest/src/kernels",
+        "benches/python/by_hand",
         "benches/workloads/src/kernels",
         "benches/workloads/src/classifiers",
     ] {

@@ -1,6 +1,7 @@
 //! End-to-end tests. They use the CPU device unless `WARPBOX_TEST_DEVICE` names another, and they
 //! are one program so that `cargo xtask gpu-bundle` can take them to a GPU.
 
+mod arrays;
 mod bad_input;
 mod blas;
 mod cases;

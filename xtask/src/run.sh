@@ -9,9 +9,14 @@
 #   run.sh bench [NAME...]
 #   run.sh race [NAME...]   the workloads against hand-scheduled CUDA
 #   run.sh gemm [TYPE...]   matrix products against cuBLAS called directly
+#   run.sh arrays           fused expressions against one kernel each, and the automatic choice against each side
 #   run.sh numpy            arrays from Python against NumPy, CuPy and one kernel; it needs those and SciPy
 #   run.sh languages        the workload `mul` from other languages against Rust
 #   run.sh serve [NAME...]  `warpbox serve` with many tenants; `embedding` needs PyTorch for its baseline
+#   run.sh cluster [NAME...] forwarding, deployment and simulation; the first two need nats-server on the
+#                           PATH, or in WARPBOX_NATS_SERVER
+#   run.sh lending [FILTER] the tests of `warpbox lend`: the examples, the corpus and the faults through a lender
+#   run.sh remote [NAME...] a borrowed device through simulated links; `--full` takes half an hour
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 device=${WARPBOX_TEST_DEVICE:-cuda:0}
@@ -33,6 +38,18 @@ serving() {
     WARPBOX_TEST_BUNDLE=$here WARPBOX_TEST_DEVICE=$device "$here/warpbox-serve-tests" --test-threads 4 "$@"
 }
 
+lending() {
+    WARPBOX_TEST_BUNDLE=$here WARPBOX_TEST_DEVICE=$device "$here/warpbox-remote-tests" --test-threads 4 "$@"
+}
+
+remote() {
+    "$here/warpbox-bench" remote --guests "$here/guests" --device "$device" "$@"
+}
+
+cluster() {
+    "$here/warpbox-bench" cluster --guests "$here/guests" --device "$device" "$@"
+}
+
 bench() {
     "$here/warpbox-bench" --corpus "$here/data/corpus" --guest "$here/guests/bench-guest.wasm" "$@"
 }
@@ -45,13 +62,21 @@ gemm() {
     "$here/warpbox-bench" gemm --guest "$here/guests/bench-guest.wasm" --device "$device" "$@"
 }
 
+arrays() {
+    for what in resident choice; do
+        "$here/warpbox" run --device "$device" --variant lean "$here/guests/bench-offload.wasm" "$what"
+        echo
+    done
+}
+
 numpy() {
     python3 "$here/python/run.py" "$here/warpbox" "$device" arrays "$here/guests/bench-python.wasm"
 }
 
 languages() {
     python3 "$here/python/run.py" "$here/warpbox" "$device" mul "$here/guests/workloads.wasm" \
-        "Python=$here/guests/bench-python.wasm"
+        "Python=$here/guests/bench-python.wasm" "JavaScript, staging arrays=$here/guests/bench-js.wasm" \
+        "JavaScript, ordinary arrays=$here/guests/bench-js.wasm,ordinary"
 }
 
 serve() {
@@ -63,15 +88,19 @@ serve() {
 }
 
 case ${1:-all} in
-    all) examples; tests; serving; bench; race; gemm; numpy; languages; serve ;;
+    all) examples; tests; serving; lending; remote; bench; race; gemm; arrays; numpy; languages; serve; cluster ;;
     examples) examples ;;
     tests) tests "${@:2}" ;;
     serving) serving "${@:2}" ;;
+    lending) lending "${@:2}" ;;
+    remote) remote "${@:2}" ;;
+    cluster) cluster "${@:2}" ;;
     bench) bench "${@:2}" ;;
     race) race "${@:2}" ;;
     gemm) gemm "${@:2}" ;;
+    arrays) arrays ;;
     numpy) numpy ;;
     languages) languages ;;
     serve) serve "${@:2}" ;;
-    *) echo "usage: run.sh [examples | tests [FILTER] | serving [FILTER] | bench [NAME...] | race [NAME...] | gemm [TYPE...] | numpy | languages | serve [NAME...]]" >&2; exit 2 ;;
+    *) echo "usage: run.sh [examples | tests [FILTER] | serving [FILTER] | lending [FILTER] | remote [NAME...] | cluster [NAME...] | bench [NAME...] | race [NAME...] | gemm [TYPE...] | arrays | numpy | languages | serve [NAME...]]" >&2; exit 2 ;;
 esac

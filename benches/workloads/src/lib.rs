@@ -10,6 +10,7 @@ mod round;
 
 pub use check::Check;
 pub use plan::{Arg, Array, Event, Launch, Plan, Scalar, Shape, Step, Stream};
+pub use random::Random;
 pub use round::Round;
 
 use grids::Threads::{PerElement, Striding};

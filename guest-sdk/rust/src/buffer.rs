@@ -49,6 +49,11 @@ impl<T: Pod> Buffer<T> {
         Ok(Self::new(raw, size / element))
     }
 
+    /// A view of all of a handle that is only lent, as one from another component is.
+    pub fn view_of(raw: &compute::Buffer) -> Result<Self> {
+        Self::from_raw(raw.slice(0, raw.size())?)
+    }
+
     pub fn raw(&self) -> &compute::Buffer {
         &self.raw
     }

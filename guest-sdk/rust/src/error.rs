@@ -35,6 +35,13 @@ impl From<compute::Error> for Error {
     }
 }
 
+/// For a component that returns it to another.
+impl From<Error> for compute::Error {
+    fn from(error: Error) -> Self {
+        error.0
+    }
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let code = match self.code() {

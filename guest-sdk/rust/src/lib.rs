@@ -18,12 +18,14 @@
 //! in any order that gives the sequential result, and a read waits only for the work that it needs.
 
 mod args;
+pub mod array;
 pub mod blas;
 mod buffer;
 mod error;
 #[cfg(feature = "http")]
 pub mod http;
 mod kernel;
+pub mod offload;
 mod shape;
 pub mod store;
 pub mod tensor_map;
@@ -34,10 +36,11 @@ mod values;
 pub mod sys {
     wit_bindgen::generate!({ path: "wit", world: "warpbox:gpu/imports", generate_all });
 
-    pub use self::warpbox::gpu::{blas, compute, store, tensor_map};
+    pub use self::warpbox::gpu::{arrays, blas, compute, offload, store, tensor_map};
 }
 
 pub use args::{Args, Argument, Null, Packed, Pointer};
+pub use array::Array;
 pub use buffer::{Buffer, Pending};
 pub use bytemuck::{self, Pod};
 pub use error::{Error, ErrorCode, Result};

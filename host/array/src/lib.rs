@@ -24,20 +24,17 @@ pub struct Arrays {
     memory_bytes: u64,
     is_accelerated: bool,
     kernels: fuse::Kernels,
-    /// Each node holds a clone.
-    nodes: Arc<()>,
+    /// Each node holds a clone, which counts them.
+    spares: Arc<fuse::Spares>,
 }
 
 impl Arrays {
     pub fn new(tenant: Arc<Tenant>) -> Self {
         let DeviceLimits { memory_quota_bytes: memory_bytes, accelerated: is_accelerated, .. } =
             tenant.device_limits();
-        Self {
-            tenant,
-            memory_bytes,
-            is_accelerated,
-            kernels: fuse::Kernels::default(),
-            nodes: Arc::default(),
-        }
+        // Nothing that the guest has dropped may count towards a quota.
+        let spare_bytes = if tenant.limits().gpu_memory.is_some() { 0 } else { memory_bytes / 16 };
+        let spares = Arc::new(fuse::Spares::new(spare_bytes));
+        Self { tenant, memory_bytes, is_accelerated, kernels: fuse::Kernels::default(), spares }
     }
 }

@@ -1,6 +1,7 @@
 //! Runs the scenario that its first argument names. Each asserts what it expects, and so traps if
 //! that does not hold; `done` is printed only at its end.
 
+mod arrays;
 mod blas;
 mod calls;
 mod dedicated;
@@ -42,6 +43,10 @@ fn main() -> warpbox::Result<()> {
         "variables" => calls::variables()?,
         "timing" => calls::timing()?,
         "flood" => calls::flood()?,
+        "arrays" => arrays::operations()?,
+        "offload-chain" => arrays::chain(),
+        "offload-check" => arrays::checked(),
+        "offload-choice" => arrays::choice()?,
         "blas" => blas::run()?,
         "blas-beside-slow" => blas::beside_slow()?,
         "cuda" => calls::cuda()?,

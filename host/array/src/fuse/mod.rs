@@ -7,6 +7,7 @@ mod lower;
 mod product;
 mod program;
 mod reduce;
+mod spares;
 
 use std::sync::Arc;
 
@@ -15,6 +16,7 @@ use warpbox_runtime::{Error, Result};
 pub(crate) use self::launch::Kernels;
 use self::lower::Lowering;
 use self::program::{Program, dense};
+pub(crate) use self::spares::Spares;
 use crate::Arrays;
 use crate::graph::{Link, Node, Op, Window};
 
@@ -115,7 +117,7 @@ impl Arrays {
             match program.plain(step).filter(|(.., strides)| **strides == row_major) {
                 Some((buffer, start, _)) => buffers.push(buffer.slice(start, node.bytes())?),
                 None => {
-                    let buffer = self.tenant.zeroed(node.bytes()).await?;
+                    let buffer = self.target(node.bytes()).await?;
                     stores.push((step, program.form(row_major.clone())));
                     targets.push((buffer.clone(), 0));
                     buffers.push(buffer);

@@ -23,8 +23,11 @@ const WORTH_EACH: u64 = 64;
 impl Program {
     /// How many threads share a chunk, such that neighbours load neighbouring elements.
     fn lanes(&self, kept: usize, results: u64, reduced: u64) -> u64 {
-        let is_across =
-            self.lengths[kept - 1] >= WARP && self.forms.iter().any(|form| form[kept - 1].abs() == 1);
+        let is_across = self.lengths[kept - 1] >= WARP
+            && self
+                .forms
+                .iter()
+                .any(|form| form[kept - 1].abs() == 1 && form[kept..].iter().any(|stride| *stride != 0));
         match reduced {
             _ if is_across || reduced < WARP => 1,
             _ if reduced >= 8 * BLOCK || (reduced > BLOCK && results < BLOCK) => BLOCK,

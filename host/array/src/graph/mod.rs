@@ -17,6 +17,7 @@ use warpbox_runtime::{Buffer, Code, Error, Result};
 pub use self::arithmetic::Operand;
 pub use self::indexing::Subscript;
 pub(crate) use self::shape::{Axes, Shape, Text};
+use crate::fuse::Spares;
 use crate::kinds::Function;
 use crate::{Arrays, Element, Reduction};
 
@@ -37,7 +38,15 @@ pub(crate) struct Node {
     pub fusions: AtomicU8,
     /// Where the nanoseconds that go to reading it are added, if an offloaded call made it.
     pub tab: Mutex<Option<Arc<AtomicU64>>>,
-    _count: Arc<()>,
+    spares: Arc<Spares>,
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        if let State::Stored(buffer) = self.state.get_mut() {
+            self.spares.offer(buffer);
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -164,16 +173,16 @@ impl Drop for Array {
 impl Arrays {
     pub(crate) fn node(&self, element: Element, shape: &[u64], state: State) -> Result<Link> {
         shape::check(shape)?;
-        if Arc::strong_count(&self.nodes) > MAX_NODES {
+        if Arc::strong_count(&self.spares) > MAX_NODES {
             let message = format!(
                 "the guest's arrays hold {MAX_NODES} operations, which is the limit; evaluate or drop some arrays"
             );
             return Err(Code::QuotaExceeded.because(message).with("limit", "array-operations"));
         }
         let (weight, held_bytes, handles, fusions, tab) = Default::default();
-        let (state, _count) = (Mutex::new(state), self.nodes.clone());
+        let (state, spares) = (Mutex::new(state), self.spares.clone());
         let node =
-            Node { element, shape: shape.into(), state, weight, held_bytes, handles, fusions, tab, _count };
+            Node { element, shape: shape.into(), state, weight, held_bytes, handles, fusions, tab, spares };
         node.estimate();
         Ok(Arc::new(node))
     }

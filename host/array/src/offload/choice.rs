@@ -25,6 +25,7 @@ const LARGE: u64 = 1 << 18;
 const CLEAR: f64 = 2.0;
 /// What a side that never finishes counts as, over the other.
 const FAILING: f64 = 4.0;
+const MAX_UNFINISHED: u8 = 3;
 /// Of so many calls on the GPU, two are waited for: one to empty the queue, and one to time.
 const PERIOD: u64 = 32;
 /// About the nanoseconds of calls on the CPU that one plan covers.
@@ -72,6 +73,8 @@ pub(super) struct Record {
     /// Nanoseconds since the last trial.
     spent: f64,
     gpu_calls: u64,
+    /// The calls that began before any had finished.
+    unfinished: u8,
 }
 
 impl Side {
@@ -95,7 +98,15 @@ impl Record {
             Some((side, lead)) => (side, Some(lead)),
             None => (if suits_gpu { Side::Gpu } else { Side::Cpu }, None),
         };
-        Self { samples: Default::default(), first, lead, trial: None, spent: 0.0, gpu_calls: 0 }
+        Self {
+            samples: Default::default(),
+            first,
+            lead,
+            trial: None,
+            spent: 0.0,
+            gpu_calls: 0,
+            unfinished: 0,
+        }
     }
 
     /// Nanoseconds for each unit of size. Disturbances only add time, so it is one of the lowest.
@@ -119,8 +130,10 @@ impl Record {
             }
             [Some(_), None] => Side::Cpu,
             [None, Some(_)] => Side::Gpu,
-            [None, None] => self.first,
+            [None, None] if self.unfinished < MAX_UNFINISHED => self.first,
+            [None, None] => Side::Cpu,
         };
+        self.unfinished = self.unfinished.saturating_add((costs == [None; 2]).into());
         let (own, other) = (costs[best as usize].unwrap_or(0.0), costs[best.other() as usize]);
         let due = match other.or(self.lead.map(|lead| lead * own)) {
             Some(other) => (PATIENCE * f64::from(TRIAL_CALLS) * (other - own)).max(LEAST_GAP * own),
@@ -148,9 +161,7 @@ impl Record {
                 self.gpu_calls += 1;
             }
         }
-        if is_judged {
-            self.spent += own * f64::from(1 + choice.repeats);
-        }
+        self.spent += own * f64::from(1 + choice.repeats);
         choice
     }
 
