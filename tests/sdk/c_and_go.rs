@@ -12,8 +12,8 @@ fn shared(name: &str) -> String {
 fn prints_what_is_expected(project: Project) {
     let project = project.write("kernels.cu", shared("kernels.cu")).write("data/abc.txt", "abc");
     let data = format!("{}::/data", project.root.join("data").display());
-    let run = on_device("run --gpu-memory 64MiB --guest-memory 128MiB --dir").arg(data).arg(project.build());
-    assert_eq!(run.run().succeeds().out, shared("expected.txt"));
+    let run = on_device("run --gpu-memory 64MiB --guest-memory 128MiB").arg(project.build());
+    assert_eq!(run.arg("--dir").arg(data).run().succeeds().out, shared("expected.txt"));
 }
 
 #[test]
@@ -25,7 +25,10 @@ fn the_rest_of_c() {
 fn the_same_as_cpp() {
     let project = Project::new("c", false).write("main.cpp", shared("c/main.c"));
     fs::remove_file(project.root.join("main.c")).unwrap();
-    prints_what_is_expected(project);
+    // The SDK needs none of that library, which Zig would take a minute to compile.
+    let manifest = project.read("warpbox-guest.toml")
+        + "build-flags = [\"-std=c11\", \"-std=c++20\", \"-nostdlib++\"]\n";
+    prints_what_is_expected(project.write("warpbox-guest.toml", manifest));
 }
 
 #[test]

@@ -78,7 +78,7 @@ fn an_edited_kernel_or_header_is_compiled_again_and_never_used_stale() {
 fn a_checkout_as_windows_makes_it_needs_no_compiler() {
     let mut project = Project::new("c", false);
     for path in ["kernels.cu", "kernels.ptx", "main.c", MANIFEST] {
-        let text = format!("\u{feff}{}\r\n\r\n", project.read(path).replace('\n', "\r\n"));
+        let text = format!("\u{feff}{}\r\n\r\n", project.read(path).replace('\n', " \r\n"));
         project = project.write(path, text);
     }
     fs::remove_dir_all(project.root.join(".warpbox")).unwrap();
@@ -126,6 +126,17 @@ fn what_is_wrong_with_a_project_is_named() {
     let project = project.write(MANIFEST, good).write("main.c", "int main(void) { return oops; }\n");
     let failed = project.builder().run().fails("compile-failed", "main.c:1:25");
     assert_eq!(failed.out, "");
+}
+
+#[test]
+fn a_project_can_bring_its_own_sdk() {
+    let project = Project::new("c", false);
+    let manifest = project.read(MANIFEST) + "sdk = \"mine\"\n";
+    let project = project.write(MANIFEST, manifest);
+    project.builder().run().fails("not-found", "holds no SDK");
+    fs::rename(project.root.join(".warpbox/sdk"), project.root.join("mine")).unwrap();
+    let header = project.read("mine/include/warpbox.h") + "#define printf(...) puts(\"mine\")\n";
+    assert_eq!(output(&project.write("mine/include/warpbox.h", header)), "mine\n");
 }
 
 #[test]

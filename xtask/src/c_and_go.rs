@@ -60,7 +60,9 @@ fn lint_c(project: &Path) -> Result<()> {
 
 fn lint_go(project: &Path) -> Result<()> {
     let programs = files(&PROGRAMS, "go");
-    run(toolchains::go("gofmt")?.args(["-d", "guest-sdk/go"]).args(&programs))?;
+    let changes = toolchains::go("gofmt")?.args(["-d", "guest-sdk/go"]).args(&programs).output()?;
+    let changes = [changes.stdout, changes.stderr].concat();
+    ensure!(changes.is_empty(), "gofmt objects:\n{}", String::from_utf8_lossy(&changes));
     for (number, program) in programs.iter().enumerate() {
         let package = project.join(format!("program{number}"));
         fs::create_dir(&package)?;

@@ -2,9 +2,11 @@
 
 mod bundle;
 mod c_and_go;
+mod dist;
 mod js;
 mod kernels;
 mod model;
+mod nats;
 mod python;
 mod sabotage;
 mod toolchains;
@@ -23,11 +25,13 @@ const USAGE: &str = "usage: cargo xtask COMMAND
   lint         run each language's formatter and linter on all code
   bench [ARGS] run the benchmarks that this machine can
   race [NAMES] race the workloads against hand-scheduled CUDA, on a GPU
-  fuzz NAME    run the fuzzer `parser` or `kernels`; it takes --time 20m and --seed 0
+  fuzz NAME    run the fuzzer `parser`, `kernels` or `frames`; it takes --time 20m and --seed 0
   sabotage     show that the fuzzers' tests fail when the guard or the proofs are made wrong
-  ptx          compile each guest's .cu files to the .ptx files beside them
+  ptx          compile our .cu files to the .ptx files beside them
   js-types     write the JavaScript SDK's TypeScript types from its source
+  python-native  compile the Python SDK's native module to the .wasm file that is committed
   model        download the model of examples/embeddings into target/model
+  dist         pack a release and the SDKs into target/dist, and try each; --debug skips the release build
   gpu-bundle   pack the binary, guests, tests and benchmarks for a GPU machine without Rust";
 
 const GUEST_TARGET: &str = "wasm32-wasip2";
@@ -47,7 +51,9 @@ fn main() -> Result<ExitCode> {
         Some("sabotage") => sabotage::try_all()?,
         Some("ptx") => kernels::compile_all()?,
         Some("js-types") => js::write_types()?,
+        Some("python-native") => python::write_native_module()?,
         Some("model") => println!("The model is in {}", model::fetch()?.display()),
+        Some("dist") => dist::pack(&args[1..])?,
         Some("gpu-bundle") => bundle::pack()?,
         Some(warpbox_compile::HELPER_ARGUMENT) => return Ok(warpbox_compile::run_helper()),
         _ => bail!(USAGE),
@@ -108,10 +114,12 @@ fn demo() -> Result<()> {
 fn test(args: &[String]) -> Result<()> {
     tools::guest_target()?;
     toolchains::install_all()?;
+    python::numpy()?;
     model::fetch()?;
     let mut command = cargo("test --locked --workspace");
     if cfg!(target_os = "linux") {
         command.env("WARPBOX_CUDA", tools::nvidia_compilers()?);
+        command.env(nats::VARIABLE, nats::server()?);
     }
     run(command.args(args))
 }

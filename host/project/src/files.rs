@@ -90,6 +90,13 @@ pub fn relative(folder: &Path, path: &Path) -> String {
 
 /// The user's own files with one of these extensions, in order.
 pub fn sources(root: &Path, extensions: &[&str]) -> Result<Vec<PathBuf>> {
+    let has =
+        |path: &Path, name| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(name));
+    Ok(own(root)?.into_iter().filter(|path| extensions.iter().any(|name| has(path, name))).collect())
+}
+
+/// The files in a folder, in order, without those that are hidden, built or installed.
+pub fn own(root: &Path) -> Result<Vec<PathBuf>> {
     let mut found = Vec::new();
     let walk = WalkDir::new(root).follow_links(true).sort_by_file_name();
     for entry in walk.into_iter().filter_entry(|entry| entry.depth() == 0 || is_own(entry)) {
@@ -99,8 +106,7 @@ pub fn sources(root: &Path, extensions: &[&str]) -> Result<Vec<PathBuf>> {
             Err(error) if error.path().is_some_and(Path::is_symlink) => continue,
             Err(error) => return Err(Code::Other.because(format!("cannot list the project: {error}"))),
         };
-        let extension = entry.path().extension().unwrap_or_default();
-        if entry.file_type().is_file() && extensions.iter().any(|name| extension.eq_ignore_ascii_case(name)) {
+        if entry.file_type().is_file() {
             found.push(entry.into_path());
         }
     }

@@ -25,6 +25,11 @@ pub struct Manifest {
     /// For the language's compiler.
     #[serde(default)]
     pub build_flags: Vec<String>,
+    /// Paths, from the project, of components that export what the program imports.
+    #[serde(default)]
+    pub components: Vec<String>,
+    /// The path, from the project, of an SDK to use in place of the binary's own.
+    pub sdk: Option<String>,
 }
 
 #[derive(Deserialize)]

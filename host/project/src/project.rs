@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use warpbox_compile::Compiler;
 
-use crate::embedded::Tree;
+use crate::embedded::{self, Tree};
 use crate::manifest::{self, Manifest};
-use crate::{Code, Language, Result, files, kernels, world};
+use crate::{Code, Language, Result, compose, files, kernels, world};
 
 const WORK_FOLDER: &str = ".warpbox";
 
@@ -39,13 +39,31 @@ impl Project {
 
     /// The user's own files with one of these extensions, in order.
     pub fn sources(&self, extensions: &[&str]) -> Result<Vec<PathBuf>> {
-        files::sources(&self.root, extensions)
+        let sdk = self.manifest.sdk.as_ref().and_then(|path| self.root.join(path).canonicalize().ok());
+        let mut sources = files::sources(&self.root, extensions)?;
+        sources.retain(|path| sdk.as_ref().is_none_or(|sdk| !path.starts_with(sdk)));
+        Ok(sources)
     }
 
     /// The text of each `.ptx` file, by its path from the root.
     pub fn kernels(&self) -> Result<Vec<(String, String)>> {
         let read = |path: &PathBuf| Ok((files::relative(&self.root, path), files::read_text(path)?));
         self.sources(&["ptx"])?.iter().map(read).collect()
+    }
+
+    /// The SDK that the manifest names, or else the one in this embedded folder.
+    pub fn sdk(&self, own: &str) -> Result<Tree> {
+        let own = embedded::tree(own);
+        let Some(path) = &self.manifest.sdk else { return Ok(own) };
+        let folder = self.root.join(path);
+        if !own.keys().any(|file| folder.join(file).is_file()) {
+            let (language, file) = (self.language.title, manifest::FILE);
+            let message = format!("{folder:?} holds no SDK for {language}; mend or remove `sdk` in {file}");
+            return Err(Code::NotFound.because(message));
+        }
+        let is_wanted = |path: &PathBuf| path.extension().is_none_or(|extension| extension != "pyc");
+        let read = |path: PathBuf| Ok((files::relative(&folder, &path), files::read(&path)?));
+        files::own(&folder)?.into_iter().filter(is_wanted).map(read).collect()
     }
 
     /// Writes `.warpbox/wit` and `.warpbox/sdk`. It needs no tool.
@@ -77,6 +95,6 @@ pub fn build(folder: &Path, compiler: &Compiler) -> Result<PathBuf> {
     project.write_support()?;
     let made = (project.language.build)(&project)?;
     let component = project.root.join("build").join(format!("{}.wasm", project.manifest.name));
-    files::write(&component, files::read(&made)?)?;
+    files::write(&component, compose::compose(&project, files::read(&made)?)?)?;
     Ok(component)
 }

@@ -35,8 +35,10 @@ fn resolve_includes(root: &Path, file: &Path, found: &mut Vec<(String, PathBuf)>
     let find = |name: &str| {
         folders.iter().filter_map(|folder| folder.join(name).canonicalize().ok()).find(|path| path.is_file())
     };
-    let mut text = String::new();
-    for line in files::read_text(file)?.split_inclusive('\n') {
+    let (saved, mut text) = (files::read_text(file)?, String::new());
+    // Spaces at a line's end, which editors add and remove, matter only in a raw string.
+    let has_raw_string = saved.contains("R\"");
+    for line in saved.lines().map(|line| if has_raw_string { line } else { line.trim_end() }) {
         match included(line).and_then(|span| Some((find(&line[span.clone()])?, span))) {
             Some((path, span)) => {
                 let name = name_from(root, &path);
@@ -45,6 +47,7 @@ fn resolve_includes(root: &Path, file: &Path, found: &mut Vec<(String, PathBuf)>
             }
             None => text.push_str(line),
         }
+        text.push('\n');
     }
     Ok(text)
 }

@@ -9,7 +9,7 @@ use wit_bindgen_core::Files;
 
 use super::Language;
 use crate::component::World;
-use crate::embedded::{self, Tree};
+use crate::embedded::Tree;
 use crate::project::Project;
 use crate::tool::{self, Tool};
 use crate::{Code, Result, files, world};
@@ -57,7 +57,7 @@ fn tools(root: &Path) -> Result<String> {
 }
 
 fn sdk(project: &Project) -> Result<Tree> {
-    let mut tree = embedded::tree("sdk/c");
+    let mut tree = project.sdk("sdk/c")?;
     if !project.manifest.http {
         tree.retain(|path, _| !path.starts_with("src/http"));
     }
@@ -135,6 +135,7 @@ fn build(project: &Project) -> Result<PathBuf> {
     if !has_main {
         link.arg("-mexec-model=reactor");
     }
-    tool::run(link.args(LINK_FLAGS).args(flags).arg("-o").arg(&module))?;
+    let link_flags = flags.iter().filter(|flag| !flag.starts_with("-std=") || flag.contains("++"));
+    tool::run(link.args(LINK_FLAGS).args(link_flags).arg("-o").arg(&module))?;
     world.wrap(&module, has_main)
 }

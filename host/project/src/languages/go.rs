@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::Language;
 use crate::component::World;
-use crate::embedded::{self, Tree};
+use crate::embedded::Tree;
 use crate::project::Project;
 use crate::tool::{self, Tool};
 use crate::{Code, Result, files, world};
@@ -19,8 +19,8 @@ const COMPILER: Tool = Tool {
 /// The first with `go:wasmexport` and `runtime.AddCleanup`.
 const OLDEST: (u32, u32) = (1, 24);
 
-fn sdk(_: &Project) -> Result<Tree> {
-    Ok(embedded::tree("sdk/go"))
+fn sdk(project: &Project) -> Result<Tree> {
+    project.sdk("sdk/go")
 }
 
 fn tools(root: &Path) -> Result<String> {

@@ -2,6 +2,8 @@
 
 mod c;
 mod go;
+mod js;
+mod python;
 mod rust;
 
 use std::path::{Path, PathBuf};
@@ -10,7 +12,7 @@ use crate::embedded::Tree;
 use crate::project::Project;
 use crate::{Code, Result};
 
-pub static LANGUAGES: &[Language] = &[rust::RUST, c::C, go::GO];
+pub static LANGUAGES: &[Language] = &[rust::RUST, python::PYTHON, js::JS, c::C, go::GO];
 
 pub struct Language {
     /// As `--lang` and the folder of its templates spell it.

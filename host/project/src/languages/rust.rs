@@ -26,8 +26,8 @@ const RUSTUP: &str = "curl --proto '=https' -sSf https://sh.rustup.rs | sh -s --
 const CARGO: Tool = Tool { program: "cargo", install: RUSTUP };
 const RUSTC: Tool = Tool { program: "rustc", install: RUSTUP };
 
-fn sdk(_: &Project) -> Result<Tree> {
-    let mut tree = embedded::tree("sdk/rust");
+fn sdk(project: &Project) -> Result<Tree> {
+    let mut tree = project.sdk("sdk/rust")?;
     // In the repository this is a link, which some checkouts turn into a file.
     tree.remove("wit");
     tree.extend(embedded::under("wit", embedded::tree("wit")));
