@@ -94,3 +94,27 @@ fn a_mirror_is_never_mixed_with_another_history() {
     run_in(&folder, on_device("serve --listen 0 --config warpbox.toml"))
         .fails("invalid-argument", "give `--cluster`");
 }
+
+#[test]
+fn calls_are_still_forwarded_while_jetstream_has_no_majority() {
+    let mut nats = Nats::start(3, "");
+    let [worker] = fleet::nodes(&nats, [""]);
+    let client = worker.operator().tenant("acme", json!({}));
+    client.call("hello").ok();
+    // The first start is the one that must wait for a leader.
+    let folder = fleet::node(&nats, "n1", "--gateway").folder.clone();
+    let gateway = fleet::rejoin(&nats, "n1", "--gateway --limit cluster-timeout=1s", folder);
+    let (client, operator) = (client.at(&gateway.url), gateway.operator());
+
+    nats.kill(1);
+    nats.kill(2);
+    eventually("both have the last server", || nats.monitor(0, "connz")["num_connections"] == 2);
+    // Until a leader sees that it is alone, it takes a change that it cannot confirm.
+    let mut names = (0..).map(|number| format!("tenants/t{number}"));
+    eventually("a change is refused outright", || {
+        let reply = operator.api("POST", &names.next().unwrap(), json!({}));
+        assert!([503, 504].contains(&reply.status), "{reply:?}");
+        reply.text.contains("nothing was changed: JetStream is not available")
+    });
+    eventually("a call is forwarded", || client.call("check?seed=3").text == "ok 3");
+}

@@ -51,11 +51,12 @@ impl Peers {
                 true => search.next(&*self.ring(may_stay).await),
                 false => None,
             };
-            let (node, outcome) = match offer {
-                Some(Offer { node, insists }) => {
-                    (node, self.offer(node, Job { insists, ..job.clone() }).await)
-                }
-                None if std::mem::take(&mut may_stay) => (self.lines.me, self.run(job.clone()).await),
+            // A node that is lost is forgotten, so its name is taken now.
+            let node = offer.map_or(self.lines.me, |offer| offer.node);
+            let name = self.view.lock().names.get(&node).cloned();
+            let outcome = match offer {
+                Some(Offer { insists, .. }) => self.offer(node, Job { insists, ..job.clone() }).await,
+                None if std::mem::take(&mut may_stay) => self.run(job.clone()).await,
                 None => return (Err(refusal), None),
             };
             let outcome = match outcome {
@@ -72,9 +73,8 @@ impl Peers {
                 Err(Miss::Unable(problem) | Miss::Failed(problem)) => Err(problem),
                 Ok(response) => Ok(response),
             };
-            let mut view = self.view.lock();
-            view.router.settle(self.now(), &search);
-            return (outcome, view.names.get(&node).cloned());
+            self.view.lock().router.settle(self.now(), &search);
+            return (outcome, name);
         }
     }
 

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use rusqlite::{Connection, Transaction};
 use tokio::runtime::Handle;
 use warpbox_cell::Cells;
-use warpbox_cluster::{Entry, ErrorKind, Store};
+use warpbox_cluster::{Entry, Store};
 
 use super::State;
 use super::directory::parsed;
@@ -70,7 +70,7 @@ impl Mirror {
 }
 
 fn unreadable(why: String) -> Failure {
-    ErrorKind::Foreign.because(format!("cannot follow the cluster: {why}; upgrade this node")).into()
+    Failure::internal(format!("cannot follow the cluster: {why}; upgrade this node"))
 }
 
 impl State {
