@@ -4,27 +4,11 @@ use std::path::Path;
 
 use serde_json::json;
 
-use crate::support::{Ran, case, complaints, data, device, json, on_gpu, warpbox};
+use crate::support::{case, complaints, data, device, json, on_gpu, warpbox};
 
 fn check(folder: &Path, flags: &str) -> Result<(), String> {
     let out = tempfile::tempdir().unwrap();
-    judge(folder, out.path(), &case::run(folder, out.path(), flags))
-}
-
-fn judge(folder: &Path, out: &Path, ran: &Ran) -> Result<(), String> {
-    let recorded = json(folder.join("case.json"));
-    let outcomes = match &recorded["outcome"] {
-        serde_json::Value::Null => json!(["ok"]),
-        listed => listed.clone(),
-    };
-    let verdict = match ran.outcome() {
-        outcome if !outcomes.as_array().unwrap().contains(&json!(outcome)) => {
-            Err(format!("expected {outcomes}, got {ran:?}"))
-        }
-        "ok" => case::compare(folder, out),
-        _ => Ok(()),
-    };
-    verdict.map_err(|why| format!("{}: {why}", folder.display()))
+    case::judge(folder, out.path(), &case::run(folder, out.path(), flags))
 }
 
 #[test]
@@ -50,7 +34,7 @@ fn the_corpus_is_right_when_split_and_a_third_of_it_is() {
             .arg("--stats")
             .arg(&stats)
             .run();
-        judge(folder, out.path(), &ran)?;
+        case::judge(folder, out.path(), &ran)?;
         if json(&stats)["parts"].as_u64() > json(&stats)["launches"].as_u64() {
             split.lock().unwrap().push(folder.file_name().unwrap().to_string_lossy().into_owned());
         }

@@ -37,6 +37,23 @@ pub fn run(folder: &Path, out: &Path, flags: &str) -> Ran {
     on_device("kernel run").arg(folder.join("case.json")).arg("--out").arg(out).args(flags).run()
 }
 
+/// Whether a run ended as the case in `folder` allows.
+pub fn judge(folder: &Path, out: &Path, ran: &Ran) -> Result<(), String> {
+    let recorded = json(folder.join("case.json"));
+    let outcomes = match &recorded["outcome"] {
+        Value::Null => serde_json::json!(["ok"]),
+        listed => listed.clone(),
+    };
+    let verdict = match ran.outcome() {
+        outcome if !outcomes.as_array().unwrap().contains(&serde_json::json!(outcome)) => {
+            Err(format!("expected {outcomes}, got {ran:?}"))
+        }
+        "ok" => compare(folder, out),
+        _ => Ok(()),
+    };
+    verdict.map_err(|why| format!("{}: {why}", folder.display()))
+}
+
 /// Compares what a run saved with what the case in `folder` expects.
 pub fn compare(folder: &Path, out: &Path) -> Result<(), String> {
     let args = json(folder.join("case.json"))["args"].as_array().unwrap().clone();

@@ -1,0 +1,174 @@
+//! Lenders, and borrowers that use the Rust API.
+
+pub mod payloads;
+pub mod proxy;
+
+use std::io::{BufRead, BufReader};
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::{Child, Stdio};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use pollster::block_on;
+use serde_json::Value;
+use tempfile::TempDir;
+use warpbox_runtime::{Arg, Buffer, Config, Kernel, Limits, Module, Result, Runtime, Tenant};
+
+use self::proxy::{Proxy, Shaping};
+use crate::support::rig::{config, shape, words};
+use crate::support::{Warpbox, device, on_gpu, warpbox};
+
+pub const KERNELS: &str = include_str!("../../guest/src/kernels.ptx");
+
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !holds() {
+        assert!(start.elapsed() < Duration::from_secs(60), "it never happened that {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+/// Rounds of `spin` that outlast the tests' time limits, yet end within seconds on a GPU.
+pub fn many_rounds() -> u64 {
+    if on_gpu() { 10_000_000 } else { u64::MAX }
+}
+
+/// It is killed when it is dropped.
+pub struct Lender {
+    pub child: Child,
+    pub address: SocketAddr,
+    /// Holds its key.
+    pub folder: Arc<TempDir>,
+    log: Arc<Mutex<String>>,
+}
+
+impl Lender {
+    pub fn start(flags: &str) -> Self {
+        Self::launch(Arc::new(tempfile::tempdir().unwrap()), "", flags)
+    }
+
+    /// Another, with the same key.
+    pub fn twin(&self, flags: &str) -> Self {
+        Self::launch(self.folder.clone(), "", flags)
+    }
+
+    /// `option` follows the device's name.
+    pub fn launch(folder: Arc<TempDir>, option: &str, flags: &str) -> Self {
+        let listen = if flags.contains("--listen") { "" } else { "--listen 0" };
+        let command = warpbox(&format!("lend {listen} --device {}{option} {flags} --key-file", device()));
+        let Warpbox(mut command) = command.arg(folder.path().join("key"));
+        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let (out, err) = (child.stdout.take().unwrap(), child.stderr.take().unwrap());
+        let log = Arc::<Mutex<String>>::default();
+        let (kept, lines) = (log.clone(), BufReader::new(err).lines().map_while(std::io::Result::ok));
+        let reader =
+            std::thread::spawn(move || lines.for_each(|line| *kept.lock().unwrap() += &(line + "\n")));
+        let line = BufReader::new(out).lines().next().and_then(std::io::Result::ok).unwrap_or_default();
+        let Some(address) = line.strip_prefix("Listening on ") else {
+            let _ = (child.wait(), reader.join());
+            panic!("the lender did not start: {}", log.lock().unwrap());
+        };
+        Self { child, address: address.parse().unwrap(), folder, log }
+    }
+
+    pub fn key_file(&self) -> PathBuf {
+        self.folder.path().join("key")
+    }
+
+    pub fn proxy(&self, shaping: Shaping) -> Proxy {
+        Proxy::start(self.address, shaping)
+    }
+
+    /// A command of the binary that borrows from it.
+    pub fn command(&self, args: &str) -> Warpbox {
+        warpbox(&format!("{args} --device remote:{} --key-file", self.address)).arg(self.key_file())
+    }
+
+    /// For a borrower that it has never met, which comes by way of this address.
+    pub fn config(&self, address: SocketAddr) -> Config {
+        let mut config = config(&format!("remote:{address}"));
+        (config.key_file, config.cache_directory) = (Some(self.key_file()), None);
+        config
+    }
+
+    pub fn borrow(&self) -> Borrower {
+        Borrower::new(&self.config(self.address))
+    }
+
+    /// The first line of its log that holds these words, once there is one.
+    #[track_caller]
+    pub fn logged(&self, words: &str) -> Value {
+        let find = || self.log.lock().unwrap().lines().find(|line| line.contains(words)).map(String::from);
+        eventually(&format!("the lender logged {words:?}"), || find().is_some());
+        serde_json::from_str(&find().unwrap()).unwrap()
+    }
+
+    pub fn kill(&mut self) {
+        let _ = (self.child.kill(), self.child.wait());
+    }
+}
+
+impl Drop for Lender {
+    fn drop(&mut self) {
+        self.kill();
+        let log = self.log.lock().unwrap();
+        if std::thread::panicking() {
+            let lines: Vec<_> = log.lines().collect();
+            eprintln!("The end of the lender's log:\n{}", lines[lines.len().saturating_sub(12)..].join("\n"));
+        } else {
+            assert!(!log.contains("panicked"), "{log}");
+        }
+    }
+}
+
+pub struct Borrower {
+    pub runtime: Runtime,
+    pub tenant: Tenant,
+    module: Module,
+}
+
+impl Borrower {
+    pub fn new(config: &Config) -> Self {
+        Self::with_limits(config, Limits::default())
+    }
+
+    pub fn with_limits(config: &Config, limits: Limits) -> Self {
+        let runtime = Runtime::new(config).unwrap();
+        let tenant = runtime.tenant(limits);
+        let module = block_on(tenant.module_from_ptx("kernels.ptx", KERNELS)).unwrap();
+        Self { runtime, tenant, module }
+    }
+
+    pub fn kernel(&self, name: &str) -> Kernel {
+        block_on(self.module.kernel(name)).unwrap()
+    }
+
+    pub fn buffer(&self, words: &[u32]) -> Buffer {
+        block_on(self.tenant.buffer_from_bytes(bytemuck::cast_slice(words))).unwrap()
+    }
+
+    /// Adds each word of one buffer to that of another. They have a multiple of 64.
+    pub fn add(&self, from: &Buffer, to: &Buffer) -> Result<()> {
+        let blocks = (to.size() / 256) as u32;
+        block_on(block_on(self.module.kernel("add"))?.launch(shape(blocks, 64), &[from.into(), to.into()]))
+    }
+
+    pub fn spin(&self, rounds: u64) -> Buffer {
+        let (input, out) = (self.buffer(&[0; 2]), self.buffer(&[0]));
+        let args = [Arg::U64(rounds), (&input).into(), (&out).into()];
+        block_on(self.kernel("spin").launch(shape(1, 1), &args)).map(|()| out.clone()).unwrap()
+    }
+
+    pub fn try_sum(&self) -> Result<Vec<u32>> {
+        let sum = self.buffer(&[40; 64]);
+        self.add(&self.buffer(&[2; 64]), &sum).and_then(|()| words(&sum))
+    }
+
+    /// Shows that it is still served.
+    #[track_caller]
+    pub fn check(&self) {
+        assert_eq!(self.try_sum().unwrap(), [42; 64]);
+    }
+}
