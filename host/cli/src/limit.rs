@@ -6,7 +6,7 @@ use warpbox_runtime::{Config, Limits};
 use warpbox_wasm::GuestLimits;
 
 pub const NAMES: &str = "queued-operations, queued-bytes, handles, modules, pinned-memory, evicted-memory, component-size, cuda-size, \
-    ptx-size, compile-time, compile-memory, local-memory, printf-output, cancel-grace";
+    ptx-size, compile-time, compile-memory, local-memory, printf-output, cancel-grace, link-silence";
 
 /// Everything that the flags can set.
 pub struct Settings {
@@ -35,7 +35,7 @@ pub fn time(text: &str) -> Result<Duration, String> {
     time.ok_or_else(|| "expected a time such as 500ms, 2s or 5m, of at most a year".into())
 }
 
-fn count(text: &str) -> Result<usize, String> {
+pub fn count(text: &str) -> Result<usize, String> {
     text.parse().ok().filter(|count| *count > 0).ok_or_else(|| "expected a whole number above zero".into())
 }
 
@@ -74,6 +74,7 @@ impl Settings {
             Some(("local-memory", _)) => return Err("a thread can have 256KiB at most".into()),
             Some(("printf-output", value)) => tenant.printf_output = size(value)?,
             Some(("cancel-grace", value)) => config.cancel_grace = time(value)?,
+            Some(("link-silence", value)) => config.link_silence = time(value)?,
             _ => return Err(format!("expected NAME=VALUE, where NAME is one of: {NAMES}")),
         }
         Ok(())

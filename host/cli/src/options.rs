@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use warpbox_runtime::{Code, DeviceChoice, Isolation, Policy, Result, Runtime, Split, Variant};
+use warpbox_runtime::{Code, Compression, DeviceChoice, Isolation, Policy, Result, Runtime, Split, Variant};
 
 use crate::files;
 use crate::limit::{self, Settings};
@@ -21,8 +21,18 @@ impl LimitFlags {
 }
 
 #[derive(clap::Args)]
+pub struct RemoteFlags {
+    /// For remote devices: a copy of the lender's key file
+    #[arg(long, value_name = "FILE")]
+    pub key_file: Option<PathBuf>,
+    /// How the bytes to and from remote devices are compressed [default: auto]
+    #[arg(long, value_name = "auto|off|lz4|zstd")]
+    pub compression: Option<Compression>,
+}
+
+#[derive(clap::Args)]
 pub struct RuntimeFlags {
-    /// Where kernels run: auto (every GPU, else the CPU), cpu or cuda:N, with `/4` for four partitions and
+    /// Where kernels run: auto (every GPU, else the CPU), cpu, cuda:N or remote:HOST:PORT, with `/4` for four partitions and
     /// `,memory=64MiB` to cap the memory of each. Repeat it for more devices
     #[arg(long = "device", value_name = "DEVICE", default_value = "auto")]
     devices: Vec<DeviceChoice>,
@@ -46,6 +56,8 @@ pub struct RuntimeFlags {
     #[arg(long, value_name = "SIZE", value_parser = limit::size)]
     gpu_memory: Option<u64>,
     #[command(flatten)]
+    remote: RemoteFlags,
+    #[command(flatten)]
     limits: LimitFlags,
     /// Write a timeline for Perfetto
     #[arg(long, value_name = "FILE")]
@@ -65,6 +77,9 @@ impl RuntimeFlags {
         settings.config.isolation = self.isolation;
         (settings.config.split, settings.config.policy) = (self.split, self.policy);
         settings.config.variant = self.variant;
+        settings.config.key_file = self.remote.key_file.clone();
+        (settings.config.compression, settings.config.progress) =
+            (self.remote.compression.unwrap_or_default(), true);
         settings.config.record = self.trace.is_some() || self.graph.is_some();
         settings.tenant.kernel_timeout = self.kernel_timeout.unwrap_or(settings.tenant.kernel_timeout);
         settings.tenant.gpu_memory = self.gpu_memory;

@@ -1,18 +1,33 @@
 //! `warpbox doctor`
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use bytesize::ByteSize;
 use warpbox_compile::{Compiler, CudaOptions, HOW_TO_GET_NVRTC};
 use warpbox_cuda::{Cublas, Driver};
 use warpbox_project::LANGUAGES;
-use warpbox_runtime::Result;
+use warpbox_runtime::{DeviceChoice, Result, Runtime};
 
 use crate::files;
 use crate::limit::Settings;
 
-/// What is missing is no failure: all of it is optional.
-pub fn main() -> Result<ExitCode> {
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Try this lender too. Repeat it for more
+    #[arg(long = "device", value_name = "remote:HOST:PORT", value_parser = remote, requires = "key_file")]
+    lenders: Vec<DeviceChoice>,
+    /// A copy of the lender's key file
+    #[arg(long, value_name = "FILE")]
+    key_file: Option<PathBuf>,
+}
+
+fn remote(text: &str) -> std::result::Result<DeviceChoice, &'static str> {
+    text.parse().ok().filter(DeviceChoice::is_remote).ok_or("expected remote:HOST:PORT")
+}
+
+/// What is missing is no failure: all of it is optional. But a lender that was asked for must answer.
+pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     let compiler = Settings::default().config.compiler();
     let driver = Driver::load();
     let version = driver.as_ref().ok().map(|driver| driver.version);
@@ -36,6 +51,17 @@ pub fn main() -> Result<ExitCode> {
     let lines =
         rows.iter().map(|(name, text)| format!("{name:<11}{}\n", text.replace('\n', "\n           ")));
     files::print(&lines.collect::<String>())?;
+    for choice in &arguments.lenders {
+        let mut config = Settings::default().config;
+        (config.devices, config.key_file) = (vec![choice.clone()], arguments.key_file.clone());
+        let runtime = Runtime::new(&config)?;
+        for device in runtime.devices() {
+            let (info, round_trip) = (device.info(), device.wire().map(|wire| wire.round_trip()));
+            let (memory, round_trip) = (ByteSize(info.memory_bytes), round_trip.unwrap_or_default());
+            let facts = format!("{}, {memory} for each borrower, {round_trip:.1?} a round trip", info.name);
+            files::print(&format!("{:<11}{}: {facts}\n", "lender", info.id))?;
+        }
+    }
     Ok(ExitCode::SUCCESS)
 }
 
