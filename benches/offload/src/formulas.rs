@@ -89,17 +89,37 @@ warpbox::offload! {
 
     #[twin(crime_index_twin)]
     fn crime_index(people: &[f64], adults: &[f64], robberies: &[f64]) -> f64 {
-        // It picks by masks, since branches on random data would make it several times slower.
-        let pick = |is: bool, yes: f64, no: f64| {
-            let mask = u64::from(is).wrapping_neg();
-            f64::from_bits(yes.to_bits() & mask | no.to_bits() & !mask)
-        };
         let index = |((&people, adults), robberies): ((&f64, &f64), &f64)| {
-            let c = (pick(people > 5e5, 0.0, people) + 2.0 * adults - 2000.0 * robberies) * 1e-5;
-            pick(c > 0.02, 0.032, pick(c < 0.01, 0.005, c))
+            let c = (if people > 5e5 { 0.0 } else { people } + 2.0 * adults - 2000.0 * robberies) * 1e-5;
+            if c > 0.02 { 0.032 } else if c < 0.01 { 0.005 } else { c }
         };
-        people.iter().zip(adults).zip(robberies).map(index).sum()
+        let (sum, done) = crime_index_of_pairs(people, adults, robberies);
+        sum + people.iter().zip(adults).zip(robberies).skip(done).map(index).sum::<f64>()
     }
+}
+
+/// The sum for as many elements as vectors take, and their number. Branches on random data are many times slower.
+#[cfg(target_arch = "wasm32")]
+#[target_feature(enable = "simd128")]
+fn crime_index_of_pairs(people: &[f64], adults: &[f64], robberies: &[f64]) -> (f64, usize) {
+    use std::arch::wasm32::*;
+    let [people, adults, robberies] = [people, adults, robberies].map(|column| column.as_chunks::<2>().0);
+    let (all, pair) = (f64x2_splat, |[a, b]: [f64; 2]| f64x2(a, b));
+    let mut sum = all(0.0);
+    for ((people, adults), robberies) in people.iter().zip(adults).zip(robberies) {
+        let (people, adults) = (v128_andnot(pair(*people), f64x2_gt(pair(*people), all(5e5))), pair(*adults));
+        let c =
+            f64x2_sub(f64x2_add(people, f64x2_add(adults, adults)), f64x2_mul(all(2000.0), pair(*robberies)));
+        let c = f64x2_mul(c, all(1e-5));
+        let raised = v128_bitselect(all(0.005), c, f64x2_lt(c, all(0.01)));
+        sum = f64x2_add(sum, v128_bitselect(all(0.032), raised, f64x2_gt(c, all(0.02))));
+    }
+    (f64x2_extract_lane::<0>(sum) + f64x2_extract_lane::<1>(sum), 2 * people.len())
+}
+
+#[cfg(not(target_arch = "wasm32"))]
+fn crime_index_of_pairs(_: &[f64], _: &[f64], _: &[f64]) -> (f64, usize) {
+    (0.0, 0)
 }
 
 fn black_scholes_twin(s: Reals, k: Reals, t: Reals, r: Reals, v: Reals) -> Result<(Reals, Reals)> {

@@ -203,3 +203,29 @@ fn a_dropped_result_is_reused_unless_it_may_be_spoiled() {
     );
     assert_eq!(doubled()[1], 2.0 * numbers(2)[1]);
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn nvidias_assembler_accepts_the_guarded_kernels() {
+    let desk = Desk::new();
+    assortment(&desk);
+    for element in [Real32, Real64] {
+        use Unary::*;
+        let x = desk.put(element, &[3], &[0.5; 3]);
+        let y = [Tan, Arccos, Cbrt, Expm1, Erf, Erfc, Log1p, Log10, Sinh, Round]
+            .iter()
+            .fold(x.clone(), |y, own| desk.one(*own, &y));
+        let y = [Power, FloorDivide, Arctan2, Hypot].iter().fold(y, |y, own| desk.two(*own, &y, &x));
+        let [i, j] = [&x, &y].map(|real| block_on(desk.cast(real, Int32)).unwrap());
+        desk.get(&[Power, Remainder, RightShift, Less].iter().fold(j, |k, own| desk.two(*own, &k, &i)));
+    }
+    let texts = desk.kernel_texts();
+    drop(desk);
+    assert!(texts.len() >= 10);
+    for text in texts {
+        let file = tempfile::Builder::new().suffix(".ptx").tempfile().unwrap();
+        std::fs::write(&file, text).unwrap();
+        let guarded = crate::support::warpbox("kernel check --emit").arg(file.path()).run().succeeds().out;
+        crate::assembly::assemble(&guarded, 90).unwrap();
+    }
+}

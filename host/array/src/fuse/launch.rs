@@ -31,6 +31,11 @@ pub(super) struct Sizes {
 }
 
 impl Arrays {
+    /// The PTX of the kernels that it has at hand.
+    pub fn kernel_texts(&self) -> Vec<String> {
+        self.kernels.0.lock().keys().map(|structure| emit::kernel(structure).0).collect()
+    }
+
     async fn kernel(&self, structure: Structure) -> Result<Arc<Fused>> {
         let Kernels(known) = &self.kernels;
         if let Some(fused) = known.lock().get(&structure) {

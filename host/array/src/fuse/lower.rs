@@ -28,10 +28,12 @@ pub(super) struct Affine {
     pub strides: Strides,
 }
 
+type Coordinates = SmallVec<[Affine; 2]>;
+
 /// Which of a node's elements is meant.
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Position {
-    Coordinates(Vec<Affine>),
+    Coordinates(Coordinates),
     /// In row-major order, which is all that is known below a reshape.
     Flat(Affine),
 }
@@ -39,11 +41,16 @@ enum Position {
 pub(super) struct Lowering {
     pub program: Program,
     /// The coordinates of the element that the kernel is at.
-    own: Vec<Affine>,
+    own: Coordinates,
     visited: FxHashMap<(*const Node, Position), usize>,
     fused: FxHashMap<*const Node, (Link, u8)>,
     numbers: FxHashMap<Step, usize>,
     loads: FxHashMap<(*const Node, i64), usize>,
+}
+
+/// Most graphs fit without its growing.
+fn roomy<K, V>() -> FxHashMap<K, V> {
+    FxHashMap::with_capacity_and_hasher(56, Default::default())
 }
 
 impl Affine {
@@ -66,7 +73,7 @@ impl Lowering {
             own.strides[axis] = (shape[axis] > 1).into();
             own
         };
-        let (visited, fused, numbers, loads) = Default::default();
+        let (visited, fused, numbers, loads) = (roomy(), roomy(), roomy(), FxHashMap::default());
         Self {
             program: Program::new(shape),
             own: (0..shape.len()).map(coordinate).collect(),
@@ -95,7 +102,7 @@ impl Lowering {
         self.program
     }
 
-    fn through(&self, window: &[Track], coordinates: &[Affine]) -> Vec<Affine> {
+    fn through(&self, window: &[Track], coordinates: &[Affine]) -> Coordinates {
         let follow = |track: &Track| {
             let start = Affine::constant(track.start, self.own.len());
             match track.along {
@@ -117,7 +124,7 @@ impl Lowering {
     }
 
     /// A node that needs its coordinates, and has lost them, must be stored.
-    fn coordinates(&self, node: &Link, position: &Position) -> Result<Vec<Affine>, Obstacle> {
+    fn coordinates(&self, node: &Link, position: &Position) -> Result<Coordinates, Obstacle> {
         match position {
             Position::Coordinates(all) => Ok(all.clone()),
             Position::Flat(flat) if node.shape.iter().filter(|length| **length > 1).count() <= 1 => {

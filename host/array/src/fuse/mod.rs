@@ -9,6 +9,7 @@ mod program;
 mod reduce;
 mod spares;
 
+use std::pin::Pin;
 use std::sync::Arc;
 
 use warpbox_runtime::{Error, Result};
@@ -77,9 +78,12 @@ fn lowered(node: &Link) -> std::result::Result<(Lowering, usize), Obstacle> {
 }
 
 impl Arrays {
-    /// Queues the work that stores these.
-    pub(crate) async fn compute(&self, nodes: Vec<Link>) -> Result<()> {
-        let mut waiting = grouped(nodes);
+    /// Queues the work that stores these. It is boxed, since every operation may call it and few do.
+    pub(crate) fn compute(&self, nodes: Vec<Link>) -> Pin<Box<dyn Future<Output = Result<()>> + Send + '_>> {
+        Box::pin(self.store_groups(grouped(nodes)))
+    }
+
+    async fn store_groups(&self, mut waiting: Vec<Vec<Link>>) -> Result<()> {
         while let Some(mut group) = waiting.pop() {
             group.retain(|node| node.op().is_some());
             let Some(op) = group.first().and_then(|node| node.op()) else { continue };

@@ -12,7 +12,7 @@ use super::{Call, Side};
 
 const SAMPLES: usize = 7;
 /// Trials lose about one part in this many.
-const PATIENCE: f64 = 50.0;
+const PATIENCE: f64 = 100.0;
 /// However close the sides are, so many calls pass between trials.
 const LEAST_GAP: f64 = 8.0;
 /// A side's first calls may compile, load or allocate, so it is never judged by fewer than this.
@@ -29,7 +29,7 @@ const MAX_UNFINISHED: u8 = 3;
 /// Of so many calls on the GPU, two are waited for: one to empty the queue, and one to time.
 const PERIOD: u64 = 32;
 /// About the nanoseconds of calls on the CPU that one plan covers.
-const LEASE: f64 = 2e5;
+const LEASE: f64 = 1e6;
 const MAX_REPEATS: u32 = 1024;
 
 /// Where the arguments are, and the size to within half a doubling.

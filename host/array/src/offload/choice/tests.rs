@@ -30,7 +30,7 @@ fn trials_cost_a_few_percent_whatever_the_costs() {
             let (total, counts) =
                 run(&mut fresh(HERE), calls.min(100_000), |side, _| [cpu, gpu][side as usize]);
             let best = cpu.min(gpu) * (counts[0] + counts[1]);
-            assert!(total as f64 <= 1.04 * best as f64, "{cpu} and {gpu}: {counts:?}");
+            assert!((total - 2 * cpu.max(gpu)) as f64 <= 1.025 * best as f64, "{cpu} and {gpu}: {counts:?}");
         }
     }
 }
@@ -51,8 +51,8 @@ fn compiling_and_outliers_do_not_decide() {
 fn a_change_of_costs_is_followed_both_ways() {
     let mut record = fresh(HERE);
     for (gpu, winner) in [(30_000, 1), (400_000, 0), (30_000, 1)] {
-        let (_, counts) = run(&mut record, 10_000, |side, _| [100_000, gpu][side as usize]);
-        assert!(counts[winner] > 9000, "{counts:?}");
+        let (_, counts) = run(&mut record, 20_000, |side, _| [100_000, gpu][side as usize]);
+        assert!(counts[winner] > 18_000, "{counts:?}");
     }
 }
 
@@ -70,7 +70,7 @@ fn reading_a_result_later_counts_against_the_gpu() {
         tab.store([0, 900_000][choice.side as usize], Relaxed);
         choice.side == Side::Gpu
     };
-    assert!((2..30).contains(&(0..1000).filter(on_gpu).count()));
+    assert!((2..60).contains(&(0..1000).filter(on_gpu).count()));
 }
 
 #[test]
