@@ -6,7 +6,7 @@ python3 fit.py > src/emit/maths/tables.rs && rustfmt src/emit/maths/tables.rs
 from collections.abc import Callable
 from typing import Any
 
-import mpmath as mp  # type: ignore[import-not-found]
+import mpmath as mp
 
 Real = Any
 Function = Callable[[Real], Real]
@@ -33,7 +33,9 @@ def fit(target: Function, weight: Function, span: tuple[Real, Real], terms: int,
 def table(name: str, doc: str, target: Function, weight: Function, span: Any, terms: tuple[int, int]) -> None:
     """`span` may be a list of two, for f32 and f64."""
     spans = span if isinstance(span, list) else [span, span]
-    fits = [fit(target, weight, own, count, bits) for own, count, bits in zip(spans, terms, (24, 53), strict=True)]
+    fits = [
+        fit(target, weight, own, count, bits) for own, count, bits in zip(spans, terms, (24, 53), strict=True)
+    ]
     single, double = (", ".join(repr(float(value)) for value in values) for values in fits)
     print(f"\n/// {doc}\npub const {name}: Table = Table {{ single: &[{single}], double: &[{double}] }};")
 
@@ -57,7 +59,9 @@ def main() -> None:
     eighth, near_one = (0, (mp.pi / 4 + 0.01) ** 2), (0, 0.0295)
     table("EXP", "(e^r - 1 - r) / r².", lambda r: (mp.expm1(r) - r) / r**2, abs, (-0.347, 0.347), (5, 11))
     table("LOG", "(2 atanh(s) / s - 2) / z, where z = s².", atanh_tail, abs, near_one, (3, 7))
-    table("LOG_TAIL", "(`LOG` - 2/3) / z.", lambda z: (atanh_tail(z) - mp.mpf(2) / 3) / z, abs, near_one, (0, 8))
+    table(
+        "LOG_TAIL", "(`LOG` - 2/3) / z.", lambda z: (atanh_tail(z) - mp.mpf(2) / 3) / z, abs, near_one, (0, 8)
+    )
     table("SIN", "(sin(r) / r - 1) / z, where z = r².", odd_tail(mp.sin), abs, eighth, (3, 6))
     table("COS", "(cos(r) - 1) / z.", lambda z: (mp.cos(mp.sqrt(z)) - 1) / z, abs, eighth, (4, 7))
     table("ASIN", "(asin(r) / r - 1) / z.", odd_tail(mp.asin), abs, (0, 0.25), (5, 12))

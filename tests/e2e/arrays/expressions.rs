@@ -181,8 +181,8 @@ impl Maker {
                 Some((block_on(self.desk.transpose(array, Some(&order))).unwrap(), wanted))
             }
             9 => {
-                let first =
-                    Some(self.pick(&[1, 2, 3, 5])).filter(|first| plain.values.len() as u64 % first == 0)?;
+                let first = Some(self.pick(&[1, 2, 3, 5]))
+                    .filter(|first| (plain.values.len() as u64).is_multiple_of(*first))?;
                 let wanted = Plain { shape: vec![first, plain.values.len() as u64 / first], ..plain.clone() };
                 Some((block_on(self.desk.reshape(array, &[first as i64, -1])).unwrap(), wanted))
             }
@@ -274,7 +274,7 @@ fn random_programs_agree_with_the_model() {
             let last = made.pop();
             made.retain(|_| random.random_bool(0.3));
             made.extend(last);
-            if seed % 2 == 0 {
+            if seed.is_multiple_of(2) {
                 block_on(desk.evaluate(&made.iter().map(|pair| pair.0.clone()).collect::<Vec<_>>())).unwrap();
             }
             maker.made.iter().rev().for_each(|pair| maker.check(pair, &format!("seed {seed}")));

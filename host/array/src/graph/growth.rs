@@ -31,6 +31,7 @@ impl State {
             Self::Pending(op) => match **op {
                 Op::Apply(function, _) if !function.is_long() => 1,
                 Op::Constant(_) => 1,
+                Op::Assemble(_, ref parts) => HEAVY * parts.len() as u64,
                 _ => HEAVY,
             },
             Self::Stored(_) => HEAVY,
