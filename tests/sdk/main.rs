@@ -8,4 +8,5 @@ mod docs;
 mod every_language;
 mod javascript;
 mod projects;
+mod python;
 mod support;

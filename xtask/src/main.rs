@@ -70,6 +70,11 @@ fn run(command: &mut Command) -> Result<()> {
 
 fn cargo(args: &str) -> Command {
     let mut command = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+    // These describe xtask. `ring` watches them, and would be built again after each plain `cargo`.
+    let is_ours = |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+    for (name, _) in std::env::vars_os().filter(|(name, _)| is_ours(&name.to_string_lossy())) {
+        command.env_remove(name);
+    }
     command.args(args.split(' '));
     command
 }

@@ -1,29 +1,116 @@
-//! Lints the Python scripts. The corpus's kernels are test data, and stay as they were recorded.
+//! Lints the Python, and builds the SDK's native module and the benchmarks' guest.
 
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
-use crate::{run, target_directory, tools};
+use crate::{debug_binary, run, target_directory, toolchains, tools};
 
 const LINTERS: &str = "ruff==0.17.8 mypy==2.5.0";
-const SCRIPTS: [&str; 3] = ["benches/draw_trace.py", "benches/embeddings.py", "tests/data/embeddings/reference.py"];
+const NUMPY: &str = "numpy==2.4.6";
+/// These run outside Warpbox. The corpus's kernels are test data, and stay as they were recorded.
+const SCRIPTS: &str = "benches/draw_trace.py benches/embeddings.py benches/python/run.py host/array/fit.py tests/data/embeddings/reference.py";
+const SDK: &str = "guest-sdk/python";
+const PROGRAMS: [&str; 4] = [
+    "benches/python/guest",
+    "examples/composition/app",
+    "host/project/templates/python/command",
+    "host/project/templates/python/http",
+];
+const TESTS: &str = "tests/sdk/python tests/sdk/conformance/python";
+const NATIVE_MODULE: &str = "guest-sdk/python/warpbox/_native.wasm";
+
+/// The tests compare arrays with its.
+pub fn numpy() -> Result<PathBuf> {
+    tools::wheels("numpy", NUMPY, &[])
+}
 
 pub fn lint() -> Result<()> {
-    let folder = tools::wheels("python-linters", LINTERS, &[])?;
-    let caches = target_directory()?.join("python-caches");
-    for args in [
-        "ruff format --check --line-length 110",
-        "ruff check --line-length 110",
-        "mypy --strict --ignore-missing-imports",
-    ] {
-        run(Command::new("python3")
-            .arg("-m")
-            .args(args.split(' '))
-            .args(SCRIPTS)
-            .env("PYTHONPATH", &folder)
-            .env("RUFF_CACHE_DIR", caches.join("ruff"))
-            .env("MYPY_CACHE_DIR", caches.join("mypy")))?;
+    let (linters, caches) =
+        (tools::wheels("python-linters", LINTERS, &[])?, target_directory()?.join("lint/python-caches"));
+    let linter = |args: &str| {
+        let mut command = Command::new("python3");
+        command.arg("-m").args(args.split(' ')).env("PYTHONPATH", &linters);
+        command.env("RUFF_CACHE_DIR", caches.join("ruff")).env("MYPY_CACHE_DIR", caches.join("mypy"));
+        command
+    };
+    for ruff in ["ruff format --check --line-length 110", "ruff check --line-length 110"] {
+        run(&mut linter(&format!("{ruff} {SCRIPTS}")))?;
+        run(linter(&format!("{ruff} --target-version py314 {SDK} {TESTS}")).args(PROGRAMS))?;
     }
+    run(&mut linter(&format!("mypy --strict --ignore-missing-imports --follow-imports skip {SCRIPTS}")))?;
+    let path = std::env::join_paths([bindings()?, SDK.into()])?;
+    for source in [&format!("{SDK}/warpbox")[..]].into_iter().chain(PROGRAMS) {
+        let mut mypy = linter("mypy --strict --python-version 3.14 --native-parser --follow-imports silent");
+        run(mypy.arg(source).env("MYPYPATH", &path))?;
+    }
+    ensure!(
+        fs::read(NATIVE_MODULE)? == native_module()?,
+        "{NATIVE_MODULE} is stale; run `cargo xtask python-native`"
+    );
+    Ok(())
+}
+
+/// The generated modules of a world with all that the SDK and the programs use.
+fn bindings() -> Result<PathBuf> {
+    let project = target_directory()?.join("lint/python");
+    let _ = fs::remove_dir_all(&project);
+    run(Command::new(debug_binary()?).args(["new", "--http", "--lang", "python"]).arg(&project))?;
+    let wit = project.join(".warpbox/wit");
+    fs::copy("examples/composition/app/wit/deps/statistics.wit", wit.join("deps/statistics.wit"))?;
+    let more =
+        "world all { include app; import example:statistics/histogram@0.1.0; export wasi:cli/run@0.2.12; }";
+    fs::write(wit.join("all.wit"), more)?;
+    let folder = project.join("bindings");
+    run(with_componentize("componentize-py")?
+        .arg("-d")
+        .arg(wit)
+        .args(["-w", "all", "bindings"])
+        .arg(&folder))?;
+    Ok(folder)
+}
+
+fn with_componentize(program: impl AsRef<Path>) -> Result<Command> {
+    let folder = toolchains::python()?;
+    let inherited = std::env::var_os("PATH").unwrap_or_default();
+    let path =
+        std::env::join_paths([folder.join("bin")].into_iter().chain(std::env::split_paths(&inherited)))?;
+    let mut command = Command::new(program.as_ref());
+    command.env("PATH", path).env("PYTHONPATH", folder);
+    Ok(command)
+}
+
+pub fn write_native_module() -> Result<()> {
+    Ok(fs::write(NATIVE_MODULE, native_module()?)?)
+}
+
+fn native_module() -> Result<Vec<u8>> {
+    let zig = toolchains::zig()?.join("zig");
+    let [object, module] =
+        ["o", "wasm"].map(|extension| zig.with_file_name("native").with_extension(extension));
+    let compile = "cc -target wasm32-wasi -O2 -g0 -fPIC -fvisibility=hidden -nostdlib -Wall -Werror -c";
+    run(Command::new(&zig)
+        .args(compile.split(' '))
+        .arg(format!("{SDK}/native/native.c"))
+        .arg("-o")
+        .arg(&object))?;
+    let link = "wasm-ld --shared --experimental-pic --unresolved-symbols=import-dynamic --strip-all";
+    run(Command::new(&zig).args(link.split(' ')).arg(object).arg("-o").arg(&module))?;
+    Ok(fs::read(module)?)
+}
+
+/// Adds the benchmarks' driver and guest to a bundle, whose binary builds it.
+pub fn pack_benchmarks(bundle: &Path) -> Result<()> {
+    run(Command::new("cp").args(["-R", "benches/python"]).arg(bundle))?;
+    let project = target_directory()?.join("bench-python");
+    let _ = fs::remove_dir_all(&project);
+    run(Command::new("cp").args(["-R", "benches/python/guest"]).arg(&project))?;
+    fs::copy("benches/js/inputs.cu", project.join("inputs.cu"))?;
+    fs::copy("benches/workloads/src/kernels.ptx", project.join("workloads.ptx"))?;
+    let mut build = with_componentize(bundle.join("warpbox"))?;
+    run(build.arg("build").arg(&project).env("WARPBOX_CUDA", tools::nvidia_compilers()?))?;
+    fs::copy(project.join("build/bench-python.wasm"), bundle.join("guests/bench-python.wasm"))?;
     Ok(())
 }

@@ -13,10 +13,15 @@ const ZIG: &str = "ziglang==0.15.2";
 const GO: &str = "go-nocgo=1.26.3";
 
 pub fn install_all() -> Result<()> {
-    tools::wheels("toolchains/python", PYTHON, &[])?;
+    python()?;
     js()?;
     zig()?;
     go("go").map(drop)
+}
+
+/// The folder whose `bin` has componentize-py, which must be on `PYTHONPATH` too.
+pub fn python() -> Result<PathBuf> {
+    tools::wheels("toolchains/python", PYTHON, &[])
 }
 
 /// The folder whose `node_modules` has jco.

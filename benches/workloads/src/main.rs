@@ -15,7 +15,7 @@ const USAGE: &str = "usage: workloads.wasm NAME MODE
 
   test [INSTANCES]  run at test size, check every element, and print `ok` and a digest of the results;
                     several instances run in turn, and are read only when all have been launched
-  bench             print `ready`, then run a round at full size for each line of input (`whole`,
+  bench [test]      print `ready`, then run a round at full or test size for each line of input (`whole`,
                     `resident` or `scrubbed`), check a sample, and print the round's seconds";
 
 fn main() -> ExitCode {
@@ -26,7 +26,8 @@ fn main() -> ExitCode {
             Ok(count @ 1..) => test(name, count),
             _ => Err(USAGE.into()),
         },
-        [name, "bench"] => bench(name),
+        [name, "bench"] => bench(name, Size::Full),
+        [name, "bench", "test"] => bench(name, Size::Test),
         _ => Err(USAGE.into()),
     };
     outcome.inspect_err(|error| eprintln!("{error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
@@ -49,8 +50,8 @@ fn test(name: &str, count: usize) -> Result<()> {
     Ok(())
 }
 
-fn bench(name: &str) -> Result<()> {
-    let program = Program::load(workloads::plan(name, Size::Full)?)?;
+fn bench(name: &str, size: Size) -> Result<()> {
+    let program = Program::load(workloads::plan(name, size)?)?;
     let mut latest = None;
     println!("ready");
     for line in std::io::stdin().lines() {

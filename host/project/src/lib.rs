@@ -2,6 +2,7 @@
 //! Internal to Warpbox: this API may change in any release.
 
 mod component;
+mod compose;
 mod create;
 mod embedded;
 mod files;
