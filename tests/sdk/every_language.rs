@@ -2,13 +2,13 @@
 
 use std::fs;
 
-use crate::support::{Project, Served, component, on_device, repository, with_tools};
+use crate::support::{PATIENT, Project, Served, component, on_device, repository, with_tools};
 
 fn conformance(language: &str) {
     let shared = |name| fs::read_to_string(repository("tests/sdk/conformance").join(name)).unwrap();
     let project = Project::new(language, false).overlay(format!("tests/sdk/conformance/{language}"));
     let project = project.write("kernels.cu", shared("kernels.cu"));
-    let run = on_device("run --gpu-memory 256MiB --kernel-timeout 2s").arg(project.build());
+    let run = on_device("run --gpu-memory 256MiB --kernel-timeout 2s").args(PATIENT).arg(project.build());
     assert_eq!(run.run().succeeds().out, shared("expected.txt"));
 }
 
@@ -17,7 +17,7 @@ fn command(language: &str) {
     let project = Project::new(language, false);
     let component = component(project.builder_without_nvrtc().run());
     assert!(component.starts_with(project.root.join("build")), "{component:?}");
-    let run = on_device("run").arg(component).env("WARPBOX_CUDA", project.root.join("nowhere"));
+    let run = on_device("run").args(PATIENT).arg(component).env("WARPBOX_CUDA", project.root.join("nowhere"));
     assert_eq!(run.run().succeeds().out, "3x + 2 = 5 8 11\n");
 }
 

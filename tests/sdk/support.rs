@@ -11,6 +11,9 @@ use tempfile::TempDir;
 
 pub use crate::binary::{Ran, Warpbox, on_device, warpbox};
 
+/// Wasm compiles slowly in a debug build on a busy machine.
+pub const PATIENT: &str = "--limit compile-time=20m";
+
 pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
 }
@@ -101,8 +104,7 @@ pub type Reply = ureq::http::Response<ureq::Body>;
 
 impl Served {
     pub fn start(command: Warpbox) -> Self {
-        // Wasm compiles slowly in a debug build on a busy machine.
-        let Warpbox(mut command) = command.args("--listen 0 --limit spares=0 --limit compile-time=20m");
+        let Warpbox(mut command) = command.args("--listen 0 --limit spares=0").args(PATIENT);
         let mut child = command.stdout(Stdio::piped()).env("WARPBOX_LOG", "warn").spawn().unwrap();
         let line = BufReader::new(child.stdout.take().unwrap()).lines().next().and_then(Result::ok);
         let url = line.and_then(|line| Some(line.strip_prefix("Listening on ")?.into()));
