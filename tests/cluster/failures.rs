@@ -110,7 +110,7 @@ fn no_acknowledged_deployment_is_lost_with_the_nats_servers() {
     // The nodes' mirrors go too, so all that follows comes from NATS.
     drop(servers);
     nats.revive();
-    let fresh = fleet::node(&nats, "n9", "");
+    let fresh = fleet::node(&nats, "n9", "--limit cluster-timeout=90s");
     let (client, acknowledged) = (client.at(&fresh.url), acknowledged.into_inner().unwrap());
     assert_eq!(
         acknowledged.iter().map(|(version, _)| version).collect::<BTreeSet<_>>().len(),

@@ -1,5 +1,6 @@
 //! The benchmarks of `docs/performance.md`. Each runs in turn with its baseline, and checks its results.
 
+mod cluster;
 mod cpu;
 mod gemm;
 mod gpu;
@@ -7,6 +8,7 @@ mod guard;
 mod launch;
 mod native;
 mod proof;
+mod remote;
 mod sample;
 mod scheduler;
 mod seeded_model;
@@ -36,6 +38,10 @@ enum Tool {
     Gemm(gemm::Arguments),
     /// Measure `warpbox serve` with many tenants
     Serve(serve::Arguments),
+    /// Measure a cluster on loopback, and simulate a large one
+    Cluster(cluster::Arguments),
+    /// Measure a borrowed device, through simulated links
+    Remote(remote::Arguments),
     #[command(hide = true)]
     LoneProcess { rounds: u64 },
 }
@@ -69,6 +75,8 @@ fn main() -> Result<()> {
         CommandLine { tool: Some(Tool::SeededModel { folder }), .. } => return seeded_model::write(&folder),
         CommandLine { tool: Some(Tool::Gemm(arguments)), .. } => return gemm::run(&arguments),
         CommandLine { tool: Some(Tool::Serve(arguments)), .. } => return serve::run(&arguments),
+        CommandLine { tool: Some(Tool::Remote(arguments)), .. } => return remote::run(&arguments),
+        CommandLine { tool: Some(Tool::Cluster(arguments)), .. } => return cluster::run(&arguments),
         CommandLine { tool: Some(Tool::LoneProcess { rounds }), .. } => return serve::lone_process(rounds),
         CommandLine { arguments, .. } => arguments.context("give --guest and --corpus")?,
     };

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use self::server::Server;
+pub use self::server::Server;
 pub use self::throughput::lone_process;
 
 const NAMES: [&str; 7] = ["tenants", "throughput", "grids", "weights", "embedding", "blocks", "killed"];
@@ -32,12 +32,16 @@ pub struct Arguments {
 }
 
 /// Sorted seconds.
-struct Latencies(Vec<f64>);
+pub struct Latencies(Vec<f64>);
 
 impl Latencies {
-    fn new(mut seconds: Vec<f64>) -> Self {
+    pub fn new(mut seconds: Vec<f64>) -> Self {
         seconds.sort_by(f64::total_cmp);
         Self(seconds)
+    }
+
+    pub fn median(&self) -> f64 {
+        self.0[(self.0.len() - 1) / 2]
     }
 }
 

@@ -28,21 +28,29 @@ pub struct Work {
 
 impl Server {
     pub fn start(device: &str, function: &Path) -> Result<Self> {
+        let server = Self::launch(device, function, &[])?;
+        server.await_spare().map(|()| server)
+    }
+
+    /// With some more flags.
+    pub fn launch(device: &str, function: &Path, flags: &[&str]) -> Result<Self> {
         let folder = tempfile::tempdir()?;
         let config = folder.path().join("warpbox.toml");
         fs::write(&config, "")?;
         let mut command = Command::new(std::env::current_exe()?.with_file_name("warpbox"));
         command
             .args(["serve", "--listen", "0", "--device", device, "--kernel-timeout", "10s", "--config"])
-            .arg(config);
-        let mut child = command.stdout(Stdio::piped()).stderr(File::create("serve.log")?).spawn()?;
+            .arg(config)
+            .args(flags);
+        let log = File::options().create(true).append(true).open("serve.log")?;
+        let mut child = command.stdout(Stdio::piped()).stderr(log).spawn()?;
         let line = BufReader::new(child.stdout.take().context("no pipe")?).lines().next();
         let line = line.context("the server did not start; see serve.log")??;
         let settings = ureq::Agent::config_builder()
             .http_status_as_error(false)
             .proxy(None)
             .max_idle_connections_per_host(10);
-        let server = Self {
+        Ok(Self {
             child,
             url: line.rsplit(' ').next().unwrap_or_default().into(),
             authorization: format!(
@@ -52,9 +60,7 @@ impl Server {
             agent: settings.timeout_global(Some(Duration::from_secs(60))).build().into(),
             function: fs::read(function)?,
             _folder: folder,
-        };
-        server.await_spare()?;
-        Ok(server)
+        })
     }
 
     pub fn send(&self, method: &str, path: &str, body: &[u8]) -> Result<String> {

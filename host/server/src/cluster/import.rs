@@ -82,7 +82,9 @@ pub async fn import(config: Config) -> Result<Option<Imported>> {
             Ok(()) => break,
             Err(error) if error.kind == ErrorKind::Overtaken && attempt < ATTEMPTS => {}
             Err(error) => {
-                return Err(Code::Other.because(format!("the import stopped: {error}. Run it again to go on")));
+                return Err(
+                    Code::Other.because(format!("the import stopped: {error}. Run it again to go on"))
+                );
             }
         }
     }
