@@ -17,7 +17,7 @@ static SCENARIOS: LazyLock<PathBuf> = LazyLock::new(|| {
     let project = project.write("app.js", app).write("programs.ts", programs);
     let kept = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("js-scenarios.wasm");
     fs::copy(project.build(), &kept).unwrap();
-    on_device("run").arg(&kept).args("-- handled").run().succeeds();
+    on_device("run --limit compile-time=20m").arg(&kept).args("-- handled").run().succeeds();
     kept
 });
 
@@ -67,7 +67,7 @@ scenarios! {
 fn files_are_loaded_and_limits_told() {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("bytes"), [1, 0, 2, 0, 3]).unwrap();
-    let run = on_device("run --gpu-memory 64MiB --kernel-timeout 7s --dir");
+    let run = on_device("run --gpu-memory 64MiB --kernel-timeout 7s").arg("--dir");
     passes(run.arg(format!("{}::/data", folder.path().display())).arg(&*SCENARIOS).args("-- files"));
 }
 
@@ -75,7 +75,7 @@ fn files_are_loaded_and_limits_told() {
 fn offloaded_results_stay_on_the_device() {
     let folder = tempfile::tempdir().unwrap();
     let stats = folder.path().join("stats.json");
-    passes(on_device("run --stats").arg(&stats).arg(&*SCENARIOS).args("-- residence"));
+    passes(on_device("run").arg("--stats").arg(&stats).arg(&*SCENARIOS).args("-- residence"));
     let stats = json(stats);
     assert_eq!([&stats["bytes_uploaded"], &stats["bytes_downloaded"]], [8000, 8000]);
 }
@@ -121,7 +121,8 @@ fn a_function_answers_and_keeps_its_errors_to_itself() {
     assert_eq!(reply.headers()["x-seen"], "PATCH /a/b 2");
 
     let allowed = served.url.trim_start_matches("http://").trim_end_matches('/');
-    let relay = on_device("serve --outbound").arg(allowed).arg("--env").arg(format!("NEXT={}", served.url));
+    let relay =
+        on_device("serve").arg("--outbound").arg(allowed).arg("--env").arg(format!("NEXT={}", served.url));
     assert_eq!(Served::start(relay.arg(&component)).ask("POST", "/relay", "abc"), (201, "cba".into()));
 }
 
