@@ -6,7 +6,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use crate::binary::json;
-use crate::support::{Project, Ran, Served, Warpbox, on_device, repository};
+use crate::support::{PATIENT, Project, Ran, Served, Warpbox, on_device, repository};
 
 /// Built, and compiled into the cache, once.
 static SCENARIOS: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -17,7 +17,7 @@ static SCENARIOS: LazyLock<PathBuf> = LazyLock::new(|| {
     let project = project.write("app.js", app).write("programs.ts", programs);
     let kept = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("js-scenarios.wasm");
     fs::copy(project.build(), &kept).unwrap();
-    on_device("run --limit compile-time=20m").arg(&kept).args("-- handled").run().succeeds();
+    on_device("run").args(PATIENT).arg(&kept).args("-- handled").run().succeeds();
     kept
 });
 
