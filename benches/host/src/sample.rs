@@ -13,6 +13,11 @@ const WARM_UP: usize = 2;
 pub struct Sample([f64; 3]);
 
 impl Sample {
+    pub fn of(values: &mut [f64]) -> Self {
+        values.sort_by(f64::total_cmp);
+        Self([1, 2, 3].map(|quarter| values[values.len() * quarter / 4]))
+    }
+
     pub fn median(self) -> f64 {
         self.0[1]
     }
@@ -28,7 +33,8 @@ impl Sample {
 impl fmt::Display for Sample {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [low, median, high] = self.0;
-        write!(f, "{median:.3} ({low:.3}-{high:.3})")
+        let digits = f.precision().unwrap_or(3);
+        write!(f, "{median:.digits$} ({low:.digits$}-{high:.digits$})")
     }
 }
 
@@ -42,11 +48,7 @@ pub fn interleave<const N: usize>(
             times.push(contender()?);
         }
     }
-    Ok(times.map(|mut times| {
-        let times = &mut times[WARM_UP..];
-        times.sort_by(f64::total_cmp);
-        Sample([1, 2, 3].map(|quarter| times[ROUNDS * quarter / 4]))
-    }))
+    Ok(times.map(|mut times| Sample::of(&mut times[WARM_UP..])))
 }
 
 pub fn seconds(work: impl FnOnce() -> Result<()>) -> Result<f64> {

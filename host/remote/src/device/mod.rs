@@ -10,7 +10,7 @@ mod requests;
 mod session;
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -54,6 +54,8 @@ struct Shared {
     events: Mutex<Vec<Event>>,
     notify: Notify,
     epoch: Instant,
+    /// Up and down, if they are shown.
+    progress: OnceLock<Mutex<[progress::Direction; 2]>>,
 }
 
 #[derive(Default)]
@@ -94,6 +96,7 @@ enum Expects {
 impl Drop for Remote {
     fn drop(&mut self) {
         self.0.link.end(End::Here(None));
+        self.0.update_progress(false);
         self.0.link.linger();
     }
 }

@@ -1,7 +1,7 @@
 //! Shows long transfers on a terminal.
 
 use std::io::{IsTerminal, stderr};
-use std::sync::{Arc, LazyLock, Weak};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
@@ -14,30 +14,41 @@ const TICK: Duration = Duration::from_millis(100);
 /// A transfer is long if it has gone on for so many ticks, with so many bytes.
 const LEAST_TICKS: u32 = 7;
 const LEAST_BYTES: u64 = 256 << 10;
-const TEMPLATE: &str = "{msg} {wide_bar} {binary_bytes} of {binary_total_bytes}, {binary_bytes_per_sec}";
+const TEMPLATE: &str = "{msg} {wide_bar} {binary_bytes} of {binary_total_bytes}";
 
 static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
 pub(super) fn show(shared: &Arc<Shared>) -> Result<()> {
+    if !stderr().is_terminal() {
+        return Ok(());
+    }
+    shared.progress.get_or_init(Default::default);
     let shared = Arc::downgrade(shared);
-    if stderr().is_terminal() { spawn("warpbox-progress", move || watch(&shared)) } else { Ok(()) }
+    spawn("warpbox-progress", move || {
+        while shared.upgrade().is_some_and(|shared| shared.update_progress(true)) {
+            std::thread::sleep(TICK);
+        }
+    })
 }
 
-fn watch(shared: &Weak<Shared>) {
-    let (mut up, mut down) = (Direction::default(), Direction::default());
-    while let Some(shared) = shared.upgrade().filter(|shared| shared.link.outlook().is_ok()) {
-        let (id, ledger) = (&shared.info.id, shared.ledger.lock());
+impl Shared {
+    /// Also called before a program hears of a transfer's end, so that its output finds the line clear.
+    /// Returns whether there may be more to show.
+    pub(super) fn update_progress(&self, is_tick: bool) -> bool {
+        let Some(progress) = self.progress.get() else { return false };
+        let ([up, down], id) = (&mut *progress.lock(), &self.info.id);
+        let (is_open, ledger) = (self.link.outlook().is_ok(), self.ledger.lock());
         let reads = (ledger.asked, ledger.coming);
         drop(ledger);
-        up.update(|| format!("To {id}"), shared.link.queued());
-        down.update(|| format!("From {id}"), reads);
-        drop(shared);
-        std::thread::sleep(TICK);
+        let [writes, reads] = if is_open { [self.link.queued(), reads] } else { [(0, 0); 2] };
+        up.update(|| format!("To {id}"), writes, is_tick);
+        down.update(|| format!("From {id}"), reads, is_tick);
+        is_open
     }
 }
 
 #[derive(Default)]
-struct Direction {
+pub(super) struct Direction {
     /// The bytes of earlier transfers.
     before: u64,
     ticks: u32,
@@ -45,14 +56,14 @@ struct Direction {
 }
 
 impl Direction {
-    fn update(&mut self, title: impl FnOnce() -> String, (all, left): (u64, u64)) {
+    fn update(&mut self, title: impl FnOnce() -> String, (all, left): (u64, u64), is_tick: bool) {
         if left == 0 {
             *self = Self { before: all, ticks: 0, bar: None };
             return;
         }
         let total = all - self.before;
         // A read that only waits for its kernel is no transfer yet.
-        self.ticks += u32::from(left < total);
+        self.ticks += u32::from(is_tick && left < total);
         if self.ticks >= LEAST_TICKS && total >= LEAST_BYTES {
             let bar = self.bar.get_or_insert_with(|| {
                 let style = ProgressStyle::with_template(TEMPLATE).unwrap_or(ProgressStyle::default_bar());

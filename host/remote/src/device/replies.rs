@@ -26,6 +26,7 @@ impl Shared {
         };
         let result = read();
         if !events.is_empty() {
+            self.update_progress(false);
             self.events.lock().append(&mut events);
             (self.notify)();
         }

@@ -66,6 +66,7 @@ impl Remote {
             events: Mutex::default(),
             notify,
             epoch: Instant::now(),
+            progress: Default::default(),
         }));
         let shared = remote.0.clone();
         spawn("warpbox-receive", move || dialler.keep_up(&shared, channel))?;
@@ -140,6 +141,7 @@ impl Dialler {
 impl Shared {
     fn lose(&self, error: Error) {
         tracing::debug!("{}", error.message());
+        self.update_progress(false);
         let mut ledger = self.ledger.lock();
         (ledger.loss, ledger.unawaited, ledger.coming) = (Some(error.clone()), 0, 0);
         // The news goes first under a number that no work has, since there may be none, and none is to blame.

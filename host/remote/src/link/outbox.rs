@@ -12,7 +12,7 @@ pub const LANES: usize = 3;
 const BRIEF: usize = 64 << 10;
 
 /// Where a message was queued.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Mark {
     pub(super) lane: usize,
     frame: u64,

@@ -25,6 +25,8 @@ pub(super) struct Pace {
     delivered: u64,
     was_short: bool,
     is_short: bool,
+    /// The bytes that were on their way when it began.
+    queued: u64,
 }
 
 impl Pace {
@@ -38,6 +40,7 @@ impl Pace {
             delivered: 0,
             was_short: true,
             is_short: true,
+            queued: 0,
         }
     }
 
@@ -64,29 +67,33 @@ impl Pace {
 
     pub fn send(&mut self, now: Instant, in_flight: u64) {
         if std::mem::take(&mut self.is_short) && in_flight < LEAST_SPELL_BYTES {
-            (self.start, self.delivered) = (now, 0);
+            (self.start, self.delivered, self.queued) = (now, 0, 0);
         }
     }
 
-    /// A whole chunk was compressed while the link had little to do.
-    pub fn starve(&mut self, now: Instant) {
-        if self.rate.is_some() && self.last_full.is_none_or(|full| now - full > CERTAINTY) {
+    /// The sender has had to wait for a whole chunk to be compressed.
+    pub fn starve(&mut self, now: Instant, in_flight: u64) {
+        let is_drained =
+            |rate: f64| in_flight < LEAST_SPELL_BYTES + (rate * self.round_trip.as_secs_f64() / 2.0) as u64;
+        if self.rate.is_some_and(is_drained) && self.last_full.is_none_or(|full| now - full > CERTAINTY) {
             self.optimism = (1.5 * self.optimism).min(64.0);
         }
     }
 
-    pub fn acknowledge(&mut self, now: Instant, bytes: u64) {
+    pub fn acknowledge(&mut self, now: Instant, bytes: u64, in_flight: u64) {
         self.delivered += bytes;
         let spell = now - self.start;
         if spell < self.round_trip.max(LEAST_SPELL) || self.delivered < LEAST_SPELL_BYTES {
             return;
         }
         let (seen, known) = (self.delivered as f64 / spell.as_secs_f64(), self.rate.unwrap_or(0.0));
-        self.rate = Some(seen.max(if self.was_short { known } else { 0.75 * known + 0.25 * seen }));
-        if !self.was_short {
+        // A sender that has handed over all its bytes is short of work, but the link is not, until it has caught up.
+        let was_full = !self.was_short || self.queued >= self.delivered + LEAST_SPELL_BYTES;
+        self.rate = Some(seen.max(if was_full { 0.75 * known + 0.25 * seen } else { known }));
+        if was_full {
             (self.last_full, self.optimism) = (Some(now), 1.0);
         }
-        (self.start, self.delivered, self.was_short) = (now, 0, self.is_short);
+        (self.start, self.delivered, self.was_short, self.queued) = (now, 0, self.is_short, in_flight);
     }
 }
 
@@ -98,21 +105,22 @@ mod tests {
     fn only_a_full_link_lowers_the_rate() {
         let mut now = Instant::now();
         let mut pace = Pace::new(now);
-        let mut deliver = |pace: &mut Pace, bytes, is_short| {
+        let mut deliver = |pace: &mut Pace, bytes, is_short, in_flight| {
             for _ in 0..40 {
                 pace.send(now, 1 << 20);
                 if is_short {
                     pace.run_short();
                 }
                 now += Duration::from_millis(100);
-                pace.acknowledge(now, bytes);
+                pace.acknowledge(now, bytes, in_flight);
             }
             (pace.rate() / 1e6).round()
         };
-        assert_eq!(deliver(&mut pace, 10_000_000, false), 100.0);
+        assert_eq!(deliver(&mut pace, 10_000_000, false, 0), 100.0);
         assert!(pace.window().abs_diff(2_000_000) < 10);
-        assert_eq!(deliver(&mut pace, 100_000, true), 100.0);
-        assert_eq!(deliver(&mut pace, 100_000, false), 1.0);
+        assert_eq!(deliver(&mut pace, 100_000, true, 100_000), 100.0);
+        assert_eq!(deliver(&mut pace, 1_000_000, true, 5_000_000), 10.0);
+        assert_eq!(deliver(&mut pace, 100_000, false, 0), 1.0);
         assert_eq!(pace.window(), LEAST_WINDOW);
     }
 }

@@ -151,7 +151,7 @@ impl State {
             return Err(refusal("an acknowledgement of what was never sent"));
         }
         if std::mem::replace(&mut self.is_aligned, true) {
-            self.pace.acknowledge(now, count.bytes - before);
+            self.pace.acknowledge(now, count.bytes - before, self.in_flight());
         } else {
             self.pace.run_short();
         }

@@ -159,8 +159,9 @@ impl Link {
                 continue;
             };
             let size = self.seal(&mut state, &mut encoder, mark);
-            if size >= FAST_CHUNK && state.in_flight() < state.pace.window() / 4 {
-                state.pace.starve(Instant::now());
+            let in_flight = state.in_flight();
+            if size >= FAST_CHUNK && state.outbox.front().is_some_and(|(front, ..)| front == mark) {
+                state.pace.starve(Instant::now(), in_flight);
             }
             self.to_write.notify_all();
         }
