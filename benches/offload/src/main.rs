@@ -16,7 +16,7 @@ const ROUNDS: usize = 11;
 const IN_A_ROW: u32 = 20;
 /// The least that a round takes, in seconds.
 const ROUND: f64 = 0.01;
-/// A side that is this many times slower, and this slow, has only three rounds.
+/// A side that is this many times slower, and this slow, has only two rounds.
 const HOPELESS: (f64, f64) = (3.0, 0.03);
 
 /// The seconds that a call took in each round.
@@ -111,7 +111,7 @@ fn choice(formula: Formula, bits: u32) -> Result<()> {
         };
         let [mut cpu, mut gpu, mut auto] = <[Sample; 3]>::default();
         let is_hopeless = |own: &Sample, other: &Sample| {
-            own.0.len() >= 3 && own.0[0] > (HOPELESS.0 * other.0[0]).max(HOPELESS.1)
+            own.0.len() >= 2 && own.0[0] > (HOPELESS.0 * other.0[0]).max(HOPELESS.1)
         };
         for _ in 0..ROUNDS {
             if !is_hopeless(&cpu, &gpu) {
