@@ -46,7 +46,7 @@ fn a_stalled_link_is_replaced_and_times_nothing_out() {
     let (lender, mut limits) = (Lender::start("--limit link-silence=1m"), Limits::default());
     let proxy = lender.proxy(Shaping::NONE);
     let mut config = lender.config(proxy.address);
-    (limits.kernel_timeout, config.link_silence) = (Duration::from_secs(2), Duration::from_secs(60));
+    (limits.kernel_timeout, config.link_silence) = (Duration::from_secs(2), Duration::from_secs(15));
     let borrower = Borrower::with_limits(&config, limits);
     borrower.check();
     proxy.directions[DOWN].is_held.store(true, SeqCst);

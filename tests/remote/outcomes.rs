@@ -139,10 +139,11 @@ fn data_larger_than_the_quota_is_paged_through_it() {
     assert!(words(&to).unwrap().into_iter().eq(numbers.iter().map(|number| 3 * number)));
     assert!(borrower.runtime.stats().parts > 16 && borrower.runtime.stats().bytes_evicted > 0);
 
-    // The last piece has a window far into its buffers, and yet its fault is told from their starts.
-    borrower.add(&from.slice(0, from.size() - 4).unwrap(), &to).unwrap();
-    let error = fails(block_on(borrower.tenant.synchronize()), Code::KernelFault, "which has 1048572 bytes");
-    assert_eq!([error.detail("offset"), error.detail("block")], [Some("1048572"), Some("4095,0,0")]);
+    // The lender has only a window of the buffer, and yet words a fault in terms of the whole.
+    borrower.add(&from, &to.read_only()).unwrap();
+    let error = fails(block_on(borrower.tenant.synchronize()), Code::KernelFault, "read-only");
+    let first = |name| error.detail(name).unwrap().split(',').next().unwrap().parse::<u64>().unwrap();
+    assert_eq!([first("length"), first("offset")], [1 << 20, 256 * first("block") + 4 * first("thread")]);
 }
 
 /// Bytes that go from one device to another take their own spoilage along, and no more.

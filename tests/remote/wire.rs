@@ -13,10 +13,10 @@ use crate::support::rig::{shape, words};
 /// The link carries one way at a time, so that round trips can be counted with no trust in the borrower.
 #[test]
 fn a_thousand_writes_and_launches_and_a_read_take_one_round_trip_after_the_handshake() {
-    let lender = Lender::start("--limit link-silence=5m");
+    let lender = Lender::start("--limit link-silence=2m");
     let proxy = lender.proxy(Shaping::NONE);
     let mut config = lender.config(proxy.address);
-    config.link_silence = Duration::from_secs(300);
+    config.link_silence = Duration::from_secs(120);
     let borrower = Borrower::new(&config);
     let [up, down] = &proxy.directions;
     down.is_held.store(true, SeqCst);

@@ -1,7 +1,7 @@
 //! Runs one connection of a link, and reads from it.
 
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use warpbox_device::{Error, Result};
 
@@ -10,8 +10,8 @@ use super::{ACKNOWLEDGEMENT, Break, CLOSE, CREDIT, Channel, Count, End, LANES, L
 use crate::frame::{Decoder, Frame};
 use crate::message::{Failure, refusal};
 
-/// A connection that is quiet for this long is given up for another, which may take a better path.
-const MOST_QUIET: Duration = Duration::from_secs(3);
+/// A connection that is quiet for this share of the limit is given up for another, which may take a better path.
+const QUIET_SHARE: u32 = 3;
 
 /// The room that a frame takes at its receiver. Dropping it lets the peer send as much again.
 pub struct Credit {
@@ -52,7 +52,7 @@ impl Link {
         (state.stream, state.pace.round_trip) = (sender.stream.try_clone().ok(), round_trip);
         state.last_heard = if number == 1 { now } else { state.last_heard };
         drop(state);
-        let _ = sender.stream.set_read_timeout(Some(MOST_QUIET.min(self.silence / 2)));
+        let _ = sender.stream.set_read_timeout(Some(self.silence / QUIET_SHARE));
         let _ = sender.stream.set_write_timeout(Some(self.silence));
         std::thread::scope(|scope| {
             let writer = std::thread::Builder::new().name("warpbox-send".into());
