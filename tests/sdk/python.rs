@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use tempfile::TempDir;
 
 use crate::binary::{guest, json};
-use crate::support::{Project, Ran, Served, Warpbox, on_device, repository};
+use crate::support::{PATIENT, Project, Ran, Served, Warpbox, on_device, repository};
 
 /// A component takes a while to build, so one serves many tests.
 fn kept(project: Project, name: &str) -> PathBuf {
@@ -29,7 +29,7 @@ static COMMAND: LazyLock<PathBuf> = LazyLock::new(|| {
     );
     let component = kept(project.write(format!("{library}/more.py"), "VALUE = 7\n"), "python-command.wasm");
     // The first run compiles it for the others.
-    on_device("run").arg(&component).arg("helpers.kernels").run().succeeds();
+    on_device("run").args(PATIENT).arg(&component).arg("helpers.kernels").run().succeeds();
     component
 });
 
@@ -151,7 +151,7 @@ fn a_function_answers_in_each_form() {
     let send = format!("/send?to={}/echo", served.url);
     assert!(served.ask("GET", &send, "").1.ends_with("failed: HttpRequestDenied"));
     let allowed = served.url.trim_start_matches("http://").trim_end_matches('/');
-    let caller = Served::start(on_device("serve --outbound").arg(allowed).arg(&*FUNCTION));
+    let caller = Served::start(on_device("serve").arg("--outbound").arg(allowed).arg(&*FUNCTION));
     assert_eq!(caller.ask("GET", &send, ""), (200, "201 red sent".into()));
 
     let wsgi = Served::start(on_device("serve --env WSGI=1").arg(&*FUNCTION));
@@ -167,7 +167,7 @@ fn a_rust_component_works_on_pythons_buffer_with_no_copy() {
 
     let project = project.write("composition.wasm", fs::read(guest("composition")).unwrap());
     let stats = project.root.join("stats.json");
-    let ran = on_device("run --stats").arg(&stats).arg(project.build()).run().succeeds();
+    let ran = on_device("run").arg("--stats").arg(&stats).args(PATIENT).arg(project.build()).run().succeeds();
     // A sine spends this share of its time between two heights.
     let share = |bin: usize| ((bin as f64 + 1.0) / 4.0 - 1.0).asin() - (bin as f64 / 4.0 - 1.0).asin();
     let counts: Vec<f64> =

@@ -50,6 +50,8 @@ class Buffer(Resource[compute.Buffer]):
     @classmethod
     def from_raw(cls, raw: compute.Buffer, dtype: DTypeLike = "uint8") -> Self:
         """Wraps a handle of the generated bindings, such as one from another component."""
+        if not isinstance(raw, compute.Buffer):
+            raise TypeError(f"a raw buffer is one of the generated bindings', not {type(raw).__name__}")
         dtype = _dtypes.resolve(dtype)
         return cls._of(raw, dtype, whole_elements(Resource(raw).raw.size(), dtype))
 

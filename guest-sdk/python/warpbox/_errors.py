@@ -98,6 +98,8 @@ class Mismatch(Error):
 
 
 _BY_CODE = {kind.code: kind for kind in Error.__subclasses__()} | {"other": Error}
+for _public in (*_BY_CODE.values(), Mismatch):
+    _public.__module__ = "warpbox"  # As tracebacks name it.
 
 
 class BadIndex(InvalidArgument, IndexError):

@@ -118,6 +118,8 @@ class Kernel(Resource[compute.Kernel]):
 
     def __getitem__(self, shape: tuple[Any, ...]) -> Callable[..., None]:
         """`kernel[grid, block](*args)` is a launch too."""
+        if not isinstance(shape, tuple):
+            raise BadType("a launch needs a grid and a block: kernel[grid, block](...)")
         return functools.partial(self.launch, Shape(*shape))
 
 

@@ -19,7 +19,7 @@ np.erf = lambda x: special(math.erf, x)
 np.erfc = lambda x: special(math.erfc, x)
 
 DTYPES = ["bool", "int32", "float32", "float64"]
-EXACT = """negative positive absolute sign square reciprocal logical_not invert floor ceil trunc round sqrt
+EXACT = """negative positive absolute sign square reciprocal logical_not invert floor ceil trunc round rint sqrt
     isnan isinf isfinite"""
 ROUGH = """cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan sinh cosh tanh erf erfc
     radians degrees"""

@@ -50,6 +50,7 @@ hstack = _creation.hstack
 reshape = _functions.reshape
 transpose = _functions.transpose
 clip = _functions.clip
+rint = _functions.rint
 radians = deg2rad = _functions.radians
 degrees = rad2deg = _functions.degrees
 outer = _functions.outer

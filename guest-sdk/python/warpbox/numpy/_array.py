@@ -151,6 +151,9 @@ class ndarray(Value):
     def __divmod__(self, other: Any) -> tuple[ndarray, ndarray]:
         return self // other, self % other
 
+    def __rdivmod__(self, other: Any) -> tuple[ndarray, ndarray]:
+        return other // self, other % self
+
     def _receive(self, result: ndarray) -> Self:
         """Takes a result as NumPy's `out=` does."""
         if "bif".index(result.dtype.kind) > "bif".index(self.dtype.kind):

@@ -65,6 +65,10 @@ def _real(x: Any) -> ndarray:
     return asarray(x, "float32") if x.dtype.kind == "b" else x
 
 
+def rint(x: Any) -> ndarray:
+    return (_real(x) * 1.0).round()
+
+
 def radians(x: Any) -> ndarray:
     return _real(x) * (math.pi / 180)
 

@@ -88,7 +88,8 @@ def subscript(item: object) -> arrays.Subscript:
     if isinstance(item, SupportsIndex) and not isinstance(item, bool) and getattr(item, "ndim", 0) == 0:
         return arrays.Subscript_At(_bound(item))
     raise BadIndex(
-        f"an index has integers, slices, `...` and None, or is one mask or list, and not {type(item).__name__}"
+        f"cannot index with this {type(item).__name__}: use integers, slices, `...` and None, "
+        "or else one mask or one list of rows, alone"
     )
 
 
