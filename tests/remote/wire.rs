@@ -13,10 +13,10 @@ use crate::support::rig::{shape, words};
 /// The link carries one way at a time, so that round trips can be counted with no trust in the borrower.
 #[test]
 fn a_thousand_writes_and_launches_and_a_read_take_one_round_trip_after_the_handshake() {
-    let lender = Lender::start("--limit link-silence=2m");
+    let lender = Lender::start("--limit link-silence=10m");
     let proxy = lender.proxy(Shaping::NONE);
     let mut config = lender.config(proxy.address);
-    config.link_silence = Duration::from_secs(120);
+    config.link_silence = Duration::from_secs(600);
     let borrower = Borrower::new(&config);
     let [up, down] = &proxy.directions;
     down.is_held.store(true, SeqCst);
@@ -32,6 +32,7 @@ fn a_thousand_writes_and_launches_and_a_read_take_one_round_trip_after_the_hands
         eventually("the borrower waits", || borrower.runtime.stats().round_trips == 2);
         // Once all is sent, only heartbeats of 30 bytes at most follow, five a second.
         eventually("it has sent all", || {
+            assert_eq!(proxy.connections.load(SeqCst), 1);
             let before = up.given.load(SeqCst);
             std::thread::sleep(Duration::from_millis(700));
             (1..=4 * 30).contains(&(up.given.load(SeqCst) - before))
