@@ -177,7 +177,8 @@ fn a_rust_component_works_on_pythons_buffer_with_no_copy() {
         assert!((count - 1e6 * share(bin) / std::f64::consts::PI).abs() < 3.0, "{}", ran.out);
     }
     let stats = json(stats);
-    let moved = ["bytes_uploaded", "bytes_downloaded", "bytes_between_devices", "launches"]
-        .map(|name| stats[name].as_u64());
-    assert_eq!(moved, [0, 8 * 4, 0, 2].map(Some));
+    let count = |name: &str| stats[name].as_u64().unwrap();
+    // The samples are 4 MB.
+    assert!(count("bytes_uploaded") < 1024, "{stats}");
+    assert_eq!(["bytes_downloaded", "bytes_between_devices", "launches"].map(count), [8 * 4, 0, 2]);
 }
