@@ -14,7 +14,8 @@ fn the_sdk_has_operators_slices_and_errors() {
 #[test]
 fn the_example_takes_one_launch_for_each_chain() {
     let stats = tempfile::NamedTempFile::new().unwrap();
-    let run = on_device("run --env WARPBOX_OFFLOAD=gpu --stats").arg(stats.path()).arg(guest("distances"));
+    let run =
+        on_device("run --env WARPBOX_OFFLOAD=gpu").arg("--stats").arg(stats.path()).arg(guest("distances"));
     let points: Vec<(f64, f64)> =
         (1..=1000).map(f64::from).map(|t| (t.sqrt() * t.cos(), t.sqrt() * t.sin())).collect();
     let nearest = |(x, y): &(f64, f64)| {
