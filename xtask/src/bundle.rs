@@ -14,8 +14,19 @@ pub fn pack() -> Result<()> {
     let _ = fs::remove_dir_all(&folder);
     fs::create_dir_all(folder.join("guests"))?;
 
-    let guests =
-        [&EXAMPLES[..], &["test-guest", "test-function", "bench-guest", "bench-offload", "distances", "workloads", "embeddings"]].concat();
+    let guests = [
+        &EXAMPLES[..],
+        &[
+            "test-guest",
+            "test-function",
+            "bench-guest",
+            "bench-offload",
+            "distances",
+            "workloads",
+            "embeddings",
+        ],
+    ]
+    .concat();
     let built = build_guests(&guests)?;
     for name in guests {
         // A library's file has underscores.

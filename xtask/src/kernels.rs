@@ -20,8 +20,17 @@ pub fn compile_all() -> Result<()> {
         limits: Limits::default(),
         helper: std::env::current_exe()?,
     };
-    for entry in
-        ["examples", "host/runtime", "host/project/templates", "tests/function", "tests/guest", "benches", HOPPER.0].into_iter().flat_map(WalkDir::new)
+    for entry in [
+        "examples",
+        "host/runtime",
+        "host/project/templates",
+        "tests/function",
+        "tests/guest",
+        "benches",
+        HOPPER.0,
+    ]
+    .into_iter()
+    .flat_map(WalkDir::new)
     {
         let entry = entry?;
         if entry.path().extension().is_some_and(|extension| extension == "cu") {
