@@ -57,3 +57,31 @@ fn a_fair_runtime_slices_long_grids_and_meters_them() {
     assert!(runtime.stats().parts > 1);
     assert!(rig.tenant.usage().gpu_time > Duration::ZERO && idle.usage().gpu_time == Duration::ZERO);
 }
+
+#[test]
+fn final_buffers_are_fetched_once_while_the_host_has_room() {
+    const SIZE: u64 = 600 << 10;
+    let tenant = runtime().tenant(Limits::default());
+    let filled = |byte| {
+        let buffer = block_on(tenant.zeroed(SIZE)).unwrap();
+        block_on(buffer.fill(&[byte])).unwrap();
+        buffer
+    };
+    let fetches = |buffer: &warpbox_runtime::Buffer, byte| {
+        let before = tenant.usage().bytes_downloaded;
+        assert!(block_on(buffer.read(0, SIZE)).unwrap() == vec![byte; SIZE as usize]);
+        assert_eq!(block_on(buffer.read(SIZE - 2, 2)).unwrap(), [byte; 2]);
+        tenant.usage().bytes_downloaded - before
+    };
+    let (first, second) = (filled(1).into_final(), filled(2).into_final());
+    assert_eq!([fetches(&first, 1), fetches(&first, 1), fetches(&second, 2)], [SIZE, 0, SIZE + 2]);
+    drop(first);
+    assert_eq!([fetches(&second, 2), fetches(&second, 2)], [SIZE, 0]);
+    drop(second);
+
+    let writable = filled(3);
+    let watched = writable.clone().into_final();
+    fetches(&watched, 3);
+    block_on(writable.fill(&[4])).unwrap();
+    assert_eq!(fetches(&watched, 4), SIZE + 2);
+}

@@ -10,6 +10,7 @@ use crate::Download;
 use crate::context::Context;
 use crate::devices::lasting;
 use crate::job::Promise;
+use crate::mirror::Mirror;
 use crate::storage::Storage;
 
 /// An overlapping copy goes through scratch memory of at most this size.
@@ -106,6 +107,19 @@ impl Buffer {
     #[doc(hidden)]
     pub fn is_private(&self) -> bool {
         self.writable && !self.has_other_views() && self.offset == 0
+    }
+
+    /// Gives up writing to it. If this is its only view, its bytes need be fetched from a device only once.
+    #[doc(hidden)]
+    pub fn into_final(self) -> Self {
+        if self.is_private() {
+            self.storage.mirror.get_or_init(|| Mirror::new(self.context.account.share.clone(), self.size));
+        }
+        Self { writable: false, ..self }
+    }
+
+    pub(crate) fn mirror(&self) -> Option<&Mirror> {
+        self.storage.mirror.get()
     }
 
     /// A view through which nothing can be written.

@@ -26,6 +26,11 @@ pub struct Download {
 
 impl Download {
     pub(crate) async fn start(buffer: Buffer) -> Result<Self> {
+        let (size, range) = (buffer.size(), buffer.access(Mode::Read).range);
+        if let Some(bytes) = buffer.mirror().and_then(|mirror| mirror.get(range.clone())) {
+            let (coming, come) = (VecDeque::new(), [(size, Some(bytes))].into());
+            return Ok(Self { buffer, asked: size, received: size, coming, come });
+        }
         // A small read goes straight behind its writers on the device, which saves a round trip.
         if buffer.size() > STEP {
             buffer.wait().await?;
@@ -36,7 +41,22 @@ impl Download {
         while download.received < download.size().min(STEP) {
             download.receive().await?;
         }
+        if let Some(mirror) = download.buffer.mirror().filter(|_| download.received == size) {
+            mirror.offer(range, || download.gathered());
+        }
         Ok(download)
+    }
+
+    /// The pieces that have come, in one.
+    fn gathered(&self) -> Vec<u8> {
+        let mut all = Vec::with_capacity(self.received as usize);
+        for (size, bytes) in &self.come {
+            match bytes {
+                Some(bytes) => all.extend_from_slice(bytes.bytes()),
+                None => all.resize(all.len() + *size as usize, 0),
+            }
+        }
+        all
     }
 
     pub fn size(&self) -> u64 {

@@ -18,6 +18,7 @@ mod launch;
 pub mod lending;
 mod library;
 mod limits;
+mod mirror;
 mod module;
 mod output;
 mod record;

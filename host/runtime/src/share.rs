@@ -44,6 +44,8 @@ pub(crate) struct Share {
     pub leaving: AtomicU64,
     /// Told whenever some of that memory comes back.
     pub relief: Notify,
+    /// The bytes of its [mirrors](crate::mirror).
+    pub mirrored: AtomicU64,
     pub modules: AtomicUsize,
     pub launches: AtomicU64,
     pub gpu_nanoseconds: AtomicU64,

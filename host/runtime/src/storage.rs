@@ -1,7 +1,7 @@
 //! A buffer as the scheduler knows it, and the quota that it counts towards.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, OnceLock};
 
 use bytesize::ByteSize;
 use warpbox_device::{Code, Error, Result};
@@ -9,6 +9,7 @@ use warpbox_sched::BufferId;
 
 use crate::context::Context;
 use crate::engine::Engine;
+use crate::mirror::Mirror;
 use crate::share::Share;
 
 /// What the smallest buffer counts as, since tracking it is not free.
@@ -50,6 +51,8 @@ impl Drop for Charge {
 /// Shared by a buffer and its views. When they are gone, queued work keeps the memory until it is done.
 pub(crate) struct Storage {
     pub id: BufferId,
+    /// Set once nothing can write to it any more.
+    pub mirror: OnceLock<Mirror>,
     engine: Arc<Engine>,
     /// Taken only when it is dropped.
     charge: Option<Charge>,
@@ -84,7 +87,7 @@ impl Storage {
         let charge = Charge::take(&account.share, size, charge).await?;
         let id = (size <= MAX_SIZE).then(|| engine.state().fleet.create(size).ok()).flatten();
         let id = id.ok_or_else(|| no_room(engine, size))?;
-        Ok(Arc::new(Self { id, engine: engine.clone(), charge: Some(charge) }))
+        Ok(Arc::new(Self { id, mirror: OnceLock::new(), engine: engine.clone(), charge: Some(charge) }))
     }
 }
 

@@ -65,7 +65,7 @@ impl Shelf {
     /// Waits until the bytes are final and good, so that no later cancellation can spoil them.
     pub(super) async fn settle(&self, buffer: Buffer) -> Result<Buffer> {
         buffer.wait().await?;
-        self.keeper.adopt(&buffer.read_only())
+        self.keeper.adopt(&buffer.into_final())
     }
 
     /// The slot for a file, which is a new one if the file has changed.
