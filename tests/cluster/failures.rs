@@ -31,9 +31,7 @@ fn a_killed_node_fails_only_its_calls_in_flight_and_none_runs_twice() {
         traffic.sees(20, |call| call.reply.header("x-warpbox-node") == "n2");
         killed = Instant::now();
         victim.signal(Signal::KILL);
-        homes
-            .iter()
-            .for_each(|name| traffic.sees(30, |call| call.function == *name && call.reply.status == 200));
+        homes.iter().for_each(|name| traffic.sees(30, |call| call.function == *name && call.is_answered()));
     });
 
     let [kept, also_kept, lost] = held.map(|call| call.reply());
@@ -42,16 +40,15 @@ fn a_killed_node_fails_only_its_calls_in_flight_and_none_runs_twice() {
     assert_eq!([0, 1, 2].map(|node| witness.runs(&format!("held{node}"))), [1; 3]);
 
     // Each thread had at most one call on the dead node.
-    let failed: Vec<_> = calls.iter().filter(|call| call.reply.status != 200).collect();
+    let failed: Vec<_> = calls.iter().filter(|call| !call.is_answered()).collect();
     assert!(failed.len() <= functions.len(), "{failed:#?}");
     for call in failed {
         let entry = [&first, &second].into_iter().find(|server| server.url == call.url).unwrap();
         let line = entry.logged(&[call.reply.header("x-request-id")]);
-        assert!(call.reply.status == 502 && line["node"] == "n2", "{call:?} {line}");
+        assert!((call.is_cut || call.reply.status == 502) && line["node"] == "n2", "{call:?} {line}");
     }
-    let moved = calls
-        .iter()
-        .filter(|call| call.function == homes[2] && call.began > killed && call.reply.status == 200);
+    let moved =
+        calls.iter().filter(|call| call.function == homes[2] && call.began > killed && call.is_answered());
     let recovered = moved.filter(|call| runner(&call.reply) != 2).map(|call| call.ended).min().unwrap();
     assert!(recovered - killed < Duration::from_secs(5), "{:?}", recovered - killed);
 }
@@ -164,6 +161,6 @@ fn a_rolling_restart_fails_no_call() {
                 .sees(5, |call| call.function == homes[index] && call.reply.header("x-warpbox-node") == name);
         }
     });
-    let failed: Vec<_> = calls.iter().filter(|call| call.reply.status != 200).collect();
+    let failed: Vec<_> = calls.iter().filter(|call| !call.is_answered()).collect();
     assert!(failed.is_empty(), "{failed:#?}");
 }

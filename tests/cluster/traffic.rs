@@ -74,6 +74,14 @@ pub struct Call {
     pub began: Instant,
     pub ended: Instant,
     pub reply: Reply,
+    /// Whether its body broke off, as when its node is lost after the response has begun.
+    pub is_cut: bool,
+}
+
+impl Call {
+    pub fn is_answered(&self) -> bool {
+        self.reply.status == 200 && !self.is_cut
+    }
 }
 
 /// Calls each function from a thread of its own, through each node in turn, as a load balancer would.
@@ -109,7 +117,7 @@ impl Traffic {
         for call in &calls {
             let runs = witness.runs(&call.id);
             assert!(
-                runs <= 1 && (call.reply.status != 200 || (runs, &*call.reply.text) == (1, "200 seen")),
+                runs <= 1 && (!call.is_answered() || (runs, &*call.reply.text) == (1, "200 seen")),
                 "{runs}: {call:?}"
             );
         }
@@ -122,7 +130,8 @@ impl Traffic {
             let (id, url) = (number.to_string(), urls[number % urls.len()].clone());
             drop(urls);
             let began = Instant::now();
-            let reply = client.at(&url).get(&witness.path(client, function, &id));
+            let (reply, ending) =
+                client.at(&url).exchange("GET", &witness.path(client, function, &id), b"").unwrap();
             self.calls.lock().unwrap().push(Call {
                 id,
                 function: function.into(),
@@ -130,6 +139,7 @@ impl Traffic {
                 began,
                 ended: Instant::now(),
                 reply,
+                is_cut: ending.is_err(),
             });
             std::thread::sleep(Duration::from_millis(10));
         }

@@ -113,7 +113,8 @@ fn a_launch_reaches_only_the_allocations_that_it_was_sent() {
     let lender = Lender::start("--gpu-memory 1MiB");
     let (rogue, bystander) = (Rogue::new(&lender, 0), lender.borrow());
     let treasure = bystander.buffer(&[77; 4096]);
-    let cases: [(fn(&mut Launch), &str); 13] = [
+    type Change = fn(&mut Launch);
+    let cases: [(Change, &str); 13] = [
         (|_| {}, "ok"),
         (|launch| (launch.views[0].size, launch.grid[0]) = (1 << 40, 1 << 20), "ok"),
         (

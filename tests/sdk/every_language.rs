@@ -32,8 +32,13 @@ fn http(language: &str) {
         served.ask("PUT", "/", &"1 ".repeat(50_000)),
         (200, format!("3x + 2 ={}\n", " 5".repeat(50_000)))
     );
-    let metrics = served.ask("GET", "/_warpbox/metrics", "").1;
-    assert!(metrics.contains("warpbox_launches_total{tenant=\"app\"} 3\n"), "{metrics}");
+    // A request's use is reported when it ends, which may be after its response.
+    let metrics = || served.ask("GET", "/_warpbox/metrics", "").1;
+    let is_counted = |_| {
+        std::thread::sleep(std::time::Duration::from_millis(20));
+        metrics().contains("warpbox_launches_total{tenant=\"app\"} 3\n")
+    };
+    assert!((0..1000).any(is_counted), "{}", metrics());
 }
 
 fn missing_tool(language: &str, install: &str) {

@@ -37,10 +37,11 @@ pub fn fault(query: &Query) -> Result<String> {
     Ok(if query.flag("unseen") { "unseen".into() } else { out.get(0)?.to_string() })
 }
 
-/// A buffer that a kernel will never be done with.
+/// A buffer that a kernel will never be done with; or on a GPU, not for some seconds.
 pub fn endless() -> warpbox::Result<Buffer<u32>> {
     let out = Buffer::zeroed(1)?;
-    kernel("work")?.launch(Shape::new(1, 32), (u64::MAX, &out)).map(|()| out)
+    let rounds = if warpbox::limits().accelerated { 1_000_000_000 } else { u64::MAX };
+    kernel("work")?.launch(Shape::new(1, 32), (rounds, &out)).map(|()| out)
 }
 
 /// Waits for a kernel that never ends.

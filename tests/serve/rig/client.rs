@@ -51,6 +51,16 @@ impl Client {
     }
 
     pub fn attempt(&self, method: &str, path: &str, body: &[u8]) -> Result<Reply, ureq::Error> {
+        self.exchange(method, path, body).and_then(|(reply, ending)| ending.map(|()| reply))
+    }
+
+    /// The reply, and whether its body came whole.
+    pub fn exchange(
+        &self,
+        method: &str,
+        path: &str,
+        body: &[u8],
+    ) -> Result<(Reply, Result<(), ureq::Error>), ureq::Error> {
         let request = Request::builder().method(method).uri(format!("{}{path}", self.url));
         let request = self
             .key
@@ -61,8 +71,9 @@ impl Client {
             false => self.agent.run(request.body(body)?),
         };
         let (head, mut body) = response?.into_parts();
-        let text = String::from_utf8_lossy(&body.with_config().limit(1 << 30).read_to_vec()?).into();
-        Ok(Reply { status: head.status.as_u16(), headers: head.headers, text })
+        let bytes = body.with_config().limit(1 << 30).read_to_vec();
+        let text = String::from_utf8_lossy(bytes.as_deref().unwrap_or_default()).into();
+        Ok((Reply { status: head.status.as_u16(), headers: head.headers, text }, bytes.map(drop)))
     }
 
     #[track_caller]
