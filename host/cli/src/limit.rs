@@ -1,8 +1,7 @@
 //! `--limit NAME=VALUE`, for the limits that have no flag of their own.
 
-use std::time::Duration;
-
 use warpbox_runtime::{Config, Limits};
+pub use warpbox_server::values::{size, time};
 use warpbox_wasm::GuestLimits;
 
 pub const NAMES: &str = "queued-operations, queued-bytes, handles, modules, pinned-memory, evicted-memory, component-size, cuda-size, \
@@ -21,18 +20,6 @@ impl Default for Settings {
         config.helper = std::env::current_exe().unwrap_or(config.helper);
         Self { config, tenant: Limits::default(), guest: GuestLimits::default() }
     }
-}
-
-pub fn size(text: &str) -> Result<u64, String> {
-    text.parse::<bytesize::ByteSize>()
-        .map(|size| size.as_u64())
-        .map_err(|_| "expected a size such as 512MiB or 4GiB".into())
-}
-
-pub fn time(text: &str) -> Result<Duration, String> {
-    const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
-    let time = humantime::parse_duration(text).ok().filter(|time| !time.is_zero() && *time <= YEAR);
-    time.ok_or_else(|| "expected a time such as 500ms, 2s or 5m, of at most a year".into())
 }
 
 pub fn count(text: &str) -> Result<usize, String> {

@@ -214,9 +214,11 @@ impl Channel {
         patience: Duration,
     ) -> std::result::Result<(Self, Welcome), Break> {
         let (deadline, each) = (Instant::now() + patience, patience / places.len().max(1) as u32);
-        let stream = places.iter().fold(Err(io::Error::other("it has no address")), |last, place| {
-            last.or_else(|_| TcpStream::connect_timeout(place, each))
-        })?;
+        let mut stream = Err(io::Error::other("it has no address"));
+        for place in places {
+            stream = stream.or_else(|_| TcpStream::connect_timeout(place, each));
+        }
+        let stream = stream?;
         stream.set_nodelay(true)?;
         let (mut noise, mut from) = (noise(key, true)?, Hurried(&stream, deadline));
         let start = shake(&stream, &mut noise, hello)?;
