@@ -46,6 +46,27 @@ impl Code {
         }
     }
 
+    /// The code that the WIT spells so. One that is not known is `other`.
+    #[doc(hidden)]
+    pub fn named(name: &str) -> Self {
+        use Code::*;
+        let codes = [
+            InvalidArgument,
+            NotFound,
+            CompileFailed,
+            KernelRejected,
+            KernelFault,
+            TimedOut,
+            QuotaExceeded,
+            OutOfMemory,
+            DeviceLost,
+            Unsupported,
+            AccessDenied,
+            Cancelled,
+        ];
+        codes.into_iter().find(|code| code.name() == name).unwrap_or(Other)
+    }
+
     /// An error with this code.
     pub fn because(self, message: impl Into<String>) -> Error {
         Error(Arc::new(Inner { code: self, message: message.into(), details: Vec::new() }))

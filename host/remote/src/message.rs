@@ -230,24 +230,9 @@ impl From<&Error> for Failure {
 
 impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
-        use Code::*;
-        const CODES: [Code; 12] = [
-            InvalidArgument,
-            NotFound,
-            CompileFailed,
-            KernelRejected,
-            KernelFault,
-            TimedOut,
-            QuotaExceeded,
-            OutOfMemory,
-            DeviceLost,
-            Unsupported,
-            AccessDenied,
-            Cancelled,
-        ];
         const DETAILS: &str = "access argument block capacity cause file kernel kind length limit line offset \
             ptx-line size space thread variable";
-        let code = CODES.into_iter().find(|code| code.name() == failure.code).unwrap_or(Other);
+        let code = Code::named(&failure.code);
         let known = |(name, value): &(String, String)| {
             Some((DETAILS.split(' ').find(|known| known == name)?, printable(value, false)))
         };

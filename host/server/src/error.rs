@@ -112,33 +112,13 @@ impl Failure {
     }
 }
 
-/// The code that the WIT spells so. One that is not known is `other`.
-pub fn code_named(name: &str) -> Code {
-    use Code::*;
-    let codes = [
-        InvalidArgument,
-        NotFound,
-        CompileFailed,
-        KernelRejected,
-        KernelFault,
-        TimedOut,
-        QuotaExceeded,
-        OutOfMemory,
-        DeviceLost,
-        Unsupported,
-        AccessDenied,
-        Cancelled,
-    ];
-    codes.into_iter().find(|code| code.name() == name).unwrap_or(Other)
-}
-
 impl From<warpbox_cell::Error> for Failure {
     fn from(error: warpbox_cell::Error) -> Self {
         match error.kind {
             ErrorKind::Internal => Self::internal(error.message),
             // A 503 invites a retry, and this call may have run in part.
             ErrorKind::Cancelled => Self::new(StatusCode::BAD_GATEWAY, Code::Cancelled, error.message),
-            _ => Self::new(error.status(), code_named(error.code()), error.message),
+            _ => Self::new(error.status(), Code::named(error.code()), error.message),
         }
     }
 }
@@ -166,7 +146,7 @@ impl From<warpbox_cluster::Error> for Failure {
 impl From<warpbox_cluster::Problem> for Failure {
     fn from(warpbox_cluster::Problem { status, code, message, cause }: warpbox_cluster::Problem) -> Self {
         let status = StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY);
-        cause.into_iter().fold(Self::new(status, code_named(&code), message), Self::caused_by)
+        cause.into_iter().fold(Self::new(status, Code::named(&code), message), Self::caused_by)
     }
 }
 

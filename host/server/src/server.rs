@@ -13,7 +13,6 @@ use warpbox_runtime::{Code, Result};
 
 use crate::cluster::Cluster;
 use crate::config::{Config, Limits};
-use crate::error::code_named;
 use crate::front::{Admission, RequestIds};
 use crate::http::Listener;
 use crate::site::Site;
@@ -59,7 +58,7 @@ impl Server {
         }
         // A call gives up its place at the door a moment before its cell has finished stopping it.
         options.limits.cell_requests += (options.limits.cell_requests / 8).max(16);
-        let failed = |error: warpbox_cell::Error| code_named(error.code()).because(error.message);
+        let failed = |error: warpbox_cell::Error| Code::named(error.code()).because(error.message);
         let (cells, events) = Cells::start(options).await.map_err(failed)?;
         if let Site::App { function, .. } = &site {
             cells.validate(function).await.map_err(failed)?;

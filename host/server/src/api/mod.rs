@@ -27,7 +27,7 @@ pub struct Problem {
 
 impl From<Problem> for warpbox_runtime::Error {
     fn from(problem: Problem) -> Self {
-        crate::error::code_named(&problem.code).because(problem.message)
+        warpbox_runtime::Code::named(&problem.code).because(problem.message)
     }
 }
 
