@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, ensure};
 use pollster::block_on;
-use warpbox_device::{Device, Event, Finished, Info, Operation, Program, Staging};
+use warpbox_device::{Device, Event, Finished, Info, Notify, Operation, Program, Staging};
 use warpbox_ptx::{Claims, Valid};
 use warpbox_runtime::{Arg, Config, Limits, Runtime, Shape};
 
@@ -20,7 +20,7 @@ const KERNEL: &str = ".version 8.0\n.target sm_80\n.address_size 64\n.entry k(.p
 
 type Done = Box<dyn FnOnce(warpbox_device::Result<Program>) + Send>;
 
-struct Idle(Info, Mutex<Vec<Event>>);
+struct Idle(Info, Mutex<Vec<Event>>, Notify);
 
 impl Device for Idle {
     fn info(&self) -> &Info {
@@ -52,6 +52,7 @@ impl Device for Idle {
     fn submit(&self, batch: &mut Vec<Operation>) {
         let finished = batch.drain(..).map(|operation| Event::Finished(Finished::new(operation.id, Ok(()))));
         self.1.lock().unwrap().extend(finished);
+        self.2();
     }
 
     fn cancel(&self, _: u64) {}
@@ -71,8 +72,10 @@ fn contender(devices: usize) -> Result<impl FnMut() -> Result<f64>> {
         memory_bytes: 1 << 30,
         accelerated: true,
     };
-    let idle = |_| Box::new(Idle(info.clone(), Mutex::default())) as _;
-    let runtime = Runtime::with_devices(&Config::default(), |_| Ok((0..devices).map(idle).collect()))?;
+    let idle = |notify| Box::new(Idle(info.clone(), Mutex::default(), notify)) as _;
+    let runtime = Runtime::with_devices(&Config::default(), |notify| {
+        Ok(std::iter::repeat_n(notify, devices).map(idle).collect())
+    })?;
     let tenant = runtime.tenant(Limits::default());
     let kernel = block_on(block_on(tenant.module_from_ptx("k.ptx", KERNEL))?.kernel("k"))?;
     let (out, shape) =
