@@ -30,22 +30,28 @@ func borrow(c abi.Call, on handles) ([]uint32, error) {
 	return ids, nil
 }
 
-// create makes a call that returns a handle. The collector knows nothing of the host's quotas, so at one
-// of them it is run, and the call is made again for as long as that drops something.
-func create(on handles, drop func(uint32), invoke func(c abi.Call, ids []uint32)) (*abi.Handle, error) {
+// callWithRoom is call, for what counts towards a quota. The collector knows nothing of the host's quotas, so
+// at one of them it is run, and the call is made again for as long as that drops something.
+func callWithRoom(on handles, invoke func(c abi.Call, ids []uint32)) (uint32, error) {
 	for {
 		before := abi.Dropped()
 		id, err := call(on, invoke)
-		if err == nil {
-			return abi.Own(id, drop), nil
-		}
 		if errors.Is(err, ErrQuotaExceeded) || errors.Is(err, ErrOutOfMemory) {
 			if abi.Collect(); abi.Dropped() != before {
 				continue
 			}
 		}
+		return id, err
+	}
+}
+
+// create makes a call that returns a handle.
+func create(on handles, drop func(uint32), invoke func(c abi.Call, ids []uint32)) (*abi.Handle, error) {
+	id, err := callWithRoom(on, invoke)
+	if err != nil {
 		return nil, err
 	}
+	return abi.Own(id, drop), nil
 }
 
 // A host function cannot be used as a value.

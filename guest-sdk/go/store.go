@@ -24,7 +24,7 @@ func LoadFile[T Element](path string, offset, size int) (*Buffer[T], error) {
 func Put[T Element](key string, value *Buffer[T]) error {
 	err := checkText(key)
 	if err == nil {
-		_, err = call(value.self(), func(c abi.Call, ids []uint32) { hostPut(key, ids[0], c.Out()) })
+		_, err = callWithRoom(value.self(), func(c abi.Call, ids []uint32) { hostPut(key, ids[0], c.Out()) })
 	}
 	return err
 }
@@ -36,7 +36,7 @@ func Get[T Element](key string) (*Buffer[T], error) {
 	}
 	var isKept bool
 	var id uint32
-	_, err := call(nil, func(c abi.Call, _ []uint32) {
+	_, err := callWithRoom(nil, func(c abi.Call, _ []uint32) {
 		hostGet(key, c.Out())
 		isKept, id = c.Result().U8(4) != 0, c.Result().U32(8)
 	})

@@ -7,7 +7,7 @@ use wit_bindgen_core::wit_parser::{Resolve, WorldId};
 use wit_component::{ComponentEncoder, StringEncoding};
 
 use crate::project::Project;
-use crate::{Code, Result, files, world};
+use crate::{Code, Result, exit, files, world};
 
 /// The project's WIT, parsed.
 pub struct World {
@@ -32,13 +32,24 @@ impl World {
         run.is_some_and(|key| self.resolve.worlds[self.id].exports.shift_remove(&key).is_some())
     }
 
+    /// Adds to `module` the types of a world of our own, which can refer to all of this one's packages.
+    pub fn embed_another(&mut self, module: &mut Vec<u8>, wit: &str) -> Result<()> {
+        let resolve = &mut self.resolve;
+        let package = resolve.push_str("another.wit", wit);
+        package
+            .and_then(|package| resolve.select_world(&[package], None))
+            .and_then(|id| wit_component::embed_component_metadata(module, resolve, id, StringEncoding::UTF8))
+            .map_err(|error| Code::CompileFailed.because(format!("the WIT does not fit the SDK: {error:#}")))
+    }
+
     /// Writes the component beside the module, and returns its path.
-    pub fn wrap(&self, module: &Path, has_main: bool) -> Result<PathBuf> {
+    pub fn wrap(mut self, module: &Path, has_main: bool) -> Result<PathBuf> {
         let adapter = match has_main {
             true => adapters::WASI_SNAPSHOT_PREVIEW1_COMMAND_ADAPTER,
             false => adapters::WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER,
         };
-        let mut bytes = files::read(module)?;
+        let mut bytes = exit::keep_code(&files::read(module)?)?;
+        self.embed_another(&mut bytes, &exit::world())?;
         let component = wit_component::embed_component_metadata(&mut bytes, &self.resolve, self.id, StringEncoding::UTF8)
             .and_then(|()| {
                 let mut encoder = ComponentEncoder::default();

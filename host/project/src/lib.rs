@@ -5,6 +5,7 @@ mod component;
 mod compose;
 mod create;
 mod embedded;
+mod exit;
 mod files;
 mod kernels;
 mod languages;

@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
-use wit_component::StringEncoding;
 
 use super::Language;
 use crate::component::World;
@@ -57,8 +56,10 @@ fn tools(root: &Path) -> Result<String> {
 fn build(project: &Project) -> Result<PathBuf> {
     tools(&project.root)?;
     let mut tree = sdk(project)?;
-    let native = tree.remove(NATIVE_MODULE).unwrap_or_default();
-    tree.insert(NATIVE_LIBRARY.into(), with_types(project, native)?);
+    let mut native = tree.remove(NATIVE_MODULE).unwrap_or_default();
+    // The linker wants a library that calls the host to carry the whole of the interfaces that it uses.
+    World::of(project)?.embed_another(&mut native, NATIVE_WORLD)?;
+    tree.insert(NATIVE_LIBRARY.into(), native);
     tree.extend(embedded::under("project", own_files(project)?));
     let (staged, component) = (project.work("python"), project.work("python.wasm"));
     files::mirror(&staged, &tree)?;
@@ -73,19 +74,6 @@ fn build(project: &Project) -> Result<PathBuf> {
     let entry = if project.manifest.http { "warpbox._program.function" } else { "warpbox._program.command" };
     tool::run(command.args(&project.manifest.build_flags).arg(entry))?;
     Ok(component)
-}
-
-/// The linker wants a library that calls the host to carry the whole of the interfaces that it uses.
-fn with_types(project: &Project, mut module: Vec<u8>) -> Result<Vec<u8>> {
-    let mut resolve = World::of(project)?.resolve;
-    let package = resolve.push_str("native.wit", NATIVE_WORLD);
-    package
-        .and_then(|package| resolve.select_world(&[package], None))
-        .and_then(|id| {
-            wit_component::embed_component_metadata(&mut module, &resolve, id, StringEncoding::UTF8)
-        })
-        .map_err(|error| Code::CompileFailed.because(format!("the WIT does not fit the SDK: {error:#}")))?;
-    Ok(module)
 }
 
 fn own_files(project: &Project) -> Result<Tree> {

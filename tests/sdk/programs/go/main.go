@@ -119,6 +119,9 @@ func garbage() {
 	for range 8 {
 		must(warpbox.Zeroed[byte](40 << 20))
 	}
+	kept := must(warpbox.Zeroed[byte](25 << 20))
+	must(warpbox.Zeroed[byte](25 << 20))
+	check(warpbox.Put("kept", kept))
 }
 
 func main() {
