@@ -1,8 +1,9 @@
 use std::marker::PhantomData;
-use std::ops::{Bound, RangeBounds};
+use std::ops::RangeBounds;
 
 use bytemuck::Pod;
 
+use crate::range::{end_of, length_between, start_of};
 use crate::sys::compute;
 use crate::sys::wasi::io::poll::Pollable;
 use crate::{Error, Pointer, Result, Values};
@@ -136,20 +137,8 @@ impl<T: Pod> Buffer<T> {
 
     /// The start and length of a range. The host checks them against the buffer.
     fn resolve(&self, range: impl RangeBounds<u64>) -> Result<(u64, u64)> {
-        let start = match range.start_bound() {
-            Bound::Included(start) => *start,
-            Bound::Excluded(start) => start.saturating_add(1),
-            Bound::Unbounded => 0,
-        };
-        let end = match range.end_bound() {
-            Bound::Included(last) => last.saturating_add(1),
-            Bound::Excluded(end) => *end,
-            Bound::Unbounded => self.len,
-        };
-        let len = end
-            .checked_sub(start)
-            .ok_or_else(|| Error::invalid(format!("the range {start}..{end} ends before it starts")))?;
-        Ok((start, len))
+        let start = start_of(&range);
+        Ok((start, length_between(start, end_of(&range).unwrap_or(self.len))?))
     }
 }
 

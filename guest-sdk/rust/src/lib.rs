@@ -26,6 +26,7 @@ mod error;
 pub mod http;
 mod kernel;
 pub mod offload;
+mod range;
 mod shape;
 pub mod store;
 pub mod tensor_map;

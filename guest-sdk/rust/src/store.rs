@@ -5,31 +5,20 @@
 //! # Ok::<(), warpbox::Error>(())
 //! ```
 
-use std::ops::{Bound, RangeBounds};
+use std::ops::RangeBounds;
 
 use bytemuck::Pod;
 
+use crate::range::{end_of, length_between, start_of};
 use crate::sys::store;
-use crate::{Buffer, Error, Result};
+use crate::{Buffer, Result};
 
 /// A read-only buffer with these `bytes` of a file that was deployed with the function, or is in a
 /// directory that `--dir` granted. They never pass through the guest's memory, and later calls for
 /// the same range share the copy on the GPU.
 pub fn load_file<T: Pod>(path: &str, bytes: impl RangeBounds<u64>) -> Result<Buffer<T>> {
-    let start = match bytes.start_bound() {
-        Bound::Included(start) => *start,
-        Bound::Excluded(start) => start.saturating_add(1),
-        Bound::Unbounded => 0,
-    };
-    let end = match bytes.end_bound() {
-        Bound::Included(last) => Some(last.saturating_add(1)),
-        Bound::Excluded(end) => Some(*end),
-        Bound::Unbounded => None,
-    };
-    let size = end.map(|end| {
-        end.checked_sub(start)
-            .ok_or_else(|| Error::invalid(format!("the range {start}..{end} ends before it starts")))
-    });
+    let start = start_of(&bytes);
+    let size = end_of(&bytes).map(|end| length_between(start, end));
     Buffer::from_raw(store::load_file(path, start, size.transpose()?)?)
 }
 
