@@ -58,6 +58,7 @@ fn the_cuda_headers_and_the_usual_c_ones_can_be_included() {
         "stdint.h cmath assert.h stdio.h cfloat cuda_fp16.h",
         "cuda/std/cstdint cstdint math.h",
         "cstdint cooperative_groups.h",
+        "cuda.h stdbool.h limits.h cstddef cmath cuda/std/limits cuda/std/cmath",
     ] {
         let includes: String = headers.split(' ').map(|name| format!("#include <{name}>\n")).collect();
         let ran =
@@ -71,6 +72,23 @@ fn the_cuda_headers_and_the_usual_c_ones_can_be_included() {
             ran.out
         );
     }
+}
+
+#[test]
+fn the_stand_ins_have_the_usual_names() {
+    let source = "#include <climits>\n#include <cmath>\n#include <cstddef>\n#include <cstdint>
+        static_assert(INT_MIN == -2147483647 - 1 && UINT32_MAX == ~0u && LLONG_MAX == INT64_MAX && SIZE_MAX == ~0ull);
+        static_assert(offsetof(float4, z) == 8 && M_SQRT2 == 1.4142135623730951 && sizeof(std::sqrt(2.0f)) == 4);
+        __global__ void k(float* x) { *x = std::exp(std::abs(*x)); }";
+    check(source, "").succeeds();
+}
+
+#[test]
+fn a_source_for_nvcc_is_told_what_to_change() {
+    let (kernel, main) = ("__global__ void k() {}", "#include <iostream>\nint main() { k<<<1, 1>>>(); }");
+    check(&format!("{kernel}\n{main}"), "").fails("compile-failed", "no other file is opened");
+    check(&format!("{kernel}\nint main() {{}}"), "").fails("compile-failed", "#ifndef __CUDACC_RTC__");
+    check(&format!("{kernel}\n#ifndef __CUDACC_RTC__\n{main}\n#endif"), "").succeeds();
 }
 
 #[test]
@@ -94,4 +112,6 @@ fn a_case_can_be_cuda_cpp_as_windows_saves_it() {
 fn doctor_finds_the_compilers() {
     let out = warpbox("doctor").run().succeeds().out;
     assert!(out.contains("libnvrtc.so") && out.contains("It works") && out.contains("bin/ptxas"), "{out}");
+    let out = warpbox("doctor").env("WARPBOX_CUDA", "nowhere").run().succeeds().out;
+    assert!(out.contains("Only \"nowhere\" was searched"), "{out}");
 }

@@ -14,6 +14,8 @@ const MAGIC: &[u8; 8] = b"warpbox\x01";
 const HEADER_BYTES: usize = MAGIC.len() + blake3::OUT_LEN;
 /// Past this, the entries that were used longest ago are removed.
 const MAX_BYTES: u64 = 4 << 30;
+/// At most, on average.
+const BYTES_BETWEEN_TRIMS: usize = 16 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Key(blake3::Hash);
@@ -72,7 +74,10 @@ impl Cache {
             return Ok(payload);
         }
         let payload = build()?;
-        if let Err(error) = write(directory, &path, key, &payload).and_then(|()| trim(directory, MAX_BYTES)) {
+        // Trimming lists every entry, so a write's chance of it is in proportion to its size.
+        let is_due = usize::from(key.0.as_bytes()[0]) <= payload.len() / (BYTES_BETWEEN_TRIMS / 256);
+        let tidy = |()| if is_due { trim(directory, MAX_BYTES) } else { Ok(()) };
+        if let Err(error) = write(directory, &path, key, &payload).and_then(tidy) {
             tracing::warn!("cannot write to the cache in {}: {error}", directory.display());
         }
         Ok(payload)

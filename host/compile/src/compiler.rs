@@ -6,7 +6,7 @@ use std::process::Command;
 use serde::{Deserialize, Serialize};
 
 use crate::helper::{self, HELPER_ARGUMENT, Request};
-use crate::{Cache, CudaOptions, Error, HOW_TO_GET_NVRTC, Key, Limits, Result, Toolkit, process};
+use crate::{Cache, CudaOptions, Error, Key, Limits, Result, Toolkit, process};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Compiled {
@@ -71,8 +71,12 @@ impl Compiler {
         architecture: impl Into<Architecture>,
     ) -> Result<Compiled> {
         options.check(source)?;
-        let missing =
-            || Error::Unavailable(format!("CUDA C++ needs NVRTC, and none was found; {HOW_TO_GET_NVRTC}"));
+        let missing = || {
+            Error::Unavailable(format!(
+                "CUDA C++ needs NVRTC, and none was found; {}",
+                self.toolkit.how_to_get_nvrtc()
+            ))
+        };
         let nvrtc = self.toolkit.nvrtc().ok_or_else(missing)?.clone();
         let tool = identity(&nvrtc.library);
         let request = Request::Compile {

@@ -15,7 +15,7 @@ pub use compiler::{Architecture, Compiled, Compiler, Gpu};
 pub use cuda_options::CudaOptions;
 pub use helper::{HELPER_ARGUMENT, run_helper};
 pub use process::{Limits, Reply, run as run_limited};
-pub use toolkit::{HOW_TO_GET_NVRTC, Nvrtc, Toolkit};
+pub use toolkit::{Nvrtc, Toolkit};
 
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub enum Error {

@@ -7,9 +7,7 @@ use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
-pub const HOW_TO_GET_NVRTC: &str = "install the CUDA toolkit, or run\n    \
-    pip install nvidia-cuda-nvrtc==13.0.88 nvidia-cuda-runtime==13.0.96 nvidia-cuda-crt==13.0.88 nvidia-cuda-cccl==13.0.85\n\
-    If it is installed elsewhere, set WARPBOX_CUDA to its folder. PTX needs no compiler.";
+const NVRTC_WHEELS: &str = "nvidia-cuda-nvrtc==13.0.88 nvidia-cuda-runtime==13.0.96 nvidia-cuda-crt==13.0.88 nvidia-cuda-cccl==13.0.85";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Nvrtc {
@@ -45,6 +43,19 @@ impl Toolkit {
 
     pub fn nvrtc(&self) -> Option<&Nvrtc> {
         self.nvrtc.get_or_init(|| search(self.root.as_deref(), nvrtc_in)).as_ref()
+    }
+
+    /// What to tell someone who lacks NVRTC or its headers.
+    pub fn how_to_get_nvrtc(&self) -> String {
+        let place = match &self.root {
+            Some(root) => {
+                format!("Only {root:?} was searched, since WARPBOX_CUDA names it; change or unset that.")
+            }
+            None => "If it is installed elsewhere, set WARPBOX_CUDA to its folder.".into(),
+        };
+        format!(
+            "install the CUDA toolkit, or run\n    pip install {NVRTC_WHEELS}\n{place} PTX needs no compiler."
+        )
     }
 
     /// Its path and its release, such as `(13, 0)`.

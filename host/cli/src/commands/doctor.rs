@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use bytesize::ByteSize;
-use warpbox_compile::{Compiler, CudaOptions, HOW_TO_GET_NVRTC};
+use warpbox_compile::{Compiler, CudaOptions};
 use warpbox_cuda::{Cublas, Driver};
 use warpbox_project::LANGUAGES;
 use warpbox_runtime::{DeviceChoice, Result, Runtime};
@@ -94,13 +94,14 @@ fn gpus(driver: Result<Driver>) -> Vec<(String, String)> {
 
 /// Finding it is not enough: this compiles something, in the helper, with the headers.
 fn nvrtc(compiler: &Compiler) -> String {
+    let advice = compiler.toolkit.how_to_get_nvrtc();
     let Some(nvrtc) = compiler.toolkit.nvrtc() else {
-        return format!("not found. To compile CUDA C++, {HOW_TO_GET_NVRTC}");
+        return format!("not found. To compile CUDA C++, {advice}");
     };
     let compiles = |source| compiler.compile("doctor.cu", source, &CudaOptions::default(), 80);
     let verdict = match (compiles("__global__ void k() {}"), compiles("#include <cuda_fp16.h>")) {
         (Err(error), _) => format!("It does not work: {error}"),
-        (_, Err(_)) => format!("The CUDA headers are missing; {HOW_TO_GET_NVRTC}"),
+        (_, Err(_)) => format!("The CUDA headers are missing; {advice}"),
         _ => "It works, with the CUDA headers. Its PTX is printed anew, so it may be newer than the driver."
             .into(),
     };

@@ -13,26 +13,14 @@ const PREFIXES: &str = "cuda cub thrust nv/ crt/ cooperative_groups cuComplex.h 
     channel_descriptor.h common_functions.h device_ driver_ host_config.h host_defines.h library_types.h \
     math_constants.h math_functions.h sm_ surface_ texture_ vector_";
 
-const INTEGERS: &str = "#pragma once\n\
-    typedef signed char int8_t; typedef unsigned char uint8_t; typedef short int16_t; typedef unsigned short uint16_t;\n\
-    typedef int int32_t; typedef unsigned uint32_t; typedef long long int64_t; typedef unsigned long long uint64_t;\n\
-    typedef long long intptr_t; typedef unsigned long long uintptr_t;\n\
-    namespace std { using ::int8_t; using ::uint8_t; using ::int16_t; using ::uint16_t; using ::int32_t;\n\
-    using ::uint32_t; using ::int64_t; using ::uint64_t; using ::intptr_t; using ::uintptr_t; using ::size_t; }\n";
-
-const FLOATS: &str = "#pragma once\n\
-    #ifndef INFINITY\n#define INFINITY __int_as_float(0x7f800000)\n#endif\n\
-    #ifndef NAN\n#define NAN __int_as_float(0x7fffffff)\n#endif\n\
-    #ifndef M_PI\n#define M_PI 3.14159265358979323846\n#endif\n\
-    #ifndef FLT_MAX\n#define FLT_MAX 3.40282347e+38F\n#define FLT_MIN 1.17549435e-38F\n#define FLT_EPSILON 1.19209290e-7F\n\
-    #define DBL_MAX 1.7976931348623157e+308\n#define DBL_MIN 2.2250738585072014e-308\n#define DBL_EPSILON 2.2204460492503131e-16\n#endif\n";
-
 /// NVRTC has no C library. These stand in for the headers that kernels include out of habit; it
 /// declares their functions itself.
-const STAND_INS: [(&str, &str); 3] = [
-    ("stdint.h cstdint", INTEGERS),
-    ("math.h cmath float.h cfloat", FLOATS),
-    ("assert.h cassert stdio.h cstdio stdlib.h cstdlib stddef.h cstddef string.h cstring", ""),
+const STAND_INS: [(&str, &str); 5] = [
+    ("stdint.h cstdint", include_str!("stand_ins/stdint.h")),
+    ("limits.h climits", include_str!("stand_ins/limits.h")),
+    ("math.h cmath float.h cfloat", include_str!("stand_ins/math.h")),
+    ("stddef.h cstddef", include_str!("stand_ins/stddef.h")),
+    ("assert.h cassert stdbool.h stdio.h cstdio stdlib.h cstdlib string.h cstring", ""),
 ];
 
 /// By include name. The guest's own come last, and so win.
@@ -43,6 +31,12 @@ pub(super) fn gather(folders: &[PathBuf], source: &str, options: &CudaOptions) -
             headers.extend(names.split(' ').map(|name| (name.to_string(), text.into())));
         }
         headers.extend(folders.iter().flat_map(|folder| read_folder(folder)));
+        // Kernels include the driver's header for its types, but NVRTC refuses to see a host's functions.
+        if let Some(text) = headers.get_mut("cuda.h") {
+            let mended =
+                String::from_utf8_lossy(text).replace("#define CUDAAPI\n", "#define CUDAAPI __device__\n");
+            *text = mended.into();
+        }
     }
     let own =
         options.headers.iter().map(|(name, text)| (name.clone(), text.trim_start_matches('\u{feff}').into()));

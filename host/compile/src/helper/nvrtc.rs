@@ -13,6 +13,26 @@ use crate::{Architecture, Compiled, CudaOptions, Error, Result};
 type Program = *mut c_void;
 type Strings = *const *const c_char;
 
+/// Words of a log, and what to do about them. They come of sources that were written for `nvcc`.
+const ADVICE: [(&str, &str); 2] = [
+    (
+        "open source file",
+        "a source sees CUDA's device headers, a few of C's, and those that are passed with it. `warpbox build` \
+         passes a project's own; no other file is opened",
+    ),
+    (
+        "host functions are not allowed",
+        "a source holds only device code: mark helpers `__device__`, and put the host's code inside \
+         `#ifndef __CUDACC_RTC__`",
+    ),
+];
+
+fn with_advice(error: Error) -> Error {
+    let log = error.to_string();
+    let advice = ADVICE.iter().find(|(words, _)| log.contains(words));
+    advice.map_or(error, |(_, advice)| Error::Failed(format!("{log}\n   = help: {advice}")))
+}
+
 /// Everything here lasts until the helper exits, so nothing is freed.
 pub(super) struct Library(libloading::Library);
 
@@ -106,7 +126,7 @@ impl Library {
             let compile: unsafe extern "C" fn(Program, c_int, Strings) -> c_int =
                 self.function("nvrtcCompileProgram")?;
             if compile(program, flags.len() as c_int, flags.as_ptr()) != 0 {
-                return Err(failure(&self.output(program, "nvrtcGetProgramLog")?));
+                return Err(with_advice(failure(&self.output(program, "nvrtcGetProgramLog")?)));
             }
             let lower: unsafe extern "C" fn(Program, *const c_char, *mut *const c_char) -> c_int =
                 self.function("nvrtcGetLoweredName")?;

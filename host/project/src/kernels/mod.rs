@@ -5,7 +5,7 @@ mod unit;
 
 use std::path::Path;
 
-use warpbox_compile::{Compiler, CudaOptions, Error, HOW_TO_GET_NVRTC};
+use warpbox_compile::{Compiler, CudaOptions, Error};
 
 use self::unit::Unit;
 use crate::project::Project;
@@ -67,7 +67,8 @@ fn refresh_one(project: &Project, compiler: &Compiler, source: &Path, product: &
     }
     if compiler.toolkit.nvrtc().is_none() {
         return Err(Code::Unsupported.because(format!(
-            "{name:?} is new or has changed. To compile it, NVRTC is needed: {HOW_TO_GET_NVRTC}"
+            "{name:?} is new or has changed. To compile it, NVRTC is needed: {}",
+            compiler.toolkit.how_to_get_nvrtc()
         )));
     }
     eprintln!("Compiling {name}");
