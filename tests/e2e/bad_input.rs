@@ -65,7 +65,7 @@ fn what_is_not_a_command_component_is_refused() {
         warpbox("run --device cpu").arg(&path).run().fails("invalid-argument", words);
     }
     warpbox("run").arg(folder.path().join("missing.wasm")).run().fails("not-found", "missing.wasm");
-    warpbox("run").arg(folder.path()).run().fails("invalid-argument", "cannot read");
+    warpbox("run").arg(folder.path()).run().fails("invalid-argument", "`warpbox build`");
     warpbox("run --dir")
         .arg(folder.path().join("missing"))
         .arg(guest("saxpy"))
@@ -107,6 +107,7 @@ fn a_wrong_case_says_what_is_wrong() {
         ("/block/0", json!(2048), "invalid-argument", "1 to 1024 threads"),
         ("/shared", json!(1 << 30), "invalid-argument", "shared memory"),
         ("/args", json!([]), "invalid-argument", "takes 4 arguments"),
+        ("/args/0", json!(1), "invalid-argument", "argument 0: give its kind"),
         ("/args/0", json!({"u8": 256}), "invalid-argument", "argument 0: 256 is not"),
         ("/args/0", json!({"i32": 1.5}), "invalid-argument", "1.5 is not"),
         ("/args/0", json!({"i64": 1}), "invalid-argument", "integer of 4 bytes as argument 0"),
@@ -123,6 +124,36 @@ fn a_wrong_case_says_what_is_wrong() {
     }
     let folder = case::copy("corpus/saxpy");
     case::run(folder.path(), folder.path(), "").fails("invalid-argument", "overwrite an input");
+    let ptx = folder.path().join("kernel.ptx");
+    case::run(folder.path(), &ptx, "").fails("invalid-argument", "give `--out` a directory");
+    warpbox("kernel run --out out").arg(&ptx).run().fails("invalid-argument", "name the case.json");
+    fs::remove_file(ptx).and_then(|()| fs::remove_file(folder.path().join("kernel.cu"))).unwrap();
+    run(folder.path()).fails("not-found", "no kernel.ptx or kernel.cu");
+}
+
+#[test]
+fn a_case_that_is_not_json_is_quoted() {
+    let folder = case::copy("corpus/saxpy");
+    for (text, words) in [
+        ("\r\n", "it is empty"),
+        ("{\n  // mine\n}", r#"where it has "// mine"; JSON has no comments"#),
+        (r#"{"é": 1, "args": [{"f32": NaN}]}"#, r#"where it has "NaN}]}"; write "nan""#),
+        (r#"{"args": [{"f32": -Infinity}]}"#, r#"or "-inf", in quotes"#),
+        ("```json\n{}", "where it has \"```json\""),
+    ] {
+        fs::write(folder.path().join("case.json"), text).unwrap();
+        run(folder.path()).fails("invalid-argument", words);
+    }
+}
+
+#[test]
+fn a_file_is_one_buffer_with_or_without_its_dot() {
+    let folder = case::copy("corpus/saxpy");
+    case::edit(folder.path(), |case| case["args"][2] = json!({"buffer": "./y.npy"}));
+    let mut command = warpbox("kernel run case.json --device cpu --out out");
+    command.0.current_dir(folder.path());
+    command.run().succeeds();
+    assert_eq!(fs::read_dir(folder.path().join("out")).unwrap().count(), 1);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::Read;
 
-use crate::support::{Project, Served, on_device, repository};
+use crate::support::{PATIENT, Project, Served, on_device, repository};
 
 fn shared(name: &str) -> String {
     fs::read_to_string(repository("tests/sdk/programs").join(name)).unwrap()
@@ -36,6 +36,27 @@ fn the_rest_of_go() {
     prints_what_is_expected(Project::new("go", false).overlay("tests/sdk/programs/go"));
 }
 
+/// Given one argument, `source` exits with 42.
+fn keeps_its_exit_code(language: &str, source: &str) {
+    let project = Project::new(language, false).write(format!("main.{language}"), source);
+    let run = on_device("run").args(PATIENT).arg(project.build()).arg("one").run();
+    assert_eq!(run.status, Some(42), "{run:?}");
+}
+
+#[test]
+fn c_keeps_its_exit_code() {
+    keeps_its_exit_code("c", "int main(int count, char **args) { return 40 + count; }\n");
+    keeps_its_exit_code("c", "int main(void) { return 42; }\n");
+}
+
+#[test]
+fn go_keeps_its_exit_code() {
+    keeps_its_exit_code(
+        "go",
+        "package main\n\nimport \"os\"\n\nfunc main() { os.Exit(40 + len(os.Args)) }\n",
+    );
+}
+
 fn serves(language: &str) {
     let project = Project::new(language, true).overlay(format!("tests/sdk/programs/{language}-http"));
     let served = Served::new(&project.build());
@@ -59,6 +80,12 @@ fn serves(language: &str) {
 #[test]
 fn c_serves() {
     serves("c");
+}
+
+#[test]
+fn running_a_function_points_to_serve() {
+    let project = Project::new("c", true);
+    on_device("run").arg(project.build()).run().fails("invalid-argument", "start it with `warpbox serve`");
 }
 
 #[test]

@@ -29,6 +29,18 @@ fn new_overwrites_nothing() {
 }
 
 #[test]
+fn new_takes_a_folder_that_has_only_hidden_things() {
+    let folder = tempfile::tempdir().unwrap();
+    let ignored = folder.path().join(".gitignore");
+    fs::create_dir(folder.path().join(".venv")).unwrap();
+    fs::write(&ignored, "mine").unwrap();
+    let mut new = warpbox("new . --lang c");
+    new.0.current_dir(folder.path());
+    assert!(new.run().succeeds().out.contains("Next:\n    warpbox build\n"));
+    assert_eq!(fs::read_to_string(ignored).unwrap(), "mine\n/build/\n");
+}
+
+#[test]
 fn an_odd_name_stays_text() {
     let folder = tempfile::tempdir().unwrap();
     let name = "-3 \"d\" it's $(ü) {{name}}";

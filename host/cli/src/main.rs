@@ -3,7 +3,6 @@
 mod admin;
 mod commands;
 mod files;
-mod formats;
 mod grants;
 mod limit;
 mod logging;
@@ -54,9 +53,9 @@ enum Cli {
 #[derive(Subcommand)]
 enum Kernel {
     /// Say whether the guard accepts a .ptx or .cu file, and what each parameter reads and writes
-    Check(commands::kernel_check::Arguments),
+    Check(commands::kernel::check::Arguments),
     /// Run one kernel on .npy files, and save every buffer
-    Run(commands::kernel_run::Arguments),
+    Run(commands::kernel::run::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -74,8 +73,8 @@ fn run(command: Cli) -> Result<ExitCode> {
         Cli::New(arguments) => commands::new::main(&arguments),
         Cli::Build(arguments) => commands::build::main(&arguments),
         Cli::Run(arguments) => block_on(commands::run::main(arguments)),
-        Cli::Kernel(Kernel::Check(arguments)) => commands::kernel_check::main(&arguments),
-        Cli::Kernel(Kernel::Run(arguments)) => block_on(commands::kernel_run::main(arguments)),
+        Cli::Kernel(Kernel::Check(arguments)) => commands::kernel::check::main(&arguments),
+        Cli::Kernel(Kernel::Run(arguments)) => block_on(commands::kernel::run::main(arguments)),
         Cli::Serve(arguments) => {
             block_on_with(Builder::new_multi_thread(), commands::serve::main(*arguments))
         }

@@ -5,10 +5,10 @@ use std::path::Path;
 
 use crate::embedded::{self, Tree};
 use crate::manifest::{self, Manifest};
-use crate::project::Project;
+use crate::project::{Project, WORK_FOLDER};
 use crate::{Code, Language, Result, files, kernels};
 
-/// Fills a folder that is new or empty, and returns the project's name.
+/// Fills a folder that is new, or has only hidden things such as `.git` and `.venv`. Returns the project's name.
 pub fn create(folder: &Path, language: &Language, http: bool) -> Result<String> {
     let failed = |error| files::io_error("create", folder, &error);
     let taken = || {
@@ -20,7 +20,9 @@ pub fn create(folder: &Path, language: &Language, http: bool) -> Result<String> 
         _ => failed(error),
     })?;
     let root = folder.canonicalize().map_err(failed)?;
-    if std::fs::read_dir(&root).map_err(failed)?.flatten().any(|entry| entry.file_name() != ".git") {
+    let is_in_the_way = |name: &str| !name.starts_with('.') || name == WORK_FOLDER;
+    let mut entries = std::fs::read_dir(&root).map_err(failed)?.flatten();
+    if entries.any(|entry| is_in_the_way(&entry.file_name().to_string_lossy())) {
         return Err(taken());
     }
     let name = manifest::plain_name(&root.file_name().unwrap_or_default().to_string_lossy());
@@ -31,6 +33,7 @@ pub fn create(folder: &Path, language: &Language, http: bool) -> Result<String> 
     for (path, bytes) in template(language, http, &name) {
         files::write(&root.join(path), bytes)?;
     }
+    ignore_products(&root, language)?;
     let project = Project::open(&root)?;
     kernels::vouch_for_all(&project)?;
     project.write_support()?;
@@ -46,6 +49,18 @@ fn template(language: &Language, http: bool, name: &str) -> Tree {
         Some(path) => (path.into(), String::from_utf8_lossy(&bytes).replace("{{name}}", name).into()),
         None => (path, bytes),
     });
-    let ignored = ["/build/"].iter().chain(language.ignored).map(|line| format!("{line}\n"));
-    filled.chain([(".gitignore".into(), ignored.collect::<String>().into())]).collect()
+    filled.collect()
+}
+
+/// Adds to the `.gitignore` that is there, if any.
+fn ignore_products(root: &Path, language: &Language) -> Result<()> {
+    let path = root.join(".gitignore");
+    let mut bytes = if path.exists() { files::read(&path)? } else { Vec::new() };
+    if bytes.last().is_some_and(|last| *last != b'\n') {
+        bytes.push(b'\n');
+    }
+    for line in ["/build/"].iter().chain(language.ignored) {
+        bytes.extend(format!("{line}\n").bytes());
+    }
+    files::write(&path, bytes)
 }

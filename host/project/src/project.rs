@@ -9,7 +9,7 @@ use crate::embedded::{self, Tree};
 use crate::manifest::{self, Manifest};
 use crate::{Code, Language, Result, compose, files, kernels, world};
 
-const WORK_FOLDER: &str = ".warpbox";
+pub const WORK_FOLDER: &str = ".warpbox";
 
 pub(crate) struct Project {
     /// An absolute path.
@@ -18,11 +18,16 @@ pub(crate) struct Project {
     pub language: &'static Language,
 }
 
+/// The folder of the project that an absolute path is in.
+pub fn root_of(path: &Path) -> Option<&Path> {
+    path.ancestors().find(|root| root.join(manifest::FILE).exists())
+}
+
 impl Project {
     /// The project that a folder is in.
     pub fn open(folder: &Path) -> Result<Self> {
         let start = folder.canonicalize().map_err(|error| files::io_error("open", folder, &error))?;
-        let root = start.ancestors().find(|root| root.join(manifest::FILE).exists()).ok_or_else(|| {
+        let root = root_of(&start).ok_or_else(|| {
             Code::NotFound.because(format!(
                 "there is no {} in {start:?} or above it; start a project with `warpbox new NAME --lang LANGUAGE`",
                 manifest::FILE

@@ -162,6 +162,12 @@ impl Command {
     }
 
     async fn call(&self, store: &mut Store<Guest>) -> Result<i32> {
+        let shape = self.component.component_type();
+        let exports = |prefix| shape.exports(store.engine()).any(|(name, _)| name.starts_with(prefix));
+        if exports("wasi:http/incoming-handler@") && !exports("wasi:cli/run@") {
+            let message = "the component is an HTTP function, not a command; start it with `warpbox serve`";
+            return Err(Code::InvalidArgument.because(message));
+        }
         let mut linker = Linker::new(store.engine());
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)
             .and_then(|()| crate::add_to_linker(&mut linker))

@@ -25,7 +25,7 @@ pub(crate) fn key(engine: &Engine, purpose: &str, identity: &[u8]) -> Key {
 pub(crate) fn precompile(engine: &Engine, wasm: &[u8]) -> Result<Vec<u8>> {
     if !wasm.starts_with(MAGIC) {
         return Err(invalid(
-            "it does not start like one. Build one with `cargo build --target wasm32-wasip2`",
+            "it does not start like one. Make one with `warpbox build`, or `cargo build --target wasm32-wasip2`",
         ));
     }
     if wasm.starts_with(CORE_MODULE) {

@@ -1,6 +1,6 @@
 //! `warpbox new`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::builder::{PossibleValue, PossibleValuesParser};
@@ -11,7 +11,7 @@ use crate::files;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The folder to make, or an empty one
+    /// The folder to make, or one that has only hidden files, such as .git
     name: PathBuf,
     /// The guest's language
     #[arg(long, value_parser = languages(), ignore_case = true)]
@@ -31,10 +31,13 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     let language = Language::named(&arguments.lang)?;
     let name = warpbox_project::create(&arguments.name, language, arguments.http)?;
     let (kind, verb) = if arguments.http { ("function", "serve") } else { ("command", "run") };
+    let enter = match arguments.name == Path::new(".") {
+        true => String::new(),
+        false => format!("    cd {}\n", for_shell(&arguments.name.to_string_lossy())),
+    };
     files::print(&format!(
-        "Made a {} {kind}. Next:\n    cd {}\n    warpbox build\n    warpbox {verb} build/{name}.wasm\n",
-        language.title,
-        for_shell(&arguments.name.to_string_lossy())
+        "Made a {} {kind}. Next:\n{enter}    warpbox build\n    warpbox {verb} build/{name}.wasm\n",
+        language.title
     ))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -41,6 +41,12 @@ pub async fn main(arguments: Arguments) -> Result<ExitCode> {
     let mut settings = arguments.runtime.settings();
     settings.guest.timeout = arguments.timeout;
     settings.guest.guest_memory = arguments.guest_memory.unwrap_or(settings.guest.guest_memory);
+    if arguments.guest.is_dir() {
+        return Err(Code::InvalidArgument.because(format!(
+            "{:?} is a folder; run the .wasm file whose path `warpbox build` prints",
+            arguments.guest
+        )));
+    }
     let wasm = files::read(&arguments.guest, |size| settings.guest.check_component_size(size))?;
     let (wasi, directories) = grants(&arguments)?;
     let exit = arguments.runtime.with_runtime(&settings, async |runtime| {

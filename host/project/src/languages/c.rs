@@ -119,7 +119,8 @@ fn build(project: &Project) -> Result<PathBuf> {
     let mut link = command(!cpp.is_empty());
     // Flags such as -std=c++20 suit only one of the languages.
     let flags = &project.manifest.build_flags;
-    let c_flags = || flags.iter().filter(|flag| !flag.contains("++"));
+    let is_for_cpp = |flag: &str| flag.contains("++") && !flag.starts_with("-D") && !flag.starts_with("-I");
+    let c_flags = || flags.iter().filter(|flag| !is_for_cpp(flag));
     for (number, source) in files::sources(&project.work("sdk"), &["c"])?.iter().chain(&c).enumerate() {
         let object = project.work(&format!("{number}.o"));
         let mut compile = command(false);
@@ -135,7 +136,7 @@ fn build(project: &Project) -> Result<PathBuf> {
     if !has_main {
         link.arg("-mexec-model=reactor");
     }
-    let link_flags = flags.iter().filter(|flag| !flag.starts_with("-std=") || flag.contains("++"));
+    let link_flags = flags.iter().filter(|flag| !flag.starts_with("-std=") || is_for_cpp(flag));
     tool::run(link.args(LINK_FLAGS).args(link_flags).arg("-o").arg(&module))?;
     world.wrap(&module, has_main)
 }

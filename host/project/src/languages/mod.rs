@@ -9,7 +9,7 @@ mod rust;
 use std::path::{Path, PathBuf};
 
 use crate::embedded::Tree;
-use crate::project::Project;
+use crate::project::{Project, root_of};
 use crate::{Code, Result};
 
 pub static LANGUAGES: &[Language] = &[rust::RUST, python::PYTHON, js::JS, c::C, go::GO];
@@ -47,6 +47,6 @@ impl Language {
 
     /// Names the tools that a build in this folder would use, or says how to get them.
     pub fn describe_tools(&self, folder: &Path) -> String {
-        (self.tools)(folder).unwrap_or_else(|error| error.message().into())
+        (self.tools)(root_of(folder).unwrap_or(folder)).unwrap_or_else(|error| error.message().into())
     }
 }

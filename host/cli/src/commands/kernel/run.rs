@@ -5,10 +5,10 @@ use std::process::ExitCode;
 
 use warpbox_runtime::{Arg, Code, Module, Result, Tenant};
 
+use super::case::Case;
+use super::npy::Array;
+use super::source::KernelSource;
 use crate::files;
-use crate::formats::case::Case;
-use crate::formats::npy::Array;
-use crate::formats::source::KernelSource;
 use crate::options::RuntimeFlags;
 
 #[derive(clap::Args)]
@@ -26,7 +26,7 @@ pub struct Arguments {
 pub async fn main(arguments: Arguments) -> Result<ExitCode> {
     let settings = arguments.runtime.settings();
     let case = Case::read(&arguments.case)?;
-    let source = KernelSource::read(&Case::kernel_beside(&arguments.case), &settings.tenant)?;
+    let source = KernelSource::read(&Case::kernel_beside(&arguments.case)?, &settings.tenant)?;
     let outputs = output_paths(&case.files, &arguments.out)?;
     let arrays = case.files.iter().map(|path| Array::open(path)).collect::<Result<Vec<_>>>()?;
 
@@ -62,6 +62,9 @@ async fn load(tenant: &Tenant, source: &KernelSource, case: &Case) -> Result<Mod
 
 /// Where each input is saved. No output may replace an input, or another output.
 fn output_paths(inputs: &[PathBuf], out: &Path) -> Result<Vec<PathBuf>> {
+    if out.exists() && !out.is_dir() {
+        return Err(Code::InvalidArgument.because(format!("{out:?} is a file; give `--out` a directory")));
+    }
     let real: Vec<PathBuf> = inputs.iter().filter_map(|path| path.canonicalize().ok()).collect();
     let mut outputs = Vec::new();
     for input in inputs {

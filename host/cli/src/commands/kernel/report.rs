@@ -42,8 +42,11 @@ pub fn summary(valid: &Valid) -> String {
     }
     let _ = writeln!(
         text,
-        "  {} global accesses; {} bytes of shared and {} of local memory",
-        valid.global_accesses(),
+        "  {}; {} bytes of shared and {} of local memory",
+        match valid.global_accesses() {
+            1 => "1 global access".into(),
+            count => format!("{count} global accesses"),
+        },
         kernel.shared_bytes,
         kernel.local_bytes
     );

@@ -6,11 +6,11 @@ use std::process::ExitCode;
 use warpbox_ptx::{Binding, Claims, Guarded, Module, Source, Target, Valid};
 use warpbox_runtime::{Arg, Code, CudaOptions, Error, Packed, Result, compile_error, only_kernel};
 
-use super::kernel_report;
+use super::case::Case;
+use super::npy::Array;
+use super::report;
+use super::source::KernelSource;
 use crate::files;
-use crate::formats::case::Case;
-use crate::formats::npy::Array;
-use crate::formats::source::KernelSource;
 use crate::limit::Settings;
 use crate::options::LimitFlags;
 
@@ -38,20 +38,23 @@ pub struct Arguments {
 pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     let settings = arguments.limits.settings();
     let is_case = arguments.file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
+    if is_case && arguments.case.is_some() {
+        return Err(Code::InvalidArgument.because("give the kernel's file first, and then the case"));
+    }
     let case = arguments
         .case
         .as_ref()
         .or(is_case.then_some(&arguments.file))
         .map(|path| Case::read(path))
         .transpose()?;
-    let file = if is_case { Case::kernel_beside(&arguments.file) } else { arguments.file.clone() };
+    let file = if is_case { Case::kernel_beside(&arguments.file)? } else { arguments.file.clone() };
     let (module, entry) = parse(KernelSource::read(&file, &settings.tenant)?, case.as_ref(), &settings)?;
     let symbols: Vec<&str> = match entry {
         Some(entry) => vec![only_kernel(&module, &entry, &entry)?],
         None => module.kernel_names().collect(),
     };
     if symbols.is_empty() {
-        let name = module.source().name();
+        let name = file.display();
         return Err(Code::NotFound.because(format!(
             "{name} has no kernel; mark one `__global__`, and instantiate it if it is a template"
         )));
@@ -69,7 +72,7 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
                 }
             };
         let (claims, launch) = case.as_ref().map(|case| prove(&valid, case)).transpose()?.unwrap_or_default();
-        let report = kernel_report::summary(&valid) + &launch;
+        let report = report::summary(&valid) + &launch;
         if arguments.emit {
             files::complain(&report.trim_end());
             guarded.push(Guarded::new(&valid, &claims));
@@ -114,6 +117,6 @@ fn prove(valid: &Valid, case: &Case) -> Result<(Claims, String)> {
     }
     let question = case.shape.question(case.shape.whole(), &packed.params, &packed.bindings);
     let (proof, remaining) = valid.explain(&question);
-    let report = kernel_report::launch(valid, &question, &proof, &remaining);
+    let report = report::launch(valid, &question, &proof, &remaining);
     Ok((proof.claims, report))
 }

@@ -1,6 +1,6 @@
 //! `case.json`: one launch. `docs/commands.md` gives the format.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -37,7 +37,7 @@ struct Written {
     grid: Value,
     block: Value,
     shared: Option<Value>,
-    args: Vec<Map<String, Value>>,
+    args: Vec<Value>,
     #[serde(flatten)]
     others: Map<String, Value>,
 }
@@ -48,17 +48,25 @@ impl Case {
     pub fn read(path: &Path) -> Result<Self> {
         let invalid =
             |why: String| Code::InvalidArgument.because(format!("{path:?} is not a valid case: {why}"));
+        if path.is_dir() || path.extension().is_some_and(|extension| extension == "ptx" || extension == "cu")
+        {
+            return Err(invalid("name the case.json that describes a launch, beside its kernel".into()));
+        }
         let text = files::read_text(path, |size| {
             if size > MAX_BYTES { Err(invalid("it is larger than 1 MiB".into())) } else { Ok(()) }
         })?;
-        let written = serde_json::from_str(&text).map_err(|error| invalid(error.to_string()))?;
+        let written = serde_json::from_str(&text).map_err(|error| invalid(explain(&error, &text)))?;
         Self::check(written, path).map_err(invalid)
     }
 
     /// The kernel.ptx beside a case, or else the kernel.cu.
-    pub fn kernel_beside(path: &Path) -> PathBuf {
-        let [ptx, cuda] = ["kernel.ptx", "kernel.cu"].map(|name| path.with_file_name(name));
-        if !ptx.exists() && cuda.exists() { cuda } else { ptx }
+    pub fn kernel_beside(path: &Path) -> Result<PathBuf> {
+        let mut paths = ["kernel.ptx", "kernel.cu"].into_iter().map(|name| path.with_file_name(name));
+        paths.find(|path| path.exists()).ok_or_else(|| {
+            Code::NotFound.because(format!(
+                "there is no kernel.ptx or kernel.cu beside {path:?}; give the kernel's file one of those names"
+            ))
+        })
     }
 
     /// An entry with template arguments must be asked for.
@@ -99,14 +107,16 @@ impl Case {
                 .map_err(|why| format!("`shared`: {why}"))?,
         };
         let mut case = Self { entry: written.entry, shape, args: Vec::new(), files: Vec::new() };
-        for (index, object) in written.args.iter().enumerate() {
-            let argument = case.argument(object, path).map_err(|why| format!("argument {index}: {why}"))?;
+        for (index, written) in written.args.iter().enumerate() {
+            let argument = case.argument(written, path).map_err(|why| format!("argument {index}: {why}"))?;
             case.args.push(argument);
         }
         Ok(case)
     }
 
-    fn argument(&mut self, object: &Map<String, Value>, path: &Path) -> Parsed<Argument> {
+    fn argument(&mut self, written: &Value, path: &Path) -> Parsed<Argument> {
+        let object =
+            written.as_object().ok_or(r#"give its kind, as in {"i32": 5} or {"buffer": "x.npy"}"#)?;
         let mut values = object.iter().filter(|(key, _)| !NOTES.contains(&key.as_str()));
         let (Some((kind, value)), None) = (values.next(), values.next()) else {
             return Err(format!("give exactly one of {KINDS}"));
@@ -138,8 +148,9 @@ impl Case {
         }))
     }
 
-    /// A file that is named again is the same buffer.
+    /// A file that is named again, with or without `./`, is the same buffer.
     fn buffer(&mut self, file: PathBuf) -> Parsed<Argument> {
+        let file: PathBuf = file.components().filter(|part| *part != Component::CurDir).collect();
         let index = self.files.iter().position(|other| *other == file).unwrap_or(self.files.len());
         if index == MAX_FILES {
             return Err(format!("a launch has at most {MAX_FILES} buffers"));
@@ -147,6 +158,24 @@ impl Case {
         self.files.extend((index == self.files.len()).then_some(file));
         Ok(Argument::Buffer(index))
     }
+}
+
+/// Quotes the place where the text stops being JSON, since the parser says only what it expected.
+fn explain(error: &serde_json::Error, text: &str) -> String {
+    if text.trim().is_empty() {
+        return "it is empty".into();
+    }
+    if !error.is_syntax() {
+        return error.to_string();
+    }
+    let line = text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
+    let rest = &line[line.floor_char_boundary(error.column().saturating_sub(1))..];
+    let advice = match rest.chars().next() {
+        Some('/' | '#') => "; JSON has no comments",
+        Some('N' | 'I') => r#"; write "nan", "inf" or "-inf", in quotes"#,
+        _ => "",
+    };
+    format!("{error}, where it has {:?}{advice}", rest.chars().take(20).collect::<String>())
 }
 
 /// Some programs write every number with a point, so `5.0` is whole too, while that is exact.

@@ -1,0 +1,8 @@
+//! `warpbox kernel check` and `warpbox kernel run`, and the files that they read.
+
+mod case;
+pub mod check;
+mod npy;
+mod report;
+pub mod run;
+mod source;

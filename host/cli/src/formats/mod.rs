@@ -1,5 +1,0 @@
-//! The files that `kernel check` and `kernel run` read.
-
-pub mod case;
-pub mod npy;
-pub mod source;
