@@ -8,6 +8,7 @@ mod fuse;
 mod graph;
 mod kinds;
 mod offload;
+mod pace;
 
 use std::sync::Arc;
 
@@ -24,7 +25,8 @@ pub struct Arrays {
     memory_bytes: u64,
     is_accelerated: bool,
     kernels: fuse::Kernels,
-    /// Each node holds a clone, which counts them.
+    summaries: graph::Summaries,
+    /// Each node, and each part of an assembly, holds a clone, which counts them.
     spares: Arc<fuse::Spares>,
 }
 
@@ -35,6 +37,7 @@ impl Arrays {
         // Nothing that the guest has dropped may count towards a quota.
         let spare_bytes = if tenant.limits().gpu_memory.is_some() { 0 } else { memory_bytes / 16 };
         let spares = Arc::new(fuse::Spares::new(spare_bytes));
-        Self { tenant, memory_bytes, is_accelerated, kernels: fuse::Kernels::default(), spares }
+        let (kernels, summaries) = Default::default();
+        Self { tenant, memory_bytes, is_accelerated, kernels, summaries, spares }
     }
 }

@@ -149,6 +149,20 @@ fn pending_work_does_not_hoard_the_quota() {
 }
 
 #[test]
+fn small_results_that_are_read_late_do_not_keep_their_sources() {
+    let mut limits = Limits::default();
+    limits.gpu_memory = Some(1 << 20);
+    let desk = Desk::on(runtime(), limits);
+    let summaries = |round: u32| {
+        let x = desk.vector(&vec![round.into(); 1 << 13]);
+        [desk.along(Reduction::Max, &desk.by(Add, &x, 1.0), None), desk.part(&x, &[Subscript::At(0)])]
+    };
+    for (round, pair) in (0..).zip((0..60).map(summaries).collect::<Vec<_>>()) {
+        assert_eq!(pair.map(|one| desk.get(&one)[0]), [round + 1, round].map(f64::from));
+    }
+}
+
+#[test]
 fn an_array_is_a_value_whatever_happens_to_its_buffer() {
     let desk = Desk::new();
     let buffer = block_on(desk.tenant.buffer_from_bytes(&[0, 2, 0, 255])).unwrap();

@@ -1,5 +1,8 @@
 //! The types that operations give, and the calls that are refused.
 
+use std::pin::pin;
+use std::task::{Context, Waker};
+
 use pollster::block_on;
 use warpbox_array::Binary::*;
 use warpbox_array::Element::*;
@@ -7,7 +10,7 @@ use warpbox_array::Operand::{self, Integer, Real};
 use warpbox_array::{Reduction, Subscript, Tolerance, Unary};
 use warpbox_runtime::{Code, Result};
 
-use super::Desk;
+use super::{Desk, span};
 
 #[track_caller]
 fn refused<T>(call: impl Future<Output = Result<T>>, kind: Option<&str>, words: &str) {
@@ -69,6 +72,9 @@ fn mistakes_are_named() {
     refused(desk.concatenate(&[x.clone(), three.clone()], 0), None, "cannot be concatenated");
     refused(desk.upload(Real64, &[2], &[0; 8]), None, "takes 16 bytes");
     refused(desk.full(None, &[0, u64::MAX, u64::MAX], Real(0.0)), None, "too large");
+    let [tall, wide] = [[1 << 38, 1, 1, 1], [1, 1 << 38, 1, 1]]
+        .map(|shape| block_on(desk.full(None, &shape, Real(0.0))).unwrap());
+    refused(desk.matmul(&tall, &wide), None, "too large");
     refused(desk.elements(&x, u64::MAX, 2), Some("index"), "not all in an array of 4");
     let far = Subscript::Span { start: Some(i64::MAX), stop: Some(i64::MIN), step: i64::MIN };
     assert_eq!(desk.part(&x, &[far]).shape(), [1, 2]);
@@ -86,6 +92,24 @@ fn a_guest_cannot_note_operations_without_end() {
     assert!(error.code() == Code::QuotaExceeded && (80_000..90_000).contains(&held.len()), "{error}");
     held.truncate(10);
     assert_eq!(desk.get(&desk.by(Add, &held[0], 1.0)), [4.0]);
+}
+
+#[test]
+fn each_part_of_a_pending_concatenation_counts_as_an_operation() {
+    let desk = Desk::new();
+    let parts = vec![block_on(desk.full(None, &[1], Real(1.0))).unwrap(); 63];
+    let joined = std::iter::repeat_with(|| block_on(desk.concatenate(&parts, 0))).map_while(Result::ok);
+    assert_eq!(joined.take(5000).collect::<Vec<_>>().len(), (1 << 18) / 64 - 1);
+}
+
+#[test]
+fn a_long_call_that_waits_for_nothing_lets_others_run() {
+    let desk = Desk::new();
+    let x = desk.vector(&[0.0; 1000]);
+    let slices: Vec<_> = (1..1000).map(|length| desk.part(&x, &[span(0, length)])).collect();
+    let (mut call, mut context) = (pin!(desk.evaluate(&slices)), Context::from_waker(Waker::noop()));
+    let turns = (0..).take_while(|_| call.as_mut().poll(&mut context).is_pending()).count();
+    assert!(turns >= 50 && desk.launches() == 0, "{turns}");
 }
 
 #[test]

@@ -10,7 +10,7 @@ use warpbox_runtime::Buffer;
 use super::Obstacle;
 use super::program::{Program, Strides};
 use crate::emit::Step;
-use crate::graph::{Link, Node, Op, State, Track};
+use crate::graph::{Link, Op, State, Track};
 use crate::kinds::Function;
 use crate::{Binary, Element};
 
@@ -29,6 +29,8 @@ pub(super) struct Affine {
 }
 
 type Coordinates = SmallVec<[Affine; 2]>;
+/// A node's address.
+type Identity = usize;
 
 /// Which of a node's elements is meant.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -42,10 +44,14 @@ pub(super) struct Lowering {
     pub program: Program,
     /// The coordinates of the element that the kernel is at.
     own: Coordinates,
-    visited: FxHashMap<(*const Node, Position), usize>,
-    fused: FxHashMap<*const Node, (Link, u8)>,
+    visited: FxHashMap<(Identity, Position), usize>,
+    fused: FxHashMap<Identity, (Link, u8)>,
     numbers: FxHashMap<Step, usize>,
-    loads: FxHashMap<(*const Node, i64), usize>,
+    loads: FxHashMap<(Identity, i64), usize>,
+}
+
+fn identity(node: &Link) -> Identity {
+    Arc::as_ptr(node).addr()
 }
 
 /// Most graphs fit without its growing.
@@ -92,6 +98,12 @@ impl Lowering {
     /// Where the kernel's element lies in an array of `shape`, of which the kernel goes over a window.
     pub fn within(&self, shape: &[u64], window: &[Track]) -> Affine {
         self.flatten(shape, &Position::Coordinates(self.through(window, &self.own)))
+    }
+
+    /// Frees what only `add` needs, which can be far larger than the program.
+    pub fn close(mut self) -> Self {
+        (self.visited, self.numbers, self.loads) = Default::default();
+        self
     }
 
     /// For a kernel that is going to run.
@@ -153,7 +165,7 @@ impl Lowering {
 
     fn load(&mut self, node: &Link, buffer: Buffer, Affine { offset, strides }: Affine) -> usize {
         let sources = &mut self.program.sources;
-        let source = *self.loads.entry((Arc::as_ptr(node), offset)).or_insert_with(|| {
+        let source = *self.loads.entry((identity(node), offset)).or_insert_with(|| {
             sources.push((buffer, offset as u64 * node.element.bytes()));
             sources.len() - 1
         });
@@ -163,7 +175,7 @@ impl Lowering {
 
     /// It goes no deeper than the weight of a graph allows.
     fn visit(&mut self, node: &Link, position: Position, is_root: bool) -> Result<usize, Obstacle> {
-        let key = (Arc::as_ptr(node), position);
+        let key = (identity(node), position);
         if let Some(step) = self.visited.get(&key) {
             return Ok(*step);
         }
@@ -201,7 +213,7 @@ impl Lowering {
                 self.visit(source, Position::Flat(self.flatten(&node.shape, position)), false)
             }
             Op::Apply(function, operands) => {
-                let (_, places) = self.fused.entry(Arc::as_ptr(node)).or_insert_with(|| (node.clone(), 0));
+                let (_, places) = self.fused.entry(identity(node)).or_insert_with(|| (node.clone(), 0));
                 *places = places.saturating_add(1);
                 let is_repeated = *places > MAX_PLACES || node.fusions.load(Relaxed) >= MAX_FUSIONS;
                 if is_repeated && !is_root && !node.is_expansion() {

@@ -19,7 +19,8 @@ use self::lower::Lowering;
 use self::program::{Program, dense};
 pub(crate) use self::spares::Spares;
 use crate::Arrays;
-use crate::graph::{Link, Node, Op, Window};
+use crate::graph::{Link, Node, Op, Part};
+use crate::pace::Pace;
 
 /// The most arrays that one kernel stores.
 const MAX_RESULTS: usize = 16;
@@ -71,7 +72,7 @@ fn grouped(nodes: Vec<Link>) -> Vec<Vec<Link>> {
 fn lowered(node: &Link) -> std::result::Result<(Lowering, usize), Obstacle> {
     let mut lowering = Lowering::new(&node.shape);
     match lowering.add(node, false) {
-        Ok(step) if lowering.program.fits() => Ok((lowering, step)),
+        Ok(step) if lowering.program.fits() => Ok((lowering.close(), step)),
         Ok(_) | Err(Obstacle::TooLarge) => Err(Obstacle::Needs(vec![node.viewed()])),
         Err(other) => Err(other),
     }
@@ -84,7 +85,9 @@ impl Arrays {
     }
 
     async fn store_groups(&self, mut waiting: Vec<Vec<Link>>) -> Result<()> {
+        let mut pace = Pace::default();
         while let Some(mut group) = waiting.pop() {
+            pace.step().await;
             group.retain(|node| node.op().is_some());
             let Some(op) = group.first().and_then(|node| node.op()) else { continue };
             let attempt = match &*op {
@@ -135,27 +138,26 @@ impl Arrays {
         Ok(())
     }
 
-    async fn store_assembly(&self, node: &Link, base: Option<&Link>, parts: &[(Window, Link)]) -> Attempt {
+    async fn store_assembly(&self, node: &Link, base: Option<&Link>, parts: &[Part]) -> Attempt {
         if let Some(base) = base {
             let is_small = |part: &Link| part.len() <= node.len() / SMALL_SHARE;
             let mut readers =
-                parts.iter().map(|(_, part)| part).filter(|part| is_small(part) && part.depends_on(base));
+                parts.iter().map(|part| &part.value).filter(|part| is_small(part) && part.depends_on(base));
             if let Some(first) = base.op().map(|_| base).or_else(|| readers.next()) {
                 return Err(Obstacle::Needs(vec![first.clone()]));
             }
         }
-        let programs = lower_parts(node, parts)?;
-        let buffer = match base.and_then(Node::spare) {
-            Some(buffer) => buffer,
-            None => {
-                let buffer = self.tenant.zeroed(node.bytes()).await?;
-                if let Some(old) = base.and_then(|base| base.stored()) {
-                    buffer.copy_from(&old).await?;
-                }
-                buffer
-            }
+        let programs = lower_parts(node, parts).await?;
+        let buffer = if let Some(spare) = base.and_then(Node::spare) {
+            spare
+        } else if let Some(old) = base.and_then(|base| base.stored()) {
+            self.copy_of(&old).await?
+        } else {
+            self.tenant.zeroed(node.bytes()).await?
         };
+        let mut pace = Pace::default();
         for (program, store, start) in programs {
+            pace.step().await;
             self.map(program, vec![store], &[(buffer.clone(), start)]).await?;
         }
         node.store(buffer);
@@ -172,10 +174,11 @@ fn lower_together(nodes: &[Link]) -> std::result::Result<(Program, Vec<usize>), 
 /// For each part: its program, its step and form, and the byte of its first element.
 type Parts = Vec<(Program, (usize, usize), u64)>;
 
-fn lower_parts(node: &Link, parts: &[(Window, Link)]) -> std::result::Result<Parts, Obstacle> {
-    let (mut ready, mut needed) = (Vec::new(), Vec::new());
-    for (window, part) in parts {
-        match lowered(part) {
+async fn lower_parts(node: &Link, parts: &[Part]) -> std::result::Result<Parts, Obstacle> {
+    let (mut ready, mut needed, mut pace) = (Vec::new(), Vec::new(), Pace::default());
+    for Part { window, value, .. } in parts {
+        pace.step().await;
+        match lowered(value) {
             Ok((lowering, step)) => ready.push((lowering.within(&node.shape, window), lowering, step)),
             Err(Obstacle::Needs(own)) => needed.extend(own),
             Err(other) => return Err(other),

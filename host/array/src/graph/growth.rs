@@ -22,7 +22,7 @@ const SMALL_BYTES: u64 = 1 << 20;
 pub(crate) struct Survey {
     pub weight: u64,
     /// Those of arrays that only graphs keep.
-    dropped_bytes: u64,
+    pub dropped_bytes: u64,
 }
 
 impl State {
@@ -115,6 +115,10 @@ impl Arrays {
     /// Every array that a guest gets comes through here.
     pub(super) async fn hand_out(&self, node: Link) -> Result<Array> {
         let array = Array::new(node);
+        let due = self.summaries.watch(&array.0, self.memory_bytes / DROPPED_SHARE);
+        if !due.is_empty() {
+            Box::pin(self.detach(due)).await?;
+        }
         let Some(op) = array.0.op().filter(|_| self.is_overgrown(&array.0)) else { return Ok(array) };
         // Operands are often variables of a loop, which the next operations use too.
         let is_grown = |operand: &Link| operand.weight.load(Relaxed) > 4 * HEAVY;

@@ -134,7 +134,7 @@ impl Arrays {
             return Ok(array.clone());
         }
         let base = (value.len() < array.0.len()).then(|| array.0.clone());
-        let op = Op::Assemble(base, vec![(window, value)]);
+        let op = Op::Assemble(base, vec![self.part(window, value)]);
         self.hand_out(self.pending(array.element(), array.shape(), op)?).await
     }
 
@@ -158,7 +158,7 @@ impl Arrays {
     pub async fn concatenate(&self, parts: &[Array], axis: i32) -> Result<Array> {
         if !(1..=MAX_PARTS).contains(&parts.len()) {
             return Err(invalid(format!(
-                "{} arrays cannot be concatenated; give 1 to {MAX_PARTS}",
+                "{} arrays cannot be concatenated; give 1 to {MAX_PARTS} at a time",
                 parts.len()
             )));
         }
@@ -180,7 +180,7 @@ impl Arrays {
             window[axis].start = shape[axis] as i64;
             shape[axis] += own[axis];
             if own[axis] > 0 {
-                placed.push((window, self.convert(part.0.clone(), element)?));
+                placed.push(self.part(window, self.convert(part.0.clone(), element)?));
             }
         }
         self.hand_out(self.pending(element, &shape, Op::Assemble(None, placed))?).await

@@ -6,6 +6,7 @@ mod indexing;
 mod reductions;
 mod shape;
 mod sources;
+mod summaries;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize, Ordering::Relaxed};
@@ -17,11 +18,13 @@ use warpbox_runtime::{Buffer, Code, Error, Result};
 pub use self::arithmetic::Operand;
 pub use self::indexing::Subscript;
 pub(crate) use self::shape::{Axes, Shape, Text};
+pub(crate) use self::summaries::Summaries;
 use crate::fuse::Spares;
 use crate::kinds::Function;
 use crate::{Arrays, Element, Reduction};
 
-/// The most nodes that one program's arrays may hold, which is about 64 MiB of the host's memory.
+/// The most nodes and parts that one program's arrays may hold. That is about 64 MiB of the host's memory, and
+/// four times as much if all have 16 axes.
 const MAX_NODES: usize = 1 << 18;
 
 pub(crate) type Link = Arc<Node>;
@@ -69,7 +72,13 @@ pub(crate) enum Op {
     /// Each is a pair of a batch of matrices, and the same broadcast to the result's batch.
     Product([[Link; 2]; 2]),
     /// The first, or anything, with windows of it replaced by arrays of their shapes.
-    Assemble(Option<Link>, Vec<(Window, Link)>),
+    Assemble(Option<Link>, Vec<Part>),
+}
+
+pub(crate) struct Part {
+    pub window: Window,
+    pub value: Link,
+    _count: Arc<Spares>,
 }
 
 /// For each axis of a source, where an element of the window lies on it.
@@ -91,7 +100,7 @@ impl Op {
                 [source].into_iter().collect()
             }
             Self::Product(sides) => sides.iter().map(|[_, broadcast]| broadcast).collect(),
-            Self::Assemble(base, parts) => base.iter().chain(parts.iter().map(|(_, part)| part)).collect(),
+            Self::Assemble(base, parts) => base.iter().chain(parts.iter().map(|part| &part.value)).collect(),
         }
     }
 }
@@ -185,6 +194,10 @@ impl Arrays {
             Node { element, shape: shape.into(), state, weight, held_bytes, handles, fusions, tab, spares };
         node.estimate();
         Ok(Arc::new(node))
+    }
+
+    fn part(&self, window: Window, value: Link) -> Part {
+        Part { window, value, _count: self.spares.clone() }
     }
 
     fn pending(&self, element: Element, shape: &[u64], op: Op) -> Result<Link> {

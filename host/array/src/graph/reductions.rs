@@ -79,6 +79,7 @@ impl Arrays {
         let batch =
             shape::broadcast(a_batch, b_batch).map_err(|_| unsuited("their batches cannot be broadcast"))?;
         let shape: Shape = batch.iter().copied().chain(rows).chain(columns).collect();
+        shape::check(&shape)?;
         let (m, n, element) = (rows.unwrap_or(1), columns.unwrap_or(1), a.element().with(b.element()));
         let shaped = |array: &Array, batch: &[u64], last: &[u64]| {
             self.reshaped(self.convert(array.0.clone(), element)?, &[batch, last].concat())

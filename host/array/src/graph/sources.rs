@@ -27,9 +27,13 @@ impl Arrays {
 
     pub async fn snapshot(&self, element: Element, shape: &[u64], source: &Buffer) -> Result<Array> {
         check_size(element, shape, source.size())?;
+        self.node(element, shape, State::Stored(self.copy_of(source).await?)).map(Array::new)
+    }
+
+    pub(crate) async fn copy_of(&self, source: &Buffer) -> Result<Buffer> {
         let copy = self.tenant.zeroed(source.size()).await?;
         copy.copy_from(source).await?;
-        self.node(element, shape, State::Stored(copy)).map(Array::new)
+        Ok(copy)
     }
 
     /// The caller must not write to `source` again.

@@ -12,6 +12,7 @@ use warpbox_runtime::{Code, Result};
 
 use self::choice::{Case, Choice, Record};
 pub use self::compare::Tolerance;
+use crate::pace::Pace;
 use crate::{Array, Arrays};
 
 const MAX_NAME: usize = 256;
@@ -141,7 +142,9 @@ impl Calls {
 impl Arrays {
     async fn settle(&self, arrays: &[Array]) -> Result<()> {
         self.evaluate(arrays).await?;
+        let mut pace = Pace::default();
         for array in arrays {
+            pace.step().await;
             self.buffer(array).await?.wait().await?;
         }
         Ok(())

@@ -16,8 +16,8 @@ pub(crate) fn link<T: GpuView>(interface: &mut LinkerInstance<T>) -> Result<()> 
                 let (gpu, wit::Call { size, upload_bytes, download_bytes }) = (store.data_mut().gpu(), call);
                 let (inputs, arrays, calls) =
                     (inputs.resolve(&gpu)?, &*gpu.context.arrays, &gpu.context.calls);
-                let plan =
-                    calls.begin(arrays, &name, Call { size, upload_bytes, download_bytes }, &inputs).await;
+                let ((_, own), call) = (gpu.context.detach(), Call { size, upload_bytes, download_bytes });
+                let plan = own.with_room(|| calls.begin(arrays, &name, call, &inputs)).await;
                 answer(plan.map(|Plan { side, ticket, repeats }| wit::Plan {
                     side: side.into(),
                     ticket,
@@ -41,7 +41,8 @@ pub(crate) fn link<T: GpuView>(interface: &mut LinkerInstance<T>) -> Result<()> 
             let (cpu, twin, arrays) = (cpu.resolve(&gpu)?, twin.resolve(&gpu)?, &*gpu.context.arrays);
             let tolerance =
                 tolerance.map(|wit::Tolerance { relative, absolute }| Tolerance { relative, absolute });
-            answer(arrays.compare(&name, &cpu, &twin, tolerance).await)
+            let (_, own) = gpu.context.detach();
+            answer(own.with_room(|| arrays.compare(&name, &cpu, &twin, tolerance)).await)
         })
     })
 }
