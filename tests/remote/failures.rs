@@ -102,7 +102,7 @@ fn when_one_of_two_lenders_is_killed_only_what_it_alone_held_fails() {
     borrower.add(&shared, &other).unwrap();
     block_on(borrower.tenant.synchronize()).unwrap();
 
-    doomed.kill();
+    doomed.daemon.kill();
     fails(words(&alone), Code::DeviceLost, &doomed.address.to_string());
     assert_eq!([words(&other).unwrap(), words(&shared).unwrap()], [[5; 64], [3; 64]]);
     borrower.add(&alone, &other).unwrap();
@@ -120,15 +120,15 @@ fn a_lender_that_stops_or_starts_again_says_so_at_once() {
     config.link_silence = Duration::from_secs(600);
     let borrower = Borrower::new(&config);
     borrower.check();
-    lender.kill();
+    lender.daemon.kill();
     let mut lender = lender.twin(&format!("--listen {}", lender.address));
     fails(borrower.try_sum(), Code::DeviceLost, "this session is gone");
 
     let borrower = Borrower::new(&config);
     borrower.check();
-    let pid = rustix::process::Pid::from_child(&lender.child);
+    let pid = rustix::process::Pid::from_child(&lender.daemon.child);
     rustix::process::kill_process(pid, rustix::process::Signal::TERM).unwrap();
-    assert!(lender.child.wait().unwrap().success());
+    assert!(lender.daemon.child.wait().unwrap().success());
     fails(borrower.try_sum(), Code::DeviceLost, "the lender has stopped");
 }
 

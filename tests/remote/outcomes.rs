@@ -1,8 +1,6 @@
 //! What runs on a local device runs on a borrowed one, and ends the same way.
 
-use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
@@ -12,6 +10,7 @@ use serde_json::json;
 use warpbox_runtime::{Arg, Code, Limits, Split};
 
 use crate::rig::{Borrower, Lender, many_rounds};
+use crate::support::daemon::Daemon;
 use crate::support::rig::{fails, shape, words};
 use crate::support::{Ran, Warpbox, case, complaints, data, guest, json, on_gpu, warpbox};
 
@@ -26,13 +25,15 @@ fn run_case(command: Warpbox, folder: &Path) -> Result<(Ran, serde_json::Value),
 #[test]
 fn the_corpus_gives_its_recorded_results() {
     let (lender, cases) = (Lender::start(""), case::all("corpus"));
-    let check = |folder: &PathBuf| {
-        let (ran, stats) = run_case(lender.command("kernel run"), folder)?;
-        let crossed = ["wire_bytes_sent", "wire_bytes_received"].map(|key| stats[key].as_u64() > Some(0));
-        assert!(crossed == [true; 2] || ran.outcome() == "kernel-rejected", "{folder:?}: {stats}");
-        Ok(())
-    };
-    assert_eq!((cases.len(), complaints(&cases, check)), (69, vec![]));
+    for variant in ["checked", "lean"] {
+        let check = |folder: &PathBuf| {
+            let (ran, stats) = run_case(lender.command("kernel run").arg("--variant").arg(variant), folder)?;
+            let crossed = ["wire_bytes_sent", "wire_bytes_received"].map(|key| stats[key].as_u64() > Some(0));
+            assert!(crossed == [true; 2] || ran.outcome() == "kernel-rejected", "{folder:?}: {stats}");
+            Ok(())
+        };
+        assert_eq!((cases.len(), complaints(&cases, check)), (69, vec![]));
+    }
 }
 
 /// Each lender has only a window of most buffers, and proves for itself that this is enough.
@@ -204,17 +205,13 @@ fn a_server_runs_its_function_on_a_lender_beside_its_own_device() {
         "serve --listen 0 --compression zstd --device remote:{0} --device cpu+remote:{0}",
         lender.address
     );
-    let Warpbox(mut command) =
-        warpbox(&args).arg(guest("test_function")).arg("--key-file").arg(lender.key_file());
-    let mut server = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-    let line = BufReader::new(server.stdout.take().unwrap()).lines().next();
+    let server =
+        Daemon::start(warpbox(&args).arg(guest("test_function")).arg("--key-file").arg(lender.key_file()));
     let ask = |url: &str, seed| {
         let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
         agent.get(format!("{url}/check?seed={seed}")).call().ok()?.body_mut().read_to_string().ok()
     };
-    let url = line.and_then(Result::ok).unwrap_or_default().replace("Listening on ", "");
-    let answers: Vec<_> = (0..8).map(|seed| ask(url.trim_end_matches('/'), seed)).collect();
-    let _ = (server.kill(), server.wait());
+    let answers: Vec<_> = (0..8).map(|seed| ask(server.address.trim_end_matches('/'), seed)).collect();
     assert_eq!(answers, (0..8).map(|seed| Some(format!("ok {seed}"))).collect::<Vec<_>>());
 }
 

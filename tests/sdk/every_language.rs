@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{PATIENT, Project, Served, component, on_device, repository, with_tools};
+use crate::support::{PATIENT, Project, Served, component, eventually, on_device, repository, with_tools};
 
 fn conformance(language: &str) {
     let shared = |name| fs::read_to_string(repository("tests/sdk/conformance").join(name)).unwrap();
@@ -33,12 +33,9 @@ fn http(language: &str) {
         (200, format!("3x + 2 ={}\n", " 5".repeat(50_000)))
     );
     // A request's use is reported when it ends, which may be after its response.
-    let metrics = || served.ask("GET", "/_warpbox/metrics", "").1;
-    let is_counted = |_| {
-        std::thread::sleep(std::time::Duration::from_millis(20));
-        metrics().contains("warpbox_launches_total{tenant=\"app\"} 3\n")
-    };
-    assert!((0..1000).any(is_counted), "{}", metrics());
+    eventually("three launches were counted", || {
+        served.ask("GET", "/_warpbox/metrics", "").1.contains("warpbox_launches_total{tenant=\"app\"} 3\n")
+    });
 }
 
 fn missing_tool(language: &str, install: &str) {

@@ -2,13 +2,13 @@
 
 use std::ffi::OsString;
 use std::fs;
-use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tempfile::TempDir;
 
+use crate::binary::daemon::Daemon;
+pub use crate::binary::daemon::eventually;
 pub use crate::binary::{Ran, Warpbox, on_device, warpbox};
 
 /// Wasm compiles slowly in a debug build on a busy machine.
@@ -96,7 +96,7 @@ pub fn component(built: Ran) -> PathBuf {
 
 /// `warpbox serve APP.wasm`. It is killed when it is dropped.
 pub struct Served {
-    child: Child,
+    _daemon: Daemon,
     pub url: String,
 }
 
@@ -104,11 +104,8 @@ pub type Reply = ureq::http::Response<ureq::Body>;
 
 impl Served {
     pub fn start(command: Warpbox) -> Self {
-        let Warpbox(mut command) = command.args("--listen 0 --limit spares=0").args(PATIENT);
-        let mut child = command.stdout(Stdio::piped()).env("WARPBOX_LOG", "warn").spawn().unwrap();
-        let line = BufReader::new(child.stdout.take().unwrap()).lines().next().and_then(Result::ok);
-        let url = line.and_then(|line| Some(line.strip_prefix("Listening on ")?.into()));
-        Self { url: url.expect("the server did not start"), child }
+        let daemon = Daemon::start(command.args("--listen 0 --limit spares=0").args(PATIENT));
+        Self { url: daemon.address.clone(), _daemon: daemon }
     }
 
     pub fn new(component: &Path) -> Self {
@@ -129,12 +126,5 @@ impl Served {
     pub fn ask(&self, method: &str, path: &str, body: &str) -> (u16, String) {
         let mut reply = self.send(method, path, body.as_bytes());
         (reply.status().as_u16(), reply.body_mut().read_to_string().unwrap())
-    }
-}
-
-impl Drop for Served {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
     }
 }

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod cpu;
+mod daemon;
 mod gemm;
 mod gpu;
 mod guard;

@@ -1,6 +1,8 @@
 //! Where things are, and how to run the binary.
 
 pub mod case;
+#[allow(dead_code, reason = "it serves the other test targets")]
+pub mod daemon;
 pub mod rig;
 
 use std::ffi::OsStr;

@@ -3,12 +3,9 @@
 pub mod payloads;
 pub mod proxy;
 
-use std::io::{BufRead, BufReader};
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::process::{Child, Stdio};
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
 
 use pollster::block_on;
 use serde_json::Value;
@@ -16,19 +13,12 @@ use tempfile::TempDir;
 use warpbox_runtime::{Arg, Buffer, Config, Kernel, Limits, Module, Result, Runtime, Tenant};
 
 use self::proxy::{Proxy, Shaping};
+use crate::support::daemon::Daemon;
+pub use crate::support::daemon::eventually;
 use crate::support::rig::{config, shape, words};
 use crate::support::{Warpbox, device, on_gpu, warpbox};
 
 pub const KERNELS: &str = include_str!("../../guest/src/kernels.ptx");
-
-#[track_caller]
-pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
-    let start = Instant::now();
-    while !holds() {
-        assert!(start.elapsed() < Duration::from_secs(60), "it never happened that {what}");
-        std::thread::sleep(Duration::from_millis(5));
-    }
-}
 
 /// Rounds of `spin` that outlast the tests' time limits, yet end within seconds on a GPU.
 pub fn many_rounds() -> u64 {
@@ -37,11 +27,10 @@ pub fn many_rounds() -> u64 {
 
 /// It is killed when it is dropped.
 pub struct Lender {
-    pub child: Child,
+    pub daemon: Daemon,
     pub address: SocketAddr,
     /// Holds its key.
     pub folder: Arc<TempDir>,
-    log: Arc<Mutex<String>>,
 }
 
 impl Lender {
@@ -58,19 +47,8 @@ impl Lender {
     pub fn launch(folder: Arc<TempDir>, option: &str, flags: &str) -> Self {
         let listen = if flags.contains("--listen") { "" } else { "--listen 0" };
         let command = warpbox(&format!("lend {listen} --device {}{option} {flags} --key-file", device()));
-        let Warpbox(mut command) = command.arg(folder.path().join("key"));
-        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        let (out, err) = (child.stdout.take().unwrap(), child.stderr.take().unwrap());
-        let log = Arc::<Mutex<String>>::default();
-        let (kept, lines) = (log.clone(), BufReader::new(err).lines().map_while(std::io::Result::ok));
-        let reader =
-            std::thread::spawn(move || lines.for_each(|line| *kept.lock().unwrap() += &(line + "\n")));
-        let line = BufReader::new(out).lines().next().and_then(std::io::Result::ok).unwrap_or_default();
-        let Some(address) = line.strip_prefix("Listening on ") else {
-            let _ = (child.wait(), reader.join());
-            panic!("the lender did not start: {}", log.lock().unwrap());
-        };
-        Self { child, address: address.parse().unwrap(), folder, log }
+        let daemon = Daemon::start(command.arg(folder.path().join("key")));
+        Self { address: daemon.address.parse().unwrap(), daemon, folder }
     }
 
     pub fn key_file(&self) -> PathBuf {
@@ -97,29 +75,17 @@ impl Lender {
         Borrower::new(&self.config(self.address))
     }
 
-    /// The first line of its log that holds these words, once there is one.
     #[track_caller]
     pub fn logged(&self, words: &str) -> Value {
-        let find = || self.log.lock().unwrap().lines().find(|line| line.contains(words)).map(String::from);
-        eventually(&format!("the lender logged {words:?}"), || find().is_some());
-        serde_json::from_str(&find().unwrap()).unwrap()
-    }
-
-    pub fn kill(&mut self) {
-        let _ = (self.child.kill(), self.child.wait());
+        self.daemon.logged(&[words])
     }
 }
 
 impl Drop for Lender {
     fn drop(&mut self) {
-        self.kill();
-        let log = self.log.lock().unwrap();
-        if std::thread::panicking() {
-            let lines: Vec<_> = log.lines().collect();
-            eprintln!("The end of the lender's log:\n{}", lines[lines.len().saturating_sub(12)..].join("\n"));
-        } else {
-            assert!(!log.contains("panicked"), "{log}");
-        }
+        self.daemon.kill();
+        let log = self.daemon.log();
+        assert!(std::thread::panicking() || !log.contains("panicked"), "{log}");
     }
 }
 

@@ -1,15 +1,15 @@
 //! The server's process.
 
-use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::{Child, ExitStatus, Stdio};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::process::ExitStatus;
+use std::sync::{Arc, OnceLock};
 
 use rustix::process::Signal;
 use serde_json::Value;
 use tempfile::TempDir;
 
 use super::{Client, eventually, process};
+use crate::support::daemon::Daemon;
 use crate::support::{Warpbox, guest, on_device, warpbox};
 
 /// The test function. It is compiled into the cache once, so that no test's limits have to allow for that.
@@ -28,11 +28,10 @@ fn folder() -> Arc<TempDir> {
 
 /// It is killed when it is dropped.
 pub struct Server {
-    child: Child,
+    daemon: Daemon,
     pub url: String,
     /// Its working directory, with `warpbox.toml`, `operator.key` and `state`.
     pub folder: Arc<TempDir>,
-    log: Arc<Mutex<String>>,
 }
 
 impl Server {
@@ -53,26 +52,10 @@ impl Server {
     }
 
     pub fn launch(command: Warpbox, folder: Arc<TempDir>) -> Self {
-        let Warpbox(mut command) = command.args("--listen 0").env("TMPDIR", folder.path());
-        let mut child =
-            command.current_dir(folder.path()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        let (out, err) = (child.stdout.take().unwrap(), child.stderr.take().unwrap());
-        let log = Arc::<Mutex<String>>::default();
-        let kept = log.clone();
-        let reader = std::thread::spawn(move || {
-            BufReader::new(err)
-                .lines()
-                .map_while(Result::ok)
-                .for_each(|line| *kept.lock().unwrap() += &(line + "\n"));
-        });
-        let mut server = Self { child, url: String::new(), folder, log };
-        let line = BufReader::new(out).lines().next().and_then(Result::ok).unwrap_or_default();
-        let Some(url) = line.strip_prefix("Listening on ") else {
-            reader.join().unwrap();
-            panic!("the server did not start");
-        };
-        server.url = url.into();
-        server
+        let mut command = command.args("--listen 0").env("TMPDIR", folder.path());
+        command.0.current_dir(folder.path());
+        let daemon = Daemon::start(command);
+        Self { url: daemon.address.clone(), daemon, folder }
     }
 
     /// Kills it if it is running, and starts another on the same state.
@@ -87,7 +70,7 @@ impl Server {
     }
 
     pub fn pid(&self) -> u32 {
-        self.child.id()
+        self.daemon.child.id()
     }
 
     pub fn signal(&self, signal: Signal) {
@@ -95,21 +78,17 @@ impl Server {
     }
 
     pub fn exit(&mut self) -> ExitStatus {
-        eventually("the server has exited", || self.child.try_wait().unwrap().is_some());
-        self.child.wait().unwrap()
+        eventually("the server has exited", || self.daemon.child.try_wait().unwrap().is_some());
+        self.daemon.child.wait().unwrap()
     }
 
     pub fn log(&self) -> String {
-        self.log.lock().unwrap().clone()
+        self.daemon.log()
     }
 
-    /// The first line of its log that holds all of `words`, once there is one.
     #[track_caller]
     pub fn logged(&self, words: &[&str]) -> Value {
-        let find =
-            || self.log().lines().find(|line| words.iter().all(|word| line.contains(word))).map(String::from);
-        eventually(&format!("the server logged {words:?}"), || find().is_some());
-        serde_json::from_str(&find().unwrap()).unwrap()
+        self.daemon.logged(words)
     }
 
     pub fn anonymous(&self) -> Client {
@@ -132,20 +111,5 @@ impl Server {
     pub fn memory(&self) -> f64 {
         let cells = self.operator().cells().into_iter().filter_map(|cell| cell["pid"].as_u64());
         cells.map(|pid| pid as u32).chain([self.pid()]).map(process::memory).sum()
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
-        if std::thread::panicking() {
-            let log = self.log();
-            let notable: Vec<_> = log.lines().filter(|line| !line.contains("\"status\":20")).collect();
-            eprintln!(
-                "The end of the server's log:\n{}",
-                notable[notable.len().saturating_sub(15)..].join("\n")
-            );
-        }
     }
 }

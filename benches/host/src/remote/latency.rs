@@ -8,7 +8,8 @@ use pollster::block_on;
 use warpbox_runtime::{Compression, Limits, Runtime, Shape};
 
 use super::proxy::Proxy;
-use super::{Arguments, LINKS, Lender, Process, config, side_by_side};
+use super::{Arguments, LINKS, Lender, config, side_by_side};
+use crate::daemon::Daemon;
 use crate::sample::{Sample, interleave, seconds};
 
 const LAUNCHES: u32 = 1000;
@@ -86,7 +87,7 @@ pub fn embedding(lender: &Lender, Arguments { guests, device, .. }: &Arguments) 
         (std::fs::read(model.join("text.txt"))?, ureq::Agent::config_builder().proxy(None).build());
     let agent = ureq::Agent::from(agent);
     let serve = |device: &str| {
-        Process::start("serve", |command| {
+        Daemon::start("serve", |command| {
             command.arg(guests.join("embeddings.wasm")).args(["--device", device, "--limit", "spares=0"]);
             command
                 .arg("--dir")
@@ -95,7 +96,7 @@ pub fn embedding(lender: &Lender, Arguments { guests, device, .. }: &Arguments) 
                 .arg(&lender.key_file)
         })
     };
-    let ask = |server: &Process| -> Result<Vec<f64>> {
+    let ask = |server: &Daemon| -> Result<Vec<f64>> {
         let answer = agent.post(&server.address).send(&text)?.body_mut().read_to_string()?;
         Ok(serde_json::from_value(
             serde_json::from_str::<serde_json::Value>(&answer)?["embeddings"][0].take(),
@@ -103,7 +104,7 @@ pub fn embedding(lender: &Lender, Arguments { guests, device, .. }: &Arguments) 
     };
     let (local, proxy) = (serve(device)?, Proxy::start(lender.address, link));
     let wanted = ask(&local)?;
-    let check = |server: &Process| {
+    let check = |server: &Daemon| {
         let cosine: f64 = ask(server)?.iter().zip(&wanted).map(|(a, b)| a * b).sum();
         ensure!(cosine >= 0.9999, "the answer changed");
         Ok(())

@@ -8,17 +8,15 @@ mod payloads;
 mod proxy;
 mod transfers;
 
-use std::fs::File;
-use std::io::{BufRead, BufReader};
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
 use std::thread::scope;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use warpbox_runtime::{Compression, Config, Runtime};
 
 use self::proxy::{Proxy, Shaping};
+use crate::daemon::Daemon;
 
 const LINKS: [Shaping; 3] = [Shaping::new(10.0, 40), Shaping::new(100.0, 10), Shaping::new(1000.0, 1)];
 
@@ -41,45 +39,21 @@ pub struct Arguments {
     names: Vec<String>,
 }
 
-/// A `warpbox` that listens. It is killed when it is dropped.
-struct Process {
-    child: Child,
-    address: String,
-}
-
-impl Process {
-    fn start(name: &str, arguments: impl FnOnce(&mut Command) -> &mut Command) -> Result<Self> {
-        let mut command = Command::new(std::env::current_exe()?.with_file_name("warpbox"));
-        arguments(command.args([name, "--listen", "0"]));
-        let child = command.stdout(Stdio::piped()).stderr(File::create(format!("{name}.log"))?).spawn()?;
-        let mut process = Self { child, address: String::new() };
-        let line = BufReader::new(process.child.stdout.take().context("no pipe")?).lines().next();
-        process.address = line.with_context(|| format!("see {name}.log"))??.replace("Listening on ", "");
-        Ok(process)
-    }
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        let _ = (self.child.kill(), self.child.wait());
-    }
-}
-
 struct Lender {
     address: SocketAddr,
     key_file: PathBuf,
     folder: tempfile::TempDir,
-    _process: Process,
+    _daemon: Daemon,
 }
 
 impl Lender {
     fn start(device: &str) -> Result<Self> {
         let folder = tempfile::tempdir()?;
         let key_file = folder.path().join("key");
-        let process = Process::start("lend", |command| {
+        let daemon = Daemon::start("lend", |command| {
             command.args(["--device", device, "--limit", "borrowers=256", "--key-file"]).arg(&key_file)
         })?;
-        Ok(Self { address: process.address.parse()?, key_file, folder, _process: process })
+        Ok(Self { address: daemon.address.parse()?, key_file, folder, _daemon: daemon })
     }
 
     /// Over a link of its own.
@@ -109,7 +83,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let is_wanted = |name: &str| arguments.names.is_empty() || arguments.names.iter().any(|own| own == name);
     let lender = Lender::start(&arguments.device)?;
     println!("{} through simulated links. Milliseconds: medians, with quartiles.", arguments.device);
-    // Slow links leave the processor idle, so all of them are measured at once.
+    // Slow links leave the daemonor idle, so all of them are measured at once.
     let waits = scope(|scope| {
         let waits = is_wanted("chatty").then(|| scope.spawn(|| latency::read_after_each(&lender)));
         if is_wanted("slow") {

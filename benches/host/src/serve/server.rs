@@ -1,17 +1,16 @@
 //! A real server, and calls of its admin API and of the test function.
 
-use std::fs::{self, File};
-use std::io::{BufRead, BufReader};
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
+use crate::daemon::Daemon;
+
 pub struct Server {
-    child: Child,
-    url: String,
+    daemon: Daemon,
     authorization: String,
     agent: ureq::Agent,
     function: Vec<u8>,
@@ -37,22 +36,15 @@ impl Server {
         let folder = tempfile::tempdir()?;
         let config = folder.path().join("warpbox.toml");
         fs::write(&config, "")?;
-        let mut command = Command::new(std::env::current_exe()?.with_file_name("warpbox"));
-        command
-            .args(["serve", "--listen", "0", "--device", device, "--kernel-timeout", "10s", "--config"])
-            .arg(config)
-            .args(flags);
-        let log = File::options().create(true).append(true).open("serve.log")?;
-        let mut child = command.stdout(Stdio::piped()).stderr(log).spawn()?;
-        let line = BufReader::new(child.stdout.take().context("no pipe")?).lines().next();
-        let line = line.context("the server did not start; see serve.log")??;
+        let daemon = Daemon::start("serve", |command| {
+            command.args(["--device", device, "--kernel-timeout", "10s", "--config"]).arg(config).args(flags)
+        })?;
         let settings = ureq::Agent::config_builder()
             .http_status_as_error(false)
             .proxy(None)
             .max_idle_connections_per_host(10);
         Ok(Self {
-            child,
-            url: line.rsplit(' ').next().unwrap_or_default().into(),
+            daemon,
             authorization: format!(
                 "Bearer {}",
                 fs::read_to_string(folder.path().join("operator.key"))?.trim()
@@ -64,7 +56,8 @@ impl Server {
     }
 
     pub fn send(&self, method: &str, path: &str, body: &[u8]) -> Result<String> {
-        let request = ureq::http::Request::builder().method(method).uri(format!("{}{path}", self.url));
+        let request =
+            ureq::http::Request::builder().method(method).uri(format!("{}{path}", self.daemon.address));
         let request = request.header("authorization", &self.authorization);
         let mut response = if body.is_empty() {
             self.agent.run(request.body(())?)
@@ -165,14 +158,8 @@ impl Server {
         self.cells()?
             .iter()
             .filter_map(|cell| cell["pid"].as_u64())
-            .chain([self.child.id().into()])
+            .chain([self.daemon.pid().into()])
             .map(of)
             .sum()
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        let _ = self.child.kill().and_then(|()| self.child.wait());
     }
 }
