@@ -142,6 +142,9 @@ impl State {
         let upload = has_body.then(|| tokio::spawn(line.clone().upload(body, window.clone())).abort_handle());
         let interest = Interest { pieces: pieces.downgrade(), line };
         let request = Request { function, id: id.into(), window, upload, head: Some(sender), pieces };
+        if cell.requests.is_empty() {
+            cell.called.notify_one();
+        }
         cell.requests.insert(interest.line.number, request);
         Ok((head, Received::new(received, move || interest.give_credit())))
     }

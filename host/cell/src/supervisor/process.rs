@@ -4,7 +4,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitStatus, Stdio};
-use std::sync::Weak;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -13,7 +13,7 @@ use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::process::{Child, Command};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::timeout;
 
 use super::news::{Blame, Loss};
@@ -35,6 +35,7 @@ pub(super) struct Process {
     pub id: u64,
     pub setup: Setup,
     pub silence: Duration,
+    pub called: Arc<Notify>,
 }
 
 impl Process {
@@ -119,7 +120,9 @@ impl Process {
         let is_called = |state: &mut State| state.cells.get(&self.id).map(|cell| !cell.requests.is_empty());
         loop {
             tokio::time::sleep(WATCH_TIME).await;
-            if let Some(status) = pid.filter(|_| self.tell(is_called) == Some(Some(true))).and_then(killing) {
+            if self.tell(is_called) != Some(Some(true)) {
+                self.called.notified().await;
+            } else if let Some(status) = pid.and_then(killing) {
                 return ended(status);
             }
         }

@@ -33,6 +33,8 @@ pub(super) struct Cell {
     pub is_ready: bool,
     pub orders: mpsc::UnboundedSender<ToCell>,
     pub requests: HashMap<u64, Request>,
+    /// Told when it gets a request while it has none.
+    pub called: Arc<Notify>,
     pub last_use: Instant,
     /// What each tenant's buffers hold here.
     pub memory: HashMap<String, u64>,
@@ -177,14 +179,12 @@ impl State {
             scratch_directory: options.scratch_directory.join(id.to_string()),
             limits: options.limits.clone(),
         };
-        self.pool.spawn(
-            Process { state: self.this.clone(), id, setup, silence: options.cell_silence }.run(receiver),
-        );
+        let (state, called, silence) = (self.this.clone(), Arc::<Notify>::default(), options.cell_silence);
+        self.pool.spawn(Process { state, id, setup, silence, called: called.clone() }.run(receiver));
         let (requests, memory, last_use) = (HashMap::new(), HashMap::new(), Instant::now());
-        self.cells.insert(
-            id,
-            Cell { device, kind, tenant, pid: None, is_ready: false, orders, requests, last_use, memory },
-        );
+        let (pid, is_ready) = (None, false);
+        let cell = Cell { device, kind, tenant, pid, is_ready, orders, requests, called, last_use, memory };
+        self.cells.insert(id, cell);
         id
     }
 
