@@ -57,6 +57,22 @@ fn a_thousand_writes_and_launches_and_a_read_take_one_round_trip_after_the_hands
 }
 
 #[test]
+fn a_large_read_starts_to_cross_before_the_borrower_has_heard_anything() {
+    let lender = Lender::start("--limit link-silence=10m");
+    let proxy = lender.proxy(Shaping::NONE);
+    let mut config = lender.config(proxy.address);
+    (config.link_silence, config.compression) = (Duration::from_secs(600), Compression::Off);
+    let (borrower, down, size) = (Borrower::new(&config), &proxy.directions[DOWN], 9 << 20);
+    down.is_held.store(true, SeqCst);
+    let buffer = block_on(borrower.tenant.zeroed(size)).unwrap();
+    block_on(buffer.fill(&[7])).unwrap();
+    let read = std::thread::spawn(move || block_on(buffer.read(0, size)));
+    eventually("the lender sends the bytes", || down.taken.load(SeqCst) > 100 << 10);
+    down.is_held.store(false, SeqCst);
+    assert!(read.join().unwrap().unwrap() == vec![7; size as usize]);
+}
+
+#[test]
 fn small_work_passes_large_transfers_but_not_what_it_depends_on() {
     let lender = Lender::start("");
     // The large buffer would take two minutes each way.

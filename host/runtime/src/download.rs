@@ -31,13 +31,14 @@ impl Download {
             let (coming, come) = (VecDeque::new(), [(size, Some(bytes))].into());
             return Ok(Self { buffer, asked: size, received: size, coming, come });
         }
-        // A small read goes straight behind its writers on the device, which saves a round trip.
-        if buffer.size() > STEP {
-            buffer.wait().await?;
-        }
         buffer.context.room(0).await;
         let (coming, come) = Default::default();
         let mut download = Self { buffer, asked: 0, received: 0, coming, come };
+        // The first piece goes straight behind its writers on the device, which saves a round trip.
+        download.ask(STEP);
+        if size > STEP {
+            download.buffer.wait().await?;
+        }
         while download.received < download.size().min(STEP) {
             download.receive().await?;
         }
@@ -84,14 +85,20 @@ impl Download {
         Ok(())
     }
 
-    /// Waits for the next piece.
-    async fn receive(&mut self) -> Result<()> {
+    /// Sees that so many bytes are on their way, or all that are left.
+    fn ask(&mut self, ahead: u64) {
         let context = &self.buffer.context;
-        while self.asked < self.size().min(self.received + WINDOW * STEP) {
+        while self.asked < self.size().min(self.received + ahead) {
             let part = self.buffer.part(self.asked, (self.size() - self.asked).min(STEP));
             self.coming.extend(context.engine.read(&context.account, part.access(Mode::Read)));
             self.asked += part.size();
         }
+    }
+
+    /// Waits for the next piece.
+    async fn receive(&mut self) -> Result<()> {
+        self.ask(WINDOW * STEP);
+        let context = &self.buffer.context;
         let (size, promise) = self.coming.pop_front().expect("the pieces cover what was asked for");
         let lost = || Code::Other.because("a read ended without its bytes");
         let bytes = match promise {

@@ -7,11 +7,10 @@ use std::sync::{Arc, OnceLock};
 use warpbox_device::{HostBytes, Staging};
 
 use crate::share::Share;
+use crate::storage::LEAST_CHARGE;
 
 /// For all of a tenant's copies together.
 const BUDGET: u64 = 1 << 20;
-/// What the smallest counts as.
-const LEAST_CHARGE: u64 = 512;
 
 pub(crate) struct Mirror {
     share: Arc<Share>,

@@ -13,7 +13,7 @@ use crate::mirror::Mirror;
 use crate::share::Share;
 
 /// What the smallest buffer counts as, since tracking it is not free.
-const LEAST_CHARGE: u64 = 512;
+pub(crate) const LEAST_CHARGE: u64 = 512;
 /// Far above any machine's memory. Proofs give each buffer an address range of this size.
 pub(crate) const MAX_SIZE: u64 = 1 << 43;
 

@@ -110,7 +110,7 @@ impl Row<'_> {
             (self.payload.len() as f64, time(&results[0]).median(), results[0][0].round_trips);
         let ratio = size / zstd::bulk::compress(self.payload, 3)?.len() as f64;
         // Later waits overlap the transfer, so they are not taken off.
-        let latency = round_trips.min(2) as f64 * self.link.round_trip.as_secs_f64();
+        let latency = self.link.round_trip.as_secs_f64();
         let share = 2.0 * size / (auto - latency) / (self.link.bytes_per_second() * ratio);
         Ok(format!(
             "{text} {round_trips} | {:.3} | {ratio:.3} | {share:.3} |",
