@@ -30,7 +30,7 @@ pub use diagnostic::{Diagnostic, Verdict};
 pub use guard::abi::{self, Binding, Environment};
 pub use guard::{Guarded, Site, SiteKind};
 pub use ir::Kernel;
-pub use module::{Module, Source, Variable};
+pub use module::{Module, Source, Variable, display_name};
 pub use prove::{Cause, Claims, Doubt, Memo, Proof, Question, Remaining, Touched};
 pub use unguarded::Unguarded;
 pub use valid::{DEFAULT_LOCAL_BYTES, ParameterKind, Removed, Valid};

@@ -216,7 +216,7 @@ fn lookup<'a, T: Copy>(all: impl Iterator<Item = T>, name: &str, symbol: impl Fn
 }
 
 /// The C++ name behind a symbol, without parameters, or else the symbol.
-pub(crate) fn display_name(symbol: &str) -> String {
+pub fn display_name(symbol: &str) -> String {
     /// A short symbol can name an exponentially long type, so the output is capped.
     struct Capped(String);
     impl std::fmt::Write for Capped {

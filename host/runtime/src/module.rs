@@ -248,18 +248,20 @@ fn only<'a, T: Copy>(
     symbol: impl Fn(T) -> &'a str,
     all: impl Iterator<Item = &'a str>,
 ) -> Result<T> {
-    let list = |symbols: &mut dyn Iterator<Item = &str>| {
-        let mut names: Vec<String> = symbols.take(LISTED).map(|symbol| format!("`{symbol:.200}`")).collect();
-        names.extend(symbols.next().map(|_| "…".into()));
-        if names.is_empty() { "none".into() } else { names.join(", ") }
+    let list = |names: &mut dyn Iterator<Item = String>| {
+        let mut listed: Vec<String> = names.take(LISTED).map(|name| format!("`{name:.200}`")).collect();
+        listed.extend(names.next().map(|_| "…".into()));
+        if listed.is_empty() { "none".into() } else { listed.join(", ") }
     };
     let name: String = name.escape_debug().take(200).collect();
     match found {
         [one] => Ok(*one),
-        [] => Err(Code::NotFound
-            .because(format!("the module has no {what} `{name}`; it has {}", list(&mut { all })))),
+        [] => {
+            let all = list(&mut all.map(warpbox_ptx::display_name));
+            Err(Code::NotFound.because(format!("the module has no {what} `{name}`; it has {all}")))
+        }
         _ => {
-            let choices = list(&mut found.iter().map(|item| symbol(*item)));
+            let choices = list(&mut found.iter().map(|item| symbol(*item).into()));
             Err(Code::InvalidArgument
                 .because(format!("`{name}` could be more than one {what}; use one of {choices}")))
         }

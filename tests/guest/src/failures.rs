@@ -16,7 +16,7 @@ pub fn wrong_calls() -> Result<()> {
     fails(buffer.read_only()?.slice(1..)?.fill(1), AccessDenied, "read-only");
     fails(Buffer::<u64>::zeroed(u64::MAX), OutOfMemory, "no room");
 
-    fails(module.kernel("missing"), NotFound, "_Z3setiPi");
+    fails(module.kernel("missing"), NotFound, "`set`");
     fails(module.kernel("overloaded"), InvalidArgument, "more than one");
     fails(module.variable::<i32>("missing"), NotFound, "`total`");
     fails(Module::from_ptx("hello"), CompileFailed, ".version");
