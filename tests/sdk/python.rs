@@ -139,6 +139,7 @@ fn a_function_answers_in_each_form() {
     let json = r#"{"method": "PATCH", "query": {"q": "x y", "none": ""}, "sum": [6]}"#;
     assert_eq!(served.ask("PATCH", "/a%20b?q=x+y&none", "[1, 2, 3]"), (200, json.into()));
     assert_eq!(served.ask("GET", "/pieces", ""), (200, "0,1,2,".into()));
+    assert_eq!(served.ask("GET", "/number", ""), (200, "1.5".into()));
     assert_eq!(served.ask("GET", "/nothing", ""), (204, String::new()));
     assert_eq!([(); 2].map(|()| served.ask("GET", "/count", "").1), ["1", "2"]);
 

@@ -14,6 +14,7 @@ import sys
 if sys.platform != "wasi":
     raise ImportError("this package works inside Warpbox: `warpbox build`, and then `warpbox run`")
 
+from . import _json as _json
 from . import blas, store, tensor_map
 from ._arguments import Packed, Shape
 from ._buffer import Buffer, Pending, Pointer

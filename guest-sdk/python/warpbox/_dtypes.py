@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from ._errors import Overflow
+
 type Number = bool | int | float
 type Values = collections.abc.Buffer | Iterable[Any]
 type DTypeLike = DType | str | type[bool | int | float]
@@ -94,7 +96,7 @@ def encode(values: Values, dtype: DType | None) -> tuple[memoryview, DType]:
     if isinstance(values, collections.abc.Buffer):
         view = memoryview(values)
         own, data = resolve(view.format.lstrip("@<=")), flat_bytes(view)
-        is_untyped = own is UINT8 and not isinstance(values, array.array)
+        is_untyped = own is UINT8 and not (isinstance(values, array.array) or hasattr(values, "dtype"))
         if dtype is None or dtype is own or is_untyped:
             return data, dtype or own
         values = decode(data, own)
@@ -112,7 +114,12 @@ def _pack(numbers: collections.abc.Sequence[Any], dtype: DType) -> collections.a
     if dtype is BFLOAT16:
         words = array.array("I", array.array("f", numbers).tobytes())
         return array.array("H", map(_round_to_bfloat16, words))
-    return array.array(dtype.char, numbers)
+    try:
+        return array.array(dtype.char, numbers)
+    except OverflowError:
+        raise Overflow(
+            f"a value is out of bounds for {dtype}; choose a wider type, such as float64"
+        ) from None
 
 
 def _round_to_bfloat16(word: int) -> int:

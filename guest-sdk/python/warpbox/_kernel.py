@@ -36,17 +36,17 @@ class Module(Resource[compute.Module]):
         *,
         flags: Iterable[str] = (),
         headers: Mapping[str, str] | None = None,
-        instantiate: Iterable[str] = (),
+        instantiations: Iterable[str] = (),
     ) -> Self:
         """Compiles CUDA C++, for which the host needs NVRTC.
 
         `flags` are from a fixed set, such as `-DTILE=32`. `headers` are texts by their include names. Each
-        template in `instantiate`, such as `reduce<float, 256>`, becomes a kernel's name.
+        template in `instantiations`, such as `reduce<float, 256>`, becomes a kernel's name.
         """
         pairs = [
             (text(name, "a header's name"), text(body, "a header")) for name, body in (headers or {}).items()
         ]
-        options = compute.CudaOptions(_texts(flags, "flags"), pairs, _texts(instantiate, "instantiate"))
+        options = compute.CudaOptions(_texts(flags, "flags"), pairs, _texts(instantiations, "instantiations"))
         return cls(call(compute.Module.from_cuda, text(source, "the source"), options))
 
     @classmethod

@@ -17,7 +17,7 @@ _MAX_NAME_BYTES = 256
 
 
 def offload[**P, R](
-    gpu: Callable[..., Any],
+    twin: Callable[..., Any],
     *,
     mode: str | None = None,
     size: Callable[..., int] | None = None,
@@ -27,7 +27,7 @@ def offload[**P, R](
 ) -> Callable[[Callable[P, R]], Callable[P, R]]:
     """Decorates a function of lists or `array.array`s, whose callers need not change.
 
-    The twin `gpu` gets each of those as an array of `warpbox.numpy`, and other arguments as they are. It
+    `twin` gets each of those as an array of `warpbox.numpy`, and other arguments as they are. It
     returns arrays, or buffers that its kernels wrote. The caller gets a stand-in for the list, which stays on
     the device until it is looked at; with `lazy=False`, the list itself.
 
@@ -35,12 +35,12 @@ def offload[**P, R](
     and raises `Mismatch` unless they agree within `rtol` and `atol`. `size` takes the call's arguments and
     says what the work grows with, where that is not the number of their elements.
     """
-    if not callable(gpu):
-        raise TypeError(f"the twin must be a function, which may launch kernels, not {type(gpu).__name__}")
+    if not callable(twin):
+        raise TypeError(f"the twin must be a function, which may launch kernels, not {type(twin).__name__}")
     tolerance = None if rtol is atol is None else host.Tolerance(float(rtol or 0), float(atol or 0))
 
     def decorate(cpu: Callable[P, R]) -> Callable[P, R]:
-        pair = _Pair(cpu, gpu, size, tolerance, lazy)
+        pair = _Pair(cpu, twin, size, tolerance, lazy)
 
         @functools.wraps(cpu)
         def chosen(*args: P.args, **kwargs: P.kwargs) -> Any:
@@ -116,12 +116,13 @@ class _Pair:
         return self.deliver(results, arguments)
 
     def check(self, arguments: Arguments) -> Any:
+        arguments.spare_arrays()
         results, resident = self.on_gpu(arguments)
         evaluate(*resident)
         expected = self.on_cpu(arguments)
         for wanted, got in [*_values.pairs(expected, results, self.name), *arguments.both_sides()]:
             if isinstance(got, ndarray | float):
-                call(host.compare, self.name, asarray(wanted).raw, asarray(got).raw, self.tolerance)
+                call(host.compare, self.name, _values.expected(wanted).raw, asarray(got).raw, self.tolerance)
             elif wanted != got:
                 raise Mismatch(f"`{self.name}` gave {wanted!r} on the CPU, and {got!r} on the GPU")
         return expected

@@ -1,7 +1,6 @@
 """A twin's result, which stands in for a list or an `array.array` while its elements stay on the device."""
 
 import array
-import json
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -86,9 +85,3 @@ for _name, _method in (
     ("__buffer__", _forward(lambda items, flags: memoryview(items))),
 ):
     setattr(Resident, _name, _method)
-
-# `json` looks at an object's true type, and asks this about any that it does not know.
-_refuse = json.JSONEncoder.default
-setattr(  # noqa: B010
-    json.JSONEncoder, "default", lambda self, o: o._local() if type(o) is Resident else _refuse(self, o)
-)

@@ -10,10 +10,10 @@ from wit_world.imports import offload as host
 from .._buffer import Buffer
 from .._errors import InvalidArgument, Mismatch
 from ..numpy import asarray, ndarray
+from ..numpy._host import MAX_AXES
 from ._resident import Resident, fetch, local
 
 _SEQUENCES = (list, tuple, array.array, memoryview)
-_MAX_AXES = 16
 _MAX_FIELDS = 16
 """A longer tuple is taken for data, and not for several results."""
 
@@ -25,7 +25,7 @@ class Unfit(InvalidArgument):
 def _elements(value: Any) -> tuple[int, int] | None:
     """How many numbers a sequence seems to have, going by its first, and their bytes on the device."""
     count = 1
-    for _ in range(_MAX_AXES):
+    for _ in range(MAX_AXES):
         if isinstance(value, array.array | memoryview):
             view = memoryview(value)
             return count * view.nbytes // view.itemsize, count * view.nbytes
@@ -63,17 +63,28 @@ class Arguments:
         return function(*map(move, self.args), **{name: move(value) for name, value in self.kwargs.items()})
 
     def call_on_cpu(self, function: Callable[..., Any]) -> Any:
-        return self._call(
-            function, lambda value: value.tolist() if isinstance(value, ndarray) else local(value)
-        )
+        """Arrays of `warpbox.numpy` become lists, and get what the function assigns to those."""
+        lists = {id(one): (one, one.tolist()) for one in self.given if isinstance(one, ndarray)}
+        if not lists:
+            return self._call(function, local)
+        before = [_copy(items) for _, items in lists.values()]
+        result = self._call(function, lambda one: lists[id(one)][1] if id(one) in lists else local(one))
+        for (value, items), old in zip(lists.values(), before):
+            if items != old:
+                value[...] = items
+        return result
+
+    def spare_arrays(self) -> None:
+        """Makes the twin work on copies of arrays, as it does of lists."""
+        self.uploads |= {id(one): (one, one.copy()) for one in self.given if isinstance(one, ndarray)}
 
     def call_on_gpu(self, function: Callable[..., Any]) -> Any:
         return self._call(function, self._upload)
 
     def _upload(self, value: Any) -> Any:
-        if type(value) is not Resident and not (isinstance(value, _SEQUENCES) and _elements(value)):
-            return value
         if id(value) not in self.uploads:
+            if type(value) is not Resident and not (isinstance(value, _SEQUENCES) and _elements(value)):
+                return value
             try:
                 self.uploads[id(value)] = value, asarray(value)
             except (TypeError, ValueError, OverflowError) as error:
@@ -99,6 +110,12 @@ class Arguments:
         first: Any = next((value for value, _ in self.uploads.values()), [])
         first = first._model if type(first) is Resident else first
         return None if isinstance(first, array.array | memoryview) else []
+
+
+def _copy(items: Any) -> Any:
+    if not isinstance(items, list):
+        return items
+    return list(map(_copy, items)) if items and isinstance(items[0], list) else items.copy()
 
 
 def _overwrite(target: Any, value: ndarray) -> None:
@@ -186,6 +203,14 @@ def as_python(results: Any, model: Any, usual: Any, lazy: bool) -> Any:
             return list(fields)
         return _rebuild(models if isinstance(models, tuple) else results, fields)
     return results
+
+
+def expected(values: Any) -> ndarray:
+    """What the function gave, whose integers may be past those of its twin."""
+    try:
+        return asarray(values)
+    except OverflowError:
+        return asarray(values, float)
 
 
 def pairs(wanted: Any, got: Any, name: str) -> Iterator[tuple[Any, Any]]:

@@ -8,9 +8,11 @@ from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from functools import cached_property
 from typing import Any, BinaryIO
 
+from .._dtypes import flat_bytes
+
 type Pairs = Mapping[str, str] | Iterable[tuple[str, str]]
 
-_PIECE_BYTES = 64 << 10
+PIECE_BYTES = 64 << 10
 
 
 class Headers(MutableMapping[str, str]):
@@ -55,8 +57,7 @@ class Headers(MutableMapping[str, str]):
 
 
 def _as_bytes(piece: str | collections.abc.Buffer) -> memoryview:
-    view = memoryview(piece.encode() if isinstance(piece, str) else piece)
-    return view.cast("B") if view.c_contiguous and view.nbytes else memoryview(view.tobytes())
+    return flat_bytes(memoryview(piece.encode() if isinstance(piece, str) else piece))
 
 
 def _as_list(value: Any) -> Any:
@@ -68,7 +69,7 @@ class Message:
 
     def __init__(self, body: Any, headers: Pairs) -> None:
         self.headers = Headers(headers)
-        if isinstance(body, dict | list | tuple | int | float):
+        if isinstance(body, dict | list | tuple | int | float) or getattr(body, "shape", None) == ():
             self.headers.setdefault("content-type", "application/json")
             body = json.dumps(body, default=_as_list).encode()
         elif isinstance(body, str):
@@ -88,7 +89,7 @@ class Message:
         if isinstance(source, memoryview):
             yield source
         elif hasattr(source, "read"):
-            while piece := getattr(source, "read1", source.read)(_PIECE_BYTES):
+            while piece := getattr(source, "read1", source.read)(PIECE_BYTES):
                 yield _as_bytes(piece)
         else:
             yield from map(_as_bytes, source)

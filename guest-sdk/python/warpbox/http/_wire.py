@@ -11,9 +11,8 @@ from wit_world.imports import outgoing_handler, streams, types
 
 from .. import _native
 from .._handles import number_of, text
-from ._messages import Message, Pairs, Request, Response
+from ._messages import PIECE_BYTES, Message, Pairs, Request, Response
 
-_PIECE_BYTES = 64 << 10
 _URL_MARKS = "%/?:@!$&'()*+,;=[]"
 
 
@@ -49,7 +48,7 @@ class _Incoming(io.RawIOBase):
 def _incoming(message: types.IncomingRequest | types.IncomingResponse) -> tuple[io.BufferedReader, Pairs]:
     with message.headers() as fields:
         headers = [(name, value.decode("latin-1")) for name, value in fields.entries()]
-    return io.BufferedReader(_Incoming(message), _PIECE_BYTES), headers
+    return io.BufferedReader(_Incoming(message), PIECE_BYTES), headers
 
 
 def receive(request: types.IncomingRequest) -> Request:

@@ -10,13 +10,17 @@ lead to it into one kernel. Elements are bool, int32, float32 or float64.
 """
 
 import math as _math
+import typing as _typing
 
 from .. import _dtypes
 from .._errors import AxisError as AxisError
-from . import _array, _creation, _functions
+from . import _array, _creation, _functions, _missing
 from ._array import ndarray as ndarray
 from ._functions import from_method as _from_method
 from ._functions import ufunc as ufunc
+
+if not _typing.TYPE_CHECKING:
+    __getattr__ = _missing.missing
 
 pi, e, inf, nan, newaxis = _math.pi, _math.e, _math.inf, _math.nan, None
 

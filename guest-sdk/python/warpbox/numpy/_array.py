@@ -19,6 +19,8 @@ from ._value import Value
 
 type Axis = Lengths | None
 
+_REPEATABLE = (list, tuple)
+
 
 class _Result(arrays.Array):
     """A handle from `_native`."""
@@ -39,6 +41,8 @@ def _operand(value: Any) -> Any:
 def _beside(value: Any, other: Any) -> Any:
     """An integer too large for the interface is fine beside floats."""
     is_real = type(value) is int and isinstance(other, Value) and other.dtype.kind == "f"
+    if type(value) is int and not is_real:
+        _host.number(value)  # This raises if it does not fit.
     return float(value) if is_real else _operand(value)
 
 
@@ -83,8 +87,10 @@ def _operators(operation: Binary | None) -> tuple[Method, Method, Method]:
     def forward(a: Any, b: Any) -> Any:
         if not (isinstance(a, _sources.KINDS) and isinstance(b, _sources.KINDS)):
             return NotImplemented
-        if type(a) is list and operation is Binary.MULTIPLY and _is_count(b):
-            return a * asarray(b).item()
+        if operation is Binary.MULTIPLY and (type(a) in _REPEATABLE or type(b) in _REPEATABLE):
+            items, count = (a, b) if type(a) in _REPEATABLE else (b, a)
+            if _is_count(count):
+                return operator.mul(items, asarray(count).item())
         return matmul(a, b) if operation is None else binary(operation, a, b)
 
     def in_place(a: ndarray, b: Any) -> Any:
@@ -96,14 +102,19 @@ def _operators(operation: Binary | None) -> tuple[Method, Method, Method]:
 
 
 def _reduction(operation: Reduction) -> Callable[..., ndarray]:
-    def reduce(
-        a: ndarray, axis: Axis = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
-    ) -> Any:
+    def plain(a: ndarray, axis: Axis = None, *, keepdims: bool = False) -> ndarray:
         axes = None if axis is None else _host.axes(axis)
-        result = call(asarray(a, dtype).raw.reduce, operation, axes, bool(keepdims))
-        return asarray(ndarray(result), dtype)
+        return ndarray(call(a.raw.reduce, operation, axes, bool(keepdims)))
 
-    return reduce
+    def typed(
+        a: ndarray, axis: Axis = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+    ) -> ndarray:
+        return asarray(plain(asarray(a, dtype), axis, keepdims=keepdims), dtype)
+
+    is_typed = operation in (Reduction.SUM, Reduction.PROD, Reduction.MEAN)
+    method: Callable[..., ndarray] = typed if is_typed else plain
+    method.__name__ = method.__qualname__ = operation.name.lower()
+    return method
 
 
 class ndarray(Value):
@@ -299,6 +310,8 @@ class ndarray(Value):
 
     def __int__(self) -> int:
         return int(self._number())
+
+    __trunc__ = __int__
 
     def __float__(self) -> float:
         return float(self._number())

@@ -1,5 +1,6 @@
 """Functions of elements, and those that are made of others."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, Concatenate
@@ -42,6 +43,7 @@ class ufunc:
 def from_method[**P](
     method: Callable[Concatenate[ndarray, P], ndarray],
 ) -> Callable[Concatenate[Any, P], ndarray]:
+    @functools.wraps(method)
     def function(a: Any, /, *args: P.args, **kwargs: P.kwargs) -> ndarray:
         return method(asarray(a), *args, **kwargs)
 

@@ -21,6 +21,7 @@ ELEMENTS = {
     _dtypes.FLOAT64: ElementType.REAL64,
 }
 DTYPES = {element: dtype for dtype, element in ELEMENTS.items()}
+MAX_AXES = 16
 LARGEST = (1 << 63) - 1
 
 

@@ -14,7 +14,6 @@ from .._errors import InvalidArgument, call
 from . import _host
 from ._value import Value
 
-_MAX_AXES = 16
 _SEQUENCES = (list, tuple, range, array.array, memoryview)
 
 
@@ -71,7 +70,7 @@ def _from_nested(source: Any, dtype: DType | None) -> arrays.Array:
         if any(issubclass(kind, Value | Wrapper | Buffer) for kind in kinds):
             return _from_parts([convert(item, dtype) for item in items], shape)
         is_even = all(issubclass(kind, _SEQUENCES) for kind in kinds) and len(set(map(len, items))) == 1
-        if not is_even or len(shape) == _MAX_AXES:
+        if not is_even or len(shape) == _host.MAX_AXES:
             raise InvalidArgument(f"the sequences do not make an array: after {tuple(shape)} they are uneven")
         shape.append(len(items[0]))
         items = list(itertools.chain.from_iterable(items))

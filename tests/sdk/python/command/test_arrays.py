@@ -1,6 +1,8 @@
 """What the random programs of `compare.py` do not reach. The values are NumPy's."""
 
 import copy
+import json
+import math
 import pickle
 import unittest
 from array import array
@@ -44,6 +46,13 @@ class Arrays(unittest.TestCase):
         self.assertRaises(IndexError, np.zeros(2).__getitem__, 2**70)
         self.assertRaises(np.AxisError, np.zeros(2).sum, 2**40)
 
+    def test_a_refusal_says_what_to_do(self):
+        self.assertRaisesRegex(OverflowError, "int32; .* float64", np.array, [2**40])
+        self.assertRaisesRegex(OverflowError, "write it as a float", np.less, np.arange(2), 2**70)
+        self.assertRaisesRegex(AttributeError, "no 'random'; .*Python's `random`", getattr, np, "random")
+        self.assertRaisesRegex(AttributeError, "no 'cumsum'; .*kernel", getattr, np, "cumsum")
+        self.assertRaisesRegex(TypeError, r"^max\(\) ", np.max, [1], 0, np.zeros(()))
+
     def test_a_buffer_is_taken_as_it_is_then(self):
         buffer = Buffer([1, 2])
         taken = np.asarray(buffer)
@@ -72,6 +81,9 @@ class Arrays(unittest.TestCase):
         total += 1
         self.assertEqual((f"{total / 2:.2f}", [0] * before, round(total / 3, 1)), ("3.50", [0] * 6, 2.3))
         self.assertEqual((repr(total / 2), str(total), {before: 1}.keys()), ("np.float64(3.5)", "7", {6}))
+        self.assertEqual((before * [0], (0,) * before, math.trunc(total / 2)), ([0] * 6, (0,) * 6, 3))
+        self.assertEqual(json.dumps({"mean": total / 2, "any": total > 0}), '{"mean": 3.5, "any": true}')
+        self.assertRaises(TypeError, json.dumps, np.zeros(1))
         self.assertRaises(ValueError, bool, np.zeros(2))
         self.assertRaises(TypeError, len, total)
 

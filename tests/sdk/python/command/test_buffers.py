@@ -27,6 +27,7 @@ class Buffers(unittest.TestCase):
 
     def test_numbers_are_converted_and_bytes_are_not(self):
         self.assertEqual(Buffer(array("B", [1, 2, 3, 4]), "float32").tolist(), [1, 2, 3, 4])
+        self.assertEqual(Buffer(Buffer([1, 2, 3, 4], "uint8"), "float32").tolist(), [1, 2, 3, 4])
         self.assertEqual(Buffer(struct.pack("f", 2.5), "float32").tolist(), [2.5])
         self.assertEqual(Buffer([0.5, 1e6], "float16").tolist(), [0.5, math.inf])
         self.assertEqual(Buffer([1 + 2**-8, 1 + 3 * 2**-8], "bfloat16").tolist(), [1, 1 + 2**-6])

@@ -102,7 +102,7 @@ class Kernels(unittest.TestCase):
     def test_cuda_is_compiled_with_options(self):
         source = '#include "k.h"\ntemplate <int N> __global__ void put(int* x) { *x = N * K + D; }'
         compiled = Module.from_cuda(
-            source, flags=["-DD=1"], headers={"k.h": "#define K 10"}, instantiate=["put<4>"]
+            source, flags=["-DD=1"], headers={"k.h": "#define K 10"}, instantiations=["put<4>"]
         )
         out = Buffer([0])
         compiled.kernel("put<4>").launch(ONE, out)

@@ -87,10 +87,20 @@ class Offload(unittest.TestCase):
             xs = [1, -2]
             self.assertEqual((rectify(xs), xs), (None, [1, 0]))
 
+            @offload(lambda rows: rows[0].__iadd__(1).sum(), mode=mode)
+            def raise_first(rows):
+                rows[0] = [x + 1 for x in rows[0]]
+                return sum(rows[0])
+
+            rows = np.eye(2)
+            self.assertEqual((raise_first(rows), rows.tolist()), (3, [[2, 1], [0, 1]]))
+
     def test_check_mode_finds_a_wrong_twin(self):
         for twin in (lambda xs: np.sqrt(xs) + 1e-6, lambda xs: np.sqrt(xs)[1:], lambda xs: (xs, xs, xs), len):
             self.assertRaisesRegex(warpbox.Mismatch, "roots", offload(twin, mode="check")(roots), [1.0, 4.0])
         self.assertEqual(offload(lambda xs: np.sqrt(xs) + 1e-6, mode="check", atol=1e-5)(roots)([4.0]), [2])
+        wrapping = offload(lambda xs: xs.sum(), mode="check")(sum)
+        self.assertRaisesRegex(warpbox.Mismatch, "2147483648.0 on the CPU", wrapping, [2**30] * 2)
         self.assertRaises(ValueError, offload(roots_twin, mode="fast")(roots), [1.0])
 
     def test_the_automatic_choice_tries_both_and_keeps_a_much_faster_twin(self):

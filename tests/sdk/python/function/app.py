@@ -3,6 +3,7 @@
 import os
 from wsgiref.validate import validator
 
+import warpbox.numpy as np
 from warpbox import Buffer, http, store
 
 
@@ -40,6 +41,8 @@ def route(request):
             except ConnectionError as error:
                 return f"refused: {error}"
             return f"{answer.status} {answer.headers['x-seen']} {answer.text}"
+        case "/number":
+            return np.arange(4).mean()
         case "/nothing":
             return None
     raise KeyError("a private reason")
