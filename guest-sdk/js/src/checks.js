@@ -73,6 +73,26 @@ export function onlyKeys(what, options, known) {
 }
 
 /**
+ * Refuses more arguments, such as NumPy's function of that name takes, which would else be ignored. An array's
+ * `map` and `reduce` may add their index and array.
+ * @template {(...args: any[]) => unknown} F
+ * @param {string} name
+ * @param {F} action It has no default parameters.
+ * @returns {F}
+ */
+export function strict(name, action) {
+  const most = action.length;
+  /** @type {(this: unknown, ...args: unknown[]) => unknown} */
+  const checked = function (...args) {
+    if (args.length <= most || (args.length === most + 2 && Array.isArray(args[most + 1]))) {
+      return action.apply(this, args);
+    }
+    throw new TypeError(`\`${name}\` was given ${args.length} arguments, and takes at most ${most}`);
+  };
+  return /** @type {F} */ (checked);
+}
+
+/**
  * @param {unknown} value
  * @returns {value is Record<string, unknown>}
  */

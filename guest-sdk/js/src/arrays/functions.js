@@ -1,5 +1,6 @@
 // Functions of each element, with NumPy's names and results.
 
+import { strict } from "../checks.js";
 import { binary, unary } from "./ndarray.js";
 
 /** @import { NDArray, Operand } from "./ndarray.js" */
@@ -8,10 +9,10 @@ import { binary, unary } from "./ndarray.js";
 /** @typedef {(a: Operand, b: Operand) => NDArray} Binary */
 
 /** @type {(operation: import("warpbox:gpu/arrays@0.1.0").UnaryOperation) => Unary} */
-const ofOne = (operation) => (a) => unary(operation, a);
+const ofOne = (operation) => strict(operation, (/** @type {Operand} */ a) => unary(operation, a));
 
 /** @type {(operation: import("warpbox:gpu/arrays@0.1.0").BinaryOperation) => Binary} */
-const ofTwo = (operation) => (a, b) => binary(operation, a, b);
+const ofTwo = (operation) => strict(operation, /** @type {Binary} */ ((a, b) => binary(operation, a, b)));
 
 export const negative = ofOne("negative");
 export const positive = ofOne("positive");

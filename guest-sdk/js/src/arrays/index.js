@@ -3,11 +3,10 @@
 import * as raw from "warpbox:gpu/arrays@0.1.0";
 import { mention, real, whole } from "../checks.js";
 import { call } from "../host/call.js";
-import { standIns } from "../host/stand-ins.js";
 import { scope } from "../resource.js";
 import { elementNamed, rawAxis, rawShape } from "./convert.js";
 import { maximum, minimum } from "./functions.js";
-import { NDArray, derive } from "./ndarray.js";
+import { NDArray, derive, residentOf } from "./ndarray.js";
 import { uploadArray } from "./upload.js";
 
 export * from "./functions.js";
@@ -21,7 +20,7 @@ export * from "./functions.js";
  * @returns {NDArray}
  */
 export function array(source, dtype) {
-  const resident = source instanceof NDArray ? source : standIns.get(Object(source))?.array;
+  const resident = residentOf(source);
   return resident?.astype(dtype ?? resident.dtype) ?? new NDArray(uploadArray(source, dtype));
 }
 

@@ -1,5 +1,5 @@
 import * as raw from "warpbox:gpu/arrays@0.1.0";
-import { onlyKeys, signed } from "../checks.js";
+import { isPlainObject, onlyKeys, signed, strict } from "../checks.js";
 import { Buffer } from "../compute/buffer.js";
 import { viewAs } from "../compute/elements.js";
 import { call } from "../host/call.js";
@@ -189,16 +189,16 @@ export class NDArray extends Resource {
     return derive(() => this.raw.cast(elementNamed(dtype).raw));
   }
 
-  /** @param {number | readonly number[]} shape One length may be -1, for what the others leave. */
-  reshape(shape) {
+  /** @param {number[] | [readonly number[]]} shape One length may be -1, for what the others leave. */
+  reshape(...shape) {
     return derive(() =>
-      this.raw.reshape(BigInt64Array.from(listOf(shape), (it) => BigInt(signed("a length", it)))),
+      this.raw.reshape(BigInt64Array.from(shape.flat(), (it) => BigInt(signed("a length", it)))),
     );
   }
 
-  /** @param {readonly number[]} [axes] By default, they are reversed. */
-  transpose(axes) {
-    return derive(() => this.raw.transpose(rawAxes(axes)));
+  /** @param {number[] | [readonly number[]]} axes By default, they are reversed. */
+  transpose(...axes) {
+    return derive(() => this.raw.transpose(axes[0] === undefined ? undefined : rawAxes(axes.flat())));
   }
 
   /**
@@ -280,6 +280,10 @@ export class NDArray extends Resource {
   }
 }
 
+for (const name of ["sum", "prod", "min", "max", "mean", "any", "all", "argmin", "argmax", "read", "item"]) {
+  Object(NDArray.prototype)[name] = strict(name, Object(NDArray.prototype)[name]);
+}
+
 /**
  * Makes an array with one call to the host. Operands that had to be uploaded for it are then released.
  * @internal
@@ -292,8 +296,7 @@ export function derive(make) {
   /** @type {import("./convert.js").Operands} */
   const use = {
     array(value) {
-      const array = value instanceof NDArray ? value : standIns.get(Object(value))?.array;
-      return array?.raw ?? uploaded[uploaded.push(uploadArray(value)) - 1];
+      return residentOf(value)?.raw ?? uploaded[uploaded.push(uploadArray(value)) - 1];
     },
     operand: (value) =>
       typeof value === "number" || typeof value === "boolean"
@@ -306,6 +309,14 @@ export function derive(make) {
     for (const array of uploaded) array[Symbol.dispose]();
   }
 }
+
+/**
+ * The array that a value is, or that holds its elements while only the device has them.
+ * @internal
+ * @param {unknown} value
+ * @returns {NDArray | undefined}
+ */
+export const residentOf = (value) => (value instanceof NDArray ? value : standIns.get(Object(value))?.array);
 
 /**
  * @internal
@@ -332,7 +343,7 @@ export const binary = (operation, a, b) =>
  * @returns {NDArray}
  */
 function reduce(operation, a, along = {}) {
-  const options = typeof along === "number" || Array.isArray(along) ? { axis: along } : Object(along);
+  const options = isPlainObject(along) ? Object(along) : { axis: along };
   onlyKeys("a reduction's options", options, ["axis", "keepdims"]);
   return derive(() => a.raw.reduce(operation, rawAxes(options.axis), options.keepdims ?? false));
 }

@@ -36,6 +36,11 @@ export function uploadArray(source, dtype) {
     dtype === "bool"
       ? Uint8Array.from(toTyped(values, Float64Array), (it) => Number(it !== 0))
       : toTyped(values, element.type);
+  if (dtype === "int32" && Array.isArray(values)) {
+    const odd = values.findIndex((it, index) => typed[index] !== Math.trunc(it));
+    if (odd >= 0)
+      throw new RangeError(`element ${odd} is ${values[odd]}, which int32 cannot hold; use float64`);
+  }
   const [bytes, lengths] = [bytesOf(typed), rawShape(shape)];
   if (bytes.length <= SMALL_BYTES) return call(() => RawArray.fromBytes(element.raw, lengths, bytes));
   const buffer = upload(bytes);

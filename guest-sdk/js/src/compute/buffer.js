@@ -177,11 +177,15 @@ export class Buffer extends Resource {
   }
 
   /**
-   * Queues a copy from a buffer of the same size. The two may overlap.
+   * Queues a copy from a buffer of the same type and length. The two may overlap.
    * @param {Buffer<T>} source
    */
   copyFrom(source) {
-    call(() => this.raw.copyFrom(rawBuffer("the source", source)));
+    const raw = rawBuffer("the source", source);
+    if (source.type !== this.#type) {
+      throw new TypeError(`cannot copy ${source} to ${this}; to copy the bytes, \`cast\` one`);
+    }
+    call(() => this.raw.copyFrom(raw));
   }
 
   /**

@@ -26,7 +26,7 @@ import { isNumbers, mapResults, measure, ownResults, toCaller, toCpu, toGpu } fr
  * @property {"auto" | "cpu" | "gpu" | "check"} [mode] By default, the variable `WARPBOX_OFFLOAD`, or else `auto`.
  *   `check` runs both sides, throws if they differ, and returns the CPU's result.
  * @property {{ relative?: number, absolute?: number }} [tolerance] For `check`.
- * @property {boolean} [resident] If false, results are fetched at once, as real typed arrays.
+ * @property {boolean} [lazy] If false, results are fetched at once, as real typed arrays.
  */
 
 /** @type {Map<string, number>} */
@@ -53,7 +53,7 @@ export function offload(cpu, twin, options = {}) {
   const gpu = /** @type {(...args: unknown[]) => unknown} */ (twin instanceof Kernel ? launcher(twin) : twin);
   if (typeof gpu !== "function")
     throw new TypeError(`the twin must be a function or a Kernel, not ${mention(twin)}`);
-  onlyKeys("the options", options, ["name", "mode", "tolerance", "resident"]);
+  onlyKeys("the options", options, ["name", "mode", "tolerance", "lazy"]);
   const name = options.name ?? distinct(cpu.name || "function");
   const tolerance = options.tolerance && toleranceOf(options.tolerance);
 
@@ -71,7 +71,7 @@ export function offload(cpu, twin, options = {}) {
       mapResults(results, (it) => it instanceof NDArray && arrays.push(it));
       start(arrays);
       const isPlain = args.some(isNumbers) && !args.some((it) => isTypedArray(it) || it instanceof NDArray);
-      const form = isPlain ? "plain" : options.resident === false ? "typed" : "resident";
+      const form = isPlain ? "plain" : options.lazy === false ? "typed" : "resident";
       return mapResults(results, (it) => toCaller(it, form));
     });
 

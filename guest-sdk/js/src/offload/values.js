@@ -3,12 +3,12 @@
 import { Array as RawArray } from "warpbox:gpu/arrays@0.1.0";
 import { elementNamed, elementOfType, rawShape } from "../arrays/convert.js";
 import { array } from "../arrays/index.js";
-import { NDArray } from "../arrays/ndarray.js";
+import { NDArray, residentOf } from "../arrays/ndarray.js";
 import { isPlainObject } from "../checks.js";
 import { Buffer } from "../compute/buffer.js";
 import { isTypedArray } from "../compute/elements.js";
 import { call } from "../host/call.js";
-import { fetched, standIns } from "../host/stand-ins.js";
+import { fetched } from "../host/stand-ins.js";
 import { standIn } from "./stand-in.js";
 
 /**
@@ -22,9 +22,6 @@ export function isNumbers(value) {
     value.length === 0 || typeof value[0] === "number" || typeof value[0] === "boolean" || isNumbers(value[0])
   );
 }
-
-/** @param {unknown} value */
-const residentOf = (value) => (value instanceof NDArray ? value : standIns.get(Object(value))?.array);
 
 /** @param {readonly unknown[]} args */
 export function measure(args) {

@@ -84,10 +84,10 @@ export declare class NDArray extends Resource {
     argmax(along?: Along): NDArray;
     /** @param {DType} dtype */
     astype(dtype: DType): NDArray;
-    /** @param {number | readonly number[]} shape One length may be -1, for what the others leave. */
-    reshape(shape: number | readonly number[]): NDArray;
-    /** @param {readonly number[]} [axes] By default, they are reversed. */
-    transpose(axes?: readonly number[]): NDArray;
+    /** @param {number[] | [readonly number[]]} shape One length may be -1, for what the others leave. */
+    reshape(...shape: number[] | [readonly number[]]): NDArray;
+    /** @param {number[] | [readonly number[]]} axes By default, they are reversed. */
+    transpose(...axes: number[] | [readonly number[]]): NDArray;
     /**
      * NumPy's `a[1, 2:5, ::-1]` is `a.slice(1, [2, 5], [null, null, -1])`.
      * @param {...Subscript} subscripts

@@ -109,7 +109,7 @@ export declare class Buffer<T extends TypedArray = TypedArray> extends Resource 
      */
     fill(value: number | bigint): void;
     /**
-     * Queues a copy from a buffer of the same size. The two may overlap.
+     * Queues a copy from a buffer of the same type and length. The two may overlap.
      * @param {Buffer<T>} source
      */
     copyFrom(source: Buffer<T>): void;

@@ -22,7 +22,7 @@ export type Options = {
     /**
      * If false, results are fetched at once, as real typed arrays.
      */
-    resident?: boolean;
+    lazy?: boolean;
 };
 /**
  * Pairs a function, which must not change its arguments, with a twin on the GPU. The host chooses a side for

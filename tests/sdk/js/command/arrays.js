@@ -46,7 +46,28 @@ export function arrayBasics() {
     [[true, true, false], [[], []], 0],
   );
   same([np.full(1, -(2 ** 40)), np.array(3), np.divide(1, -0)], [[-(2 ** 40)], 3, -Infinity]);
+  same(
+    [a.reshape(-1, 1).shape, a.reshape(1, 2, 3).transpose(1, 0, 2).shape],
+    [
+      [6, 1],
+      [2, 1, 3],
+    ],
+  );
+  same(
+    [[4, 9].map(np.sqrt), [1, 2, 3].reduce(np.add), np.array([-0.5, 2.9, true], "int32")],
+    [[2, 3], 6, [0, 2, 1]],
+  );
 
+  for (const extra of [
+    () => np.round(a, 2),
+    () => np.maximum(a, 1, 2),
+    () => a.sum(1, true),
+    () => a.read(0, 1),
+  ]) {
+    throws(extra, TypeError, "at most");
+  }
+  throws(() => np.array([1, 2 ** 31], "int32"), RangeError, "element 1");
+  throws(() => a.max(a), TypeError, "an axis");
   same(throws(() => a.slice(2), "invalid-argument").details.kind, "index");
   throws(() => a.add([1, 2]), "invalid-argument");
   throws(() => a + a, TypeError, "`add`");

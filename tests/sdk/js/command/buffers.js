@@ -32,6 +32,7 @@ export async function views() {
     throws(outside, "invalid-argument", "6 elements");
   }
   throws(() => x.readOnly().fill(0), "access-denied");
+  throws(() => x.copyFrom(Buffer.zeroed(3, Float32Array)), TypeError, "`cast`");
   throws(() => x.copyFrom(Int16Array.of(1)), TypeError, "Buffer");
   throws(() => TensorMap.tiled(x, { element: "uint8", dimensions: [16], tile: [16] }), "access-denied");
 }

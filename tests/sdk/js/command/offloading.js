@@ -48,7 +48,7 @@ export async function callers() {
   same(scaled(twice(Float32Array.of(1, 2)), 0.5), Float32Array.of(4.5, 8.5));
   const invert = offload((x) => x.map((it) => 255 - it), kernel("invert"));
   same(invert(Uint8Array.of(0, 200)), Uint8Array.of(255, 55));
-  same(ArrayBuffer.isView(doubling({ resident: false })(Int32Array.of(1))), true);
+  same(ArrayBuffer.isView(doubling({ lazy: false })(Int32Array.of(1))), true);
 
   const ran = new Set();
   const spy = offload(
