@@ -1,4 +1,5 @@
 //! The host's side of `wit/arrays.wit` and `wit/offload.wit`, which describe each operation.
+//! Internal to Warpbox: this API may change in any release.
 //!
 //! `graph` notes operations and applies NumPy's rules, `fuse` turns a graph into launches, and `emit` writes
 //! their PTX. That is loaded like any guest's, so nothing here is trusted to keep within its buffers.
