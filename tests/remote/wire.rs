@@ -174,7 +174,8 @@ fn a_slow_link_is_measured_briefly_and_work_stays_off_it() {
     let lender = Lender::start("");
     let proxy = lender.proxy(Shaping::new(1.0, 40));
     let mut config = lender.config(proxy.address);
-    config.devices.push("cpu".parse().unwrap());
+    // The lender has the more free memory.
+    config.devices.push("cpu,memory=64MiB".parse().unwrap());
     let borrower = Borrower::new(&config);
     let probes = borrower.runtime.stats();
     assert!(
@@ -189,5 +190,17 @@ fn a_slow_link_is_measured_briefly_and_work_stays_off_it() {
         block_on(borrower.kernel("shifted").launch(shape(1 << 10, 256), &args)).unwrap();
         assert!(words(&to).unwrap() == numbers);
     }
-    assert!(borrower.runtime.stats().wire_bytes_sent < probes.wire_bytes_sent + (32 << 10));
+    // Nor do small writes and fills go there, or launches that read nothing.
+    for _ in 0..4 {
+        borrower.check();
+        let [filled, set] = [(); 2].map(|()| block_on(borrower.tenant.zeroed(256)).unwrap());
+        block_on(filled.fill(&[7, 0, 0, 0])).unwrap();
+        block_on(borrower.kernel("set").launch(shape(1, 64), &[Arg::I32(7), (&set).into()])).unwrap();
+        assert_eq!([words(&filled).unwrap(), words(&set).unwrap()], [[7; 64]; 2]);
+    }
+    let stats = borrower.runtime.stats();
+    assert!(
+        stats.wire_bytes_sent < probes.wire_bytes_sent + (32 << 10) && stats.round_trips == 3,
+        "{stats:?}"
+    );
 }

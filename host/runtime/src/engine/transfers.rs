@@ -69,7 +69,10 @@ impl Engine {
         let mut device = state.fleet.destination(to.buffer, to.range.clone());
         if device.is_none() && pattern != 0 {
             to.range.end = to.range.end.min(to.range.start + self.devices.step());
-            device = state.fleet.destination(to.buffer, to.range.clone()).or(Some(state.fleet.roomiest()));
+            device = state
+                .fleet
+                .destination(to.buffer, to.range.clone())
+                .or_else(|| Some(state.fleet.first_home(to.buffer)));
         }
         let (entry, size) = (state.enter("fill", std::slice::from_ref(&to)), to.range.end - to.range.start);
         match device {

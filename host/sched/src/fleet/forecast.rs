@@ -19,6 +19,10 @@ const SLOWEST: f64 = 2.0;
 /// Past busy time counts for half after so many operations for each device.
 const HALF_LIFE: usize = 32;
 const BUSIER: f64 = 1.25;
+/// A device is far if reading so many bytes takes this many times as long as from the nearest, and this much longer.
+const FAR_BYTES: u64 = 64 << 10;
+const FAR_RATIO: f64 = 4.0;
+const FAR_SECONDS: f64 = 100e-6;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Link {
@@ -27,6 +31,8 @@ pub struct Link {
 }
 
 impl Link {
+    const FREE: Self = Self { latency: 0.0, bytes_per_second: f64::INFINITY };
+
     pub fn seconds(self, bytes: u64) -> f64 {
         self.latency + bytes as f64 / self.bytes_per_second
     }
@@ -73,6 +79,8 @@ struct Agenda {
 
 pub(super) struct Forecast {
     pub models: Vec<Model>,
+    /// The best link from any device to the host.
+    nearest: Link,
     agendas: Vec<Agenda>,
     /// By kind and device, and by kind alone: how many times slower than the first guess it is.
     slowness: FxHashMap<(u64, Option<usize>), f64>,
@@ -86,7 +94,10 @@ pub(super) struct Forecast {
 
 impl Forecast {
     pub fn new(models: Vec<Model>) -> Self {
+        let downloads = models.iter().map(|model| model.download);
+        let nearest = downloads.min_by(|a, b| a.seconds(FAR_BYTES).total_cmp(&b.seconds(FAR_BYTES)));
         Self {
+            nearest: nearest.unwrap_or(Link::FREE),
             agendas: vec![Agenda::default(); models.len()],
             busy: vec![(0.0, 0.0); models.len()],
             begun: 0,
@@ -140,7 +151,7 @@ impl Forecast {
             (Place::Device(from), Place::Device(to)) => self.models[to].peers[from],
             (Place::Host, Place::Device(to)) => Some(self.models[to].upload),
             (Place::Device(from), Place::Host) => Some(self.models[from].download),
-            (Place::Host, Place::Host) => Some(Link { latency: 0.0, bytes_per_second: f64::INFINITY }),
+            (Place::Host, Place::Host) => Some(Link::FREE),
         }
     }
 
@@ -148,6 +159,17 @@ impl Forecast {
         let direct = self.link(from, to).map(|link| link.seconds(bytes));
         direct
             .unwrap_or_else(|| self.transit(from, Place::Host, bytes) + self.transit(Place::Host, to, bytes))
+    }
+
+    /// Whether its link to the host is of a worse kind than another device's, as a network is than a bus.
+    pub fn is_far(&self, device: usize) -> bool {
+        let best = self.nearest.seconds(FAR_BYTES);
+        self.models[device].download.seconds(FAR_BYTES) > (FAR_RATIO * best).max(best + FAR_SECONDS)
+    }
+
+    /// How much longer these bytes take to read from a device than from the nearest.
+    pub fn detour(&self, device: usize, bytes: u64) -> f64 {
+        (self.models[device].download.seconds(bytes) - self.nearest.seconds(bytes)).max(0.0)
     }
 
     /// The further wait before a reader can use bytes that another device has just made.

@@ -67,6 +67,8 @@ struct Quote {
     /// When the bytes will exist, and when they would all have arrived.
     made: f64,
     arrived: f64,
+    /// The further time that reading its results would take, if they are the first of their buffers on a far device.
+    detour: f64,
 }
 
 impl Quote {
@@ -161,10 +163,11 @@ impl<W: Work> Fleet<W> {
         let (mut end, mut end_if_there, mut transit) = (0.0f64, 0.0f64, 0.0);
         for &(device, needs, cost) in pieces {
             let quote = self.quote(device, needs);
-            end = end.max(self.finish(device, quote.arrived, cost));
-            end_if_there = end_if_there.max(self.finish(device, quote.made, cost));
+            end = end.max(self.finish(device, quote.arrived, cost) + quote.detour);
+            end_if_there = end_if_there.max(self.finish(device, quote.made, cost) + quote.detour);
             transit += quote.transit;
         }
+        (end, end_if_there) = (end - whole.detour, end_if_there - whole.detour);
         let least_gain = LEAST_GAIN * self.forecast.duration(cost, device);
         if self.finish(device, whole.arrived, cost) - end > least_gain + (transit - whole.transit).max(0.0) {
             return true;
@@ -214,7 +217,7 @@ impl<W: Work> Fleet<W> {
         // Short steps that each gather data do best together, where they need not hear of each other.
         let straying = if device == self.placed.1 { 0.0 } else { quote.handover };
         // Bytes that move take a link from others, and are often wanted back where they were.
-        2.0 * (quote.transit + straying) + REFETCHES * self.refetching(device, needs)
+        2.0 * (quote.transit + straying) + quote.detour + REFETCHES * self.refetching(device, needs)
     }
 
     /// The time that it would take to send what an operation writes to those that fetched it last time, and
@@ -281,7 +284,23 @@ impl<W: Work> Fleet<W> {
                     (quote.missing + bytes, quote.transit + transit, link_is_free);
             }
         }
-        Quote { arrived: quote.arrived.max(quote.made), ..quote }
+        Quote { arrived: quote.arrived.max(quote.made), detour: self.detour(device, needs), ..quote }
+    }
+
+    /// Results are read in the end. That is counted once, against the operation that first puts them far away.
+    fn detour(&self, device: usize, needs: &[Need]) -> f64 {
+        if !self.forecast.is_far(device) {
+            return 0.0;
+        }
+        let is_new = |need: &&Need| {
+            self.residency.buffer(need.buffer).holders.iter().all(|own| own.place != Place::Device(device))
+        };
+        let written =
+            needs.iter().filter(is_new).flat_map(|need| &need.uses).filter(|(_, mode)| mode.writes());
+        match written.map(|(range, _)| range.end - range.start).sum() {
+            0 => 0.0,
+            bytes => self.forecast.detour(device, bytes),
+        }
     }
 
     /// Books an operation whose holders are supplied. Returns when it is expected to end.

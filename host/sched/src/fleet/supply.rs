@@ -33,12 +33,22 @@ impl<W: Work> Fleet<W> {
         if let Some(holder) = at_hand.max_by_key(|holder| holder.last_use) {
             return holder.place.device();
         }
-        let (roomiest, host) = (self.roomiest(), self.residency.memory(Place::Host));
-        let memory = self.residency.memory(Place::Device(roomiest));
+        let (home, host) = (self.first_home(buffer), self.residency.memory(Place::Host));
+        let memory = self.residency.memory(Place::Device(home));
         let is_undecided = self.lost.len() > 1 && size <= host.free() && host.planned < MAX_UNDECIDED;
         let fits = charge(&(0..data.size)) <= memory.free() && !self.residency.is_crowded();
         let is_small = size < LEAST_PARKED && 2 * charge(&range) <= memory.capacity / 4;
-        (is_small || (fits && !is_undecided)).then_some(roomiest)
+        (is_small || (fits && !is_undecided)).then_some(home)
+    }
+
+    /// For bytes that no launch has asked for yet: the roomiest device, but not a far one if a near one has room.
+    pub fn first_home(&self, buffer: BufferId) -> usize {
+        let size = charge(&(0..self.residency.buffer(buffer).size));
+        let free = |device: &usize| self.residency.memory(Place::Device(*device)).free();
+        let is_apt = |device: &usize| {
+            self.lost[*device].is_none() && !self.forecast.is_far(*device) && size <= free(device)
+        };
+        (0..self.lost.len()).rev().filter(is_apt).max_by_key(free).unwrap_or_else(|| self.roomiest())
     }
 
     /// The sound device with the most free memory, if any is sound.

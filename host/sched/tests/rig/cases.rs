@@ -167,3 +167,28 @@ fn scattered_writes_leave_few_pieces_to_track() {
         end(rig);
     }
 }
+
+#[test]
+fn a_far_device_gets_only_work_that_pays_for_bringing_its_results_back() {
+    let model =
+        |capacity, speed, link| Model { capacity, speed, upload: link, download: link, peers: vec![None; 2] };
+    let near = model(1 << 22, 1e9, Link { latency: 1e-5, bytes_per_second: 1e10 });
+    let far = model(1 << 30, 1e12, Link { latency: 0.04, bytes_per_second: 1e6 });
+    let mut fleet =
+        Fleet::<super::Task>::new(vec![near, far], Policy::default(), 1 << 30, Default::default());
+    let [small, large] = [1 << 20, 1 << 23].map(|size| fleet.create(size).unwrap());
+    assert_eq!([small, large].map(|buffer| fleet.destination(buffer, 0..256)), [Some(0), Some(1)]);
+
+    // The results take 1.09 s to come back, and the near device does 1e9 units in a second.
+    let needs = [Need::new(small, 0..1 << 20, Mode::Replace)];
+    let places =
+        [1.0, 1e9, 1.2e9].map(|units| fleet.place(Default::default(), &needs, Cost { kind: 1, units }));
+    assert_eq!(places, [Some(0), Some(0), Some(1)]);
+    let half = |start: u64| [Need::new(small, start..start + (1 << 19), Mode::Replace)];
+    let splits = [5e8, 5e9].map(|units| {
+        let (whole, piece) =
+            (Cost { kind: units as u64, units }, Cost { kind: units as u64, units: units / 2.0 });
+        fleet.pays_to_split(0, &needs, whole, &[(0, &half(0), piece), (1, &half(1 << 19), piece)])
+    });
+    assert_eq!(splits, [false, true]);
+}
