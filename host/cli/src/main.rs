@@ -105,7 +105,7 @@ fn block_on_with(mut executor: Builder, command: impl Future<Output = Result<Exi
 #[allow(unsafe_code)]
 fn prepare_environment() {
     for (name, value) in
-        warpbox_runtime::CUDA_ENVIRONMENT.into_iter().filter(|(name, _)| std::env::var_os(name).is_none())
+        warpbox_runtime::CUDA_ENVIRONMENT.iter().copied().filter(|(name, _)| std::env::var_os(name).is_none())
     {
         // SAFETY: this is the first thing that `main` does, so there is no other thread.
         unsafe { std::env::set_var(name, value) };

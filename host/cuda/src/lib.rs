@@ -24,5 +24,5 @@ pub use driver::{Cublas, Driver, GpuInfo};
 /// queue of its own, and for cuBLAS to load only the kernels that it uses: all of them would hold
 /// launches up for seconds. Ours are loaded as they are looked up, and so never by a launch. Each queue
 /// adds about 15 ms to starting the driver.
-pub const ENVIRONMENT: [(&str, &str); 2] =
-    [("CUDA_DEVICE_MAX_CONNECTIONS", "24"), ("CUDA_MODULE_LOADING", "LAZY")];
+pub const ENVIRONMENT: &[(&str, &str)] =
+    &[("CUDA_DEVICE_MAX_CONNECTIONS", "24"), ("CUDA_MODULE_LOADING", "LAZY")];

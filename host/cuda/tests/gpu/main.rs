@@ -53,7 +53,11 @@ fn main() -> ExitCode {
         return run_helper();
     }
     if ENVIRONMENT.iter().any(|(name, _)| std::env::var_os(name).is_none()) {
-        let status = std::process::Command::new(program).args(arguments).envs(ENVIRONMENT).status().unwrap();
+        let status = std::process::Command::new(program)
+            .args(arguments)
+            .envs(ENVIRONMENT.iter().copied())
+            .status()
+            .unwrap();
         return ExitCode::from(u8::from(!status.success()));
     }
     let found =
