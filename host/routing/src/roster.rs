@@ -9,9 +9,12 @@ use crate::{NodeId, Ring};
 
 /// The most reports that a node hears in a second, however large the cluster.
 const REPORTS_PER_SECOND: u32 = 50;
-/// A node is forgotten after so many of its reports have not come.
+/// A node is forgotten after so many of its reports have not come, but never sooner than the least.
 const MISSED: u32 = 5;
+const LEAST_SILENCE: Duration = Duration::from_secs(5);
 const FRESH: Duration = Duration::from_millis(500);
+/// Under [`FRESH`], so that reports alone keep the nodes of a small cluster fresh.
+const LEAST_PERIOD: Duration = Duration::from_millis(400);
 
 /// What a node says of itself.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -68,7 +71,7 @@ impl Roster {
     }
 
     pub fn forget_silent(&mut self, now: Duration) {
-        let oldest = now.saturating_sub(self.period() * MISSED);
+        let oldest = now.saturating_sub(self.patience());
         let silent = self.members.iter().filter(|(_, (_, heard))| *heard < oldest);
         silent.map(|(node, _)| *node).collect::<Vec<_>>().into_iter().for_each(|node| self.forget(node));
     }
@@ -101,7 +104,12 @@ impl Roster {
 
     /// The time between a node's reports.
     pub fn period(&self) -> Duration {
-        (Duration::from_secs(self.members.len() as u64) / REPORTS_PER_SECOND).max(Duration::from_secs(1))
+        (Duration::from_secs(self.members.len() as u64) / REPORTS_PER_SECOND).max(LEAST_PERIOD)
+    }
+
+    /// How long a silent node is kept.
+    pub fn patience(&self) -> Duration {
+        (self.period() * MISSED).max(LEAST_SILENCE)
     }
 
     /// For each cell on the ring.
@@ -120,6 +128,18 @@ impl Roster {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn no_call_waits_for_a_probe_in_a_cluster_of_twenty() {
+        let (mut roster, late) = (Roster::default(), Duration::from_millis(50));
+        (0..20).for_each(|node| {
+            roster.hear(Duration::ZERO, Report { node, seat: node, cells: 1, has_gpu: true, load: 0.0 })
+        });
+        assert!(roster.is_fresh(roster.period() + late, 7) && !roster.is_fresh(FRESH + late, 7));
+        // A few lost reports cost a probe, and no more.
+        roster.forget_silent(Duration::from_secs(4));
+        assert!(roster.knows(7));
+    }
 
     #[test]
     fn nodes_without_gpus_stand_in_only_while_no_other_runs_calls() {
