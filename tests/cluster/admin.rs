@@ -96,6 +96,32 @@ fn quotas_hold_for_the_cluster_when_nodes_race() {
 }
 
 #[test]
+fn nothing_that_a_tenant_does_leaves_jetstream_full() {
+    let nats = Nats::start(1, "jetstream { store_dir: s0, max_file_store: 20MB }");
+    let [server] = fleet::nodes(&nats, ["--limit cluster-timeout=2s"]);
+    let client = server.operator().tenant("acme", json!({}));
+    let stored =
+        || nats.stream("OBJ_warpbox")["state"]["bytes"].as_u64().unwrap() as usize - component().len();
+
+    // All but one of these come too late to be recorded.
+    std::thread::scope(|scope| {
+        (0..4).for_each(|_| drop(scope.spawn(|| client.upload(text(1, 2_000_000)).ok())))
+    });
+    assert!((2_000_000..2_010_000).contains(&stored()));
+
+    // The record is larger than a message from the third on, and each leaves the one before unused.
+    for seed in 0..5 {
+        client.deploy("f", json!({"secrets": {"V": text(seed, 250_000)}})).ok();
+    }
+    eventually("only the last record is left", || stored() < 3_300_000);
+
+    // This is last, since NATS 2.9.10 goes on counting what has been purged.
+    client.upload(text(0, 22_000_000)).refused(507, "other", "no room");
+    server.logged(&["max_file_store"]);
+    assert!(stored() < 3_300_000);
+}
+
+#[test]
 fn records_larger_than_a_message_work_and_what_is_unused_leaves_nats() {
     const FLAGS: &str = "--limit upload-time=6s --limit cluster-timeout=2s";
     let nats = Nats::start(1, "");
@@ -106,7 +132,7 @@ fn records_larger_than_a_message_work_and_what_is_unused_leaves_nats() {
     }
     client.upload(text(9, 2_000_000)).ok();
     let stored = || nats.stream("OBJ_warpbox")["state"]["bytes"].as_u64().unwrap() as usize;
-    assert!(stored() > component().len() + 6_000_000);
+    assert!(stored() > component().len() + 3_400_000);
     eventually("only the component and the last record are left", || {
         stored() < component().len() + 1_600_000
     });

@@ -47,6 +47,8 @@ fn a_forwarded_call_behaves_as_a_local_one() {
     client.call("hello").refused(429, "quota-exceeded", "tenant-requests");
     sleeper.reply().refused(504, "timed-out", "");
     client.becomes_idle();
+    let trickle = client.open("POST", &client.route("count"), "content-length: 9\r\n");
+    trickle.reply().refused(408, "timed-out", "request-timeout");
     let mut endless = client.open("POST", &client.route("count"), "transfer-encoding: chunked\r\n");
     endless.write(format!("{:x}\r\n{}\r\n", (1 << 20) + 1, text(0, (1 << 20) + 1)));
     endless.reply().refused(413, "quota-exceeded", "body-size");
@@ -133,4 +135,11 @@ fn a_full_node_passes_calls_on_and_a_frozen_one_is_gone_round() {
     first.signal(Signal::CONT);
     eventually("it is back", || client.get(&format!("/acme/{name}")).header("x-warpbox-node") == "n1");
     assert_eq!([witness.runs("held"), witness.runs("later")], [1, 1]);
+}
+#[test]
+fn two_nodes_of_one_name_say_so() {
+    let nats = Nats::start(1, "");
+    for twin in &[(); 2].map(|()| fleet::node(&nats, "n0", "--gateway")) {
+        twin.logged(&["another node has this one's name"]);
+    }
 }

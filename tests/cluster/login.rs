@@ -55,7 +55,13 @@ fn a_password_or_a_token_lets_a_node_in_and_is_never_shown() {
     );
     is_refused(&urls.replace("//", "//wendy:hush@"), "", "access-denied", "127.0.0.1");
     is_refused(&urls.replace("nats://", "http://wendy:hush@"), "", "invalid-argument", "URL number 1");
-    is_refused(&urls, "--cluster-user wendy", "invalid-argument", "in one way");
+    is_refused(&urls, "--cluster-user wendy", "invalid-argument", "give both");
+    is_refused(
+        &urls.replace("//", "//hush@"),
+        &format!("--cluster-token-file {right}"),
+        "invalid-argument",
+        "in one way",
+    );
     is_refused(&urls, &format!("--cluster-credentials-file {right}"), "invalid-argument", ".creds");
     assert_eq!(warpbox("serve app.wasm --cluster").arg(&urls).run().status, Some(2));
 
@@ -117,7 +123,10 @@ fn a_credentials_file_or_a_seed_lets_a_node_in() {
     let nats = Nats::start(1, &format!("authorization {{ users: [{{ nkey: {} }}] }}", user.public_key()));
     joins(
         &nats.urls(),
-        &format!("--cluster-credentials-file {}", save(&nats, "seed", &user.seed().unwrap())),
+        &format!(
+            "--cluster-credentials-file {}",
+            save(&nats, "seed", &format!("{}\n{}", user.seed().unwrap(), user.public_key()))
+        ),
     );
 }
 

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::fleet::{self, blobs, knows, metric, one_at_each, runner, text};
 use crate::nats::Nats;
 use crate::rig::{eventually, hash};
-use crate::support::{Ran, Warpbox, on_device};
+use crate::support::{Ran, Warpbox, on_device, warpbox};
 
 /// Of a command that ends by itself.
 pub fn run_in(folder: &tempfile::TempDir, mut command: Warpbox) -> Ran {
@@ -85,14 +85,23 @@ fn a_mirror_is_never_mixed_with_another_history() {
     assert_eq!(client.get("/acme/later").ok(), "hello");
 
     replace_store(&|| std::fs::remove_dir_all(&store).unwrap());
-    let _founder = fleet::node(&nats, "n1", "--gateway");
+    eventually("it sees that all is lost", || {
+        client.deploy("f", json!({})).text.contains("warpbox cluster import")
+    });
+    let founder = fleet::node(&nats, "n1", "--gateway");
     eventually("it sees another cluster", || client.deploy("f", json!({})).text.contains("another cluster"));
+    assert_eq!(metric(&founder, "cluster_nodes"), 0, "no call goes to a node of the old cluster");
     let folder = server.folder.clone();
     drop(server);
     run_in(&folder, fleet::command(&nats.urls(), "--listen 0")).fails("unsupported", "an empty `state`");
     std::fs::write(folder.path().join("warpbox.toml"), "").unwrap();
     run_in(&folder, on_device("serve --listen 0 --config warpbox.toml"))
         .fails("invalid-argument", "give `--cluster`");
+
+    // The mirror is the last copy, and is enough to fill the new cluster.
+    run_in(&folder, warpbox("cluster import --cluster").arg(nats.urls())).succeeds();
+    let _server = fleet::rejoin(&nats, "n0", "", folder);
+    eventually("it is all back", || client.at(&founder.url).get("/acme/later").text == "hello");
 }
 
 #[test]

@@ -80,6 +80,7 @@ fn a_configuration_is_read_as_windows_saves_it() {
         .run()
         .fails("invalid-argument", "w.toml, line 3: `header-size`");
     fs::write(&path, text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()).unwrap();
+    warpbox("serve --listen 0").arg(&path).run().fails("invalid-argument", "`--config`");
     let server = Server::launch(on_device("serve --config etc/w.toml"), folder);
     assert!(server.path("etc/data/state.db").exists() && server.path("etc/operator.key").exists());
     server.anonymous().get(&"/a".repeat(600)).refused(431, "quota-exceeded", "1.0 KiB");
@@ -117,7 +118,11 @@ fn a_shutdown_does_not_wait_for_ever() {
     server.logged(&["sleeping"]);
     server.signal(Signal::INT);
     server.logged(&["stopping"]);
-    server.signal(Signal::INT);
+    // One that follows the first at once would be taken for its echo.
+    eventually("a second signal has ended it", || {
+        server.signal(Signal::INT);
+        server.log().contains("a second signal")
+    });
     assert_eq!(server.exit().code(), Some(1));
 }
 
@@ -126,8 +131,10 @@ fn tls_is_served_and_checked() {
     let folder = Arc::new(tempfile::tempdir().unwrap());
     for name in ["ours", "other"] {
         let made = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
-        fs::write(folder.path().join(format!("{name}.pem")), made.cert.pem()).unwrap();
-        fs::write(folder.path().join(format!("{name}.key")), made.signing_key.serialize_pem()).unwrap();
+        for (ending, text) in [("pem", made.cert.pem()), ("key", made.signing_key.serialize_pem())] {
+            let as_notepad_saves_it = format!("\u{feff}{}\r\n", text.replace('\n', "\r\n"));
+            fs::write(folder.path().join(format!("{name}.{ending}")), as_notepad_saves_it).unwrap();
+        }
     }
     let config = "[tls]\ncertificate = 'ours.pem'\nkey = 'ours.key'\n[limits]\nheader-timeout = '2s'";
     fs::write(folder.path().join("warpbox.toml"), config).unwrap();
@@ -145,6 +152,8 @@ fn tls_is_served_and_checked() {
     let silent = server.anonymous().connect();
     let cli = |args: &str| server.cli(&server.operator(), args);
     cli("tenant add acme --ca-file ours.pem").run().succeeds();
+    cli("logs typo --tenant acme --ca-file ours.pem").run().fails("not-found", "no function");
+    cli("key add --role monitor --ca-file ours.pem").env("WARPBOX_TENANT", "acme").run().succeeds();
     let deployed = cli("deploy --tenant acme --ca-file ours.pem").arg(function()).run().succeeds();
     assert!(deployed.out.contains(&format!("{}/acme/test_function", server.url)), "{deployed:?}");
     cli("tenant list --ca-file other.pem").run().fails("other", "certificate");

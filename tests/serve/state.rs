@@ -43,6 +43,8 @@ fn a_state_that_cannot_be_trusted_is_refused_and_left_alone() {
 
     fs::write(folder.path().join("warpbox.toml"), "state = '.'").unwrap();
     try_start(folder.path()).fails("invalid-argument", "new or empty directory");
+    fs::write(folder.path().join("warpbox.toml"), "state = 'warpbox.toml'").unwrap();
+    try_start(folder.path()).fails("other", "set `state`");
 }
 
 /// The fixture must never change: servers that people run have written the like of it.

@@ -16,6 +16,8 @@ pub enum ErrorKind {
     Overtaken,
     /// A change was sent, and no answer came. It is made whole or not at all.
     Unconfirmed,
+    /// JetStream has no room. Nothing was changed.
+    Full,
     /// What NATS holds is not what this node can follow.
     Foreign,
     Other,

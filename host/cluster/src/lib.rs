@@ -12,6 +12,7 @@ mod store;
 
 pub use error::{Error, ErrorKind, Result};
 pub use link::{Link, Options};
+pub use login::Login;
 pub use peers::{Body, Call, Job, Member, Miss, Peers, Problem, Profile, Worker, holding};
 pub use store::{Download, Entry, Store};
 

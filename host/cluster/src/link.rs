@@ -1,15 +1,15 @@
 //! The connection to NATS.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_nats::connection::State;
+use async_nats::rustls::ClientConfig;
 use async_nats::{Client, ConnectError, ConnectErrorKind, Event};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use crate::{Error, ErrorKind, Result, login};
+use crate::{Error, ErrorKind, Login, Result, login};
 
 /// NATS's default. Everything is cut to fit it.
 pub(crate) const MESSAGE_SIZE: usize = 1 << 20;
@@ -20,18 +20,13 @@ const RECONNECT: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_millis(200);
 
 /// It has no `Debug`, since a URL may hold a password.
-#[derive(Clone, Default)]
 pub struct Options {
     /// `nats://` or `tls://` URLs.
     pub servers: Vec<String>,
-    /// A `.creds` file, or an NKey's seed alone.
-    pub credentials_file: Option<PathBuf>,
-    pub user: Option<String>,
-    pub password_file: Option<PathBuf>,
-    pub token_file: Option<PathBuf>,
-    pub ca_file: Option<PathBuf>,
-    pub certificate: Option<PathBuf>,
-    pub key: Option<PathBuf>,
+    /// All that the operator gave. With those in the URLs, there may be one.
+    pub logins: Vec<Login>,
+    /// With it, TLS is required.
+    pub tls: Option<ClientConfig>,
     /// Of buckets that do not exist yet. By default 3, or 1 on a lone NATS server.
     pub replicas: Option<usize>,
 }

@@ -1,18 +1,19 @@
-//! Addresses, credentials and TLS. No error here quotes a URL, or what a file holds.
-
-use std::io::Read;
-use std::path::Path;
-use std::sync::Arc;
+//! Addresses and credentials. No error here quotes either.
 
 use async_nats::{ConnectOptions, ServerAddr};
 use percent_encoding::percent_decode_str;
-use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use tokio_rustls::rustls::{ClientConfig, RootCertStore, crypto};
 
 use crate::{Error, ErrorKind, Options, Result};
 
-const FILE_SIZE: u64 = 1 << 20;
+pub enum Login {
+    /// The text of a `.creds` file, or of one that starts with an NKey's seed.
+    Credentials(String),
+    Password {
+        user: String,
+        password: String,
+    },
+    Token(String),
+}
 
 fn invalid(message: impl Into<String>) -> Error {
     ErrorKind::Invalid.because(message)
@@ -50,85 +51,37 @@ pub fn servers(options: &Options) -> Result<Vec<ServerAddr>> {
     urls(options)?.into_iter().map(bare).collect()
 }
 
-pub fn settings(options: &Options) -> Result<ConnectOptions> {
-    let in_url = urls(options)?.into_iter().find(|url| url.username().is_some());
+fn in_url(url: &ServerAddr) -> Option<Login> {
     let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-    let settings = ConnectOptions::new();
-    let Options { credentials_file, user, password_file, token_file, .. } = options;
-    let settings = match (credentials_file, (user, password_file), token_file, in_url) {
-        (None, (None, None), None, None) => settings,
-        (Some(path), (None, None), None, None) => match read(path)?.trim() {
-            seed if seed.starts_with("SU") => settings.nkey(seed.into()),
-            text => settings.credentials(&format!("{text}\n")).map_err(|_| {
-                invalid(format!("{path:?} holds no user's JWT and seed; give a .creds file, as `nsc` makes"))
+    let user = decoded(url.username()?);
+    Some(match url.password() {
+        Some(password) => Login::Password { user, password: decoded(password) },
+        None => Login::Token(user),
+    })
+}
+
+pub fn settings(options: &Options) -> Result<ConnectOptions> {
+    let (settings, in_url) = (ConnectOptions::new(), urls(options)?.iter().find_map(in_url));
+    let settings = match options.logins.iter().chain(&in_url).collect::<Vec<_>>()[..] {
+        [] => settings,
+        [Login::Credentials(text)] => match text.lines().next().filter(|line| line.starts_with("SU")) {
+            Some(seed) => settings.nkey(seed.into()),
+            None => settings.credentials(&format!("{text}\n")).map_err(|_| {
+                invalid(
+                    "the credentials file holds no user's JWT and seed; give a .creds file, as `nsc` makes",
+                )
             })?,
         },
-        (None, (Some(user), Some(path)), None, None) => {
-            settings.user_and_password(user.clone(), secret(path)?)
-        }
-        (None, (None, None), Some(path), None) => settings.token(secret(path)?),
-        (None, (None, None), None, Some(url)) => {
-            let name = decoded(url.username().unwrap_or_default());
-            match url.password() {
-                Some(password) => settings.user_and_password(name, decoded(password)),
-                None => settings.token(name),
-            }
-        }
+        [Login::Password { user, password }] => settings.user_and_password(user.clone(), password.clone()),
+        [Login::Token(token)] => settings.token(token.clone()),
         _ => {
             return Err(invalid(
                 "log in to NATS in one way: a credentials file, a user with a password file, a token file, or the URL",
             ));
         }
     };
-    Ok(match tls(options)? {
-        Some(config) => settings.tls_client_config(config).require_tls(true),
+    Ok(match &options.tls {
+        Some(config) => settings.tls_client_config(config.clone()).require_tls(true),
         None => settings,
     })
-}
-
-fn tls(Options { ca_file, certificate, key, .. }: &Options) -> Result<Option<ClientConfig>> {
-    let mut roots = RootCertStore::empty();
-    match ca_file {
-        Some(path) => roots.add_parsable_certificates(certificates(path)?),
-        None if certificate.is_none() && key.is_none() => return Ok(None),
-        None => roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs),
-    };
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, as the manual says")]
-    let builder = ClientConfig::builder_with_provider(Arc::new(crypto::ring::default_provider()));
-    let builder =
-        builder.with_safe_default_protocol_versions().map_err(|error| invalid(error.to_string()))?;
-    let builder = builder.with_root_certificates(roots);
-    match (certificate, key) {
-        (None, None) => Ok(Some(builder.with_no_client_auth())),
-        (Some(certificate), Some(key)) => {
-            let secret = PrivateKeyDer::from_pem_slice(read(key)?.as_bytes());
-            let secret = secret.map_err(|_| no_section(key, "PRIVATE KEY"))?;
-            builder.with_client_auth_cert(certificates(certificate)?, secret).map(Some).map_err(|error| {
-                invalid(format!("cannot use the key {key:?} with the certificate {certificate:?}: {error}"))
-            })
-        }
-        _ => Err(invalid("give both the certificate and the key that this node shows to NATS, or neither")),
-    }
-}
-
-fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
-    let found: Option<Vec<_>> =
-        CertificateDer::pem_slice_iter(read(path)?.as_bytes()).map(|one| one.ok()).collect();
-    found.filter(|found| !found.is_empty()).ok_or_else(|| no_section(path, "CERTIFICATE"))
-}
-
-fn no_section(path: &Path, section: &str) -> Error {
-    invalid(format!("{path:?} has no whole `BEGIN {section}` section; give a PEM file that is not encrypted"))
-}
-
-fn secret(path: &Path) -> Result<String> {
-    let secret = Some(read(path)?.trim().to_owned()).filter(|text| !text.is_empty() && !text.contains('\n'));
-    secret.ok_or_else(|| invalid(format!("{path:?} must hold the secret alone, on one line")))
-}
-
-fn read(path: &Path) -> Result<String> {
-    let mut text = String::new();
-    let read = std::fs::File::open(path).and_then(|file| file.take(FILE_SIZE).read_to_string(&mut text));
-    read.map_err(|error| invalid(format!("cannot read {path:?}: {error}")))?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }

@@ -69,6 +69,11 @@ impl Failure {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, Code::Other, message).caused_by(cause)
     }
 
+    /// Whether a change surely was refused. After any other failure it may have been made.
+    pub fn is_refusal(&self) -> bool {
+        self.status.is_client_error() || self.status == StatusCode::INSUFFICIENT_STORAGE
+    }
+
     /// Whether a change failed only because another node's came first.
     pub fn was_overtaken(&self) -> bool {
         self.error.detail(OVERTAKEN).is_some()
@@ -125,13 +130,17 @@ impl From<warpbox_cell::Error> for Failure {
 
 impl From<warpbox_cluster::Error> for Failure {
     fn from(error: warpbox_cluster::Error) -> Self {
-        use warpbox_cluster::ErrorKind::{Foreign, Overtaken, Unconfirmed, Unreachable};
+        use warpbox_cluster::ErrorKind::{Foreign, Full, Overtaken, Unconfirmed, Unreachable};
         let refusal = Self::unavailable(format!(
             "the cluster cannot take changes now, so nothing was changed: {error}"
         ));
         match error.kind {
             Unreachable | Foreign => refusal,
             Overtaken => Self { error: refusal.error.with(OVERTAKEN, ""), ..refusal },
+            Full => {
+                let message = "the cluster's storage has no room, so nothing was changed. Tell the operator";
+                Self::new(StatusCode::INSUFFICIENT_STORAGE, Code::Other, message).caused_by(error)
+            }
             Unconfirmed => {
                 let message = format!(
                     "the change was not confirmed: {error}. It is made whole or not at all, so look before you try again"
@@ -175,26 +184,4 @@ impl From<rusqlite::Error> for Failure {
             _ => Self::internal(error),
         }
     }
-}
-
-/// Does what waits for the disk. It runs to its end even if the caller leaves.
-pub async fn on_disk<T: Send + 'static>(work: impl FnOnce() -> Outcome<T> + Send + 'static) -> Outcome<T> {
-    tokio::task::spawn_blocking(work).await.map_err(Failure::internal)?
-}
-
-/// The same for what waits for anything else.
-pub async fn to_the_end<T: Send + 'static>(
-    work: impl Future<Output = Outcome<T>> + Send + 'static,
-) -> Outcome<T> {
-    tokio::spawn(work).await.map_err(Failure::internal)?
-}
-
-/// For a file that the server needs in order to start.
-pub fn cannot(doing: &str, path: &std::path::Path, error: &io::Error) -> Error {
-    let code = match error.kind() {
-        io::ErrorKind::NotFound => Code::NotFound,
-        io::ErrorKind::PermissionDenied => Code::AccessDenied,
-        _ => Code::Other,
-    };
-    code.because(format!("cannot {doing} {path:?}: {error}"))
 }

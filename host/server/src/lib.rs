@@ -8,18 +8,21 @@ mod cluster;
 mod config;
 mod error;
 mod events;
+mod files;
 mod front;
 mod http;
 mod server;
 mod site;
 mod state;
+mod tasks;
 mod tenant;
+mod tls;
 
 pub use cluster::{Imported, import};
 pub use config::{App, ClusterConfig, Config, Limits, Mode, Tls, values};
+pub use files::read_secret;
 pub use server::Server;
-
-pub use self::http::crypto;
+pub use tls::tls_client;
 
 fn random() -> std::io::Result<[u8; 32]> {
     let mut bytes = [0; 32];

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use http::header::AUTHORIZATION;
-use http::{HeaderMap, StatusCode};
+use http::StatusCode;
 use tempfile::TempDir;
 use warpbox_cell::{Blob, Function};
 use warpbox_runtime::{Code, Result};
@@ -13,8 +12,9 @@ use warpbox_runtime::{Code, Result};
 use crate::api::Name;
 use crate::cluster::{self, Joined};
 use crate::config::{App, ClusterConfig, Limits, Mode, Quota};
-use crate::error::{Failure, Outcome, cannot};
-use crate::state::{Key, State};
+use crate::error::{Failure, Outcome};
+use crate::files::cannot;
+use crate::state::State;
 use crate::tenant::{Tenant, Terms};
 
 /// What metrics and logs call a lone app, and its tenant.
@@ -99,15 +99,5 @@ impl Site {
             Self::App { tenant, .. } => vec![tenant.clone()],
             Self::Tenants(state) => state.tenants(),
         }
-    }
-}
-
-impl State {
-    /// The key that a request shows, if it is one of this server's.
-    pub fn caller(&self, headers: &HeaderMap) -> Option<Arc<Key>> {
-        headers.get_all(AUTHORIZATION).iter().find_map(|value| {
-            let (scheme, key) = value.to_str().ok()?.split_once(' ')?;
-            scheme.eq_ignore_ascii_case("bearer").then(|| self.key(key.trim()))?
-        })
     }
 }

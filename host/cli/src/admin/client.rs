@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -16,7 +17,7 @@ use tokio_rustls::TlsConnector;
 use warpbox_runtime::{Code, Error, Result};
 use warpbox_server::api::{PREFIX, Refusal};
 
-use super::endpoint::{self, Endpoint};
+use super::endpoint::Endpoint;
 use super::table::plain;
 use crate::files;
 
@@ -30,10 +31,17 @@ pub struct Client {
     pub endpoint: Endpoint,
     tls: Option<TlsConnector>,
     authorization: Option<HeaderValue>,
+    /// Where the key is from.
+    source: String,
 }
 
 impl Client {
-    pub fn new(endpoint: Endpoint, key: Option<&str>, ca_file: Option<&Path>) -> Result<Self> {
+    pub fn new(
+        endpoint: Endpoint,
+        key: Option<&str>,
+        source: String,
+        ca_file: Option<&Path>,
+    ) -> Result<Self> {
         let header = |key| {
             HeaderValue::from_str(&format!("Bearer {key}")).map_err(|_| {
                 Code::InvalidArgument.because("a key is one line of text; give it alone, as it was printed")
@@ -42,8 +50,9 @@ impl Client {
         if key.is_some() && !endpoint.is_tls && !endpoint.is_loopback() {
             files::complain(&"warning: without https://, whoever is on the network can read your key");
         }
-        let tls = endpoint.is_tls.then(|| endpoint::connector(ca_file)).transpose()?;
-        Ok(Self { endpoint, tls, authorization: key.map(header).transpose()? })
+        let tls = endpoint.is_tls.then(|| warpbox_server::tls_client(ca_file, None)).transpose()?;
+        let tls = tls.map(|config| Arc::new(config).into());
+        Ok(Self { endpoint, tls, authorization: key.map(header).transpose()?, source })
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
@@ -79,6 +88,10 @@ impl Client {
             (status, answer) if status.is_success() => Ok(answer),
             (StatusCode::UNAUTHORIZED, _) if self.authorization.is_none() => Err(Code::AccessDenied
                 .because("the server asks for a key; give `--key-file FILE`, or set WARPBOX_KEY")),
+            (StatusCode::UNAUTHORIZED, _) => Err(Code::AccessDenied.because(format!(
+                "the key in {} is wrong or removed, or is not for {}; `warpbox key add` makes another",
+                self.source, self.endpoint
+            ))),
             (status, answer) => Err(match serde_json::from_slice::<Refusal>(&answer) {
                 Ok(Refusal { mut error }) => {
                     error.message = error.message.lines().map(plain).collect::<Vec<_>>().join("\n");

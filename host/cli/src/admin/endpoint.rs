@@ -2,9 +2,7 @@
 
 use std::fmt;
 use std::io;
-use std::path::Path;
 use std::str::FromStr;
-use std::sync::Arc;
 
 use http::Uri;
 use http::uri::Authority;
@@ -13,13 +11,9 @@ use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
-use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName};
-use tokio_rustls::rustls::{ClientConfig, RootCertStore};
-use warpbox_runtime::{Code, Result, check_size};
+use tokio_rustls::rustls::pki_types::ServerName;
 
 use super::Outgoing;
-use crate::files;
 
 #[derive(Clone)]
 pub struct Endpoint {
@@ -32,7 +26,7 @@ pub struct Endpoint {
 impl FromStr for Endpoint {
     type Err = &'static str;
 
-    fn from_str(text: &str) -> std::result::Result<Self, Self::Err> {
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
         const FORM: &str = "expected a URL such as http://127.0.0.1:8080 or https://gpu.example.com";
         let uri: Uri = text.trim().parse().map_err(|_| FORM)?;
         let is_tls = match uri.scheme_str() {
@@ -87,26 +81,4 @@ async fn speak(
     let (sender, connection) = http1::handshake(TokioIo::new(stream)).await.map_err(io::Error::other)?;
     tokio::spawn(connection);
     Ok(sender)
-}
-
-pub fn connector(ca_file: Option<&Path>) -> Result<TlsConnector> {
-    let mut roots = RootCertStore::empty();
-    match ca_file {
-        None => roots.extend(webpki_roots::TLS_SERVER_ROOTS.iter().cloned()),
-        Some(path) => {
-            let text = files::read_text(path, |size| check_size("file", size, 16 << 20, "ca-file"))?;
-            if roots.add_parsable_certificates(CertificateDer::pem_slice_iter(text.as_bytes()).flatten()).0
-                == 0
-            {
-                return Err(
-                    Code::InvalidArgument.because(format!("{path:?} holds no certificate; give a PEM file"))
-                );
-            }
-        }
-    }
-    let builder = ClientConfig::builder_with_provider(warpbox_server::crypto());
-    let builder = builder
-        .with_safe_default_protocol_versions()
-        .map_err(|error| Code::Other.because(error.to_string()))?;
-    Ok(Arc::new(builder.with_root_certificates(roots).with_no_client_auth()).into())
 }

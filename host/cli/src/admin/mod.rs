@@ -4,15 +4,13 @@ mod client;
 mod endpoint;
 pub mod table;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use warpbox_runtime::{Code, Result};
 use warpbox_server::api::{Identity, Name};
 
 pub use client::{Client, Outgoing};
 use endpoint::Endpoint;
-
-use crate::files;
 
 const KEY_VARIABLE: &str = "WARPBOX_KEY";
 
@@ -31,26 +29,19 @@ pub struct ServerFlags {
     /// A file that holds your key. Without it, the key is the value of WARPBOX_KEY
     #[arg(long, env = "WARPBOX_KEY_FILE", value_name = "FILE", global = true)]
     key_file: Option<PathBuf>,
-    /// Trust these PEM certificates, in place of the public authorities
+    /// Trust these PEM certificates, in place of the system's
     #[arg(long, env = "WARPBOX_CA_FILE", value_name = "FILE", global = true)]
     ca_file: Option<PathBuf>,
 }
 
 impl ServerFlags {
     pub fn client(self) -> Result<Client> {
-        let key = match &self.key_file {
-            Some(path) => Some(files::read_text(path, |size| check_key_size(path, size))?),
-            None => std::env::var(KEY_VARIABLE).ok(),
+        let (key, source) = match &self.key_file {
+            Some(path) => (warpbox_server::read_secret(path)?, format!("{path:?}")),
+            None => (std::env::var(KEY_VARIABLE).unwrap_or_default(), KEY_VARIABLE.into()),
         };
-        Client::new(self.server, key.as_deref().map(str::trim), self.ca_file.as_deref())
-    }
-}
-
-fn check_key_size(path: &Path, size: u64) -> Result<()> {
-    match size {
-        ..=4096 => Ok(()),
-        _ => Err(Code::InvalidArgument
-            .because(format!("{path:?} is too large to be a key file, which holds one key"))),
+        let key = Some(key.trim()).filter(|key| !key.is_empty());
+        Client::new(self.server, key, source, self.ca_file.as_deref())
     }
 }
 

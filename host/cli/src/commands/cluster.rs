@@ -56,12 +56,12 @@ impl Flags {
     /// Overrides what the configuration has. Any flag at all asks for a cluster.
     pub fn apply(self, config: &mut Option<ClusterConfig>) {
         if !self.cluster.is_empty() {
-            config.get_or_insert_default().nats.servers = self.cluster;
+            config.get_or_insert_default().servers = self.cluster;
         }
         macro_rules! set {
             ($($field:ident: $flag:ident),*) => {$(
                 if self.$flag.is_some() {
-                    config.get_or_insert_default().nats.$field = self.$flag;
+                    config.get_or_insert_default().$field = self.$flag;
                 }
             )*};
         }

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use warpbox_runtime::{Code, Result, check_size};
@@ -14,6 +14,8 @@ use crate::options::RemoteFlags;
 use crate::{files, grants};
 
 const CONFIG_SIZE: u64 = 1 << 20;
+/// Signals this close together are one: `timeout` and other wrappers send each twice.
+const ECHO: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("what").args(["app", "config", "cluster"]).multiple(true).required(true))]
@@ -94,7 +96,11 @@ pub async fn main(arguments: Arguments) -> Result<ExitCode> {
     files::print(&format!("Listening on {}\n", server.url()))?;
     let impatience = async {
         both.next().await;
+        let began = Instant::now();
         both.next().await;
+        while began.elapsed() < ECHO {
+            both.next().await;
+        }
     };
     tokio::select! {
         () = server.run(first.next()) => Ok(ExitCode::SUCCESS),
@@ -121,6 +127,11 @@ impl Signals {
 impl Arguments {
     fn into_config(self) -> Result<Config> {
         let mut config = match self.app {
+            Some(ref path) if path.extension().is_some_and(|ending| ending == "toml") => {
+                return Err(
+                    Code::InvalidArgument.because(format!("{path:?} is not an app; give it as `--config`"))
+                );
+            }
             Some(_) => Config::new(Mode::App(self.grants()?)),
             None => read_config(self.config.as_deref())?,
         };

@@ -31,6 +31,8 @@ use crate::{Error, Link, Result};
 pub type Worker = Box<dyn Fn(Job) -> Pin<Box<dyn Future<Output = call::Outcome> + Send>> + Send + Sync>;
 
 pub struct Profile {
+    /// It hears only of nodes that have the same.
+    pub cluster: u64,
     pub name: String,
     /// Its place on the ring, which should follow from its name.
     pub seat: u64,
@@ -85,7 +87,7 @@ impl Peers {
         let _ = self.worker.set(worker);
         let subscribe = async |subject| self.link.client.subscribe(subject).await.map_err(Error::unanswered);
         let own = subscribe(format!("{}.>", wire::address(self.lines.me))).await?;
-        tokio::spawn(self.clone().listen(subscribe(wire::ALL.into()).await?, own));
+        tokio::spawn(self.clone().listen(subscribe(wire::all(self.profile.cluster)).await?, own));
         self.enter().await;
         Ok(())
     }

@@ -3,10 +3,10 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tokio::sync::{oneshot, watch};
-use tokio::time::{MissedTickBehavior, sleep, timeout};
+use tokio::time::{Instant, MissedTickBehavior, sleep, sleep_until, timeout};
 use warpbox_routing::{Key, NodeId, Report};
 
 use super::Peers;
@@ -27,7 +27,7 @@ pub struct Member {
 
 impl Peers {
     pub(super) async fn enter(self: &Arc<Self>) {
-        self.announce(wire::ALL.into(), Occasion::Routine);
+        self.announce(wire::all(self.profile.cluster), Occasion::Routine);
         tokio::spawn(self.clone().keep_in_touch());
         if self.link.is_up() {
             sleep(GREETING).await;
@@ -40,17 +40,17 @@ impl Peers {
         loop {
             tokio::select! {
                 () = self.link.connected.notified() => {
-                    self.announce(wire::ALL.into(), Occasion::Hello);
+                    self.announce(wire::all(self.profile.cluster), Occasion::Hello);
                     self.news.send_replace(());
                 }
                 _ = ticks.tick() => self.lines.beat(self.profile.silence),
-            }
-            if Instant::now() + BEAT / 2 >= due {
-                self.announce(wire::ALL.into(), Occasion::Routine);
-                let view = &mut *self.view.lock();
-                view.roster.forget_silent(self.now());
-                view.names.retain(|node, _| view.roster.knows(*node));
-                due = Instant::now() + view.roster.period();
+                () = sleep_until(due) => {
+                    self.announce(wire::all(self.profile.cluster), Occasion::Routine);
+                    let view = &mut *self.view.lock();
+                    view.roster.forget_silent(self.now());
+                    view.names.retain(|node, _| view.roster.knows(*node));
+                    due = Instant::now() + view.roster.period();
+                }
             }
         }
     }
@@ -80,6 +80,12 @@ impl Peers {
             self.news.send_replace(());
         }
         let mut view = self.view.lock();
+        if name == self.name() && !view.roster.knows(node) {
+            tracing::warn!(
+                node = name,
+                "another node has this one's name, so one of them gets few calls; give each its own `--node-name`"
+            );
+        }
         view.roster.hear(self.now(), Report { node, seat, cells, has_gpu, load });
         view.names.entry(node).or_insert_with(|| name.into());
         match occasion {
@@ -96,7 +102,7 @@ impl Peers {
     pub fn reach(&self, revision: u64, is_author: bool) {
         self.revision.fetch_max(revision, SeqCst);
         if is_author {
-            self.announce(wire::ALL.into(), Occasion::Routine);
+            self.announce(wire::all(self.profile.cluster), Occasion::Routine);
         }
     }
 
@@ -105,9 +111,9 @@ impl Peers {
         self.news.subscribe()
     }
 
-    /// The time between this node's announcements, which grows with the cluster.
-    pub fn period(&self) -> Duration {
-        self.view.lock().roster.period()
+    /// A time in which every node announces itself several times. It grows with the cluster.
+    pub fn patience(&self) -> Duration {
+        self.view.lock().roster.patience()
     }
 
     /// By name, this one included.
@@ -142,7 +148,7 @@ impl Peers {
     /// From now on, the calls that come to this node go to others.
     pub fn leave(&self) {
         self.is_leaving.store(true, SeqCst);
-        self.announce(wire::ALL.into(), Occasion::Routine);
+        self.announce(wire::all(self.profile.cluster), Occasion::Routine);
     }
 
     /// Waits until no call is on its way to or from this node.
@@ -154,7 +160,7 @@ impl Peers {
 
     /// Returns once NATS has all that this node has sent.
     pub async fn part(&self) {
-        self.announce(wire::ALL.into(), Occasion::Goodbye);
+        self.announce(wire::all(self.profile.cluster), Occasion::Goodbye);
         let (done, flushed) = oneshot::channel();
         if self.link.is_up() && self.lines.outbox.send(Outgoing::Flush(done)).is_ok() {
             let _ = timeout(FLUSH_TIME, flushed).await;

@@ -6,8 +6,11 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
 use warpbox_routing::{Key, NodeId};
 
-/// Every node listens here for [`Announcement`]s.
-pub const ALL: &str = "warpbox.1.all";
+/// Every node of a cluster listens here for [`Announcement`]s. When NATS has lost its store, it may
+/// carry the nodes of two.
+pub fn all(cluster: u64) -> String {
+    format!("warpbox.1.all.{cluster:x}")
+}
 
 /// Under this, `in` takes [`Envelope`]s, `hello` takes announcements, and NATS returns to `bounce` what
 /// it could give to nobody.

@@ -1,19 +1,26 @@
 //! Files. A name is written once and never used again, so no write or deletion can race with another.
+//!
+//! They are laid out as every client of an object store does it. But the client's own upload leaves its
+//! chunks behind when it fails, and its deletion needs room, so one file too many would fill JetStream for good.
 
 use std::collections::HashSet;
 use std::path::Path;
 use std::time::SystemTime;
 
 use async_nats::jetstream::message::StreamMessage;
-use async_nats::jetstream::object_store::{ObjectInfo, ObjectMetadata, ObjectStore};
+use async_nats::jetstream::object_store::ObjectInfo;
 use bytes::Bytes;
-use tokio::io::AsyncRead;
+use data_encoding::BASE64URL;
+use serde_json::json;
+use sha2::{Digest, Sha256};
+use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::records::OVERFLOW;
-use super::{BUCKET, FILES, Store};
+use super::{BUCKET, FILES, Store, full};
 use crate::link::MESSAGE_SIZE;
 use crate::{Error, ErrorKind, Result};
 
+const CHUNK_SIZE: usize = MESSAGE_SIZE / 2;
 /// The subjects of the object store.
 const CHUNKS: &str = "$O.warpbox.C.";
 const DESCRIPTIONS: &str = "$O.warpbox.M.";
@@ -51,48 +58,78 @@ impl Download {
     }
 }
 
+/// The subjects of a file's description and of its chunks.
+fn subjects(name: &str) -> [String; 2] {
+    [format!("{DESCRIPTIONS}{}", BASE64URL.encode(name.as_bytes())), format!("{CHUNKS}{}", id(name))]
+}
+
+fn id(name: &str) -> &str {
+    name.rsplit('/').next().unwrap_or(name)
+}
+
 impl Store {
-    async fn objects(&self) -> Result<ObjectStore> {
-        self.link.check()?;
-        self.jetstream.get_object_store(BUCKET).await.map_err(Error::unanswered)
-    }
-
-    pub(super) async fn put(&self, name: &str, bytes: &mut (impl AsyncRead + Unpin)) -> Result<()> {
-        let description = ObjectMetadata { chunk_size: Some(MESSAGE_SIZE / 2), ..name.into() };
-        self.objects().await?.put(description, bytes).await.map(drop).map_err(Error::unanswered)
-    }
-
     /// Returns the name that it was given, which starts with `stem`.
     pub async fn upload(&self, stem: &str, path: &Path) -> Result<String> {
         let attempt = || async {
-            let (name, file) =
-                (format!("{stem}/{:016x}", crate::random()?), tokio::fs::File::open(path).await);
-            let mut file =
+            let file = tokio::fs::File::open(path).await;
+            let file =
                 file.map_err(|error| ErrorKind::Other.because(format!("cannot read {path:?}: {error}")))?;
-            self.put(&name, &mut file).await.map(|()| name)
+            self.put(stem, file).await
         };
         self.link.persist(self.patience, attempt).await
     }
 
-    pub async fn download(&self, name: &str) -> Result<Download> {
-        let attempt = || async {
-            let info = self.objects().await?.info(name).await.map_err(Error::unanswered)?;
-            match info.deleted {
-                true => Err(ErrorKind::Other.because(format!("the file {name} has been deleted from NATS"))),
-                false => Ok(info),
+    /// One attempt at the same.
+    pub(super) async fn put(&self, stem: &str, bytes: impl AsyncRead + Unpin) -> Result<String> {
+        let name = format!("{stem}/{:016x}{:016x}", crate::random()?, crate::random()?);
+        let sent = self.send(&name, bytes).await;
+        if sent.is_err() {
+            // If this fails too, a sweep does it.
+            let _ = self.delete(&name).await;
+        }
+        sent.map(|()| name)
+    }
+
+    async fn send(&self, name: &str, mut bytes: impl AsyncRead + Unpin) -> Result<()> {
+        let ([description, chunks], mut digest, mut count, mut size) = (subjects(name), Sha256::new(), 0, 0);
+        loop {
+            let mut chunk = Vec::new();
+            let read = (&mut bytes).take(CHUNK_SIZE as u64).read_to_end(&mut chunk).await;
+            if read.map_err(|error| ErrorKind::Other.because(format!("cannot read {name}: {error}")))? == 0 {
+                break;
             }
-        };
-        let info = self.link.persist(self.patience, attempt).await?;
-        Ok(Download {
-            store: self.clone(),
-            subject: format!("{CHUNKS}{}", info.nuid),
-            chunks_left: info.chunks,
-            after: 0,
-        })
+            digest.update(&chunk);
+            (count, size) = (count + 1, size + chunk.len());
+            self.append(chunks.clone(), chunk.into()).await?;
+        }
+        let info = json!({
+            "name": name, "bucket": BUCKET, "nuid": id(name), "size": size, "chunks": count,
+            "options": {"max_chunk_size": CHUNK_SIZE},
+            "digest": format!("SHA-256={}", BASE64URL.encode(&digest.finalize())),
+        });
+        self.append(description, info.to_string().into()).await
+    }
+
+    async fn append(&self, subject: String, payload: Bytes) -> Result<()> {
+        self.link.check()?;
+        let stored = async { self.jetstream.publish(subject, payload).await?.await }.await;
+        stored.map(drop).map_err(|error| full(&error).unwrap_or_else(|| Error::unanswered(error)))
+    }
+
+    pub async fn download(&self, name: &str) -> Result<Download> {
+        let [description, subject] = subjects(name);
+        let message = self.link.persist(self.patience, || self.last(FILES, &description)).await?;
+        let info = message.and_then(|message| serde_json::from_slice::<ObjectInfo>(&message.payload).ok());
+        let info =
+            info.ok_or_else(|| ErrorKind::Other.because(format!("NATS does not have the file {name}")))?;
+        Ok(Download { store: self.clone(), subject, chunks_left: info.chunks, after: 0 })
     }
 
     pub async fn delete(&self, name: &str) -> Result<()> {
-        self.objects().await?.delete(name).await.map_err(Error::unanswered)
+        for subject in subjects(name) {
+            self.purge(FILES, &subject).await?;
+        }
+        Ok(())
     }
 
     /// Removes what failures have left, from `before` or earlier: the files that are not among
@@ -107,7 +144,7 @@ impl Store {
             let record = info.name.strip_prefix(OVERFLOW).and_then(|rest| rest.rsplit_once('/'));
             let is_kept = match record {
                 _ if !is_old(&message) => true,
-                Some((key, _)) => self.is_in_file(key, &info.name).await?,
+                Some((key, _)) => self.file_of(key).await?.as_ref() == Some(&info.name),
                 None => wanted.contains(&info.name),
             };
             match is_kept {

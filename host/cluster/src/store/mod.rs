@@ -6,9 +6,10 @@
 mod files;
 mod records;
 
+use std::error::Error as _;
 use std::time::Duration;
 
-use async_nats::jetstream::context::GetStreamErrorKind;
+use async_nats::jetstream::context::{GetStreamErrorKind, PublishError};
 use async_nats::jetstream::message::StreamMessage;
 use async_nats::jetstream::stream::{RawMessageError, RawMessageErrorKind, Stream};
 use async_nats::jetstream::{self, Context, ErrorCode, object_store, stream};
@@ -158,7 +159,30 @@ impl Store {
 fn found(answer: std::result::Result<StreamMessage, RawMessageError>) -> Result<Option<StreamMessage>> {
     match answer {
         Ok(message) => Ok(Some(message)),
-        Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => Ok(None),
-        Err(error) => Err(Error::unanswered(error)),
+        Err(error) => match error.kind() {
+            RawMessageErrorKind::NoMessageFound => Ok(None),
+            // A server that has just started may also say so for a moment.
+            RawMessageErrorKind::JetStream(why) if why.error_code() == ErrorCode::STREAM_NOT_FOUND => {
+                Err(ErrorKind::Unreachable.because(
+                    "NATS does not have the cluster's buckets; restore its store, or refill it from a node with `warpbox cluster import`",
+                ))
+            }
+            _ => Err(Error::unanswered(error)),
+        },
     }
+}
+
+/// If that is why a message was refused.
+fn full(error: &PublishError) -> Option<Error> {
+    let codes = [
+        ErrorCode::ACCOUNT_RESOURCES_EXCEEDED,
+        ErrorCode::INSUFFICIENT_RESOURCES,
+        ErrorCode::STORAGE_RESOURCES_EXCEEDED,
+    ];
+    let refusal = error.source()?.downcast_ref::<jetstream::Error>()?;
+    codes.contains(&refusal.error_code()).then(|| {
+        ErrorKind::Full.because(format!(
+            "JetStream has no room ({refusal}); raise its `max_file_store`, or the account's limit"
+        ))
+    })
 }

@@ -2,18 +2,16 @@
 //! saw. So changes have one order, and each was checked against all before it.
 
 use std::collections::HashMap;
-use std::error::Error as _;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use async_nats::HeaderMap;
 use async_nats::header::NATS_EXPECTED_LAST_SEQUENCE;
-use async_nats::jetstream::context::{PublishError, PublishErrorKind};
+use async_nats::jetstream::context::PublishErrorKind;
 use async_nats::jetstream::message::StreamMessage;
-use async_nats::jetstream::{self, ErrorCode};
 use bytes::Bytes;
-use futures_util::future::{try_join, try_join_all};
+use futures_util::future::{join, try_join_all};
 
-use super::{CHARTER, PREFIX, RECORDS, Store};
+use super::{CHARTER, PREFIX, RECORDS, Store, full};
 use crate::link::MESSAGE_SIZE;
 use crate::{Error, ErrorKind, Result};
 
@@ -23,7 +21,7 @@ const OPERATION: &str = "KV-Operation";
 const CHANGE: &str = "Warpbox-Change";
 /// Names the file that holds a value too large for a message.
 const IN_FILE: &str = "Warpbox-File";
-/// Such a file's name is this, the record's key, `/` and the change's id.
+/// Such a file's name is this, the record's key, `/` and an id.
 pub(super) const OVERFLOW: &str = "records/";
 /// A long history is read in so many parts at once.
 const LANES: u64 = 16;
@@ -44,8 +42,8 @@ impl Store {
     /// the revision of that moment.
     pub async fn read_after(&self, cluster: &str, revision: u64) -> Result<(Vec<Entry>, u64)> {
         let info = async { self.stream(RECORDS).await?.get_info().await.map_err(Error::unanswered) };
-        let (found, info) = try_join(self.cluster(), info).await?;
-        let last = info.state.last_sequence;
+        let (found, info) = join(self.cluster(), info).await;
+        let (found, last) = (found?, info?.state.last_sequence);
         if found.as_deref() != Some(cluster) {
             return Err(ErrorKind::Foreign.because(
                 "NATS holds another cluster than the one that this node mirrors; check `--cluster`, or give the node an empty `state`",
@@ -96,15 +94,14 @@ impl Store {
     /// Sets or deletes a record if the bucket is still at `revision`, and returns the next. A majority
     /// of the replicas has it by then.
     pub async fn write(&self, revision: u64, key: &str, value: Option<Bytes>) -> Result<u64> {
-        let (change, mut headers) = (format!("{:016x}", crate::random()?), HeaderMap::new());
-        headers.insert(NATS_EXPECTED_LAST_SEQUENCE, revision.to_string());
-        headers.insert(CHANGE, change.as_str());
+        let old_file = self.link.persist(self.patience, || self.file_of(key)).await?;
+        let (mut headers, mut new_file) = (HeaderMap::new(), None);
         let payload = match value {
             Some(value) if value.len() <= MESSAGE_SIZE / 2 => value,
             Some(value) => {
-                let name = format!("{OVERFLOW}{key}/{change}");
-                self.link.persist(self.patience, || async { self.put(&name, &mut &value[..]).await }).await?;
-                headers.insert(IN_FILE, name);
+                let stem = format!("{OVERFLOW}{key}");
+                let name = self.link.persist(self.patience, || self.put(&stem, &value[..])).await?;
+                headers.insert(IN_FILE, new_file.insert(name).as_str());
                 Bytes::new()
             }
             None => {
@@ -112,6 +109,29 @@ impl Store {
                 Bytes::new()
             }
         };
+        let written = self.publish(revision, key, headers, payload).await;
+        // A sweep would come too late to keep a tenant that changes a large record again and again from
+        // filling JetStream. Nodes that are reading the old value get time to finish.
+        match (&written, old_file, new_file) {
+            (Ok(_), Some(name), _) => {
+                let store = self.clone();
+                tokio::spawn(async move {
+                    tokio::time::sleep(store.patience).await;
+                    store.delete(&name).await
+                });
+            }
+            (Err(error), _, Some(name)) if matches!(error.kind, ErrorKind::Overtaken | ErrorKind::Full) => {
+                let _ = self.delete(&name).await;
+            }
+            _ => {}
+        }
+        written
+    }
+
+    async fn publish(&self, revision: u64, key: &str, mut headers: HeaderMap, payload: Bytes) -> Result<u64> {
+        let change = format!("{:016x}", crate::random()?);
+        headers.insert(NATS_EXPECTED_LAST_SEQUENCE, revision.to_string());
+        headers.insert(CHANGE, change.as_str());
         if revision == 0 {
             // Old servers take an expected revision of 0 for none, but do check this one.
             headers.insert(async_nats::header::NATS_EXPECTED_LAST_SUBJECT_SEQUENCE, "0");
@@ -131,16 +151,15 @@ impl Store {
                     (PublishErrorKind::WrongLastSequence, false) => Err(overtaken()),
                     (PublishErrorKind::WrongLastSequence, true) => self.recognize(revision, &change).await,
                     (PublishErrorKind::StreamNotFound, _) => Err(Error::unanswered("it has no leader")),
-                    _ if is_full(&error) => Err(full(&error)),
-                    _ => {
+                    _ => Err(full(&error).unwrap_or_else(|| {
                         may_be_made.store(true, Relaxed);
-                        Err(Error::unanswered(error))
-                    }
+                        Error::unanswered(error)
+                    })),
                 },
             }
         };
         self.link.persist(self.patience, attempt).await.map_err(|error| match error.kind {
-            ErrorKind::Unreachable if may_be_made.load(Relaxed) => {
+            ErrorKind::Unreachable | ErrorKind::Full if may_be_made.load(Relaxed) => {
                 ErrorKind::Unconfirmed.because(error.message)
             }
             _ => error,
@@ -157,10 +176,10 @@ impl Store {
         }
     }
 
-    /// Whether a record's value is in this file.
-    pub(super) async fn is_in_file(&self, key: &str, name: &str) -> Result<bool> {
+    /// The name of the file that holds a record's value, if one does.
+    pub(super) async fn file_of(&self, key: &str) -> Result<Option<String>> {
         let message = self.last(RECORDS, &format!("{PREFIX}{key}")).await?;
-        Ok(message.is_some_and(|message| header(&message, IN_FILE) == Some(name)))
+        Ok(message.and_then(|message| header(&message, IN_FILE).map(String::from)))
     }
 
     /// Of the records whose key fits a NATS filter, deleted ones included.
@@ -177,18 +196,4 @@ impl Store {
 
 fn overtaken() -> Error {
     ErrorKind::Overtaken.because("other changes kept coming first")
-}
-
-fn is_full(error: &PublishError) -> bool {
-    let codes = [
-        ErrorCode::ACCOUNT_RESOURCES_EXCEEDED,
-        ErrorCode::INSUFFICIENT_RESOURCES,
-        ErrorCode::STORAGE_RESOURCES_EXCEEDED,
-    ];
-    let refusal = error.source().and_then(|source| source.downcast_ref::<jetstream::Error>());
-    refusal.is_some_and(|refusal| codes.contains(&refusal.error_code()))
-}
-
-fn full(error: &PublishError) -> Error {
-    ErrorKind::Other.because(format!("JetStream has no room ({error}); raise its `max_file_store`"))
 }

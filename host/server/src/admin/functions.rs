@@ -9,8 +9,9 @@ use warpbox_runtime::Code;
 
 use super::{Answer, Call, created, ok};
 use crate::api::{Deployment, Name, Rollback};
-use crate::error::{Failure, on_disk, to_the_end};
+use crate::error::Failure;
 use crate::http::reply;
+use crate::tasks::{on_disk, to_the_end};
 use crate::tenant::Version;
 
 /// An upload goes to the disk in batches of this many bytes, or pieces.

@@ -21,12 +21,13 @@ use warpbox_runtime::Code;
 
 use self::routes::{Access, Route};
 use crate::api::Role;
-use crate::error::{Failure, Outcome, on_disk};
+use crate::error::{Failure, Outcome};
 use crate::front::Exchange;
 use crate::http::{Inbound, reply};
 use crate::server::Shared;
 use crate::site::Site;
 use crate::state::{Key, State};
+use crate::tasks::on_disk;
 use crate::tenant::{Held, Tenant};
 
 /// How many admin requests one tenant's keys may have under way.

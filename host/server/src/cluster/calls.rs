@@ -7,6 +7,7 @@ use http_body_util::BodyExt;
 use serde::{Deserialize, Serialize};
 use warpbox_cell::{Body, BoxError, ErrorKind};
 use warpbox_cluster::{Call, Job, Miss, Problem, holding};
+use warpbox_runtime::Code;
 
 use super::gather::Question;
 use super::{Cluster, route_key};
@@ -75,7 +76,13 @@ impl Cluster {
             request: exchange.id.clone(),
             revision: self.revision(),
         });
-        let call = Call::new(request.map(outward)).await?;
+        // No cell has the call yet, so none times it.
+        let call =
+            tokio::time::timeout(tenant.terms().quota.request_timeout, Call::new(request.map(outward)));
+        let call = call.await.map_err(|_| {
+            let message = "the request's body did not come within `request-timeout`; send it without pauses";
+            Failure::new(StatusCode::REQUEST_TIMEOUT, Code::TimedOut, message)
+        })??;
         let (outcome, node) = self.peers.route(route_key(tenant, function), errand.encode(), call).await;
         exchange.node.clone_from(&node);
         let mut response = outcome?.map(|body| inward(holding(body, place)));

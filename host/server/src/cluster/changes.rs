@@ -9,15 +9,14 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use warpbox_cluster::{ErrorKind, Result};
 
 use super::Cluster;
-use crate::error::{Outcome, on_disk};
+use crate::error::Outcome;
 use crate::state::State;
+use crate::tasks::{on_disk, to_the_end};
 
 /// The least time between passes, since a stranger's request can ask for one.
 const SPACING: Duration = Duration::from_millis(2);
 /// How long a request that can do without waits for a pass.
 const REFRESH_TIME: Duration = Duration::from_secs(5);
-/// News comes with announcements. After so many of this node's with none, it looks anyway.
-const QUIET: u32 = 5;
 const RETRY: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
@@ -74,7 +73,8 @@ impl Cluster {
     pub(super) async fn follow(self: Arc<Self>, mut news: watch::Receiver<()>) {
         loop {
             match self.is_following() {
-                true => drop(timeout(self.peers.period() * QUIET, news.changed()).await),
+                // News comes with announcements. After a while with none, it looks anyway.
+                true => drop(timeout(self.peers.patience(), news.changed()).await),
                 false => sleep(RETRY).await,
             }
             let _ = self.catch_up().await;
@@ -125,7 +125,7 @@ impl Cluster {
         work: impl Fn(&State) -> Outcome<T> + Send + Sync + 'static,
     ) -> Outcome<T> {
         let cluster = self.clone();
-        crate::error::to_the_end(async move {
+        to_the_end(async move {
             let outcome = cluster.write(work).await;
             cluster.tidy().await;
             outcome

@@ -13,8 +13,9 @@ use warpbox_runtime::Code;
 
 use super::{Arrival, Cluster, route_key};
 use crate::api::Digest;
-use crate::error::{Failure, Outcome, on_disk, to_the_end};
+use crate::error::{Failure, Outcome};
 use crate::state::Upload;
+use crate::tasks::{on_disk, to_the_end};
 use crate::tenant::{Stored, Tenant, Version};
 
 /// So many of a function's nodes fetch and compile it before any call comes.
@@ -55,16 +56,30 @@ fn unfetched(error: warpbox_cluster::Error) -> Failure {
 }
 
 impl Cluster {
-    /// Ends an upload. NATS has the blob when this returns.
+    /// Ends an upload. NATS has the blob when this returns. It goes on if the caller leaves, since no
+    /// quota would count what it left there.
     pub async fn keep(self: &Arc<Self>, tenant: Arc<Tenant>, upload: Upload) -> Outcome<()> {
-        let upload = on_disk(move || upload.verify().map(|()| upload)).await?;
-        let (digest, owner, state) = (upload.digest, tenant.clone(), self.state.clone());
-        if !state.has_blob(&tenant, digest) {
-            let file = self.store.upload(&format!("blobs/{}/{digest}", tenant.id), upload.path()).await?;
-            let stored = Stored { size: upload.size(), file, uploaded: SystemTime::now() };
-            self.change(move |state| state.add_blob(&owner, digest, stored.clone())).await?;
+        let cluster = self.clone();
+        to_the_end(async move {
+            let upload = on_disk(move || upload.verify().map(|()| upload)).await?;
+            if !cluster.state.has_blob(&tenant, upload.digest) {
+                cluster.share(tenant.clone(), &upload).await?;
+            }
+            on_disk(move || cluster.state.cache(&tenant, upload)).await
+        })
+        .await
+    }
+
+    async fn share(self: &Arc<Self>, tenant: Arc<Tenant>, upload: &Upload) -> Outcome<()> {
+        let digest = upload.digest;
+        let file = self.store.upload(&format!("blobs/{}/{digest}", tenant.id), upload.path()).await?;
+        let stored = Stored { size: upload.size(), file: file.clone(), uploaded: SystemTime::now() };
+        let added = self.change(move |state| state.add_blob(&tenant, digest, stored.clone())).await;
+        if added.as_ref().map_or_else(Failure::is_refusal, |is_new| !is_new) {
+            // If this fails, a sweep does it.
+            let _ = self.store.delete(&file).await;
         }
-        on_disk(move || state.cache(&tenant, upload)).await
+        added.map(drop)
     }
 
     /// Returns once the blob is on this node, and whether it had to be fetched.

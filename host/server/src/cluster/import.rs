@@ -55,7 +55,7 @@ pub async fn import(config: Config) -> Result<Option<Imported>> {
         );
     }
     let state = State::open(path, operator_key_file, config.limits.tenant)?;
-    let link = Link::open(&config.cluster.unwrap_or_default().nats, false).await.map_err(at_start)?;
+    let link = Link::open(&config.cluster.unwrap_or_default().nats()?, false).await.map_err(at_start)?;
     let store = Store::new(link.clone(), config.limits.cluster_timeout);
     let cluster = store.found().await.map_err(at_start)?;
     if state.mirror().is_some_and(|mirror| mirror.cluster == cluster) {

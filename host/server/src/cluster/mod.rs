@@ -18,9 +18,9 @@ use warpbox_runtime::{Code, Error, Result};
 pub use import::{Imported, import};
 
 use crate::config::{ClusterConfig, Limits};
-use crate::error::on_disk;
 use crate::server::Shared;
 use crate::state::{Mirror, State};
+use crate::tasks::on_disk;
 use crate::tenant::{Tenant, Version};
 
 pub struct Cluster {
@@ -73,7 +73,7 @@ pub async fn join(
              or give this node an empty `state`",
         ));
     }
-    let link = Link::open(&config.nats, state.mirror().is_some()).await.map_err(at_start)?;
+    let link = Link::open(&config.nats()?, state.mirror().is_some()).await.map_err(at_start)?;
     if state.mirror().is_none() {
         let cluster = Store::new(link.clone(), limits.cluster_timeout).found().await.map_err(at_start)?;
         on_disk(move || state.adopt(&cluster, &[], 0)).await.map_err(failed)?;
@@ -96,6 +96,7 @@ impl Cluster {
             cells.status().into_iter().filter(|cell| cell.kind == CellKind::Shared).collect();
         let name = config.node_name.map_or_else(|| mirror.node.clone(), |name| name.to_string());
         let profile = Profile {
+            cluster: short_hash(&mirror.cluster),
             seat: short_hash(&name),
             name,
             cells: if config.gateway { 0 } else { shared.len().try_into().unwrap_or(u16::MAX) },

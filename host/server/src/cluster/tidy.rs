@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use super::Cluster;
-use crate::error::{Outcome, on_disk};
+use crate::error::Outcome;
 use crate::state::{self, Litter, NOBODY, Subject};
+use crate::tasks::on_disk;
 
 impl Cluster {
     pub(super) async fn tidy(self: &Arc<Self>) {

@@ -9,7 +9,6 @@ use toml::{Spanned, Value};
 use warpbox_runtime::{Code, Result};
 
 use super::{ClusterConfig, Config, Mode, Tls, values};
-use crate::api::Name;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
@@ -21,51 +20,10 @@ struct File {
     devices: Vec<Spanned<String>>,
     key_file: Option<PathBuf>,
     compression: Option<Spanned<Value>>,
-    tls: Option<TlsFiles>,
-    cluster: Option<ClusterTable>,
+    tls: Option<Tls>,
+    cluster: Option<ClusterConfig>,
     #[serde(default)]
     limits: BTreeMap<String, Spanned<Value>>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table with `certificate` and `key`")]
-struct TlsFiles {
-    certificate: PathBuf,
-    key: PathBuf,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case", expecting = "a [cluster] table")]
-struct ClusterTable {
-    servers: Vec<String>,
-    node_name: Option<Name>,
-    gateway: bool,
-    replicas: Option<usize>,
-    credentials_file: Option<PathBuf>,
-    user: Option<String>,
-    password_file: Option<PathBuf>,
-    token_file: Option<PathBuf>,
-    ca_file: Option<PathBuf>,
-    certificate: Option<PathBuf>,
-    key: Option<PathBuf>,
-}
-
-impl ClusterTable {
-    fn within(self, directory: &Path) -> ClusterConfig {
-        let path = |path: Option<PathBuf>| path.map(|path| directory.join(path));
-        let nats = warpbox_cluster::Options {
-            servers: self.servers,
-            credentials_file: path(self.credentials_file),
-            user: self.user,
-            password_file: path(self.password_file),
-            token_file: path(self.token_file),
-            ca_file: path(self.ca_file),
-            certificate: path(self.certificate),
-            key: path(self.key),
-            replicas: self.replicas,
-        };
-        ClusterConfig { nats, node_name: self.node_name, gateway: self.gateway }
-    }
 }
 
 /// What is wrong, and at which bytes.
@@ -97,8 +55,8 @@ impl Config {
 
 /// A URL may hold a password, and so may a key that someone has guessed at.
 fn may_be_secret(line: &str) -> bool {
-    let key = line.split('=').next().unwrap_or_default().trim();
-    line.contains('@') || ["password", "token"].contains(&key)
+    let key = line.split(['=', ':']).next().unwrap_or_default().to_lowercase();
+    line.contains('@') || ["pass", "token", "secret", "seed", "key"].iter().any(|word| key.contains(word))
 }
 
 /// The parser's words, less any of the file's text that could be a URL with a password.
@@ -108,18 +66,18 @@ fn unquoted(why: &str) -> String {
 
 fn parse(text: &str, directory: &Path) -> std::result::Result<Config, Mistake> {
     let file: File = toml::from_str(text).map_err(|error| (error.span(), explain(error.message())))?;
+    let place = |path: &Path| resolve(path, directory);
     let mut config = Config::new(Mode::Tenants {
-        state: directory.join(file.state.unwrap_or("state".into())),
-        operator_key_file: directory.join(file.operator_key_file.unwrap_or("operator.key".into())),
+        state: place(&file.state.unwrap_or("state".into())),
+        operator_key_file: place(&file.operator_key_file.unwrap_or("operator.key".into())),
     });
-    config.tls = file
-        .tls
-        .map(|tls| Tls { certificate: directory.join(tls.certificate), key: directory.join(tls.key) });
-    config.cluster = file.cluster.map(|table| table.within(directory));
+    config.tls = file.tls.map(|tls| Tls { certificate: place(&tls.certificate), key: place(&tls.key) });
+    config.cluster = file.cluster;
+    config.cluster.iter_mut().flat_map(ClusterConfig::paths).for_each(|path| *path = place(path));
     if let Some(listen) = &file.listen {
         config.listen = scalar("listen", listen, values::address)?;
     }
-    config.limits.cells.key_file = file.key_file.map(|path| directory.join(path));
+    config.limits.cells.key_file = file.key_file.as_deref().map(place);
     if let Some(value) = &file.compression {
         config.limits.cells.compression = scalar("compression", value, |text| Ok(text.parse()?))?;
     }
@@ -130,6 +88,14 @@ fn parse(text: &str, directory: &Path) -> std::result::Result<Config, Mistake> {
         scalar(name, value, |text| config.limits.set(name, text))?;
     }
     Ok(config)
+}
+
+/// No shell reads the file, and nobody wants their state in a directory called `~`.
+fn resolve(path: &Path, directory: &Path) -> PathBuf {
+    match (path.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => directory.join(path),
+    }
 }
 
 /// Numbers may go with or without quotes.
@@ -179,6 +145,15 @@ mod tests {
     }
 
     #[test]
+    fn a_tilde_is_the_home_directory() {
+        let tls = read("[tls]\ncertificate = '~/a.pem'\nkey = '~b/c'").unwrap().tls.unwrap();
+        assert_eq!(
+            [tls.certificate, tls.key],
+            [std::env::home_dir().unwrap().join("a.pem"), "etc/~b/c".into()]
+        );
+    }
+
+    #[test]
     fn a_file_from_windows_is_read() {
         let text = "\u{feff}listen = 9000\r\n[limits]\r\nbody-size = \"1 MiB\"\r\nspares = \"0\"\r\n\r\n\r\n";
         let config = read(text).unwrap();
@@ -197,12 +172,18 @@ mod tests {
     fn the_example_for_a_cluster_is_read() {
         let manual = include_str!("../../../../docs/cluster.md");
         let example = manual.split("```toml").nth(1).unwrap().split("```").next().unwrap();
-        assert_eq!(read(example).unwrap().cluster.unwrap().nats.ca_file.unwrap(), Path::new("etc/ca.pem"));
+        assert_eq!(read(example).unwrap().cluster.unwrap().ca_file.unwrap(), Path::new("etc/ca.pem"));
     }
 
     #[test]
     fn a_mistake_does_not_show_a_password() {
-        for line in ["servers = \"nats://a:hush@b\"", "servers = [nats://a:hush@b]", "password = \"hush\""] {
+        for line in [
+            "servers = \"nats://a:hush@b\"",
+            "servers = [nats://a:hush@b]",
+            "password = \"hush\"",
+            "operator-key = \"hush\"",
+            "Pass: hush",
+        ] {
             let error = read(&format!("[cluster]\n{line}")).err().unwrap().to_string();
             assert!(error.contains("line 2") && !error.contains("hush"), "{error}");
         }

@@ -1,5 +1,6 @@
 //! How a server is set up.
 
+mod cluster;
 mod file;
 mod limits;
 pub mod values;
@@ -8,9 +9,10 @@ use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
+pub use cluster::ClusterConfig;
 pub use limits::{Limits, Quota};
 
-use crate::api::{Name, Settings};
+use crate::api::Settings;
 
 const DEFAULT_PORT: u16 = 8080;
 
@@ -32,16 +34,9 @@ impl Config {
     }
 }
 
-#[derive(Default)]
-pub struct ClusterConfig {
-    pub nats: warpbox_cluster::Options,
-    /// By default, one that is made up when the node joins.
-    pub node_name: Option<Name>,
-    /// It takes calls in, and runs none.
-    pub gateway: bool,
-}
-
 /// PEM files.
+#[derive(serde::Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with `certificate` and `key`")]
 pub struct Tls {
     pub certificate: PathBuf,
     pub key: PathBuf,

@@ -13,7 +13,7 @@ pub fn size(text: &str) -> Result<u64, String> {
 
 pub fn time(text: &str) -> Result<Duration, String> {
     let time = humantime::parse_duration(text).ok().filter(|time| !time.is_zero() && *time <= YEAR);
-    time.ok_or_else(|| "expected a time such as 500ms, 2s or 5m, of at most a year".into())
+    time.ok_or_else(|| "expected a time such as 500ms, 2s or 5m, above zero and of at most a year".into())
 }
 
 pub fn count(text: &str, least: usize) -> Result<usize, String> {

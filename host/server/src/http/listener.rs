@@ -17,8 +17,8 @@ use warpbox_runtime::{Code, Result};
 
 use super::connection::{self, Rules};
 use super::lobby::Lobby;
-use super::tls;
 use crate::config::{Limits, Tls};
+use crate::tls;
 
 /// File descriptors that are left for cells, the database and uploads.
 const RESERVED_FILES: u64 = 256;

@@ -7,8 +7,6 @@ mod lobby;
 pub mod reply;
 mod socket;
 mod stall;
-mod tls;
 
 pub use inbound::Inbound;
 pub use listener::Listener;
-pub use tls::crypto;

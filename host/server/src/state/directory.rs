@@ -10,7 +10,7 @@ use rusqlite::types::Type;
 use serde::de::DeserializeOwned;
 use warpbox_runtime::{Code, Error, Result};
 
-use crate::error::cannot;
+use crate::files::cannot_write;
 
 const FORMAT: u32 = 1;
 pub const DATABASE: &str = "state.db";
@@ -24,7 +24,7 @@ pub struct Directory {
 
 impl Directory {
     pub fn open(path: &Path) -> Result<(Self, Connection)> {
-        let failed = |error| cannot("keep the state in", path, &error);
+        let failed = |error| cannot_write("keep the state in", path, &error, "state");
         fs::create_dir_all(path).map_err(failed)?;
         let root = path.canonicalize().map_err(failed)?;
         if !is_ours(&root).map_err(failed)? {

@@ -1,7 +1,6 @@
 //! Keys. Each holds 256 random bits, so a plain hash is enough to keep in its place.
 
-use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::Arc;
@@ -14,7 +13,8 @@ use warpbox_runtime::Code;
 use super::directory::parsed;
 use super::{NOBODY, Record, State, Subject, now};
 use crate::api::{self, Digest, Identity, KeyInfo, Role};
-use crate::error::{Failure, Outcome, cannot};
+use crate::error::{Failure, Outcome};
+use crate::files::{self, cannot_write};
 use crate::tenant::Tenant;
 
 const KEY_PREFIX: &str = "wbx_";
@@ -73,8 +73,13 @@ fn generate() -> io::Result<String> {
 }
 
 impl State {
-    pub fn key(&self, text: &str) -> Option<Arc<Key>> {
-        self.keys.read().get(&blake3::hash(text.as_bytes())).cloned()
+    /// The key that a request shows, if it is one of this server's.
+    pub fn caller(&self, headers: &HeaderMap) -> Option<Arc<Key>> {
+        headers.get_all(AUTHORIZATION).iter().find_map(|value| {
+            let (scheme, key) = value.to_str().ok()?.split_once(' ')?;
+            let hash = scheme.eq_ignore_ascii_case("bearer").then(|| blake3::hash(key.trim().as_bytes()))?;
+            self.keys.read().get(&hash).cloned()
+        })
     }
 
     pub(super) fn load_keys(&self, database: &Connection) -> rusqlite::Result<()> {
@@ -114,11 +119,16 @@ impl State {
     /// The operator's key is whatever the file holds, so replacing the file replaces the key.
     pub(super) fn admit_operator(&self, path: &Path) -> warpbox_runtime::Result<()> {
         if !path.exists() {
-            write_key(path).map_err(|error| cannot("write the operator's key to", path, &error))?;
+            // The error's own words would name a temporary file.
+            write_key(path).map_err(|error| {
+                cannot_write("write the operator's key to", path, &error.kind().into(), "operator-key-file")
+            })?;
             tracing::info!(file = %path.display(), "made the operator's key");
         }
-        let text = read_key(path).map_err(|error| cannot("read the operator's key from", path, &error))?;
-        let text = text.trim_start_matches('\u{feff}').trim();
+        if path.metadata().is_ok_and(|found| found.permissions().mode() & 0o007 != 0) {
+            tracing::warn!(file = %path.display(), "every user can read the operator's key; give the file mode 600");
+        }
+        let text = files::read_text(path)?;
         if !KEY_LENGTHS.contains(&text.len()) || !text.bytes().all(|byte| byte.is_ascii_graphic()) {
             return Err(Code::InvalidArgument.because(format!(
                 "{path:?} must hold a key of 32 to 256 ASCII characters, with no spaces; delete it to have one made"
@@ -193,13 +203,4 @@ fn write_key(path: &Path) -> io::Result<()> {
     file.as_file().sync_all()?;
     file.persist_noclobber(&path)?;
     super::directory::sync(directory)
-}
-
-fn read_key(path: &Path) -> io::Result<String> {
-    let (file, mut bytes) = (File::open(path)?, Vec::new());
-    if file.metadata()?.permissions().mode() & 0o007 != 0 {
-        tracing::warn!(file = %path.display(), "every user can read the operator's key; give the file mode 600");
-    }
-    file.take(4096).read_to_end(&mut bytes)?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

@@ -201,3 +201,33 @@ fn set_versions(database: &Connection, function: i64, wanted: &[VersionRecord]) 
     }
     missing.into_values().try_for_each(|version| insert_version(database, function, version))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// These must never change: clusters that people run hold the like of them.
+    #[test]
+    fn records_of_format_1_are_read_and_written() {
+        for (key, text) in [
+            (
+                "tenant.acme",
+                r#"{"tenant":{"id":7,"settings":{"weight":3,"isolation":"shared","outbound":["a.test"],"limits":{"disk":"1GiB"}}}}"#,
+            ),
+            ("of.7.key.HASH", r#"{"key":{"role":"call","label":"a","created":"2026-01-02T03:04:05Z"}}"#),
+            (
+                "of.7.blob.HASH",
+                r#"{"blob":{"size":9,"file":"blobs/7/HASH/01","uploaded":{"secs_since_epoch":1,"nanos_since_epoch":2}}}"#,
+            ),
+            (
+                "of.7.function.f",
+                r#"{"function":{"current":2,"latest":3,"versions":[{"number":2,"replaced":1,"created":"2026-01-02T03:04:05Z","deployment":{"component":"HASH","files":{"a":"HASH"},"env":{"A":"1"},"secrets":{"B":"2"},"public":true}}]}}"#,
+            ),
+        ] {
+            let [key, text] = [key, text].map(|text| text.replace("HASH", &"ab".repeat(32)));
+            let entry = Entry { key: key.clone(), revision: 1, value: Some(text.clone().into()) };
+            let (subject, record) = changes(&[entry], 0).unwrap().remove(0);
+            assert_eq!((subject.to_string(), serde_json::to_string(&record).unwrap()), (key, text));
+        }
+    }
+}

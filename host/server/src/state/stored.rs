@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io;
+use std::os::unix::fs::{MetadataExt, chown};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -33,11 +34,11 @@ impl State {
         Ok(())
     }
 
-    /// Records a blob that NATS has the bytes of.
-    pub fn add_blob(&self, tenant: &Tenant, digest: Digest, stored: Stored) -> Outcome<()> {
+    /// Records a blob that NATS has the bytes of. Returns false if it has a record already.
+    pub fn add_blob(&self, tenant: &Tenant, digest: Digest, stored: Stored) -> Outcome<bool> {
         let mut database = self.lock_for(tenant)?;
         if self.has_blob(tenant, digest) {
-            return Ok(());
+            return Ok(false);
         }
         let (used, limit) = (tenant.stored.lock().bytes, tenant.terms().quota.disk);
         if used.saturating_add(weight(stored.size)) > limit {
@@ -47,7 +48,7 @@ impl State {
         subject.write(&transaction, Some(&Record::Blob(stored.clone())))?;
         self.commit(transaction, subject)?;
         tenant.store(digest, stored);
-        Ok(())
+        Ok(true)
     }
 
     /// Removes a blob's record unless a version uses it, and returns what is then to be deleted.
@@ -98,6 +99,9 @@ impl State {
     /// Gives a tenant's files to the id that it has in a cluster, too.
     pub fn link_blobs(&self, tenant: &Arc<Tenant>, id: i64) -> io::Result<()> {
         self.make_folder(id)?;
+        // An import may be run by root, for a server that has a user of its own.
+        let owner = self.directory.blobs().metadata()?;
+        let _ = chown(self.folder(id), Some(owner.uid()), Some(owner.gid()));
         for entry in fs::read_dir(self.folder(tenant.id))? {
             let (from, to) = entry.map(|entry| (entry.path(), self.folder(id).join(entry.file_name())))?;
             if !to.exists() {

@@ -18,6 +18,7 @@ pub struct List {
 
 #[derive(clap::Args)]
 pub struct RollBack {
+    /// As `warpbox list` shows it
     function: Name,
     /// Which one, with the files, variables and access that it had [default: the one that the current version replaced]
     #[arg(long, value_name = "NUMBER")]
@@ -28,6 +29,7 @@ pub struct RollBack {
 
 #[derive(clap::Args)]
 pub struct Remove {
+    /// As `warpbox list` shows it
     function: Name,
     /// Only this version, which must not be the one that serves
     #[arg(long, value_name = "NUMBER")]

@@ -51,6 +51,10 @@ pub async fn main(Arguments { action, server }: Arguments) -> Result<()> {
     let client = server.client()?;
     match action {
         Action::Add { role, tenant, label } => {
+            // A monitor's key is no tenant's, whichever the shell has as its default.
+            let is_default =
+                |name: &Name| std::env::var("WARPBOX_TENANT").is_ok_and(|text| text == name.as_str());
+            let tenant = tenant.filter(|name| !(role == Role::Monitor && is_default(name)));
             let made: KeyInfo = client.send(Method::POST, "/keys", &NewKey { role, tenant, label }).await?;
             files::complain(&format!("Made the key {}. It cannot be shown again.", plain(&made.id)));
             files::print(&format!("{}\n", plain(&made.key.unwrap_or_default())))

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::time::Duration;
 
 use warpbox_runtime::Result;
-use warpbox_server::api::{LogEntry, Name, word};
+use warpbox_server::api::{LogEntry, Name, VersionInfo, word};
 
 use crate::admin::TenantFlags;
 use crate::admin::table::plain;
@@ -22,11 +22,18 @@ pub struct Arguments {
 
 pub async fn main(Arguments { function, follow, tenant }: Arguments) -> Result<()> {
     let session = tenant.open().await?;
-    let only = function.map(|name| format!("&function={name}")).unwrap_or_default();
+    let only = function.as_ref().map(|name| format!("&function={name}")).unwrap_or_default();
     let mut after = 0;
     loop {
         let entries: Vec<LogEntry> =
             session.client.get(&session.path(format_args!("logs?after={after}{only}"))).await?;
+        if let Some(name) = function.as_ref().filter(|_| entries.is_empty() && after == 0 && !follow) {
+            // Silence would hide a mistyped name.
+            session
+                .client
+                .get::<Vec<VersionInfo>>(&session.path(format_args!("functions/{name}/versions")))
+                .await?;
+        }
         let is_last = entries.len() < LogEntry::PAGE;
         for LogEntry { position, time, function, request, stream, text } in entries {
             let line = plain(&format!("{time} {function} {request} {}: {text}", word(stream)));

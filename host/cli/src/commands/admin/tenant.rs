@@ -26,11 +26,15 @@ enum Action {
     /// Show the tenants and their settings
     List,
     /// Remove a tenant, with all its keys, functions and files
-    Remove { name: Name },
+    Remove {
+        /// As `warpbox tenant list` shows it
+        name: Name,
+    },
 }
 
 #[derive(clap::Args)]
 struct Change {
+    /// The first part of its functions' paths: a-z, 0-9, `-` and `_`
     name: Name,
     /// Its share of a busy GPU's time, against the others' [at first: 1]
     #[arg(long, value_name = "NUMBER")]
