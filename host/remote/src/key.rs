@@ -21,7 +21,7 @@ pub(crate) fn random<const N: usize>() -> Result<[u8; N]> {
 fn unusable(verb: &str, path: &Path, error: &io::Error) -> Error {
     let (code, advice) = match error.kind() {
         io::ErrorKind::NotFound if verb == "read" => (Code::NotFound, "; copy it from the lender"),
-        io::ErrorKind::NotFound => (Code::NotFound, ""),
+        io::ErrorKind::NotFound => (Code::NotFound, "; make its folder first"),
         io::ErrorKind::PermissionDenied => (Code::AccessDenied, ""),
         _ => (Code::InvalidArgument, ""),
     };

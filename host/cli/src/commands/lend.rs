@@ -103,12 +103,13 @@ pub async fn main(arguments: Arguments) -> Result<ExitCode> {
 }
 
 fn open_key(path: &Path) -> Result<Key> {
-    if Key::create(path)? {
+    let (is_new, key) = (Key::create(path)?, Key::read(path)?);
+    if is_new {
         tracing::info!("made the key file {path:?}; borrowers need a copy");
     } else if path.metadata().is_ok_and(|metadata| metadata.permissions().mode() & 0o077 != 0) {
         tracing::warn!("other users can read the key file {path:?}; give it the mode 600");
     }
-    Key::read(path)
+    Ok(key)
 }
 
 /// Only a new program can open a lost device again. Borrowers that come meanwhile wait on the socket.
