@@ -119,9 +119,8 @@ impl State {
     /// The operator's key is whatever the file holds, so replacing the file replaces the key.
     pub(super) fn admit_operator(&self, path: &Path) -> warpbox_runtime::Result<()> {
         if !path.exists() {
-            // The error's own words would name a temporary file.
             write_key(path).map_err(|error| {
-                cannot_write("write the operator's key to", path, &error.kind().into(), "operator-key-file")
+                cannot_write("write the operator's key to", path, &error, "operator-key-file")
             })?;
             tracing::info!(file = %path.display(), "made the operator's key");
         }
