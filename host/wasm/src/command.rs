@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use warpbox_runtime::{Code, Error, Limits, Result, Runtime};
-use wasmtime::component::{Component, Linker, ResourceTable};
+use wasmtime::component::{Component, InstancePre, Linker, ResourceTable};
 use wasmtime::{Config, Engine, Store};
 use wasmtime_wasi::p2::bindings;
 use wasmtime_wasi::{I32Exit, WasiCtx, WasiCtxView, WasiView};
@@ -168,15 +168,7 @@ impl Command {
             let message = "the component is an HTTP function, not a command; start it with `warpbox serve`";
             return Err(Code::InvalidArgument.because(message));
         }
-        let mut linker = Linker::new(store.engine());
-        wasmtime_wasi::p2::add_to_linker_async(&mut linker)
-            .and_then(|()| crate::add_to_linker(&mut linker))
-            .map_err(internal)?;
-        let linked = linker.instantiate_pre(&self.component).map_err(|error| {
-            Code::Unsupported
-                .because(format!("the guest needs more than WASI 0.2 and warpbox:gpu@0.1.0: {error:#}"))
-        })?;
-        let command = bindings::CommandPre::new(linked).map_err(|error| {
+        let command = bindings::CommandPre::new(link(&self.component)?).map_err(|error| {
             Code::InvalidArgument.because(format!("the component is not a command with a `main`: {error:#}"))
         })?;
         let ended = async {
@@ -192,6 +184,17 @@ impl Command {
     }
 }
 
+fn link(component: &Component) -> Result<InstancePre<Guest>> {
+    let mut linker = Linker::new(component.engine());
+    wasmtime_wasi::p2::add_to_linker_async(&mut linker)
+        .and_then(|()| crate::add_to_linker(&mut linker))
+        .map_err(internal)?;
+    linker.instantiate_pre(component).map_err(|error| {
+        Code::Unsupported
+            .because(format!("the guest needs more than WASI 0.2 and warpbox:gpu@0.1.0: {error:#}"))
+    })
+}
+
 fn trapped(error: &wasmtime::Error, is_out_of_memory: bool) -> Error {
     let account = account(error);
     if is_out_of_memory {
@@ -201,4 +204,18 @@ fn trapped(error: &wasmtime::Error, is_out_of_memory: bool) -> Error {
         return Code::QuotaExceeded.because(message).with("limit", "guest-memory");
     }
     Code::Other.because(format!("the guest stopped: {account}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The fixture imports every function of that release, and must never change. `jco embed --dummy` and
+    /// `jco new` make such a component from a world.
+    #[test]
+    fn all_that_was_released_still_links() {
+        let released = include_bytes!("../../../tests/data/imports-0.1.0.wasm");
+        let component = Component::new(&Engine::default(), released).unwrap();
+        assert_eq!(link(&component).err().map(|error| error.to_string()), None);
+    }
 }
