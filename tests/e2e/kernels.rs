@@ -20,6 +20,7 @@ fn run_idioms(flag: &str) {
         ("large_tiles", 3 * 64),
         ("locks", 1),
         ("pointers", 4 * 288),
+        ("masks", 3 * 288),
     ] {
         let outcome =
             block_on(module.kernel(name)).and_then(|kernel| rig.launch(&kernel, shape(3, 96), &[0, 0], 7));

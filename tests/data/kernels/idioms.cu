@@ -124,3 +124,22 @@ KERNEL(pointers) {
     memset(bytes, n, sizeof bytes), memcpy(copy, bytes, 30 + n);
     CHECK(copy[T % 37] == 7 && (unsigned*)((size_t)(out + 3) & ~(size_t)15) == out);
 }
+
+// Masks that are worked out at run time: of equal keys, of a loop's survivors, and of a quarter warp.
+KERNEL(masks) {
+    unsigned lane = T % 32, key = lane % n, sum = 0, peers = __match_any_sync(~0u, key);
+    for (unsigned rest = peers; rest; rest &= rest - 1) sum += __shfl_sync(peers, lane, __ffs(rest) - 1);
+    CHECK(sum == (key < 4 ? 5 * key + 70 : 4 * key + 42));
+
+    unsigned left = lane / (n + 1), seen = 0, alive = __ballot_sync(~0u, left);
+    while (left) seen += __popc(alive), alive = __ballot_sync(alive, --left);
+    CHECK(seen == (lane < 8 ? 0 : lane < 16 ? 24 : lane < 24 ? 40 : 48));
+
+    unsigned quarter = 0xffu << (lane & 24), total = 0;
+    for (unsigned round = 0; round <= lane / (n + 1); round++) {
+        unsigned part = lane % 8;
+        for (int by = 4; by; by /= 2) part += __shfl_xor_sync(quarter, part, by, 8);
+        total += part;
+    }
+    CHECK(total == 28 * (lane / 8 + 1));
+}
