@@ -6,10 +6,12 @@ use warpbox_runtime::CudaOptions;
 use crate::support::data;
 use crate::support::rig::{Rig, each_variant, shape};
 
-fn run_idioms(flag: &str) {
+fn run_idioms(flags: &[&str]) {
     let (rig, source) = (Rig::new(), std::fs::read_to_string(data().join("kernels/idioms.cu")).unwrap());
-    let options =
-        CudaOptions { compiler_flags: vec!["--device-int128".into(), flag.into()], ..CudaOptions::default() };
+    let options = CudaOptions {
+        compiler_flags: flags.iter().map(|&flag| flag.into()).collect(),
+        ..CudaOptions::default()
+    };
     let module = block_on(rig.tenant.module_from_cuda("idioms.cu", &source, options))
         .unwrap_or_else(|error| panic!("{error}"));
     for (name, checks) in [
@@ -35,13 +37,13 @@ fn run_idioms(flag: &str) {
 #[test]
 fn optimised_kernels_check_out() {
     each_variant(|| {
-        run_idioms("-w");
+        run_idioms(&["-w"]);
     });
 }
 
 #[test]
 fn debug_kernels_check_out() {
     each_variant(|| {
-        run_idioms("-G");
+        run_idioms(&["-G", "--device-int128"]);
     });
 }

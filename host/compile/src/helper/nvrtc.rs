@@ -80,19 +80,14 @@ impl Library {
         let (_names, names) = c_strings(headers.keys().map(String::as_str));
         let (_wanted, wanted) = c_strings(options.instantiations.iter().map(String::as_str));
         let is_debug = options.compiler_flags.iter().any(|flag| flag == "-G" || flag == "--device-debug");
-        // Line information costs nothing at run time, and lets a fault name its source line.
-        let own = [format!("--gpu-architecture=compute_{architecture}")]
+        // Line information costs nothing at run time, and lets a fault name its source line. `nvcc` has
+        // `__int128` without being asked.
+        let own = [format!("--gpu-architecture=compute_{architecture}"), "--device-int128".into()]
             .into_iter()
             .chain((!is_debug).then(|| "-lineinfo".into()));
-        let (_flags, flags) = c_strings(
-            own.chain(
-                options
-                    .compiler_flags
-                    .iter()
-                    .filter(|flag| !flag.ends_with("line-info") && *flag != "-lineinfo")
-                    .cloned(),
-            ),
-        );
+        let implied = ["--device-int128", "-device-int128", "--generate-line-info", "-lineinfo"];
+        let asked = options.compiler_flags.iter().filter(|flag| !implied.contains(&flag.as_str()));
+        let (_flags, flags) = c_strings(own.chain(asked.cloned()));
 
         // SAFETY: the types are those of `nvrtc.h`. Each pointer is to a string or array above, which
         // outlives the calls, and each count is that array's length.
