@@ -9,7 +9,7 @@ use rustix::process::{Resource, Rlimit, Signal};
 use serde_json::{Value, json};
 
 use crate::rig::{Bystander, Client, Server, component, eventually, hash, process};
-use crate::support::complaints;
+use crate::support::{complaints, on_gpu};
 
 /// A version whose file and variable both hold `number`. None if the server gave no answer.
 fn deploy(tenant: &Client, number: u32) -> Option<u16> {
@@ -118,15 +118,18 @@ fn a_thousand_tenants_restart_without_compiling_and_a_damaged_cache_is_rebuilt()
     operator.get("/_warpbox/ready").ok();
     operator.cell("spare");
     assert_eq!(process::children(server.pid()), 2);
-    assert_eq!(entries(&cache).len(), 0);
+    // On a GPU, cells assemble a kernel to warm up.
+    let before = entries(&cache);
+    assert_eq!(before.len(), usize::from(on_gpu()));
+    let added = || entries(&cache).into_iter().filter(|entry| !before.contains(entry)).collect::<Vec<_>>();
     assert_eq!(operator.get("/t0/f/hello").ok(), "hello");
-    let ([entry], memory) = (<[_; 1]>::try_from(entries(&cache)).unwrap(), server.memory());
+    let ([entry], memory) = (<[_; 1]>::try_from(added()).unwrap(), server.memory());
     complaints(&names, |name| {
         assert_eq!(operator.get(&format!("/{name}/f/env?name=NAME")).ok(), *name);
         Ok(())
     });
     // At most 2 MiB for each.
-    assert!(server.memory() - memory < 2000.0 && entries(&cache).len() == 1);
+    assert!(server.memory() - memory < 2000.0 && added().len() == 1);
 
     let mut bytes = fs::read(&entry).unwrap();
     let middle = bytes.len() / 2;
