@@ -2,6 +2,7 @@
 //! Each is then tried as a user would, outside the checkout.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -77,10 +78,16 @@ fn pack_sdks(dist: &Path) -> Result<()> {
     let name = format!("warpbox-sdk-{VERSION}.crate");
     fs::copy(target_directory()?.join("package").join(&name), dist.join(&name))?;
     run(pip("wheel --wheel-dir").arg(dist).arg("./guest-sdk/python"))?;
+    // pip leaves it readable by its owner alone.
+    fs::set_permissions(wheel(dist), fs::Permissions::from_mode(0o644))?;
     run(Command::new("npm")
         .args(["pack", "--silent", "./guest-sdk/js", "--pack-destination"])
         .arg(dist)
         .stdout(Stdio::null()))
+}
+
+fn wheel(dist: &Path) -> PathBuf {
+    dist.join(format!("warpbox-{VERSION}-py3-none-any.whl"))
 }
 
 fn pip(args: &str) -> Command {
@@ -131,8 +138,7 @@ fn install(language: &str, dist: &Path, project: &Path) -> Result<()> {
             return edit("Cargo.toml", &|text| text.replace(".warpbox/sdk", &format!("../{name}")));
         }
         "python" => {
-            let wheel = dist.join(format!("warpbox-{VERSION}-py3-none-any.whl"));
-            run(pip("install --target").arg(project.join("vendor")).arg(wheel))?;
+            run(pip("install --target").arg(project.join("vendor")).arg(wheel(dist)))?;
             "vendor/warpbox"
         }
         _ => {
