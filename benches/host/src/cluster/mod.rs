@@ -16,7 +16,7 @@ use self::simulation::{Outcome, Policy, Scenario, simulate};
 use crate::serve::{Latencies, Server};
 
 const NAMES: [&str; 3] = ["forwarding", "deployment", "simulation"];
-/// Longer than a node is trusted without a probe.
+/// Longer than an answer vouches for a node, so that only its announcements spare it a probe.
 const PAUSE: Duration = Duration::from_millis(600);
 
 #[derive(clap::Args)]

@@ -8,6 +8,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use super::{Latencies, Server};
 
 const TENANTS: usize = 1000;
+const COMPONENTS: u8 = 30;
 const DEPLOYERS: usize = 4;
 const KILLS: usize = 3;
 
@@ -33,6 +34,22 @@ pub fn thousand_tenants(server: &Server) -> Result<()> {
     };
     let times = names[..100].iter().map(after_a_pause).collect::<Result<_>>()?;
     println!("with the whole server idle for 20 ms before each: {}", Latencies::new(times));
+    Ok(())
+}
+
+/// Each tenant's component ends in a custom section of its own, so that none shares another's code.
+pub fn own_components(server: &Server) -> Result<()> {
+    let before = server.memory_bytes()?;
+    for index in 0..COMPONENTS {
+        let (name, section) = (format!("own{index}"), [0, 3, 1, b'n', index]);
+        server.deploy(&name, 1, &[&server.function[..], &section].concat(), &[])?;
+        server.check(&name)?;
+    }
+    let each = server.memory_bytes()?.saturating_sub(before) / u64::from(COMPONENTS);
+    println!(
+        "host memory for each of {COMPONENTS} idle tenants with components of their own: {} KiB",
+        each >> 10
+    );
     Ok(())
 }
 

@@ -13,7 +13,8 @@ use anyhow::{Result, ensure};
 pub use self::server::Server;
 pub use self::throughput::lone_process;
 
-const NAMES: [&str; 7] = ["tenants", "throughput", "grids", "weights", "embedding", "blocks", "killed"];
+const NAMES: [&str; 8] =
+    ["tenants", "components", "throughput", "grids", "weights", "embedding", "blocks", "killed"];
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -70,6 +71,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     {
         let outcome = match name {
             "tenants" => crowd::thousand_tenants(&server),
+            "components" => crowd::own_components(&server),
             "throughput" => throughput::eight_tenants(&server, arguments.device == "cuda:0"),
             "grids" => neighbours::long_grids(&server),
             "weights" => neighbours::weights(&server),

@@ -13,7 +13,7 @@ pub struct Server {
     daemon: Daemon,
     authorization: String,
     agent: ureq::Agent,
-    function: Vec<u8>,
+    pub function: Vec<u8>,
     _folder: tempfile::TempDir,
 }
 
