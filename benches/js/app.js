@@ -13,7 +13,8 @@ const n = args.includes("test") ? 64 : 16384;
 const rows = n / PARTS;
 
 const module = Module.fromPtx(ptx);
-const [product, copyRows] = [module.kernel("product_by_threads"), module.kernel("copy_rows")];
+const product = module.kernel("product_by_threads");
+const copyRows = module.kernel("copy_rows");
 const units = Module.fromPtx(inputsPtx).kernel("units");
 
 /** The inputs are Rust's. A kernel makes them, since the interpreter would take minutes. */

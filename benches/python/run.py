@@ -23,7 +23,13 @@ from guest.formulas import FORMULAS
 
 WARPBOX, DEVICE = sys.argv[1:3]
 ON_GPU = not DEVICE.startswith("cpu")
-WARM_UPS, ROUNDS, IN_A_ROW = (1, 10, 50) if ON_GPU else (1, 3, 2)
+WARM_UPS = 1
+ROUNDS = 10 if ON_GPU else 3
+IN_A_ROW = 50 if ON_GPU else 2
+# Time for a few runs of the assembler, one after another.
+SETTLING_SECONDS = 1.0
+# Code is loaded only while no kernel runs.
+PAUSE_SECONDS = 0.05
 SAMPLES = 16
 TOLERANCE = 1e-9
 
@@ -34,7 +40,7 @@ Side = Callable[[], float]
 @contextlib.contextmanager
 def guest(*args: str) -> Iterator[Ask]:
     """Starts a guest, and gives the function that sends it a line and returns its answer's words."""
-    command = [WARPBOX, "run", "--device", DEVICE, "--variant", "lean"]
+    command = [WARPBOX, "run", "--device", DEVICE]
     with subprocess.Popen(
         [*command, *args], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as child:
@@ -47,6 +53,17 @@ def guest(*args: str) -> Iterator[Ask]:
             return answer.split() or sys.exit("the guest stopped; its own error is above")
 
         yield ask
+
+
+def settle(*sides: Side) -> None:
+    """Runs guests with pauses, while their lean variants are compiled and loaded in the background."""
+    for side in sides:
+        side()
+    end = time.perf_counter() + SETTLING_SECONDS
+    while time.perf_counter() < end:
+        for side in sides:
+            side()
+        time.sleep(PAUSE_SECONDS)
 
 
 def race(*sides: Side) -> list[list[float]]:
@@ -121,7 +138,8 @@ def gpu_baselines(name: str, inputs: list[Any], wanted: list[float], count: int)
     import cupy
     from cupyx.scipy.special import erf
 
-    resident, n = [cupy.asarray(values) for values in inputs], inputs[0].size
+    resident = [cupy.asarray(values) for values in inputs]
+    n = inputs[0].size
     kernel = cupy.RawKernel(Path(__file__).with_name("by_hand.cu").read_text(), name)
     is_sum = name == "crime_index"
     outputs = [cupy.empty(1 if is_sum else n) for _ in range(2 if name == "black_scholes" else 1)]
@@ -157,6 +175,7 @@ def one_formula(name: str, ask: Ask, folder: Path) -> float:
 
         return side
 
+    settle(ours("resident 1"))
     whole, numpy = race(ours("whole"), native(lambda: FORMULAS[name](np, erf, *inputs), wanted))
     ask("save")
     for place, result in enumerate(results):
@@ -190,6 +209,9 @@ def mul(rust: str, *others: str) -> None:
         def side(ask: Ask, line: str) -> Side:
             return lambda: float(ask(line)[0])
 
+        for ask in asks:
+            ask("whole")
+        settle(*(side(ask, "scrubbed") for ask in asks))
         for line, label in (("whole", "with transfers"), ("scrubbed", "resident")):
             baseline, *rest = race(*(side(ask, line) for ask in asks))
             for name, times in zip(list(guests)[1:], rest):

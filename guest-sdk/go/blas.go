@@ -50,10 +50,11 @@ type rawGemm struct {
 }
 
 func (m Matrix[T]) lower(id uint32, rows, columns int) rawMatrix {
-	if m.RowStride == 0 && m.Transposed {
-		m.RowStride = rows
-	} else if m.RowStride == 0 {
+	if m.RowStride == 0 {
 		m.RowStride = columns
+		if m.Transposed {
+			m.RowStride = rows
+		}
 	}
 	return rawMatrix{data: id, transposed: m.Transposed, rowStride: uint64(m.RowStride), batchStride: uint64(m.BatchStride)}
 }

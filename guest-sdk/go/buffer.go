@@ -2,6 +2,7 @@ package warpbox
 
 import (
 	"math"
+	"reflect"
 	"unsafe"
 
 	"warpbox/internal/abi"
@@ -85,7 +86,7 @@ func FromSlice[T Element](values []T) (*Buffer[T], error) {
 	return buffer, nil
 }
 
-// Cast returns a view of the same bytes as another type.
+// Cast returns a view of the same bytes as another type. Any kernel takes a view as byte.
 func Cast[U, T Element](buffer *Buffer[T]) (*Buffer[U], error) {
 	return newBuffer[U](buffer.self(), func(c abi.Call, ids []uint32) {
 		hostSlice(ids[0], 0, bytesIn[T](buffer.length), c.Out())
@@ -140,7 +141,9 @@ func (b *Buffer[T]) ReadOnly() (*Buffer[T], error) {
 }
 
 // At is an argument that points at one element. The kernel can reach the whole buffer from it.
-func (b *Buffer[T]) At(index int) Pointer { return Pointer{b.raw(), bytesIn[T](index)} }
+func (b *Buffer[T]) At(index int) Pointer {
+	return Pointer{b.raw(), elementCode(reflect.TypeFor[T]()), bytesIn[T](index)}
+}
 
 func (b *Buffer[T]) transfer(start int, values []T, move func(c abi.Call, id uint32, at uint64, piece []byte)) error {
 	err := b.checkRange(start, len(values))

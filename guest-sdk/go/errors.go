@@ -73,5 +73,5 @@ func failure(result abi.Value, offset int) error {
 	for _, pair := range result.Items(offset+12, 16) {
 		details[pair.Text(0)] = pair.Text(8)
 	}
-	return &Error{codes[result.U8(offset)], result.Text(offset + 4), details}
+	return &Error{Code: codes[result.U8(offset)], Message: result.Text(offset + 4), Details: details}
 }

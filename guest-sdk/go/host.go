@@ -23,7 +23,8 @@ func call(on handles, invoke func(c abi.Call, ids []uint32)) (uint32, error) {
 func borrow(c abi.Call, on handles) ([]uint32, error) {
 	ids := make([]uint32, len(on))
 	for i, handle := range on {
-		if ids[i] = c.Borrow(handle); ids[i] == 0 {
+		ids[i] = c.Borrow(handle)
+		if ids[i] == 0 {
 			return nil, errClosed()
 		}
 	}
@@ -37,7 +38,8 @@ func callWithRoom(on handles, invoke func(c abi.Call, ids []uint32)) (uint32, er
 		before := abi.Dropped()
 		id, err := call(on, invoke)
 		if errors.Is(err, ErrQuotaExceeded) || errors.Is(err, ErrOutOfMemory) {
-			if abi.Collect(); abi.Dropped() != before {
+			abi.Collect()
+			if abi.Dropped() != before {
 				continue
 			}
 		}

@@ -59,13 +59,10 @@ func hostVariable(module uint32, name string, out unsafe.Pointer)
 //go:wasmimport warpbox:gpu/compute@0.1.0 [resource-drop]module
 func hostModuleDrop(module uint32)
 
-//go:wasmimport warpbox:gpu/compute@0.1.0 [method]kernel.parameters
-func hostParameters(kernel uint32, out unsafe.Pointer)
-
-//go:wasmimport warpbox:gpu/compute@0.1.0 [method]kernel.launch
+//go:wasmimport warpbox:gpu/compute@0.1.0 [method]kernel.launch-typed
 func hostLaunch(kernel, gx, gy, gz, bx, by, bz, shared, args, count uint32, out unsafe.Pointer)
 
-//go:wasmimport warpbox:gpu/compute@0.1.0 [method]kernel.launch-timed
+//go:wasmimport warpbox:gpu/compute@0.1.0 [method]kernel.launch-typed-timed
 func hostLaunchTimed(kernel, gx, gy, gz, bx, by, bz, shared, args, count uint32, out unsafe.Pointer)
 
 //go:wasmimport warpbox:gpu/compute@0.1.0 [resource-drop]kernel

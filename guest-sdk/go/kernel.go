@@ -38,10 +38,7 @@ func (s Shape) numbers() (numbers [7]uint32, err error) {
 }
 
 // Kernel is ready to launch. It stays usable after its module is closed.
-type Kernel struct {
-	handle     *abi.Handle
-	parameters []parameter
-}
+type Kernel struct{ handle *abi.Handle }
 
 // Close releases the kernel. It never fails.
 func (k *Kernel) Close() error {
@@ -54,7 +51,8 @@ func (k *Kernel) Close() error {
 // Launch queues a launch. An error here is about the call; the kernel's own comes with its results.
 //
 // Each argument is a buffer, a [Pointer], a [Struct], nil, a bool or a number. A number becomes the type of
-// its parameter, and one that does not fit is an error.
+// its parameter, and one that does not fit is an error. So is a buffer of other elements than the kernel
+// shows that it takes; [Cast] it, if its bytes are right.
 func (k *Kernel) Launch(shape Shape, args ...any) error {
 	_, err := k.launch(shape, args, false)
 	return err
@@ -75,7 +73,7 @@ func (k *Kernel) launch(shape Shape, args []any, isTimed bool) (time.Duration, e
 	if err != nil {
 		return 0, err
 	}
-	list, err := lowerAll(c, args, k.parameters)
+	list, err := lowerAll(c, args)
 	if err != nil {
 		return 0, err
 	}

@@ -44,8 +44,11 @@ func FromCUDA(source string, options CUDAOptions) (*Module, error) {
 	}
 	all := slices.Concat([]string{source}, options.Flags, headers, options.Instantiations)
 	return newModule(all, func(c abi.Call, _ []uint32) {
-		f, h, i := texts(c, options.Flags), texts(c, headers), texts(c, options.Instantiations)
-		hostFromCUDA(source, f.Address, f.Length, h.Address, h.Length/2, i.Address, i.Length, c.Out())
+		flags := texts(c, options.Flags)
+		// A list of pairs of strings lies in memory as a list of twice as many strings does.
+		pairs := texts(c, headers)
+		names := texts(c, options.Instantiations)
+		hostFromCUDA(source, flags.Address, flags.Length, pairs.Address, pairs.Length/2, names.Address, names.Length, c.Out())
 	})
 }
 
@@ -79,14 +82,7 @@ func (m *Module) Kernel(name string) (*Kernel, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := abi.Begin()
-	defer c.End()
-	hostParameters(c.Borrow(handle), c.Out())
-	kernel := &Kernel{handle: handle}
-	for _, item := range c.Result().Items(0, 8) {
-		kernel.parameters = append(kernel.parameters, parameter{item.U8(0), item.U32(4)})
-	}
-	return kernel, nil
+	return &Kernel{handle}, nil
 }
 
 // KernelNames lists the module's kernels, or nothing once it is closed.

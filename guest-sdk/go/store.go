@@ -22,10 +22,10 @@ func LoadFile[T Element](path string, offset, size int) (*Buffer[T], error) {
 // Put keeps a snapshot of value for later requests to this version of this function. It counts towards the
 // quota. This is a cache: the host may drop an entry at any time.
 func Put[T Element](key string, value *Buffer[T]) error {
-	err := checkText(key)
-	if err == nil {
-		_, err = callWithRoom(value.self(), func(c abi.Call, ids []uint32) { hostPut(key, ids[0], c.Out()) })
+	if err := checkText(key); err != nil {
+		return err
 	}
+	_, err := callWithRoom(value.self(), func(c abi.Call, ids []uint32) { hostPut(key, ids[0], c.Out()) })
 	return err
 }
 
@@ -38,7 +38,8 @@ func Get[T Element](key string) (*Buffer[T], error) {
 	var id uint32
 	_, err := callWithRoom(nil, func(c abi.Call, _ []uint32) {
 		hostGet(key, c.Out())
-		isKept, id = c.Result().U8(4) != 0, c.Result().U32(8)
+		isKept = c.Result().U8(4) != 0
+		id = c.Result().U32(8)
 	})
 	if err != nil {
 		return nil, err
@@ -51,9 +52,9 @@ func Get[T Element](key string) (*Buffer[T], error) {
 
 // Remove forgets what Put kept.
 func Remove(key string) error {
-	err := checkText(key)
-	if err == nil {
-		_, err = call(nil, func(c abi.Call, _ []uint32) { hostRemove(key, c.Out()) })
+	if err := checkText(key); err != nil {
+		return err
 	}
+	_, err := call(nil, func(c abi.Call, _ []uint32) { hostRemove(key, c.Out()) })
 	return err
 }

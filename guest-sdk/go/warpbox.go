@@ -32,8 +32,14 @@ func Limits() DeviceLimits {
 	hostLimits(c.Out())
 	r := c.Result()
 	return DeviceLimits{
-		int(r.U32(0)), int(r.U32(4)), int(r.U32(8)), int(r.U32(12)),
-		r.U64(16), time.Duration(min(r.U64(24), 1<<63-1)), r.U8(32) != 0, r.U8(33) != 0,
+		ComputeCapability:  int(r.U32(0)),
+		Multiprocessors:    int(r.U32(4)),
+		MaxThreadsPerBlock: int(r.U32(8)),
+		MaxSharedBytes:     int(r.U32(12)),
+		MemoryQuotaBytes:   r.U64(16),
+		KernelTimeout:      time.Duration(min(r.U64(24), 1<<63-1)),
+		Dedicated:          r.U8(32) != 0,
+		Accelerated:        r.U8(33) != 0,
 	}
 }
 

@@ -10,7 +10,8 @@ use crate::rig::{component, eventually, function, hash};
 fn every_command_works_through_any_node() {
     let nats = Nats::start(1, "");
     let servers = fleet::nodes(&nats, ["", "", "--gateway"]);
-    let (operator, mut turns) = (servers[0].operator(), servers.iter().cycle());
+    let operator = servers[0].operator();
+    let mut turns = servers.iter().cycle();
     let mut cli = |client: &crate::rig::Client, args: &str| turns.next().unwrap().cli(client, args);
     cli(&operator, "tenant add acme").run().succeeds();
     let key = cli(&operator, "key add --tenant acme").run().succeeds().out;
@@ -44,9 +45,9 @@ fn every_command_works_through_any_node() {
     });
     let top = cli(&operator, "top --once --interval 10ms").run().succeeds().out;
     assert!(["n0/", "n1/", "forwarding", "acme"].iter().all(|words| top.contains(words)), "{top}");
-    let own = client.api("GET", "usage", Value::Null).json();
-    assert!(own["nodes"].is_null() && own["cells"] == json!([]), "{own}");
-    assert_eq!(own["tenants"][0]["disk_bytes"], component().len());
+    let usage = client.api("GET", "usage", Value::Null).json();
+    assert!(usage["nodes"].is_null() && usage["cells"] == json!([]), "{usage}");
+    assert_eq!(usage["tenants"][0]["disk_bytes"], component().len());
 
     cli(&client, "remove f").run().succeeds();
     everywhere("no function");
@@ -64,7 +65,11 @@ fn every_command_works_through_any_node() {
         old.at(&server.url).get(&new.own("functions")).refused(401, "access-denied", "");
     }
     assert!(nats.stream("OBJ_warpbox")["state"]["bytes"].as_u64().unwrap() < 10_000);
-    assert_eq!(nats.stream("KV_warpbox")["state"]["messages"], 3, "the format, the tenant and its key");
+    assert_eq!(
+        nats.stream("KV_warpbox")["state"]["messages"],
+        4,
+        "the format, the key that seals, the tenant and its key"
+    );
 }
 
 #[test]
@@ -105,13 +110,15 @@ fn nothing_that_a_tenant_does_leaves_jetstream_full() {
 
     // All but one of these come too late to be recorded.
     std::thread::scope(|scope| {
-        (0..4).for_each(|_| drop(scope.spawn(|| client.upload(text(1, 2_000_000)).ok())))
+        for _ in 0..4 {
+            scope.spawn(|| client.upload(text(1, 2_000_000)).ok());
+        }
     });
     assert!((2_000_000..2_010_000).contains(&stored()));
 
     // The record is larger than a message from the third on, and each leaves the one before unused.
     for seed in 0..5 {
-        client.deploy("f", json!({"secrets": {"V": text(seed, 250_000)}})).ok();
+        client.deploy("f", json!({"env": {"V": text(seed, 250_000)}})).ok();
     }
     eventually("only the last record is left", || stored() < 3_300_000);
 
@@ -128,7 +135,7 @@ fn records_larger_than_a_message_work_and_what_is_unused_leaves_nats() {
     let [first] = fleet::nodes(&nats, [FLAGS]);
     let client = first.operator().tenant("acme", json!({}));
     for seed in 0..6 {
-        client.deploy("f", json!({"secrets": {"V": text(seed, 250_000)}})).ok();
+        client.deploy("f", json!({"env": {"V": text(seed, 250_000)}})).ok();
     }
     client.upload(text(9, 2_000_000)).ok();
     let stored = || nats.stream("OBJ_warpbox")["state"]["bytes"].as_u64().unwrap() as usize;
@@ -144,8 +151,9 @@ fn records_larger_than_a_message_work_and_what_is_unused_leaves_nats() {
     );
 
     // Enough changes that a new node reads them in several parts.
-    (0..150)
-        .for_each(|number| drop(first.operator().api("POST", &format!("tenants/t{number}"), json!({})).ok()));
+    for number in 0..150 {
+        first.operator().api("POST", &format!("tenants/t{number}"), json!({})).ok();
+    }
     let revision = metric(&first, "cluster_revision");
     drop(first);
     let second = fleet::node(&nats, "n1", "");

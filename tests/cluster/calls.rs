@@ -91,7 +91,8 @@ fn bodies_larger_than_a_message_stream_both_ways_and_wait_for_their_reader() {
 
 #[test]
 fn calls_go_to_the_weights_until_their_node_is_busy() {
-    let (nats, witness) = (Nats::start(1, ""), Witness::start());
+    let nats = Nats::start(1, "");
+    let witness = Witness::start();
     let servers = fleet::nodes(&nats, [""; 3]);
     let client = servers[0].operator().tenant("acme", witness.allowed());
     let weights = text(3, 3_000_000);
@@ -116,7 +117,8 @@ fn calls_go_to_the_weights_until_their_node_is_busy() {
 
 #[test]
 fn a_full_node_passes_calls_on_and_a_frozen_one_is_gone_round() {
-    let (nats, witness) = (Nats::start(1, ""), Witness::start());
+    let nats = Nats::start(1, "");
+    let witness = Witness::start();
     let flags = "--limit tenant-requests=1 --limit node-silence=4s";
     let [gateway, first, _second] = fleet::nodes(&nats, ["--gateway --limit node-silence=4s", flags, flags]);
     let client = gateway.operator().tenant("acme", witness.allowed());
@@ -142,4 +144,24 @@ fn two_nodes_of_one_name_say_so() {
     for twin in &[(); 2].map(|()| fleet::node(&nats, "n0", "--gateway")) {
         twin.logged(&["another node has this one's name"]);
     }
+}
+
+#[test]
+fn a_forwarded_call_is_confined_and_logged_as_a_local_one() {
+    let nats = Nats::start(1, "");
+    let [gateway, _worker] = fleet::nodes(&nats, ["--gateway", ""]);
+    let client = gateway.operator().tenant("acme", json!({}));
+    let reply = client.send("POST", &client.route("headers"), "set-cookie: a=1; Path=/\nalt-svc: clear");
+    assert_eq!(runner(&reply), 1);
+    assert_eq!([reply.header("set-cookie"), reply.header("alt-svc")], ["a=1; Path=/acme/f", ""]);
+    assert!(reply.header("content-security-policy").starts_with("sandbox "));
+
+    let seen = client.open("GET", &client.route("request"), "x-forwarded-for: 192.0.2.1\r\n").reply().ok();
+    assert!(seen.contains("x-forwarded-for: 127.0.0.1\n") && !seen.contains("192.0.2.1"), "{seen}");
+
+    let call = client.begin("sleep");
+    client.wait_for("sleeping", 1);
+    drop(call);
+    client.wait_for("its client left", 1);
+    assert_eq!(client.said("cut off"), 1);
 }

@@ -15,7 +15,8 @@ use crate::traffic::{Traffic, Witness};
 
 #[test]
 fn a_killed_node_fails_only_its_calls_in_flight_and_none_runs_twice() {
-    let (nats, witness) = (Nats::start(3, ""), Witness::start());
+    let nats = Nats::start(3, "");
+    let witness = Witness::start();
     let [first, second, victim] = fleet::nodes(&nats, [""; 3]);
     let client = first.operator().tenant("acme", witness.allowed());
     let homes = one_at_each(&client, [0, 1, 2]);
@@ -25,13 +26,16 @@ fn a_killed_node_fails_only_its_calls_in_flight_and_none_runs_twice() {
         (0..3).all(|node| witness.runs(&format!("held{node}")) == 1)
     });
 
-    let (urls, mut killed) = (vec![first.url.clone(), second.url.clone()], Instant::now());
+    let urls = vec![first.url.clone(), second.url.clone()];
+    let mut killed = Instant::now();
     let functions = [&homes[..], &homes[2..]].concat();
     let calls = Traffic::during(&client, &witness, &functions, urls, |traffic| {
         traffic.sees(20, |call| call.reply.header("x-warpbox-node") == "n2");
         killed = Instant::now();
         victim.signal(Signal::KILL);
-        homes.iter().for_each(|name| traffic.sees(30, |call| call.function == *name && call.is_answered()));
+        for name in &homes {
+            traffic.sees(30, |call| call.function == *name && call.is_answered());
+        }
     });
 
     let [kept, also_kept, lost] = held.map(|call| call.reply());
@@ -77,14 +81,18 @@ fn no_acknowledged_deployment_is_lost_with_the_nats_servers() {
     );
 
     // All three deploy the same function, so they also race for its version numbers.
-    let (acknowledged, is_over) = (Mutex::new(Vec::new()), AtomicBool::new(false));
+    let acknowledged = Mutex::new(Vec::new());
+    let is_over = AtomicBool::new(false);
     std::thread::scope(|scope| {
         for (index, server) in (0..).zip(&servers) {
-            let (client, acknowledged, is_over) = (client.at(&server.url), &acknowledged, &is_over);
+            let client = client.at(&server.url);
+            let acknowledged = &acknowledged;
+            let is_over = &is_over;
             scope.spawn(move || {
                 for seed in (0..2000).map(|round| 3 * round + index).take_while(|_| !is_over.load(SeqCst)) {
-                    let version = deploy(&client, "f", seed);
-                    acknowledged.lock().unwrap().extend(version.map(|version| (version, seed)));
+                    if let Some(version) = deploy(&client, "f", seed) {
+                        acknowledged.lock().unwrap().push((version, seed));
+                    }
                 }
             });
         }
@@ -108,7 +116,8 @@ fn no_acknowledged_deployment_is_lost_with_the_nats_servers() {
     drop(servers);
     nats.revive();
     let fresh = fleet::node(&nats, "n9", "--limit cluster-timeout=90s");
-    let (client, acknowledged) = (client.at(&fresh.url), acknowledged.into_inner().unwrap());
+    let client = client.at(&fresh.url);
+    let acknowledged = acknowledged.into_inner().unwrap();
     assert_eq!(
         acknowledged.iter().map(|(version, _)| version).collect::<BTreeSet<_>>().len(),
         acknowledged.len()
@@ -124,15 +133,17 @@ fn no_acknowledged_deployment_is_lost_with_the_nats_servers() {
 #[test]
 fn a_rolling_restart_fails_no_call() {
     const FLAGS: &str = "--limit drain-time=2s";
-    let (nats, witness) = (Nats::start(3, ""), Witness::start());
+    let nats = Nats::start(3, "");
+    let witness = Witness::start();
     let mut servers = fleet::nodes(&nats, [FLAGS; 3]);
     let client = servers[0].operator().tenant("acme", witness.allowed());
-    let (homes, urls) =
-        (one_at_each(&client, [0, 1, 2]), servers.iter().map(|server| server.url.clone()).collect());
+    let homes = one_at_each(&client, [0, 1, 2]);
+    let urls = servers.iter().map(|server| server.url.clone()).collect();
 
     let calls = Traffic::during(&client, &witness, &homes, urls, |traffic| {
         for index in 0..3 {
-            let (url, name) = (servers[index].url.clone(), format!("n{index}"));
+            let url = servers[index].url.clone();
+            let name = format!("n{index}");
             // One long call comes in through the node, and another through its neighbour.
             let held = [index, (index + 1) % 3].map(|entry| {
                 let id = format!("held{index}-{entry}");
@@ -148,7 +159,7 @@ fn a_rolling_restart_fails_no_call() {
             eventually("it says that it is stopping", || {
                 client.at(&url).get("/_warpbox/ready").status == 503
             });
-            traffic.urls.lock().unwrap().retain(|own| *own != url);
+            traffic.urls.lock().unwrap().retain(|other| *other != url);
             servers[index].logged(&["stopping, once the requests"]);
             witness.release();
             assert!(held.into_iter().all(|call| call.reply().ok().contains("200 seen")));

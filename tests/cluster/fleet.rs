@@ -1,5 +1,8 @@
 //! Nodes of a cluster.
 
+use std::fs;
+use std::path::Path;
+use std::process::Command;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -10,13 +13,21 @@ use crate::rig::{Client, Reply, Server, eventually, function};
 use crate::support::{Warpbox, on_device};
 
 const OPERATOR_KEY: &str = "the-same-operator-key-on-every-node";
+const SECRETS_KEY: &str = "the-same-key-to-secrets-on-every-node";
 
 /// A node's working directory.
 pub fn folder() -> Arc<TempDir> {
     function();
     let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("operator.key"), OPERATOR_KEY).unwrap();
+    fs::write(folder.path().join("operator.key"), OPERATOR_KEY).unwrap();
+    fs::write(folder.path().join("secrets.key"), SECRETS_KEY).unwrap();
     Arc::new(folder)
+}
+
+/// Copies what one directory holds into another.
+pub fn copy(from: &Path, to: &Path) {
+    fs::create_dir_all(to).unwrap();
+    assert!(Command::new("cp").arg("-R").arg(from.join(".")).arg(to).status().unwrap().success());
 }
 
 pub fn command(urls: &str, flags: &str) -> Warpbox {
@@ -38,7 +49,9 @@ pub fn nodes<const N: usize>(nats: &Nats, flags: [&str; N]) -> [Server; N] {
             std::array::from_fn(|index| scope.spawn(move || node(nats, &format!("n{index}"), flags[index])));
         starting.map(|thread| thread.join().unwrap())
     });
-    servers.iter().for_each(|server| knows(server, N));
+    for server in &servers {
+        knows(server, N);
+    }
     servers
 }
 
@@ -52,7 +65,8 @@ pub fn knows(server: &Server, count: usize) {
 }
 
 pub fn metric(server: &Server, name: &str) -> u64 {
-    let (page, start) = (server.operator().get("/_warpbox/metrics").ok(), format!("warpbox_{name} "));
+    let page = server.operator().get("/_warpbox/metrics").ok();
+    let start = format!("warpbox_{name} ");
     page.lines().find_map(|line| line.strip_prefix(&start)).unwrap().parse().unwrap()
 }
 
@@ -69,11 +83,9 @@ pub fn one_at_each<const N: usize>(client: &Client, nodes: [usize; N]) -> [Strin
     for name in (0..100).map(|number| format!("g{number}")) {
         client.deploy(&name, serde_json::json!({})).ok();
         let home = runner(&client.get(&format!("/{}/{name}", client.tenant)));
-        nodes
-            .iter()
-            .position(|node| *node == home)
-            .into_iter()
-            .for_each(|index| names[index].clone_from(&name));
+        if let Some(index) = nodes.iter().position(|node| *node == home) {
+            names[index] = name;
+        }
         if !names.contains(&String::new()) {
             return names;
         }
@@ -90,6 +102,6 @@ pub fn text(seed: u64, size: usize) -> String {
 
 /// How many blobs it has on its disk.
 pub fn blobs(server: &Server) -> usize {
-    let folders = std::fs::read_dir(server.path("state/blobs")).unwrap().flatten();
-    folders.flat_map(|folder| std::fs::read_dir(folder.path())).map(Iterator::count).sum()
+    let folders = fs::read_dir(server.path("state/blobs")).unwrap().flatten();
+    folders.flat_map(|folder| fs::read_dir(folder.path())).map(Iterator::count).sum()
 }

@@ -13,14 +13,14 @@ use crate::support::warpbox;
 
 fn copy(folder: &TempDir) -> Arc<TempDir> {
     let copy = tempfile::tempdir().unwrap();
-    let mut command = std::process::Command::new("cp");
-    assert!(command.arg("-R").arg(folder.path().join(".")).arg(copy.path()).status().unwrap().success());
+    fleet::copy(folder.path(), copy.path());
     Arc::new(copy)
 }
 
 #[test]
 fn an_import_moves_everything_once_and_overwrites_nothing() {
-    let (mut nats, lone) = (Nats::start(1, ""), Server::with_limits("spares = 0"));
+    let mut nats = Nats::start(1, "");
+    let lone = Server::with_limits("spares = 0");
     let client = lone.operator().tenant("acme", json!({"weight": 3}));
     lone.operator().empty_tenant("zeta", json!({}));
     let monitor = lone.operator().new_key(json!({"role": "monitor"}));
@@ -29,17 +29,20 @@ fn an_import_moves_everything_once_and_overwrites_nothing() {
     client.deploy("f", json!({"files": {"file": hash(&file)}, "secrets": {"V": "hush"}})).ok();
     let versions = client.get(&client.own("functions/f/versions")).json();
 
-    let (urls, folder) = (nats.urls(), lone.folder.clone());
+    let urls = nats.urls();
+    let folder = lone.folder.clone();
     let import = |folder: &TempDir| {
         run_in(folder, warpbox("cluster import --config warpbox.toml --cluster").arg(&urls))
     };
     import(&folder).fails("other", "another server is using");
     drop(lone);
     run_in(&folder, fleet::command(&urls, "--listen 0")).fails("invalid-argument", "warpbox cluster import");
-    let (twin, stale) = (copy(&folder), copy(&folder));
+    let twin = copy(&folder);
+    let stale = copy(&folder);
 
     // One that stops partway goes on from there.
-    let (blob, aside) = (folder.path().join("state/blobs/1").join(hash(&file)), folder.path().join("aside"));
+    let blob = folder.path().join("state/blobs/1").join(hash(&file));
+    let aside = folder.path().join("aside");
     std::fs::rename(&blob, &aside).unwrap();
     import(&folder).fails("other", "missing or damaged");
     std::fs::rename(&aside, &blob).unwrap();
@@ -47,8 +50,11 @@ fn an_import_moves_everything_once_and_overwrites_nothing() {
     assert!(import(&folder).succeeds().out.contains("already"));
     assert!(import(&twin).succeeds().out.contains("tenants 0, functions 0, keys 0, files 0"));
 
-    let fresh = fleet::node(&nats, "n0", "");
-    let (client, operator) = (client.at(&fresh.url), fresh.operator());
+    let other = fleet::folder();
+    std::fs::copy(folder.path().join("secrets.key"), other.path().join("secrets.key")).unwrap();
+    let fresh = fleet::rejoin(&nats, "n0", "", other);
+    let client = client.at(&fresh.url);
+    let operator = fresh.operator();
     assert_eq!(client.get(&client.own("functions/f/versions")).json(), versions);
     assert!(client.call("read?path=/file").ok() == file && client.call("env?name=V").ok() == "hush");
     assert_eq!(operator.api("GET", "tenants", Value::Null).json()[0]["weight"], 3);

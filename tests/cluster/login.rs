@@ -43,7 +43,9 @@ fn save(nats: &Nats, name: &str, text: &str) -> String {
 #[test]
 fn a_password_or_a_token_lets_a_node_in_and_is_never_shown() {
     let nats = Nats::start(1, &format!("authorization {{ user: wendy, password: \"{SECRET}\" }}"));
-    let (urls, right, wrong) = (nats.urls(), save(&nats, "right", SECRET), save(&nats, "wrong", "hush-not"));
+    let urls = nats.urls();
+    let right = save(&nats, "right", SECRET);
+    let wrong = save(&nats, "wrong", "hush-not");
     joins(&urls, &format!("--cluster-user wendy --cluster-password-file {right}"));
     joins(&urls.replace("//", "//wendy:hush%2F42%40x@"), "");
     is_refused(&urls, "", "access-denied", "--cluster-password-file");
@@ -84,8 +86,10 @@ fn jwt(issuer: &KeyPair, subject: &KeyPair, claims: Value) -> String {
 
 #[test]
 fn a_credentials_file_or_a_seed_lets_a_node_in() {
-    let (operator, system, account, user) =
-        (KeyPair::new_operator(), KeyPair::new_account(), KeyPair::new_account(), KeyPair::new_user());
+    let operator = KeyPair::new_operator();
+    let system = KeyPair::new_account();
+    let account = KeyPair::new_account();
+    let user = KeyPair::new_user();
     let limits =
         json!({"subs": -1, "data": -1, "payload": -1, "conn": -1, "disk_storage": -1, "streams": -1});
     let nats = Nats::start(

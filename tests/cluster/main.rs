@@ -5,6 +5,7 @@ mod admin;
 mod calls;
 mod failures;
 mod fleet;
+mod history;
 mod import;
 mod login;
 mod nats;
@@ -12,6 +13,10 @@ mod outage;
 #[allow(dead_code, unused_imports)]
 #[path = "../serve/rig/mod.rs"]
 mod rig;
+mod secrets;
+mod sharing;
+#[path = "../serve/stored.rs"]
+mod stored;
 #[allow(dead_code)]
 #[path = "../e2e/support/mod.rs"]
 mod support;

@@ -10,16 +10,19 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use tempfile::TempDir;
 
-/// They are killed when it is dropped.
+/// One NATS server, or a cluster of them. They are killed when this is dropped.
 pub struct Nats {
     pub folder: TempDir,
     servers: Vec<Process>,
 }
 
 struct Process {
+    /// `None` while it is killed.
     child: Option<Child>,
-    /// For clients, for the other servers, and for monitoring.
-    ports: [u16; 3],
+    client_port: u16,
+    /// For the other servers.
+    peer_port: u16,
+    monitor_port: u16,
 }
 
 fn program() -> PathBuf {
@@ -42,19 +45,25 @@ fn free_port() -> u16 {
 impl Nats {
     /// With some more lines of configuration. Several servers are one cluster.
     pub fn start(count: usize, settings: &str) -> Self {
-        let servers =
-            (0..count).map(|_| Process { child: None, ports: [(); 3].map(|()| free_port()) }).collect();
+        let servers = (0..count)
+            .map(|_| Process {
+                child: None,
+                client_port: free_port(),
+                peer_port: free_port(),
+                monitor_port: free_port(),
+            })
+            .collect();
         let mut nats = Self { folder: tempfile::tempdir().unwrap(), servers };
         let routes: Vec<_> =
-            nats.servers.iter().map(|server| format!("nats://127.0.0.1:{}", server.ports[1])).collect();
-        for (index, Process { ports: [clients, peers, monitor], .. }) in nats.servers.iter().enumerate() {
+            nats.servers.iter().map(|server| format!("nats://127.0.0.1:{}", server.peer_port)).collect();
+        for (index, Process { client_port, peer_port, monitor_port, .. }) in nats.servers.iter().enumerate() {
             let mut config = format!(
-                "server_name: s{index}\nlisten: 127.0.0.1:{clients}\nhttp: 127.0.0.1:{monitor}\n\
+                "server_name: s{index}\nlisten: 127.0.0.1:{client_port}\nhttp: 127.0.0.1:{monitor_port}\n\
                  log_file: s{index}.log\njetstream {{ store_dir: s{index} }}\n{settings}\n"
             );
             if count > 1 {
                 config +=
-                    &format!("cluster {{ name: test, listen: 127.0.0.1:{peers}, routes: {routes:?} }}\n");
+                    &format!("cluster {{ name: test, listen: 127.0.0.1:{peer_port}, routes: {routes:?} }}\n");
             }
             fs::write(nats.folder.path().join(format!("s{index}.conf")), config).unwrap();
         }
@@ -63,7 +72,7 @@ impl Nats {
     }
 
     pub fn url(&self, index: usize) -> String {
-        format!("nats://127.0.0.1:{}", self.servers[index].ports[0])
+        format!("nats://127.0.0.1:{}", self.servers[index].client_port)
     }
 
     pub fn urls(&self) -> String {
@@ -77,7 +86,9 @@ impl Nats {
     }
 
     pub fn kill_all(&mut self) {
-        (0..self.servers.len()).for_each(|index| self.kill(index));
+        for index in 0..self.servers.len() {
+            self.kill(index);
+        }
     }
 
     /// Starts those that are not running, and waits until they listen.
@@ -94,7 +105,7 @@ impl Nats {
         }
         let start = Instant::now();
         for server in &mut self.servers {
-            while TcpStream::connect(("127.0.0.1", server.ports[0])).is_err() {
+            while TcpStream::connect(("127.0.0.1", server.client_port)).is_err() {
                 let is_running = server.child.as_mut().unwrap().try_wait().unwrap().is_none();
                 assert!(is_running && start.elapsed().as_secs() < 60, "nats-server did not start");
                 std::thread::sleep(Duration::from_millis(20));
@@ -105,7 +116,7 @@ impl Nats {
     /// A page of a server's monitoring, such as `connz`.
     pub fn monitor(&self, index: usize, page: &str) -> Value {
         let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
-        let url = format!("http://127.0.0.1:{}/{page}", self.servers[index].ports[2]);
+        let url = format!("http://127.0.0.1:{}/{page}", self.servers[index].monitor_port);
         serde_json::from_str(&agent.get(url).call().unwrap().body_mut().read_to_string().unwrap()).unwrap()
     }
 
@@ -121,7 +132,10 @@ impl Nats {
 impl Drop for Nats {
     fn drop(&mut self) {
         self.kill_all();
-        for index in (0..self.servers.len()).filter(|_| std::thread::panicking()) {
+        if !std::thread::panicking() {
+            return;
+        }
+        for index in 0..self.servers.len() {
             let log =
                 fs::read_to_string(self.folder.path().join(format!("s{index}.log"))).unwrap_or_default();
             let lines: Vec<_> = log.lines().collect();

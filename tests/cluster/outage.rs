@@ -7,7 +7,7 @@ use crate::nats::Nats;
 use crate::rig::{eventually, hash};
 use crate::support::{Ran, Warpbox, on_device, warpbox};
 
-/// Of a command that ends by itself.
+/// Runs a command that ends by itself, in this folder.
 pub fn run_in(folder: &tempfile::TempDir, mut command: Warpbox) -> Ran {
     command.0.current_dir(folder.path());
     command.run()
@@ -51,7 +51,9 @@ fn nodes_serve_what_they_hold_and_refuse_changes_until_nats_is_back() {
     run_in(&fleet::folder(), newcomer).fails("other", "cannot connect to NATS at 127.0.0.1");
 
     nats.revive();
-    [&first, &second, &gateway].into_iter().for_each(|server| knows(server, 3));
+    for server in [&first, &second, &gateway] {
+        knows(server, 3);
+    }
     client.at(&second.url).deploy("new", json!({})).ok();
     eventually("the gateway has it", || client.at(&gateway.url).get("/acme/new").text == "hello");
     assert_eq!(first.operator().api("GET", "tenants", Value::Null).json().as_array().unwrap().len(), 1);
@@ -113,7 +115,8 @@ fn calls_are_still_forwarded_while_jetstream_has_no_majority() {
     // The first start is the one that must wait for a leader.
     let folder = fleet::node(&nats, "n1", "--gateway").folder.clone();
     let gateway = fleet::rejoin(&nats, "n1", "--gateway --limit cluster-timeout=1s", folder);
-    let (client, operator) = (client.at(&gateway.url), gateway.operator());
+    let client = client.at(&gateway.url);
+    let operator = gateway.operator();
 
     nats.kill(1);
     nats.kill(2);

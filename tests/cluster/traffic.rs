@@ -28,11 +28,11 @@ impl Witness {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = listener.local_addr().unwrap().to_string();
         let witness = Self { address, runs: Arc::default(), held: Arc::default() };
-        let own = witness.clone();
+        let shared = witness.clone();
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
-                let own = own.clone();
-                std::thread::spawn(move || own.hear(stream));
+                let shared = shared.clone();
+                std::thread::spawn(move || shared.hear(stream));
             }
         });
         witness
@@ -62,7 +62,9 @@ impl Witness {
     }
 
     pub fn release(&self) {
-        self.held.lock().unwrap().drain(..).for_each(answer);
+        for stream in self.held.lock().unwrap().drain(..) {
+            answer(stream);
+        }
     }
 }
 
@@ -102,8 +104,12 @@ impl Traffic {
         urls: Vec<String>,
         meanwhile: impl FnOnce(&Self),
     ) -> Vec<Call> {
-        let (calls, count, is_over) = Default::default();
-        let traffic = Self { urls: Mutex::new(urls), calls, count, is_over };
+        let traffic = Self {
+            urls: Mutex::new(urls),
+            calls: Mutex::default(),
+            count: AtomicUsize::new(0),
+            is_over: AtomicBool::new(false),
+        };
         std::thread::scope(|scope| {
             for function in functions {
                 scope.spawn(|| traffic.call(&client.keeping_alive(), witness, function));
@@ -126,8 +132,10 @@ impl Traffic {
 
     fn call(&self, client: &Client, witness: &Witness, function: &str) {
         while !self.is_over.load(SeqCst) {
-            let (number, urls) = (self.count.fetch_add(1, SeqCst), self.urls.lock().unwrap());
-            let (id, url) = (number.to_string(), urls[number % urls.len()].clone());
+            let number = self.count.fetch_add(1, SeqCst);
+            let urls = self.urls.lock().unwrap();
+            let id = number.to_string();
+            let url = urls[number % urls.len()].clone();
             drop(urls);
             let began = Instant::now();
             let (reply, ending) =

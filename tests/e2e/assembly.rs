@@ -38,10 +38,10 @@ fn all_guarded_ptx_assembles() {
     emitted.retain(|(ran, _)| ran.outcome() != "kernel-rejected");
     assert_eq!(emitted.len(), 2 * (69 + 18 - 2));
     let check = |(ran, folder): &(crate::support::Ran, std::path::PathBuf)| {
-        [80, 90]
-            .into_iter()
-            .try_for_each(|capability| assemble(&ran.out, capability))
-            .map_err(|log| format!("{folder:?}: {log}"))
+        for capability in [80, 90] {
+            assemble(&ran.out, capability).map_err(|log| format!("{folder:?}: {log}"))?;
+        }
+        Ok(())
     };
     assert_eq!(complaints(&emitted, check), [""; 0]);
     assert!(assemble(&emitted[0].0.out.replace("exit;", "exeunt;"), 80).is_err());
@@ -53,10 +53,10 @@ fn unguarded_kernels_print_as_valid_ptx_too() {
         let module =
             Module::parse(&Source::new("k.ptx", fs::read_to_string(folder.join("kernel.ptx")).unwrap()))
                 .unwrap();
-        let mut kernels = module.kernel_names().filter_map(|name| module.link(name).ok());
-        kernels
-            .try_for_each(|kernel| assemble(&kernel.to_string(), 80))
-            .map_err(|log| format!("{folder:?}: {log}"))
+        for kernel in module.kernel_names().filter_map(|name| module.link(name).ok()) {
+            assemble(&kernel.to_string(), 80).map_err(|log| format!("{folder:?}: {log}"))?;
+        }
+        Ok(())
     };
     assert_eq!(complaints(&case::all("corpus"), check), [""; 0]);
 }

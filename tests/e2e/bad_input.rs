@@ -49,7 +49,8 @@ fn damaged_files_never_crash_a_run() {
 
 #[test]
 fn what_is_not_a_command_component_is_refused() {
-    let (folder, good) = (tempfile::tempdir().unwrap(), fs::read(guest("saxpy")).unwrap());
+    let folder = tempfile::tempdir().unwrap();
+    let good = fs::read(guest("saxpy")).unwrap();
     let path = folder.path().join("guest.wasm");
     let garbled = [&good[..200], &[0xff; 64], &good[264..]].concat();
     for (bytes, words) in [
@@ -110,7 +111,7 @@ fn a_wrong_case_says_what_is_wrong() {
         ("/args/0", json!(1), "invalid-argument", "argument 0: give its kind"),
         ("/args/0", json!({"u8": 256}), "invalid-argument", "argument 0: 256 is not"),
         ("/args/0", json!({"i32": 1.5}), "invalid-argument", "1.5 is not"),
-        ("/args/0", json!({"i64": 1}), "invalid-argument", "integer of 4 bytes as argument 0"),
+        ("/args/0", json!({"i64": 1i64 << 40}), "invalid-argument", "integer of 4 bytes as argument 0"),
         ("/args/0", json!({"int": 1}), "invalid-argument", "\"int\" is not one of"),
         ("/args/0", json!({"i32": 1, "u32": 1}), "invalid-argument", "exactly one"),
         ("/args/1", json!({"f32": 1e39}), "invalid-argument", "too large"),
@@ -127,7 +128,8 @@ fn a_wrong_case_says_what_is_wrong() {
     let ptx = folder.path().join("kernel.ptx");
     case::run(folder.path(), &ptx, "").fails("invalid-argument", "give `--out` a directory");
     warpbox("kernel run --out out").arg(&ptx).run().fails("invalid-argument", "name the case.json");
-    fs::remove_file(ptx).and_then(|()| fs::remove_file(folder.path().join("kernel.cu"))).unwrap();
+    fs::remove_file(ptx).unwrap();
+    fs::remove_file(folder.path().join("kernel.cu")).unwrap();
     run(folder.path()).fails("not-found", "no kernel.ptx or kernel.cu");
 }
 
@@ -208,12 +210,14 @@ fn files_work_as_people_save_them() {
         windows(text).encode_utf16().flat_map(u16::to_le_bytes).collect()
     }];
     for save in savers {
-        let (folder, clean) = (case::copy("corpus/saxpy"), case::copy("corpus/saxpy"));
+        let folder = case::copy("corpus/saxpy");
+        let clean = case::copy("corpus/saxpy");
         case::edit(folder.path(), |case| {
             case.as_object_mut()
                 .unwrap()
                 .retain(|key, _| ["entry", "grid", "block", "args"].contains(&key.as_str()));
-            (case["grid"], case["block"]) = (json!(4.0), Value::from(vec![256]));
+            case["grid"] = json!(4.0);
+            case["block"] = Value::from(vec![256]);
         });
         for path in ["case.json", "kernel.ptx"].map(|name| folder.path().join(name)) {
             fs::write(&path, save(fs::read_to_string(&path).unwrap())).unwrap();

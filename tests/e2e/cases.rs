@@ -1,10 +1,14 @@
 //! The corpus and the faulty kernels, through `warpbox kernel run`.
 
+#[cfg(target_os = "linux")]
+mod cuda_types;
+mod types;
+
 use std::path::Path;
 
 use serde_json::json;
 
-use crate::support::{case, complaints, data, device, json, on_gpu, warpbox};
+use crate::support::{case, complaints, data, device, json, warpbox};
 
 fn check(folder: &Path, flags: &str) -> Result<(), String> {
     let out = tempfile::tempdir().unwrap();
@@ -22,11 +26,12 @@ fn the_corpus_gives_its_recorded_results() {
 
 #[test]
 fn the_corpus_is_right_when_split_and_a_third_of_it_is() {
-    let (cases, split) = (case::all("corpus"), std::sync::Mutex::new(Vec::new()));
+    let cases = case::all("corpus");
+    let split = std::sync::Mutex::new(Vec::new());
     let check = |folder: &std::path::PathBuf| {
         let out = tempfile::tempdir().unwrap();
-        let (stats, flags) =
-            (out.path().join("stats.json"), format!("kernel run --device {}/4 --split always", device()));
+        let stats = out.path().join("stats.json");
+        let flags = format!("kernel run --device {}/4 --split always", device());
         let ran = warpbox(&flags)
             .arg(folder.join("case.json"))
             .arg("--out")
@@ -58,15 +63,7 @@ fn the_comparison_notices_a_wrong_result() {
 
 #[test]
 fn every_faulty_kernel_ends_as_listed() {
-    let mut cases = case::all("faults");
-    assert_eq!(cases.len(), 18);
-    // A GPU gets only kernels that end by themselves. Other tests stand in for these there.
-    cases.retain(|folder| {
-        !on_gpu()
-            || !["barrier-against-shuffle", "endless-loop", "huge-grid"]
-                .iter()
-                .any(|name| folder.ends_with(name))
-    });
+    let cases = case::runnable_faults();
     for variant in ["checked", "lean"] {
         let flags = format!("--kernel-timeout 1s --variant {variant}");
         assert_eq!(complaints(&cases, |folder| check(folder, &flags)), [""; 0]);

@@ -14,10 +14,12 @@ fn check(source: &str, flags: &str) -> Ran {
 #[test]
 fn no_file_of_the_host_can_be_included() {
     let folder = tempfile::tempdir().unwrap();
-    let (canary, fifo) = (folder.path().join("canary.h"), folder.path().join("fifo.h"));
+    let canary = folder.path().join("canary.h");
+    let fifo = folder.path().join("fifo.h");
     fs::write(&canary, "#error tweety\n").unwrap();
     assert!(Command::new("mkfifo").arg(&fifo).status().unwrap().success());
-    let (canary, fifo) = (canary.display(), fifo.display());
+    let canary = canary.display();
+    let fifo = fifo.display();
     let climb = "../".repeat(20);
     for source in [
         format!("#include \"{canary}\""),
@@ -58,6 +60,8 @@ fn the_cuda_headers_and_the_usual_c_ones_can_be_included() {
         "stdint.h cmath assert.h stdio.h cfloat cuda_fp16.h",
         "cuda/std/cstdint cstdint math.h",
         "cstdint cooperative_groups.h",
+        "algorithm array bit bitset complex concepts functional initializer_list iterator limits numbers numeric \
+         optional ratio span tuple type_traits utility variant cmath cstdlib cub/block/block_reduce.cuh",
         "cuda.h stdbool.h limits.h cstddef cmath cuda/std/limits cuda/std/cmath",
     ] {
         let includes: String = headers.split(' ').map(|name| format!("#include <{name}>\n")).collect();
@@ -84,8 +88,40 @@ fn the_stand_ins_have_the_usual_names() {
 }
 
 #[test]
+fn the_standard_library_works_in_a_kernel() {
+    let source = "#include <algorithm>\n#include <array>\n#include <cmath>\n#include <limits>
+        #include <tuple>\n#include <type_traits>\n#include <utility>
+        constexpr float MASKED = -std::numeric_limits<float>::infinity();
+        constexpr float ALSO_MASKED = -INFINITY;
+        static_assert(MASKED < std::numeric_limits<float>::lowest() && MASKED == ALSO_MASKED);
+        static_assert(std::is_same_v<std::make_unsigned_t<int>, unsigned> && std::clamp(7, 1, 3) == 3);
+        using namespace std;
+        __global__ void k(float* x) {
+            std::array<float, 2> both = {x[0], x[1]};
+            std::swap(both[0], both[1]);
+            auto [low, high] = std::make_pair(std::min(both[0], both[1]), std::max(both[0], MASKED));
+            x[0] = std::get<1>(std::make_tuple(std::move(low), exp(high) + max(low, sqrt(high)) + std::abs(low)));
+        }";
+    check(source, "").succeeds();
+}
+
+#[test]
+fn the_short_names_of_types_are_known() {
+    let kernel = "__global__ void k(ushort* x) { const uint i = threadIdx.x; x[i] += sizeof(ulong); }";
+    for start in [
+        "#include <stdlib.h>",
+        "#include <cuda_runtime.h>",
+        "#include <cuda_runtime.h>\n#include <stdlib.h>\n#include <sys/types.h>",
+        "typedef unsigned uint; typedef unsigned long long ulong;",
+    ] {
+        check(&format!("{start}\n{kernel}"), "").succeeds();
+    }
+}
+
+#[test]
 fn a_source_for_nvcc_is_told_what_to_change() {
-    let (kernel, main) = ("__global__ void k() {}", "#include <iostream>\nint main() { k<<<1, 1>>>(); }");
+    let kernel = "__global__ void k() {}";
+    let main = "#include <iostream>\nint main() { k<<<1, 1>>>(); }";
     check(&format!("{kernel}\n{main}"), "").fails("compile-failed", "no other file is opened");
     check(&format!("{kernel}\nint main() {{}}"), "").fails("compile-failed", "#ifndef __CUDACC_RTC__");
     check(&format!("{kernel}\n#ifndef __CUDACC_RTC__\n{main}\n#endif"), "").succeeds();
@@ -95,7 +131,8 @@ fn a_source_for_nvcc_is_told_what_to_change() {
 fn a_case_can_be_cuda_cpp_as_windows_saves_it() {
     for name in ["corpus/saxpy", "corpus/half2_math", "corpus/cub_block_reduce"] {
         let folder = case::copy(name);
-        let (folder, out) = (folder.path(), folder.path().join("out"));
+        let folder = folder.path();
+        let out = folder.join("out");
         fs::remove_file(folder.join("kernel.ptx")).unwrap();
         if name.contains("cub") {
             case::edit(folder, |case| case["entry"] = "row_sums<192>".into());

@@ -1,14 +1,14 @@
 //! Dedicated isolation. A process cannot have a GPU in both isolations, so these all run the binary.
 
-use crate::support::{Warpbox, case, data, device, guest, on_device, on_gpu, warpbox};
+use crate::support::{Warpbox, case, data, gpu, guest, on_device, on_gpu, warpbox};
 
 fn scenario(command: Warpbox, args: &str) -> Warpbox {
     command.arg(guest("test-guest")).arg("dedicated").args(args)
 }
 
-/// `None` without a GPU. It must be one of compute capability 90.
-fn unguarded(args: &str) -> Option<Warpbox> {
-    on_gpu().then(|| scenario(on_device("run --isolation dedicated"), args))
+/// The GPU must be one of compute capability 90.
+fn unguarded(args: &str) -> Warpbox {
+    scenario(warpbox("run --isolation dedicated --device").arg(gpu()), args)
 }
 
 #[track_caller]
@@ -36,7 +36,8 @@ fn a_kernel_that_the_guard_accepts_keeps_its_checks() {
 
 #[test]
 fn the_recursive_case_gives_its_recorded_result() {
-    let (folder, out) = (data().join("corpus/function_pointers_recursion"), tempfile::tempdir().unwrap());
+    let folder = data().join("corpus/function_pointers_recursion");
+    let out = tempfile::tempdir().unwrap();
     let ran = case::run(&folder, out.path(), "--isolation dedicated");
     if on_gpu() {
         ran.succeeds();
@@ -49,8 +50,9 @@ fn the_recursive_case_gives_its_recorded_result() {
 macro_rules! on_a_gpu {
     ($($name:ident: $args:literal,)*) => {$(
         #[test]
+        #[ignore = "it needs a GPU"]
         fn $name() {
-            unguarded($args).into_iter().for_each(passes);
+            passes(unguarded($args));
         }
     )*};
 }
@@ -66,10 +68,11 @@ on_a_gpu! {
 }
 
 #[test]
+#[ignore = "it needs a GPU"]
 fn unguarded_kernels_run_on_several_devices() {
-    for name in ["variables", "tma"].into_iter().filter(|_| on_gpu()) {
+    for name in ["variables", "tma"] {
         let command = warpbox("run --isolation dedicated --policy round-robin --split always --device");
-        passes(scenario(command.arg(format!("{}/2", device())), name));
+        passes(scenario(command.arg(format!("{}/2", gpu())), name));
     }
 }
 
@@ -78,13 +81,11 @@ fn unguarded_kernels_run_on_several_devices() {
 fn the_ptx_for_hopper_is_that_of_its_source_and_assembles() {
     use warpbox_compile::{Architecture, Gpu};
 
-    let Some(folder) = crate::support::repository().map(|root| root.join("tests/data/kernels")) else {
-        return;
-    };
+    let folder = crate::support::repository().join("tests/data/kernels");
     let [source, ptx] =
         ["hopper.cu", "hopper.ptx"].map(|name| std::fs::read_to_string(folder.join(name)).unwrap());
-    let (compiler, hopper) =
-        (crate::support::rig::config("cpu").compiler(), Architecture { capability: 90, is_specific: true });
+    let compiler = crate::support::rig::config("cpu").compiler();
+    let hopper = Architecture { capability: 90, is_specific: true };
     let fresh = compiler.compile("hopper.cu", &source, &Default::default(), hopper).unwrap().ptx;
     assert!(fresh == ptx, "hopper.ptx is stale; run `cargo xtask ptx`");
     compiler.assemble(&ptx, Gpu { ordinal: 0, capability: 90, driver_version: 13000 }, true).unwrap();

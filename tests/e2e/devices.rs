@@ -1,5 +1,7 @@
 //! Several devices: what moves between them, what is split and paged, and what is lost with one.
 
+mod cards;
+
 use std::time::Duration;
 
 use pollster::block_on;
@@ -51,7 +53,8 @@ fn random_program(rig: &Rig, kernel: &Kernel, random: &mut SmallRng) {
         buffers[which].slice(4 * start as u64, 4 * length as u64).unwrap()
     };
     for _ in 0..40 {
-        let (length, reach) = (random.random_range(1..WORDS - 100), random.random_range(0..100));
+        let length = random.random_range(1..WORDS - 100);
+        let reach = random.random_range(0..100);
         let [(a, from), (b, to)] =
             [(); 2].map(|()| (random.random_range(0..3), random.random_range(0..=WORDS - length - reach)));
         let target = view(b, to, length);
@@ -80,20 +83,28 @@ fn random_program(rig: &Rig, kernel: &Kernel, random: &mut SmallRng) {
 
 #[test]
 fn random_programs_give_their_sequential_result_on_any_devices() {
-    let (mut evicted, mut moved, mut extra_parts) = (0, 0, 0);
+    let mut evicted = 0;
+    let mut moved = 0;
+    let mut extra_parts = 0;
     for seed in 0..if on_gpu() { 4 } else { 48 } {
         println!("seed {seed}");
         let random = &mut SmallRng::seed_from_u64(seed);
-        let (count, memory) = (1 + seed % 4, [4, 9, 20, 1000][random.random_range(0..4)]);
+        let count = 1 + seed % 4;
+        let memory = [4, 9, 20, 1000][random.random_range(0..4)];
         let mut config = config(&format!("{}/{count},memory={memory}KiB", device()));
         // A device that was opened apart can be reached only through the host.
-        config.devices.extend(random.random_ratio(1, 3).then(|| "cpu,memory=12KiB".parse().unwrap()));
+        if random.random_ratio(1, 3) {
+            config.devices.push("cpu,memory=12KiB".parse().unwrap());
+        }
         config.split = [Split::Always, Split::Auto, Split::Never][seed as usize % 3];
-        (config.policy, config.fair) = (Policy::ALL[random.random_range(0..4)].1, random.random());
+        config.policy = Policy::ALL[random.random_range(0..4)].1;
+        config.fair = random.random();
         let runtime = Runtime::new(&config).unwrap();
         let rig = Rig::on(&runtime, Duration::from_secs(20));
         let kernel = rig.kernel(STEP).unwrap();
-        (0..3).for_each(|_| random_program(&rig, &kernel, random));
+        for _ in 0..3 {
+            random_program(&rig, &kernel, random);
+        }
         block_on(rig.tenant.synchronize()).unwrap();
         // Evictions that nothing waited for may still be running.
         while rig.tenant.usage().memory > 0 {
@@ -101,7 +112,8 @@ fn random_programs_give_their_sequential_result_on_any_devices() {
         }
         assert!(runtime.is_empty());
         let stats = runtime.stats();
-        (evicted, moved) = (evicted + stats.bytes_evicted, moved + stats.bytes_between_devices);
+        evicted += stats.bytes_evicted;
+        moved += stats.bytes_between_devices;
         extra_parts += stats.parts - stats.launches;
     }
     assert!(evicted > 0 && moved > 0 && extra_parts > 0);
@@ -110,7 +122,8 @@ fn random_programs_give_their_sequential_result_on_any_devices() {
 #[test]
 fn only_halos_move_between_the_steps_of_a_split_launch() {
     let (runtime, rig) = open("/4", Split::Always);
-    let (kernel, n) = (rig.kernel(STEP).unwrap(), 1 << 16);
+    let kernel = rig.kernel(STEP).unwrap();
+    let n = 1 << 16;
     let mut model: Vec<u32> = (0..n as u32 + 8).collect();
     let buffers = [rig.buffer(&model), rig.buffer(&model)];
     let mut moved = Vec::new();
@@ -148,7 +161,8 @@ fn blocks_that_share_written_bytes_are_not_split_but_can_be_paged() {
 fn a_launch_that_cannot_be_divided_says_why_and_harms_nothing() {
     let (_runtime, rig) = open(",memory=8KiB", Split::Auto);
     let chase = "ld.global.u32 %r1, [%mine]; mad.wide.u32 %d1, %r1, 4, %out; st.global.u32 [%d1], 1;";
-    let (kernel, data) = (rig.kernel(&ptx("", chase)).unwrap(), rig.buffer(&[7; 4096]));
+    let kernel = rig.kernel(&ptx("", chase)).unwrap();
+    let data = rig.buffer(&[7; 4096]);
     for (blocks, reason) in [(1, "only one block"), (16, "any of its blocks may touch all")] {
         let launched = block_on(kernel.launch(shape(blocks, BLOCK), &[Arg::from(&data), Arg::U32(0)]));
         let error = fails(launched, Code::OutOfMemory, reason);
@@ -161,7 +175,8 @@ fn a_launch_that_cannot_be_divided_says_why_and_harms_nothing() {
 fn a_launch_whose_pieces_all_fail_fails_once() {
     let (runtime, rig) = open("/4", Split::Always);
     let body = "mov.u32 %r1, %ctaid.x; mad.wide.u32 %mine, %r1, 256, %mine; st.global.u32 [%mine], 1; trap;";
-    let (kernel, out) = (rig.kernel(&ptx("", body)).unwrap(), rig.buffer(&[0; 256]));
+    let kernel = rig.kernel(&ptx("", body)).unwrap();
+    let out = rig.buffer(&[0; 256]);
     block_on(kernel.launch(shape(4, BLOCK), &[Arg::from(&out), Arg::U32(0)])).unwrap();
     let error = fails(block_on(rig.tenant.synchronize()), Code::KernelFault, "trapped");
     block_on(rig.tenant.synchronize()).unwrap();
@@ -173,14 +188,17 @@ fn a_launch_whose_pieces_all_fail_fails_once() {
 
 #[test]
 fn losing_a_device_fails_only_what_it_alone_held() {
-    let (options, mut config) = (Options { guard: false, ..Options::default() }, config("cpu"));
-    (config.policy, config.split) = (Policy::RoundRobin, Split::Never);
+    let options = Options { guard: false, ..Options::default() };
+    let mut config = config("cpu");
+    config.policy = Policy::RoundRobin;
+    config.split = Split::Never;
     let open = |notify| {
         Ok(Cpu::open_siblings(2, options, &notify)?.into_iter().map(|cpu| Box::new(cpu) as _).collect())
     };
     let runtime = Runtime::with_devices(&config, open).unwrap();
     let rig = Rig::on(&runtime, Duration::from_secs(20));
-    let (kernel, trap) = (rig.kernel(STEP).unwrap(), rig.kernel(&ptx("", "trap;")).unwrap());
+    let kernel = rig.kernel(STEP).unwrap();
+    let trap = rig.kernel(&ptx("", "trap;")).unwrap();
     let [shared, first, second, later] = [(); 4].map(|()| rig.buffer(&[1; 64]));
     step(&kernel, &shared, &first, 64, 0).unwrap();
     step(&kernel, &shared, &second, 64, 0).unwrap();
@@ -201,8 +219,8 @@ fn losing_a_device_fails_only_what_it_alone_held() {
 
 #[test]
 fn the_trace_shows_each_device_with_its_copies_and_parts() {
-    let (case, folder) =
-        (crate::support::data().join("corpus/saxpy/case.json"), tempfile::tempdir().unwrap());
+    let case = crate::support::data().join("corpus/saxpy/case.json");
+    let folder = tempfile::tempdir().unwrap();
     let trace = folder.path().join("trace.json");
     let flags = format!("kernel run --device {}/2 --split always --policy round-robin", device());
     warpbox(&flags).arg(&case).arg("--out").arg(folder.path()).arg("--trace").arg(&trace).run().succeeds();
@@ -227,8 +245,8 @@ fn devices_that_make_no_sense_are_refused() {
         ("--split maybe", 2, "`always`"),
         ("--policy best", 2, "round-robin"),
     ] {
-        let (case, out) =
-            (crate::support::data().join("corpus/saxpy/case.json"), tempfile::tempdir().unwrap());
+        let case = crate::support::data().join("corpus/saxpy/case.json");
+        let out = tempfile::tempdir().unwrap();
         let ran = warpbox("kernel run").arg(case).arg("--out").arg(out.path()).args(flags).run();
         assert!(ran.status == Some(status) && ran.err.contains(words), "{ran:?}");
     }

@@ -91,7 +91,7 @@ fn the_pipeline_forks_joins_and_draws_its_picture() {
 #[cfg(target_os = "linux")]
 #[test]
 fn the_ptx_that_guests_carry_is_that_of_their_sources() {
-    let Some(repository) = crate::support::repository() else { return };
+    let repository = crate::support::repository();
     let compiler = crate::support::rig::config("cpu").compiler();
     for stem in [
         "examples/saxpy/src/saxpy",

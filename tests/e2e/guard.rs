@@ -61,10 +61,8 @@ fn division_has_a_result_for_every_input() {
 #[test]
 fn every_way_out_of_bounds_is_a_fault() {
     each_variant(|| {
-        let (rig, shared) = (
-            Rig::new(),
-            ".shared .align 16 .b8 tile[20]; .const .b32 table[2]; .global .b32 first[4]; .global .b32 second[4];",
-        );
+        let rig = Rig::new();
+        let shared = ".shared .align 16 .b8 tile[20]; .const .b32 table[2]; .global .b32 first[4]; .global .b32 second[4];";
         for (body, words) in [
             ("st.global.u8 [%out+16], 1;", "offset 16 of argument 0"),
             ("ld.global.u32 %r1, [%out+-4];", "offset -4"),
@@ -114,9 +112,10 @@ fn a_result_may_be_the_register_that_holds_the_address_or_the_operand() {
 #[test]
 fn a_pointer_from_another_launch_or_tenant_reaches_nothing() {
     each_variant(|| {
-        let (owner, thief) = (Rig::new(), runtime().tenant(Default::default()));
-        let (secret, leak) =
-            (owner.buffer(&[1, 2]), owner.kernel(&ptx("", "st.global.u64 [%out], %out;")).unwrap());
+        let owner = Rig::new();
+        let thief = runtime().tenant(Default::default());
+        let secret = owner.buffer(&[1, 2]);
+        let leak = owner.kernel(&ptx("", "st.global.u64 [%out], %out;")).unwrap();
         block_on(leak.launch(shape(1, 1), &[Arg::from(&secret), Arg::U32(0)])).unwrap();
         let address = words(&secret).unwrap();
 
@@ -154,8 +153,8 @@ fn an_untraceable_pointer_reaches_exactly_the_buffers_passed() {
             mad.wide.u32 %a, %t, 8, %a; ld.param.u64 %b, [%a]; mad.wide.u32 %b, %o, 1, %b; st.u32 [%b], %t; }}",
             8 * count
         );
-            let (kernel, mut buffers) =
-                (rig.kernel(&text).unwrap(), Vec::from_iter((0..count).map(|_| rig.buffer(&[UNSET; 2]))));
+            let kernel = rig.kernel(&text).unwrap();
+            let mut buffers = Vec::from_iter((0..count).map(|_| rig.buffer(&[UNSET; 2])));
             let launch = |buffers: &[warpbox_runtime::Buffer], offset| {
                 let pointers = (0..)
                     .step_by(8)
@@ -169,9 +168,9 @@ fn an_untraceable_pointer_reaches_exactly_the_buffers_passed() {
                 block_on(rig.tenant.synchronize())
             };
             launch(&buffers, 4).unwrap();
-            (0..)
-                .zip(&buffers)
-                .for_each(|(index, buffer)| assert_eq!(words(buffer).unwrap(), [UNSET, index]));
+            for (index, buffer) in (0..).zip(&buffers) {
+                assert_eq!(words(buffer).unwrap(), [UNSET, index]);
+            }
             fails(launch(&buffers, 8), KernelFault, "offset 8 of the pointer at byte");
             fails(launch(&buffers, 2), KernelFault, "not aligned");
             fails(launch(&[], 0), KernelFault, "none of its buffers");
@@ -190,7 +189,8 @@ fn an_address_made_from_another_buffers_distance_is_no_fault() {
         cvta.to.global.u64 %a, %a; cvta.to.global.u64 %b, %b; sub.s64 %d, %b, %a; add.s64 %a, %s, %a;
         ld.global.u32 %v, [%a]; add.s64 %d, %a, %d; st.global.u32 [%d], %v; }";
         let rig = Rig::new();
-        let (a, b) = (rig.buffer(&[1, 2]), rig.buffer(&[0, 0]));
+        let a = rig.buffer(&[1, 2]);
+        let b = rig.buffer(&[0, 0]);
         block_on(rig.kernel(text).unwrap().launch(shape(1, 1), &[Arg::from(&a), Arg::from(&b), Arg::U64(4)]))
             .unwrap();
         assert_eq!(words(&b).unwrap(), [0, 2]);
@@ -201,8 +201,8 @@ fn an_address_made_from_another_buffers_distance_is_no_fault() {
 #[test]
 fn every_kind_of_cycle_can_be_stopped() {
     each_variant(|| {
-        let (rig, rounds) =
-            (Rig::on(runtime(), Duration::from_millis(150)), if on_gpu() { 8_000_000 } else { u32::MAX });
+        let rig = Rig::on(runtime(), Duration::from_millis(150));
+        let rounds = if on_gpu() { 8_000_000 } else { u32::MAX };
         let step = "ld.volatile.global.u32 %r1, [%out]; and.b32 %r1, %r1, 1; add.u32 %r15, %r15, %r1; setp.ge.u32 %p7, %r15, %n; @%p7 ret;";
         for body in [
             format!("top: {step} bra top;"),
@@ -237,7 +237,8 @@ fn a_grid_that_runs_in_parts_sees_itself_whole() {
         "mov.u32 %r1, %ctaid.x; mov.u32 %r2, %ctaid.y; mov.u32 %r3, %nctaid.x; mad.lo.u32 %r1, %r2, %r3, %r1;
         mad.wide.u32 %d1, %r1, 4, %out; red.global.add.u32 [%d1], %r1; setp.eq.u32 %p1, %n, 0; @%p1 ret; {padding}"
     );
-        let (rig, parts) = (Rig::new(), runtime().stats().parts);
+        let rig = Rig::new();
+        let parts = runtime().stats().parts;
         let kernel = rig.kernel(&ptx("", &body)).unwrap();
         for grid in [[530_001, 1, 1], [1000, 531, 1]] {
             let count = grid[0] * grid[1];
@@ -330,13 +331,11 @@ fn barriers_of_different_kinds_and_places_match() {
     });
 }
 
+/// Only the CPU device sees a deadlock. A GPU would hang.
 #[test]
 fn a_deadlock_is_a_fault() {
     each_variant(|| {
-        if on_gpu() {
-            return;
-        }
-        let rig = Rig::new();
+        let rig = Rig::on_cpu();
         for body in [
             "shfl.sync.idx.b32 %r1, %t, 0, 31, 1;",
             "bar.warp.sync 0;",
@@ -357,8 +356,8 @@ fn a_kernel_that_needs_many_registers_still_runs_the_largest_block() {
             .rev()
             .map(|n| format!("ld.volatile.global.u32 %r2, [%mine]; mad.lo.u32 %r1, %r1, %r2, %v{n};"))
             .collect();
-        let (rig, body) =
-            (Rig::new(), format!(".reg .b32 %v<90>; {loads} {sums} st.global.u32 [%mine], %r1;"));
+        let rig = Rig::new();
+        let body = format!(".reg .b32 %v<90>; {loads} {sums} st.global.u32 [%mine], %r1;");
         assert_eq!(
             rig.launch(&rig.kernel(&ptx("", &body)).unwrap(), shape(1, 1024), &[1; 1024], 0).unwrap(),
             [90; 1024]

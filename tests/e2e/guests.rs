@@ -63,7 +63,8 @@ fn a_full_device_says_so_and_goes_on() {
 
 #[test]
 fn without_nvrtc_ptx_works_and_cuda_cpp_says_how_to_get_it() {
-    let (nowhere, cache) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let nowhere = tempfile::tempdir().unwrap();
+    let cache = tempfile::tempdir().unwrap();
     for name in ["no-compiler", "variables"] {
         passes(scenario(name).env("WARPBOX_CUDA", nowhere.path()).env("WARPBOX_CACHE_DIR", cache.path()));
     }

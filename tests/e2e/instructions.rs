@@ -22,9 +22,17 @@ fn register(class: Class, number: usize) -> String {
     format!("%{}{number}", ["p", "b", "h", "r", "d"][class as usize])
 }
 
-/// One use of `op`. Its sources are numbered from 0, and its results from 4.
-fn spell(op: Operation) -> (String, Vec<Type>, Vec<Type>) {
-    let (mut text, mut sources, mut results) = (op.to_string(), Vec::new(), Vec::new());
+/// One use of an operation. The registers of its sources are numbered from 0, and those of its results from 4.
+struct Spelled {
+    text: String,
+    sources: Vec<Type>,
+    results: Vec<Type>,
+}
+
+fn spell(op: Operation) -> Spelled {
+    let mut text = op.to_string();
+    let mut sources = Vec::new();
+    let mut results = Vec::new();
     for (position, spec) in op.specs().into_iter().enumerate() {
         let (list, first) = match spec.role {
             Role::SecondDest if matches!(op.ty(0), Type::F16 | Type::Bf16) => continue,
@@ -57,7 +65,7 @@ fn spell(op: Operation) -> (String, Vec<Type>, Vec<Type>) {
         };
         text += &operand;
     }
-    (text + ";\n", sources, results)
+    Spelled { text: text + ";\n", sources, results }
 }
 
 fn module(body: &str) -> String {
@@ -84,14 +92,15 @@ fn kernel(ops: &[Operation]) -> String {
     let mut body: String =
         (0..20).map(|table| format!("ld.global.u64 %x{table}, [%in+{}];\n", 8 * table)).collect();
     for (index, op) in ops.iter().enumerate() {
-        let (text, sources, results) = spell(*op);
+        let Spelled { text, sources, results } = spell(*op);
         for (number, ty) in sources.into_iter().enumerate() {
             let kind = match ty {
                 Type::F16 => 1,
                 Type::Bf16 => 2,
                 _ => KINDS.iter().position(|kind| *kind == ty).unwrap_or(0),
             };
-            let (to, from) = (register(ty.class(), number), 4 * kind + number);
+            let to = register(ty.class(), number);
+            let from = 4 * kind + number;
             let _ = match ty {
                 Type::Pred => writeln!(body, "and.b64 %d8, %x{from}, 1; setp.ne.b64 {to}, %d8, 0;"),
                 _ if let Some(mask) = defined_bits(*op, number) => {
@@ -202,8 +211,8 @@ fn is_approximate(op: Operation) -> bool {
 
 /// The numbers in a result, if it is of a floating type.
 fn floats(op: Operation, bits: u64) -> Option<[f64; 2]> {
-    let (half, brain) =
-        (|bits| half::f16::from_bits(bits as u16).into(), |bits| half::bf16::from_bits(bits as u16).into());
+    let half = |bits| half::f16::from_bits(bits as u16).into();
+    let brain = |bits| half::bf16::from_bits(bits as u16).into();
     Some(match op.specs()[0].ty {
         Type::F16 | Type::F16x2 => [half(bits), half(bits >> 16)],
         Type::Bf16 | Type::Bf16x2 => [brain(bits), brain(bits >> 16)],
@@ -239,8 +248,8 @@ fn agree(op: Operation, input: u64, a: [u64; 2], b: [u64; 2]) -> bool {
 
 fn compute(runtime: &Runtime, ops: &[Operation], inputs: &[u64]) -> Vec<[u64; 2]> {
     let rig = Rig::on(runtime, std::time::Duration::from_secs(60));
-    let (input, out) =
-        (rig.buffer(bytemuck::cast_slice(inputs)), rig.buffer(&vec![0; ops.len() * THREADS * 4]));
+    let input = rig.buffer(bytemuck::cast_slice(inputs));
+    let out = rig.buffer(&vec![0; ops.len() * THREADS * 4]);
     block_on(
         rig.kernel(&kernel(ops))
             .unwrap()
@@ -253,7 +262,8 @@ fn compute(runtime: &Runtime, ops: &[Operation], inputs: &[u64]) -> Vec<[u64; 2]
 #[test]
 fn the_cpu_device_computes_what_a_gpu_does() {
     let ops: Vec<Operation> = Operation::all().into_iter().filter(is_arithmetic).collect();
-    let (inputs, cpu) = (inputs(), Runtime::new(&rig::config("cpu")).unwrap());
+    let inputs = inputs();
+    let cpu = Runtime::new(&rig::config("cpu")).unwrap();
     let results = std::sync::Mutex::new(BTreeMap::new());
     let differences = complaints(&ops.chunks(BATCH).collect::<Vec<_>>(), |batch| {
         let got = compute(rig::runtime(), batch, &inputs);
@@ -286,7 +296,8 @@ fn the_cpu_device_computes_what_a_gpu_does() {
     let mut digests = BTreeMap::<&str, (usize, u64)>::new();
     for (op, digest) in results.into_inner().unwrap().into_values().filter(|(op, _)| !is_approximate(*op)) {
         let (count, sum) = digests.entry(op.opcode.name()).or_default();
-        (*count, *sum) = (*count + 1, sum.rotate_left(5).wrapping_mul(31).wrapping_add(digest));
+        *count += 1;
+        *sum = sum.rotate_left(5).wrapping_mul(31).wrapping_add(digest);
     }
     let table: String =
         digests.iter().map(|(opcode, (count, digest))| format!("{opcode} {count} {digest:016x}\n")).collect();
@@ -296,10 +307,30 @@ fn the_cpu_device_computes_what_a_gpu_does() {
     assert!(changed.is_empty(), "these differ from what a GPU recorded: {changed:?}\nall:\n{table}");
 }
 
+/// The `.version`, `.target` and `.address_size` that the guard gives a kernel with this instruction alone.
+#[cfg(target_os = "linux")]
+fn guarded_header(op: Operation) -> String {
+    let Spelled { text: mut body, results, .. } = spell(op);
+    // The linker drops some instructions whose results are never read.
+    if let Some(ty) = results.first().filter(|ty| **ty != Type::Pred) {
+        let _ = writeln!(body, "st.global.b{} [%out], {};", ty.class().bits(), register(ty.class(), 4));
+    }
+    let source = warpbox_ptx::Source::new("k.ptx", module(&body));
+    let valid = warpbox_ptx::Module::parse(&source)
+        .and_then(|module| warpbox_ptx::Valid::new(module.link("k")?, 0))
+        .unwrap_or_else(|error| panic!("{}", error.render(&source)));
+    let text = warpbox_ptx::Guarded::new(&valid, &Default::default()).text();
+    text.split_inclusive('\n').take(3).collect()
+}
+
+/// Forms share a run of `ptxas` only if each would get that same header alone.
 #[cfg(target_os = "linux")]
 #[test]
-fn ptxas_takes_every_form_at_the_capability_listed() {
-    let mut bodies = BTreeMap::<u32, String>::new();
+fn ptxas_takes_every_form_under_the_header_that_it_gets_alone() {
+    /// The oldest that CUDA 13 assembles for. It still holds each form to the `.target` in the text.
+    const OLDEST_GPU: u32 = 75;
+
+    let mut bodies = BTreeMap::<(String, u32), String>::new();
     for op in Operation::all() {
         let is_removed = matches!(
             op.opcode,
@@ -308,19 +339,20 @@ fn ptxas_takes_every_form_at_the_capability_listed() {
                 | Opcode::Applypriority
                 | Opcode::Discard
                 | Opcode::Createpolicy
+                | Opcode::Pmevent
                 | Opcode::Printf
                 | Opcode::Record
         );
-        if !is_removed
-            && op.space() != Space::Param
-            && !matches!(op.opcode, Opcode::Bra | Opcode::Brx | Opcode::Pmevent)
-        {
-            *bodies.entry(op.capability()).or_default() += &spell(op).0;
+        if !is_removed && op.space() != Space::Param && !matches!(op.opcode, Opcode::Bra | Opcode::Brx) {
+            let instruction = spell(op).text;
+            *bodies.entry((guarded_header(op), op.capability())).or_default() += &instruction;
         }
     }
-    assert_eq!(bodies.len(), 7);
-    let check = |(capability, body): &(u32, String)| {
-        crate::assembly::assemble(&module(body).replace("sm_90", &format!("sm_{capability}")), 90)
+    assert!(bodies.keys().any(|(header, _)| header.starts_with(".version 8.1\n.target sm_89")));
+    let check = |((header, capability), body): &((String, u32), String)| {
+        let text = module(body);
+        let kernel = &text[text.find(".visible").unwrap()..];
+        crate::assembly::assemble(&format!("{header}{kernel}"), OLDEST_GPU.max(*capability))
     };
     let logs = complaints(&bodies.into_iter().collect::<Vec<_>>(), check);
     assert!(logs.is_empty(), "{}", logs.concat());

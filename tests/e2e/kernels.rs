@@ -7,7 +7,8 @@ use crate::support::data;
 use crate::support::rig::{Rig, each_variant, shape};
 
 fn run_idioms(flags: &[&str]) {
-    let (rig, source) = (Rig::new(), std::fs::read_to_string(data().join("kernels/idioms.cu")).unwrap());
+    let rig = Rig::new();
+    let source = std::fs::read_to_string(data().join("kernels/idioms.cu")).unwrap();
     let options = CudaOptions {
         compiler_flags: flags.iter().map(|&flag| flag.into()).collect(),
         ..CudaOptions::default()

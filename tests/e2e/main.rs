@@ -5,6 +5,7 @@ mod arrays;
 mod bad_input;
 mod blas;
 mod cases;
+mod code;
 mod dedicated;
 mod devices;
 mod examples;

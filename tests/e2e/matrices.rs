@@ -10,8 +10,8 @@ use warpbox_ptx::isa::{Matrix, Mod, Opcode, Operation, Type};
 use warpbox_runtime::Code::{InvalidArgument, KernelFault};
 use warpbox_runtime::{Arg, Variant};
 
+use crate::support::complaints;
 use crate::support::rig::{Rig, each_variant, fails, ptx, shape, words};
-use crate::support::{complaints, on_gpu};
 
 /// Small whole numbers, which every type holds and sums exactly.
 fn encode(ty: Type, number: i32) -> Vec<u8> {
@@ -35,7 +35,9 @@ fn registers(op: Operation, matrix: Matrix) -> Vec<String> {
 /// Where the ISA puts element `index` of a lane's share of a matrix of `mma`: its row and column.
 fn position(op: Operation, matrix: Matrix, lane: u32, index: u32) -> (u32, u32) {
     let fragment = op.fragment(matrix);
-    let (group, member, run) = (lane >> 2, lane % 4, (4 / fragment.element.bytes()).max(1));
+    let group = lane >> 2;
+    let member = lane % 4;
+    let run = (4 / fragment.element.bytes()).max(1);
     match matrix {
         Matrix::A if fragment.rows == 8 => (group, member * run + index),
         Matrix::A => {
@@ -48,7 +50,8 @@ fn position(op: Operation, matrix: Matrix, lane: u32, index: u32) -> (u32, u32) 
 
 /// A kernel for `D = A × B + C`, with each matrix 4 KiB after the last; its input; and its output.
 fn product(op: Operation) -> (String, Vec<u8>, Vec<u8>) {
-    let (mut random, all) = (SmallRng::seed_from_u64(1), [Matrix::A, Matrix::B, Matrix::C, Matrix::D]);
+    let mut random = SmallRng::seed_from_u64(1);
+    let all = [Matrix::A, Matrix::B, Matrix::C, Matrix::D];
     let fragments = all.map(|matrix| op.fragment(matrix));
     let mut values = fragments.map(|fragment| {
         let least = if fragment.element == Type::U8 { 0 } else { -4 };
@@ -65,11 +68,15 @@ fn product(op: Operation) -> (String, Vec<u8>, Vec<u8>) {
     let majors: Vec<Mod> =
         op.mods().filter(|word| [Mod::Row, Mod::Col].contains(word)).chain([Mod::Col, Mod::Row]).collect();
     let tile = op.mods().map(Mod::name).find(|word| word.starts_with('m')).unwrap();
-    let (mut body, mut bytes) = (String::new(), vec![0; 4 << 12]);
+    let mut body = String::new();
+    let mut bytes = vec![0; 4 << 12];
     for (number, fragment) in fragments.into_iter().enumerate() {
-        let (matrix, element, start) = (fragment.matrix, fragment.element, number << 12);
-        let (names, size, letter) =
-            (registers(op, matrix), element.bytes(), format!("{matrix:?}").to_lowercase());
+        let matrix = fragment.matrix;
+        let element = fragment.element;
+        let start = number << 12;
+        let names = registers(op, matrix);
+        let size = element.bytes();
+        let letter = format!("{matrix:?}").to_lowercase();
         let _ = write!(body, ".reg .b{} {};", fragment.register().bits(), names.join(", "));
         if matrix == Matrix::D {
             let [a, b, c, d] = all.map(|matrix| registers(op, matrix).join(", "));
@@ -80,24 +87,26 @@ fn product(op: Operation) -> (String, Vec<u8>, Vec<u8>) {
                 .copy_from_slice(&encode(element, values[number][row as usize][column as usize]));
         };
         if op.opcode == Opcode::WmmaMma {
-            let (is_by_rows, stride) = (majors[number] == Mod::Row, 32);
+            let is_by_rows = majors[number] == Mod::Row;
+            let stride = 32;
             for (row, column) in
                 (0..fragment.rows).flat_map(|row| (0..fragment.columns).map(move |column| (row, column)))
             {
                 put(if is_by_rows { row * stride + column } else { column * stride + row }, (row, column));
             }
-            let (form, list) = (
-                format!("{letter}.sync.aligned.{}.{tile}.{}", majors[number].name(), element.name()),
-                names.join(", "),
-            );
+            let form = format!("{letter}.sync.aligned.{}.{tile}.{}", majors[number].name(), element.name());
+            let list = names.join(", ");
             let _ = match matrix {
                 Matrix::D => write!(body, "wmma.store.{form} [%out+{start}], {{{list}}}, {stride};"),
                 _ => write!(body, "wmma.load.{form} {{{list}}}, [%out+{start}], {stride};"),
             };
             continue;
         }
-        let (share, width) = (fragment.rows * fragment.columns / 32, fragment.register().bytes());
-        (0..32 * share).for_each(|index| put(index, position(op, matrix, index / share, index % share)));
+        let share = fragment.rows * fragment.columns / 32;
+        let width = fragment.register().bytes();
+        for index in 0..32 * share {
+            put(index, position(op, matrix, index / share, index % share));
+        }
         let _ = write!(body, "mad.wide.u32 %d0, %t, {}, %out;", share * size);
         for (offset, name) in (start..).step_by(width as usize).zip(&names) {
             let _ = match matrix {
@@ -128,12 +137,10 @@ fn every_form_gives_the_plain_product() {
     assert_eq!(complaints(&forms, check), [""; 0]);
 }
 
-/// Shared memory has the halves 0 to 255, and `%r1` the address of this lane's row of eight.
-const ROWS: (&str, &str) = (
-    ".shared .align 16 .b8 tile[512];",
-    "mov.u32 %r1, tile; mad.lo.u32 %r1, %t, 16, %r1; mad.lo.u32 %r4, %t, 0x80008, 0x10000;
-    add.u32 %r5, %r4, 0x20002; add.u32 %r6, %r5, 0x20002; add.u32 %r7, %r6, 0x20002; st.shared.v4.b32 [%r1], {%r4, %r5, %r6, %r7}; bar.sync 0;",
-);
+const TILE: &str = ".shared .align 16 .b8 tile[512];";
+/// Gives [`TILE`] the halves 0 to 255, and `%r1` the address of this lane's row of eight.
+const FILL_TILE: &str = "mov.u32 %r1, tile; mad.lo.u32 %r1, %t, 16, %r1; mad.lo.u32 %r4, %t, 0x80008, 0x10000;
+    add.u32 %r5, %r4, 0x20002; add.u32 %r6, %r5, 0x20002; add.u32 %r7, %r6, 0x20002; st.shared.v4.b32 [%r1], {%r4, %r5, %r6, %r7}; bar.sync 0;";
 
 #[test]
 fn tiles_move_as_the_isa_lays_them_out() {
@@ -155,7 +162,7 @@ fn tiles_move_as_the_isa_lays_them_out() {
                 turned(1),
             ),
         ] {
-            let got = Rig::new().run(ROWS.0, &format!("{} {body} st.global.u32 [%mine], %r2;", ROWS.1), 32, 0);
+            let got = Rig::new().run(TILE, &format!("{FILL_TILE} {body} st.global.u32 [%mine], %r2;"), 32, 0);
             assert_eq!(got.unwrap(), wanted, "{body}");
         }
     });
@@ -179,7 +186,7 @@ fn a_copy_reads_what_it_is_told_and_fills_the_rest_with_zeros() {
                 "st.shared.v4.u32 [tile], {{9, 9, 9, 9}}; setp.ne.u32 %p1, %n, 0; cp.async.{copy}; cp.async.commit_group; cp.async.wait_group 0;
                 ld.shared.v4.u32 {{%r1, %r2, %r3, %r4}}, [tile]; st.global.v4.u32 [%out], {{%r1, %r2, %r3, %r4}}; cp.async.cg.shared.global [tile], [%out], 16;"
             );
-            let kernel = rig.kernel(&ptx(ROWS.0, &body)).unwrap();
+            let kernel = rig.kernel(&ptx(TILE, &body)).unwrap();
             assert_eq!(
                 rig.launch(&kernel, shape(1, 1), &[1, 2, 3, 4, 5, 6, 7, 8, 0x0102_0304], n).unwrap()[..4],
                 wanted,
@@ -189,10 +196,11 @@ fn a_copy_reads_what_it_is_told_and_fills_the_rest_with_zeros() {
     });
 }
 
+const MMA: &str = "mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%r2, %r3}, {%t}, {%t}, {%r2, %r3};";
+
 #[test]
 fn a_bad_matrix_or_copy_is_a_fault() {
     const LOAD: &str = "wmma.load.a.sync.aligned.row.m16n16k16.s8 {%r2, %r3}";
-    const MMA: &str = "mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%r2, %r3}, {%t}, {%t}, {%r2, %r3};";
     each_variant(|| {
         let rig = Rig::new();
         for (body, words) in [
@@ -219,17 +227,22 @@ fn a_bad_matrix_or_copy_is_a_fault() {
             (&format!("setp.eq.u32 %p1, %t, 3; @%p1 ret; {MMA}"), "with only the lanes 0xfffffff7"),
         ] {
             fails(
-                rig.kernel(&ptx(ROWS.0, &format!("{} {body}", ROWS.1)))
+                rig.kernel(&ptx(TILE, &format!("{FILL_TILE} {body}")))
                     .and_then(|kernel| rig.launch(&kernel, shape(1, 32), &[0; 64], 0)),
                 KernelFault,
                 words,
             );
         }
         fails(rig.run("", MMA, 48, 0), InvalidArgument, "whole warps");
-        if !on_gpu() {
-            let apart = format!("setp.lt.u32 %p1, %t, 3; @%p1 bra other; {MMA} ret; other: {MMA}");
-            fails(rig.run("", &apart, 32, 0), KernelFault, "deadlocked");
-        }
+    });
+}
+
+/// Only the CPU device sees a deadlock. A GPU would hang.
+#[test]
+fn lanes_that_wait_at_different_matrix_instructions_are_a_fault() {
+    each_variant(|| {
+        let apart = format!("setp.lt.u32 %p1, %t, 3; @%p1 bra other; {MMA} ret; other: {MMA}");
+        fails(Rig::on_cpu().run("", &apart, 32, 0), KernelFault, "deadlocked");
     });
 }
 
@@ -241,7 +254,8 @@ fn a_warp_that_is_stopped_leaves_its_matrix_loop_whole() {
         add.u32 %r4, %r4, 1; setp.lt.u32 %p1, %r4, %n; @%p1 bra top; st.global.u32 [%mine], %r2;";
     each_variant(|| {
         let rig = Rig::new();
-        let (kernel, out) = (rig.kernel(&ptx("", body)).unwrap(), rig.buffer(&[0; 64]));
+        let kernel = rig.kernel(&ptx("", body)).unwrap();
+        let out = rig.buffer(&[0; 64]);
         block_on(kernel.launch(shape(1, 64), &[Arg::from(&out), Arg::U32(40_000_000)])).unwrap();
         fails(words(&out), KernelFault, "thread (37,0,0)");
     });

@@ -9,7 +9,8 @@ use warpbox_runtime::{Code, Runtime};
 use crate::support::rig::{Rig, config, fails};
 
 fn unguarded() -> Rig {
-    let (options, mut config) = (Options { guard: false, ..Options::default() }, config("cpu"));
+    let options = Options { guard: false, ..Options::default() };
+    let mut config = config("cpu");
     config.cancel_grace = Duration::from_millis(100);
     let runtime =
         Runtime::with_devices(&config, |notify| Ok(vec![Box::new(Cpu::open(options, notify)?)])).unwrap();

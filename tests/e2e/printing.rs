@@ -56,7 +56,8 @@ fn values_are_formatted_as_c_would() {
     each_variant(|| {
         for flag in ["-w", "-G"] {
             let rig = Rig::new();
-            let (text, kernel) = (Captured::of(&rig), compile(&rig, body, flag).unwrap());
+            let text = Captured::of(&rig);
+            let kernel = compile(&rig, body, flag).unwrap();
             assert_eq!(rig.launch(&kernel, shape(1, 1), &[0], 26).unwrap(), [2]);
             let wanted = "-26    26|1a  |032 -5000000000 -56 A %\n3.71 1.234e+03 1e-07 0x1p-1|   7|2.2   |(nil)\n\
                 yes|    ab|ll|(null)|(not a constant)|%q %\nlarge 26\n1 2\n";
@@ -70,18 +71,19 @@ fn each_tenant_gets_its_own_lines_whole() {
     let rigs = [Rig::new(), Rig::new()];
     let texts = rigs.each_ref().map(Captured::of);
     for (number, rig) in (0..).zip(&rigs) {
-        let (kernel, out) =
-            (compile(rig, r#"printf("%u: %d of %d\n", n, t, blockIdx.x);"#, "-w").unwrap(), rig.buffer(&[0]));
-        (0..3).for_each(|_| {
-            block_on(kernel.launch(shape(5, 70), &[Arg::from(&out), Arg::U32(number)])).unwrap()
-        });
+        let kernel = compile(rig, r#"printf("%u: %d of %d\n", n, t, blockIdx.x);"#, "-w").unwrap();
+        let out = rig.buffer(&[0]);
+        for _ in 0..3 {
+            block_on(kernel.launch(shape(5, 70), &[Arg::from(&out), Arg::U32(number)])).unwrap();
+        }
     }
     for (number, (rig, text)) in rigs.iter().zip(texts).enumerate() {
         block_on(rig.tenant.synchronize()).unwrap();
         let mut wanted: Vec<String> =
             (0..3 * 350).map(|index| format!("{number}: {} of {}", index % 70, index / 70 % 5)).collect();
         let mut lines: Vec<String> = text.take().lines().map(String::from).collect();
-        [&mut wanted, &mut lines].into_iter().for_each(|lines| lines.sort());
+        wanted.sort();
+        lines.sort();
         assert_eq!(lines, wanted);
     }
 }
@@ -108,11 +110,12 @@ fn a_flood_is_cut_with_a_notice() {
 #[test]
 fn a_failed_launch_is_heard_but_not_one_that_read_its_results() {
     let rig = Rig::new();
-    let (text, out) = (Captured::of(&rig), rig.buffer(&[0]));
+    let text = Captured::of(&rig);
+    let out = rig.buffer(&[0]);
     let kernel = compile(&rig, r#"printf("saw %u\n", out[0]); out[0] = 5; assert(n);"#, "-w").unwrap();
-    [1, 0, 1]
-        .into_iter()
-        .for_each(|n| block_on(kernel.launch(shape(1, 1), &[Arg::from(&out), Arg::U32(n)])).unwrap());
+    for n in [1, 0, 1] {
+        block_on(kernel.launch(shape(1, 1), &[Arg::from(&out), Arg::U32(n)])).unwrap();
+    }
     fails(block_on(rig.tenant.synchronize()), KernelFault, "assertion");
     assert_eq!(text.take(), "saw 0\nsaw 5\n");
 }

@@ -20,7 +20,8 @@ const MIX: &str = ".version 8.0\n.target sm_80\n.address_size 64\n.entry k(.para
 type Model = Vec<Option<u32>>;
 
 fn view(random: &mut SmallRng, buffers: &[Buffer], length: usize) -> (Buffer, std::ops::Range<usize>) {
-    let (which, start) = (random.random_range(0..buffers.len()), random.random_range(0..=WORDS - length));
+    let which = random.random_range(0..buffers.len());
+    let start = random.random_range(0..=WORDS - length);
     (
         buffers[which].slice(4 * start as u64, 4 * length as u64).unwrap(),
         which * WORDS + start..which * WORDS + start + length,
@@ -42,7 +43,8 @@ fn check(view: &Buffer, wanted: &[Option<u32>], seed: u64) -> bool {
 fn random_programs_give_their_sequential_result() {
     each_variant(|| {
         let rig = Rig::new();
-        let (mix, mut reads) = (rig.kernel(MIX).unwrap(), [0; 2]);
+        let mix = rig.kernel(MIX).unwrap();
+        let mut reads = [0; 2];
         for seed in 0..150 {
             let random = &mut SmallRng::seed_from_u64(seed);
             let buffers: Vec<Buffer> =
@@ -50,8 +52,8 @@ fn random_programs_give_their_sequential_result() {
             let mut model: Model = vec![Some(0); 3 * WORDS];
             for _ in 0..80 {
                 let length = random.random_range(1..=16);
-                let ((from, source), (to, target)) =
-                    (view(random, &buffers, length), view(random, &buffers, length));
+                let (from, source) = view(random, &buffers, length);
+                let (to, target) = view(random, &buffers, length);
                 let after: Model = match random.random_range(0..20) {
                     0..3 => {
                         let data: Vec<u32> = (0..length).map(|_| random.random()).collect();
@@ -73,8 +75,8 @@ fn random_programs_give_their_sequential_result() {
                         continue;
                     }
                     _ => {
-                        let (overruns, rounds) =
-                            (random.random_ratio(1, 25), [1, 1, 300][random.random_range(0..3)]);
+                        let overruns = random.random_ratio(1, 25);
+                        let rounds = [1, 1, 300][random.random_range(0..3)];
                         let args = [Arg::from(&from), Arg::from(&to), Arg::U32(rounds)];
                         block_on(mix.launch(shape(1, length as u32 + u32::from(overruns)), &args)).unwrap();
                         let mixed = model[target.clone()]

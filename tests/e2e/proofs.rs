@@ -13,20 +13,22 @@ use crate::support::{case, data, device, json, warpbox};
 /// Adds to row `n` of 64 words the row before it, and 1.
 const ROW: &str = "mad.wide.u32 %d1, %n, 256, %mine; ld.global.u32 %r1, [%d1+-256]; add.u32 %r1, %r1, 1; red.global.add.u32 [%d1], %r1;";
 
-fn own_runtime(variant: Variant) -> Runtime {
+fn recording_runtime(variant: Variant) -> Runtime {
     let mut config = config(&device());
-    (config.variant, config.record) = (variant, true);
+    config.variant = variant;
+    config.record = true;
     Runtime::new(&config).unwrap()
 }
 
 #[test]
 fn launches_depend_only_on_the_rows_that_they_touch() {
-    let runtime = own_runtime(Variant::Auto);
+    let runtime = recording_runtime(Variant::Auto);
     let rig = Rig::on(&runtime, Duration::from_secs(20));
-    let (kernel, out) = (rig.kernel(&ptx("", ROW)).unwrap(), rig.buffer(&[0; 64 * 6]));
-    [1, 3, 5, 4]
-        .into_iter()
-        .for_each(|row| block_on(kernel.launch(shape(1, 64), &[Arg::from(&out), Arg::U32(row)])).unwrap());
+    let kernel = rig.kernel(&ptx("", ROW)).unwrap();
+    let out = rig.buffer(&[0; 64 * 6]);
+    for row in [1, 3, 5, 4] {
+        block_on(kernel.launch(shape(1, 64), &[Arg::from(&out), Arg::U32(row)])).unwrap();
+    }
     assert_eq!(words(&out).unwrap(), [0, 1, 0, 1, 2, 1].map(|value| [value; 64]).concat());
     // Operation 1 is the upload. Row 4 needs row 3, and must not overtake the reader of row 4.
     let graph = runtime.graph().unwrap();
@@ -44,7 +46,8 @@ fn a_slow_launch_holds_up_no_other_row_of_its_buffer() {
     let body = "mad.wide.u32 %d1, %n, 256, %mine; setp.eq.u32 %p1, %n, 0; selp.u32 %r2, 300000000, 1, %p1;
         top: mad.lo.u32 %r3, %r3, %r3, 7; sub.u32 %r2, %r2, 1; setp.ne.u32 %p2, %r2, 0; @%p2 bra top; st.global.u32 [%d1], %r3;";
     let rig = Rig::of(Variant::Checked);
-    let (kernel, out) = (rig.kernel(&ptx("", body)).unwrap(), rig.buffer(&[0; 128]));
+    let kernel = rig.kernel(&ptx("", body)).unwrap();
+    let out = rig.buffer(&[0; 128]);
     let slow = block_on(kernel.launch_timed(shape(1, 64), &[Arg::from(&out), Arg::U32(0)])).unwrap();
     block_on(kernel.launch(shape(1, 64), &[Arg::from(&out), Arg::U32(1)])).unwrap();
     assert_eq!(block_on(out.read(256, 4)).unwrap(), 7u32.to_le_bytes());
@@ -62,8 +65,8 @@ fn a_failure_spoils_what_it_may_have_written_and_no_more() {
             ("st.global.u32 [%out+4096], 1;", false),
             ("setp.eq.u32 %p1, %n, 1; @%p1 trap;", false),
         ] {
-            let (kernel, out) =
-                (rig.kernel(&ptx("", &format!("{mistake} {ROW}"))).unwrap(), rig.buffer(&[0; 64 * 3]));
+            let kernel = rig.kernel(&ptx("", &format!("{mistake} {ROW}"))).unwrap();
+            let out = rig.buffer(&[0; 64 * 3]);
             block_on(kernel.launch(shape(1, 64), &[Arg::from(&out), Arg::U32(1)])).unwrap();
             fails(block_on(out.read(256, 4)), KernelFault, "kernel `k`");
             assert_eq!(block_on(out.read(512, 4)).is_ok(), is_other_row_good, "{mistake}");
@@ -73,9 +76,10 @@ fn a_failure_spoils_what_it_may_have_written_and_no_more() {
 
 #[test]
 fn a_lean_variant_arrives_unasked_and_runs_only_what_it_is_proved_for() {
-    let runtime = own_runtime(Variant::Auto);
+    let runtime = recording_runtime(Variant::Auto);
     let rig = Rig::on(&runtime, Duration::from_secs(20));
-    let (kernel, start) = (rig.kernel(&ptx("", ROW)).unwrap(), Instant::now());
+    let kernel = rig.kernel(&ptx("", ROW)).unwrap();
+    let start = Instant::now();
     let launch = |rows: usize, row| rig.launch(&kernel, shape(300, 64), &vec![0; 64 * rows], row);
     while runtime.stats().global_checks_removed == 0 {
         assert_eq!(launch(2, 1).unwrap()[64..], [300; 64]);
@@ -97,7 +101,7 @@ fn more_kinds_of_launch_than_variants_are_all_right() {
     let loads: String = (0..8)
         .map(|word| format!("setp.gt.u32 %p1, %n, {word}; @%p1 ld.global.u32 %r2, [%out+{}];", 4 * word))
         .collect();
-    let runtime = own_runtime(Variant::Lean);
+    let runtime = recording_runtime(Variant::Lean);
     let rig = Rig::on(&runtime, Duration::from_secs(20));
     let kernel = rig.kernel(&ptx("", &loads)).unwrap();
     for length in (0..=8).chain(0..=8) {
@@ -166,9 +170,9 @@ fn kernel_check_says_what_is_touched_and_why_checks_remain() {
         &["the const load keeps its check: its address depends on the loop at"],
     );
     let folder = case::copy("corpus/saxpy");
-    case::edit(folder.path(), |case| case["args"][1] = json!({"i32": 1}));
+    case::edit(folder.path(), |case| case["args"][0] = json!({"f32": 1.5}));
     warpbox("kernel check")
         .arg(folder.path().join("case.json"))
         .run()
-        .fails("invalid-argument", "takes a float");
+        .fails("invalid-argument", "takes an integer");
 }

@@ -12,8 +12,10 @@ use crate::support::rig::{Rig, config, fails, ptx, runtime, shape, words};
 fn invocations_share_a_quota_and_buffers_but_not_failures() {
     let mut limits = Limits::default();
     limits.gpu_memory = Some(4096);
-    let (tenant, stranger) = (runtime().tenant(limits.clone()), Rig::new());
-    let (first, second) = (tenant.invocation(), tenant.invocation());
+    let tenant = runtime().tenant(limits.clone());
+    let stranger = Rig::new();
+    let first = tenant.invocation();
+    let second = tenant.invocation();
     let kept = block_on(first.buffer_from_bytes(&[1; 3000])).unwrap();
     fails(block_on(second.zeroed(3000)).map(drop), Code::QuotaExceeded, "quota");
     fails(stranger.tenant.adopt(&kept).map(drop), Code::AccessDenied, "another tenant");
@@ -48,7 +50,8 @@ fn a_fair_runtime_slices_long_grids_and_meters_them() {
     let mut config = config(&device());
     config.fair = true;
     let runtime = Runtime::new(&config).unwrap();
-    let (rig, idle) = (Rig::on(&runtime, Duration::from_secs(20)), runtime.tenant(Limits::default()));
+    let rig = Rig::on(&runtime, Duration::from_secs(20));
+    let idle = runtime.tenant(Limits::default());
     // The loop's length is loaded, so nothing is known of it.
     let body = "mov.u32 %r1, %ctaid.x; mad.wide.u32 %d1, %r1, 4, %out; ld.global.u32 %r2, [%d1];
         top: add.u32 %r1, %r1, 2; shr.u32 %r2, %r2, 1; setp.ne.u32 %p0, %r2, 0; @%p0 bra top; st.global.u32 [%d1], %r1;";
@@ -73,7 +76,8 @@ fn final_buffers_are_fetched_once_while_the_host_has_room() {
         assert_eq!(block_on(buffer.read(SIZE - 2, 2)).unwrap(), [byte; 2]);
         tenant.usage().bytes_downloaded - before
     };
-    let (first, second) = (filled(1).into_final(), filled(2).into_final());
+    let first = filled(1).into_final();
+    let second = filled(2).into_final();
     assert_eq!([fetches(&first, 1), fetches(&first, 1), fetches(&second, 2)], [SIZE, 0, SIZE + 2]);
     drop(first);
     assert_eq!([fetches(&second, 2), fetches(&second, 2)], [SIZE, 0]);

@@ -15,14 +15,22 @@ const GRAPHS: [(&str, &str); 8] = [
     ("dl", "80KiB"),
 ];
 
-/// Single grids with a thread per element. Each has a cap below what its launch touches, and one that
-/// holds a whole launch but not two instances. Each block of `nbody` reads all bodies, so it is not paged.
-const GRIDS: [(&str, Option<&str>, &str); 5] = [
-    ("matmul", Some("26KiB"), "48KiB"),
-    ("stencil", Some("24KiB"), "48KiB"),
-    ("convolution", Some("17KiB"), "34KiB"),
-    ("nbody", None, "7KiB"),
-    ("black-scholes", Some("112KiB"), "224KiB"),
+/// A single grid with a thread per element.
+struct Grid {
+    name: &'static str,
+    /// A memory cap below what its launch touches, if it can be paged.
+    half: Option<&'static str>,
+    /// A cap that holds a whole launch, but not two instances.
+    whole: &'static str,
+}
+
+const GRIDS: [Grid; 5] = [
+    Grid { name: "matmul", half: Some("26KiB"), whole: "48KiB" },
+    Grid { name: "stencil", half: Some("24KiB"), whole: "48KiB" },
+    Grid { name: "convolution", half: Some("17KiB"), whole: "34KiB" },
+    // Each block reads all bodies, so it is not paged.
+    Grid { name: "nbody", half: None, whole: "7KiB" },
+    Grid { name: "black-scholes", half: Some("112KiB"), whole: "224KiB" },
 ];
 
 /// Blocks add to one float in no fixed order, so the last bits of these may vary.
@@ -102,7 +110,7 @@ fn graphs_are_right_on_any_devices_and_when_evicted() {
 
 #[test]
 fn grids_keep_their_bits_when_split_and_paged() {
-    all_pass(&GRIDS, |&(name, half, whole)| {
+    all_pass(&GRIDS, |&Grid { name, half, whole }| {
         let plain = on_one_two_and_four(name)?;
         for flags in ["/2 --split always", "/4 --split always"] {
             run(name, flags, 1)?.matches(&plain)?.was_split()?;
@@ -116,7 +124,7 @@ fn grids_keep_their_bits_when_split_and_paged() {
 
 #[test]
 fn grid_stride_loops_keep_their_bits_when_asked_to_split_and_when_evicted() {
-    all_pass(&GRIDS, |&(name, _, whole)| {
+    all_pass(&GRIDS, |&Grid { name, whole, .. }| {
         let name = &format!("{name}-stride");
         let plain = on_one_two_and_four(name)?;
         run(name, "/4 --split always", 1)?.matches(&plain)?;

@@ -10,15 +10,18 @@ use crate::support::rig::{fails, ptx, shape, words};
 
 #[test]
 fn a_borrower_sends_a_module_and_a_stored_file_once_and_another_borrower_sends_its_own() {
-    let (lender, file) = (Lender::start(""), payloads::make("random", 9 << 20));
+    let lender = Lender::start("");
+    let file = payloads::make("random", 9 << 20);
     let homes = [(); 2].map(|()| tempfile::tempdir().unwrap());
     let run = |home: &Path, tenant: &str| {
         let mut config = lender.config(lender.address);
-        (config.cache_directory, config.compression) = (Some(home.into()), Compression::Off);
+        config.cache_directory = Some(home.into());
+        config.compression = Compression::Off;
         let borrower = Borrower::new(&config);
         let sent = || borrower.runtime.stats().wire_bytes_sent as usize;
         borrower.check();
-        let (for_module, tenant) = (sent(), borrower.runtime.named_tenant(tenant, Limits::default()));
+        let for_module = sent();
+        let tenant = borrower.runtime.named_tenant(tenant, Limits::default());
         let buffer = block_on(tenant.zeroed(file.len() as u64)).unwrap();
         block_on(buffer.write_stored(0, &file)).unwrap();
         assert!(block_on(buffer.read(0, buffer.size())).unwrap() == file);
@@ -32,9 +35,11 @@ fn a_borrower_sends_a_module_and_a_stored_file_once_and_another_borrower_sends_i
 
 #[test]
 fn a_guest_that_loads_a_file_again_in_a_later_run_does_not_send_it() {
-    let (lender, folder) = (Lender::start(""), tempfile::tempdir().unwrap());
+    let lender = Lender::start("");
+    let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("weights"), payloads::make("random", 1 << 20)).unwrap();
-    let (stats, dir) = (folder.path().join("stats.json"), format!("{}::.", folder.path().display()));
+    let stats = folder.path().join("stats.json");
+    let dir = format!("{}::.", folder.path().display());
     let sent = || {
         let command = lender.command("run").arg(crate::support::guest("test-guest")).args("load weights");
         command.arg("--dir").arg(&dir).arg("--stats").arg(&stats).run().succeeds();
@@ -72,7 +77,9 @@ fn modules_past_the_lenders_limit_take_turns_and_one_too_large_is_refused() {
     let launch = |kernel: &warpbox_runtime::Kernel| {
         block_on(kernel.launch(shape(1, 1), &[(&sum).into(), Arg::U32(0)]))
     };
-    kernels.iter().cycle().take(15).for_each(|kernel| launch(kernel).unwrap());
+    for kernel in kernels.iter().cycle().take(15) {
+        launch(kernel).unwrap();
+    }
     assert_eq!(words(&sum).unwrap(), [45]);
 
     fails(load(&ptx(&padding(7), "")).map(drop), Code::QuotaExceeded, "is 64.0 KiB (`ptx-size`)");
@@ -81,4 +88,27 @@ fn modules_past_the_lenders_limit_take_turns_and_one_too_large_is_refused() {
         ld.local.u32 %r0, [%d0]; st.global.u32 [%mine], %r0;";
     launch(&load(&ptx("", body)).unwrap()).unwrap();
     fails(words(&sum), Code::KernelRejected, "on the lender");
+}
+
+#[test]
+fn kernels_past_the_lenders_code_memory_take_turns_and_one_too_large_is_refused() {
+    // Each kernel is charged a quarter of this, for its proofs.
+    let lender = Lender::start("--limit code-memory=1MiB");
+    let runtime = Runtime::new(&lender.config(lender.address)).unwrap();
+    let tenant = runtime.tenant(Limits::default());
+    let sum = block_on(tenant.zeroed(4)).unwrap();
+    let load = |body: &str| {
+        block_on(async { tenant.module_from_ptx("k.ptx", &ptx("", body)).await?.kernel("k").await }).unwrap()
+    };
+    let run = |kernel: &warpbox_runtime::Kernel| {
+        block_on(kernel.launch(shape(1, 1), &[(&sum).into(), Arg::U32(0)])).unwrap();
+        words(&sum)
+    };
+    let kernels: Vec<_> =
+        (1..=8).map(|number| load(&format!("red.global.add.u32 [%mine], {number};"))).collect();
+    for kernel in kernels.iter().cycle().take(16) {
+        run(kernel).unwrap();
+    }
+    assert_eq!(words(&sum).unwrap(), [72]);
+    fails(run(&load(&"st.global.u32 [%mine], 1;".repeat(10_000))), Code::QuotaExceeded, "`code-memory`");
 }

@@ -18,9 +18,11 @@ use crate::support::{data, warpbox};
 #[test]
 fn a_link_that_is_cut_again_and_again_resumes_with_nothing_run_twice() {
     let lender = Lender::start("");
-    let (proxy, noise) = (lender.proxy(Shaping::new(400.0, 2)), payloads::make("photo", 1 << 20));
+    let proxy = lender.proxy(Shaping::new(400.0, 2));
+    let noise = payloads::make("photo", 1 << 20);
     let borrower = Borrower::new(&lender.config(proxy.address));
-    let (one, sum) = (borrower.buffer(&[1; 64]), borrower.buffer(&[0; 64]));
+    let one = borrower.buffer(&[1; 64]);
+    let sum = borrower.buffer(&[0; 64]);
     for round in 1..=12 {
         // In the middle of a record, one way or the other; and besides, wherever it happens to be.
         proxy.directions[round % 2].cut_after.store(150_000 + 7919 * round as u64, SeqCst);
@@ -43,10 +45,12 @@ fn a_link_that_is_cut_again_and_again_resumes_with_nothing_run_twice() {
 /// The lender keeps the time, so a stall is no reason for a kernel to time out.
 #[test]
 fn a_stalled_link_is_replaced_and_times_nothing_out() {
-    let (lender, mut limits) = (Lender::start("--limit link-silence=1m"), Limits::default());
+    let lender = Lender::start("--limit link-silence=1m");
+    let mut limits = Limits::default();
     let proxy = lender.proxy(Shaping::NONE);
     let mut config = lender.config(proxy.address);
-    (limits.kernel_timeout, config.link_silence) = (Duration::from_secs(2), Duration::from_secs(15));
+    limits.kernel_timeout = Duration::from_secs(2);
+    config.link_silence = Duration::from_secs(15);
     let borrower = Borrower::with_limits(&config, limits);
     borrower.check();
     proxy.directions[DOWN].is_held.store(true, SeqCst);
@@ -60,7 +64,8 @@ fn a_stalled_link_is_replaced_and_times_nothing_out() {
 fn a_long_cut_fails_only_its_own_borrower_in_time_and_frees_its_memory() {
     let flags = "--limit link-silence=3s --limit evicted-memory=1KiB --kernel-timeout 1h";
     let lender = Lender::launch(Arc::new(tempfile::tempdir().unwrap()), ",memory=64MiB", flags);
-    let (proxy, bystander) = (lender.proxy(Shaping::NONE), lender.borrow());
+    let proxy = lender.proxy(Shaping::NONE);
+    let bystander = lender.borrow();
     let mut config = lender.config(proxy.address);
     config.link_silence = Duration::from_secs(3);
     let take_most = |borrower: &Borrower| {
@@ -68,7 +73,8 @@ fn a_long_cut_fails_only_its_own_borrower_in_time_and_frees_its_memory() {
         block_on(buffer.fill(&[7])).and_then(|()| block_on(buffer.read(0, 1))).map(|_| buffer)
     };
     let victim = Borrower::new(&config);
-    let (hoard, busy) = (take_most(&victim).unwrap(), victim.spin(many_rounds()));
+    let hoard = take_most(&victim).unwrap();
+    let busy = victim.spin(many_rounds());
     fails(take_most(&bystander).map(drop), Code::OutOfMemory, "on the lender");
 
     proxy.is_down.store(true, SeqCst);
@@ -89,8 +95,9 @@ fn when_one_of_two_lenders_is_killed_only_what_it_alone_held_fails() {
     let spared = doomed.twin("");
     let mut config = doomed.config(doomed.address);
     config.devices.extend(spared.config(spared.address).devices);
-    (config.policy, config.split, config.link_silence) =
-        (Policy::RoundRobin, Split::Never, Duration::from_secs(3));
+    config.policy = Policy::RoundRobin;
+    config.split = Split::Never;
+    config.link_silence = Duration::from_secs(3);
     let borrower = Borrower::new(&config);
     let set = |value| {
         let buffer = block_on(borrower.tenant.zeroed(256)).unwrap();
@@ -98,7 +105,9 @@ fn when_one_of_two_lenders_is_killed_only_what_it_alone_held_fails() {
         buffer
     };
     // In turn: on the first, the second, the first, and the second, which so gets a copy of `shared`.
-    let (alone, other, shared) = (set(1), set(2), set(3));
+    let alone = set(1);
+    let other = set(2);
+    let shared = set(3);
     borrower.add(&shared, &other).unwrap();
     block_on(borrower.tenant.synchronize()).unwrap();
 
@@ -110,7 +119,9 @@ fn when_one_of_two_lenders_is_killed_only_what_it_alone_held_fails() {
     block_on(alone.fill(&[4, 0, 0, 0])).unwrap();
     borrower.add(&shared, &alone).unwrap();
     assert_eq!(words(&alone).unwrap(), [7; 64]);
-    (0..4).for_each(|_| borrower.check());
+    for _ in 0..4 {
+        borrower.check();
+    }
 }
 
 #[test]
@@ -136,7 +147,8 @@ fn a_lender_that_stops_or_starts_again_says_so_at_once() {
 fn a_lender_that_loses_its_device_tells_its_borrowers_and_starts_again() {
     // No kernel stops as soon as this.
     let lender = Lender::start("--limit cancel-grace=1ns --kernel-timeout 100ms");
-    let (culprit, bystander) = (lender.borrow(), lender.borrow());
+    let culprit = lender.borrow();
+    let bystander = lender.borrow();
     eventually("the device is lost", || {
         words(&culprit.spin(many_rounds())).unwrap_err().code() == Code::DeviceLost
     });
@@ -165,8 +177,10 @@ fn strangers_are_turned_away_while_borrowers_carry_on() {
     for (said, logged) in
         [(greeting(999), "speaks version 999"), (b"GET / HTTP/1.1\r\n\r\n".into(), "not a Warpbox")]
     {
-        let (mut stream, mut answer) = (TcpStream::connect(lender.address).unwrap(), Vec::new());
-        stream.write_all(&said).and_then(|()| stream.read_to_end(&mut answer)).unwrap();
+        let mut stream = TcpStream::connect(lender.address).unwrap();
+        let mut answer = Vec::new();
+        stream.write_all(&said).unwrap();
+        stream.read_to_end(&mut answer).unwrap();
         assert!(answer.starts_with(&greeting(VERSION)));
         drop(stream);
         lender.logged(logged);
@@ -191,7 +205,8 @@ fn strangers_are_turned_away_while_borrowers_carry_on() {
 
 #[test]
 fn bytes_that_are_changed_on_the_way_end_that_session_alone() {
-    let (lender, noise) = (Lender::start(""), payloads::make("random", 1 << 20));
+    let lender = Lender::start("");
+    let noise = payloads::make("random", 1 << 20);
     let bystander = lender.borrow();
     for (direction, who) in [(UP, "the lender says: refused"), (DOWN, "this borrower refused")] {
         let proxy = lender.proxy(Shaping::NONE);

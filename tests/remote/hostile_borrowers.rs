@@ -9,7 +9,7 @@ use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use warpbox_remote::frame::{Codec, Draft, Encoder, Header, Method};
-use warpbox_remote::link::{CLOSE, Channel, End, Link};
+use warpbox_remote::link::{CLOSE, Channel, End, Link, Route};
 use warpbox_remote::message::{
     Checks, Failure, Hello, Launch, Origin, Reply, Request, Spot, Stream, Target, View,
 };
@@ -24,11 +24,12 @@ const SYMBOLS: [&str; 3] = ["_Z3setiPi", "_Z5tallyPKi", "_Z7shiftediPKiPi"];
 
 fn connect(lender: &Lender, seed: u64) -> Channel {
     let hello = Hello { is_new: true, shelf: [0; 16], compression: Compression::Off };
-    let (key, token) = (Key::read(&lender.key_file()).unwrap(), SmallRng::seed_from_u64(seed).random());
+    let key = Key::read(&lender.key_file()).unwrap();
+    let token = SmallRng::seed_from_u64(seed).random();
     Channel::connect(&[lender.address], &key, (&hello, &token), PATIENCE).unwrap().0
 }
 
-/// It has the tests' kernels, and an allocation of 4 KiB.
+/// A borrower that writes its own requests. It starts with the tests' kernels, and an allocation of 4 KiB.
 struct Rogue {
     link: Arc<Link>,
     replies: Receiver<(Reply, Bytes)>,
@@ -36,16 +37,20 @@ struct Rogue {
 
 impl Rogue {
     fn new(lender: &Lender, seed: u64) -> Self {
-        let (channel, link) = (connect(lender, seed), Link::new(Compression::Off, PATIENCE).unwrap());
-        let ((sender, replies), own) = (mpsc::channel(), link.clone());
+        let channel = connect(lender, seed);
+        let link = Link::new(Compression::Off, PATIENCE).unwrap();
+        let (sender, replies) = mpsc::channel();
+        let running = link.clone();
         std::thread::spawn(move || {
-            own.run(channel, |mut frame, _| {
-                std::iter::from_fn(|| frame.take().unwrap()).for_each(|reply| drop(sender.send(reply)));
+            running.run(channel, |mut frame, _| {
+                while let Some(reply) = frame.take().unwrap() {
+                    let _ = sender.send(reply);
+                }
                 Ok(())
             })
         });
-        let (rogue, target) =
-            (Self { link, replies }, Target::Module { module: 1, name: "k".into(), realm: [0; 16] });
+        let rogue = Self { link, replies };
+        let target = Target::Module { module: 1, name: "k".into(), realm: [0; 16] };
         rogue.send(Request::Open { target, size: KERNELS.len() as u64, origin: Origin::Follows(None) }, &[]);
         rogue.send(Request::More(Stream::Module(1)), KERNELS.as_bytes());
         for (kernel, symbol) in (0..).zip(SYMBOLS) {
@@ -56,7 +61,7 @@ impl Rogue {
     }
 
     fn send(&self, request: Request, payload: &[u8]) {
-        self.link.send(0, &request, Bytes::copy_from_slice(payload));
+        self.link.send(Route::HOST, &request, Bytes::copy_from_slice(payload));
     }
 
     /// `ok`, the failure of an operation, or why the session ended.
@@ -111,14 +116,25 @@ fn set(change: impl FnOnce(&mut Launch)) -> Request {
 #[test]
 fn a_launch_reaches_only_the_allocations_that_it_was_sent() {
     let lender = Lender::start("--gpu-memory 1MiB");
-    let (rogue, bystander) = (Rogue::new(&lender, 0), lender.borrow());
+    let rogue = Rogue::new(&lender, 0);
+    let bystander = lender.borrow();
     let treasure = bystander.buffer(&[77; 4096]);
     type Change = fn(&mut Launch);
     let cases: [(Change, &str); 13] = [
         (|_| {}, "ok"),
-        (|launch| (launch.views[0].size, launch.grid[0]) = (1 << 40, 1 << 20), "ok"),
         (
-            |launch| (launch.views[0].size, launch.grid[0], launch.blocks[0]) = (8192, 17, 17),
+            |launch| {
+                launch.views[0].size = 1 << 40;
+                launch.grid[0] = 1 << 20;
+            },
+            "ok",
+        ),
+        (
+            |launch| {
+                launch.views[0].size = 8192;
+                launch.grid[0] = 17;
+                launch.blocks[0] = 17;
+            },
             "bytes that were not sent",
         ),
         (|launch| launch.views[0].start = at(-4), "bytes that were not sent"),
@@ -137,7 +153,11 @@ fn a_launch_reaches_only_the_allocations_that_it_was_sent() {
         assert!(said.contains(wanted), "case {index}: {said}");
     }
     // The variables of `tally` are said to lie past the allocation's end.
-    let tally = set(|launch| (launch.kernel, launch.views[0].position, launch.data) = (1, 0, at(4096)));
+    let tally = set(|launch| {
+        launch.kernel = 1;
+        launch.views[0].position = 0;
+        launch.data = at(4096);
+    });
     assert!(rogue.ask(tally, &[0; 8]).0.contains("bytes that were not sent"));
 
     rogue.send(Request::Allocate { allocation: 2, size: 1 << 20 }, &[]);
@@ -193,8 +213,13 @@ fn a_bad_frame_is_refused_with_the_reason() {
         [&[0], &header.to_bytes()[..], &bytes[Header::BYTES..]].concat()
     };
     let nonsense =
-        [&[0], &Header { codec: 0, planes: 1, count: 1, size: 3, stored: 3 }.to_bytes()[..], &[99; 3]]
-            .concat();
+        [
+            &[0],
+            &Header { codec: 0, planes: 1, owner: Route::HOST.owner, count: 1, size: 3, stored: 3 }
+                .to_bytes()[..],
+            &[99; 3],
+        ]
+        .concat();
     let cases = [
         (
             frame(Codec::Zstd(3), |header| header.size = 1000),
@@ -213,7 +238,8 @@ fn a_bad_frame_is_refused_with_the_reason() {
     ];
     for (seed, (record, wanted)) in (0..).zip(cases) {
         let Channel { mut sender, mut receiver, .. } = connect(&lender, seed);
-        sender.push(&[&record]).and_then(|()| sender.flush()).unwrap();
+        sender.push(&[&record]).unwrap();
+        sender.flush().unwrap();
         let reason = loop {
             if let [CLOSE, reason @ ..] = receiver.receive().unwrap() {
                 break String::from_utf8_lossy(reason).into_owned();
@@ -227,7 +253,8 @@ fn a_bad_frame_is_refused_with_the_reason() {
 #[test]
 fn launches_with_any_numbers_harm_nobody() {
     let lender = Lender::start("--kernel-timeout 50ms --variant checked");
-    let (rogue, mut random) = (Rogue::new(&lender, 0), SmallRng::seed_from_u64(0));
+    let rogue = Rogue::new(&lender, 0);
+    let mut random = SmallRng::seed_from_u64(0);
     let edges = [0, 1, 4, 256, 4095, 4096, 4097, 1 << 31, (1 << 43) - 256, 1 << 43, 1 << 44, i64::MAX];
     let mut outcomes = std::collections::BTreeSet::new();
     for _ in 0..1500 {
@@ -243,10 +270,13 @@ fn launches_with_any_numbers_harm_nobody() {
                 let start = Spot { allocation: u32::from(number(1) != 0), offset: number(0) };
                 View { position, start, size: number(4096) as u64, writable: true }
             };
-            (launch.kernel, launch.views) = (2, vec![view(8), view(16)]);
-            (launch.grid[0], launch.data) = (number(16) as u32, at(number(0)));
-            (launch.first[0], launch.blocks[0], launch.shared_bytes) =
-                (number(4) as u32, number(4) as u32, number(0) as u32);
+            launch.kernel = 2;
+            launch.views = vec![view(8), view(16)];
+            launch.grid[0] = number(16) as u32;
+            launch.data = at(number(0));
+            launch.first[0] = number(4) as u32;
+            launch.blocks[0] = number(4) as u32;
+            launch.shared_bytes = number(0) as u32;
         });
         params[0] &= 0xffff_ffff;
         let (said, _) = rogue.ask(request, bytemuck::cast_slice(&params));

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use pollster::block_on;
-use warpbox_remote::link::{Channel, Link};
+use warpbox_remote::link::{Channel, Link, Route};
 use warpbox_remote::message::{Allowance, Failure, Ran, Reply, Request, Welcome};
 use warpbox_remote::{Compression, Key};
 use warpbox_runtime::{Arg, Code, Config, Runtime};
@@ -23,9 +23,10 @@ fn finished(op: u64) -> (Reply, Vec<u8>) {
 
 /// Serves one borrower. Whatever `answer` passes over is said to be done.
 fn with_rogue(change: fn(&mut Welcome), answer: Answer, test: impl FnOnce(&Config)) {
-    let (folder, listener) = (tempfile::tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
-    let (mut config, path) =
-        (config(&format!("remote:{}", listener.local_addr().unwrap())), folder.path().join("key"));
+    let folder = tempfile::tempdir().unwrap();
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut config = config(&format!("remote:{}", listener.local_addr().unwrap()));
+    let path = folder.path().join("key");
     let key = Key::create(&path).and_then(|_| Key::read(&path)).unwrap();
     config.key_file = Some(path);
     let mut welcome = Welcome {
@@ -51,7 +52,7 @@ fn with_rogue(change: fn(&mut Welcome), answer: Answer, test: impl FnOnce(&Confi
                     _ => continue,
                 };
                 for (reply, payload) in answer(&request, op).unwrap_or_else(|| vec![finished(op)]) {
-                    link.send(0, &reply, Bytes::from(payload));
+                    link.send(Route::HOST, &reply, Bytes::from(payload));
                 }
             }
             Ok(())
@@ -119,7 +120,8 @@ fn answers_that_do_not_fit_the_questions_lose_the_device() {
 fn wild_numbers_and_words_are_tamed() {
     let answer: Answer = |request, op| {
         let ran = Some(Ran { nanoseconds: u64::MAX, removed: [u32::MAX; 2], data: u64::MAX, is_cut: false });
-        let (code, message) = ("no-such-code".into(), format!("\x1b[2J{}", "x".repeat(100_000)));
+        let code = "no-such-code".into();
+        let message = format!("\x1b[2J{}", "x".repeat(100_000));
         let failure = Some(Failure { code, message, details: vec![("odd".into(), "\x07".into())] });
         match request {
             Request::Launch(_) => Some(vec![

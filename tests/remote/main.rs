@@ -7,7 +7,9 @@ mod failures;
 mod hostile_borrowers;
 mod hostile_lenders;
 mod outcomes;
+mod proving;
 mod rig;
+mod sharing;
 #[allow(dead_code)]
 #[path = "../e2e/support/mod.rs"]
 mod support;

@@ -24,7 +24,8 @@ fn run_case(command: Warpbox, folder: &Path) -> Result<(Ran, serde_json::Value),
 
 #[test]
 fn the_corpus_gives_its_recorded_results() {
-    let (lender, cases) = (Lender::start(""), case::all("corpus"));
+    let lender = Lender::start("");
+    let cases = case::all("corpus");
     for variant in ["checked", "lean"] {
         let check = |folder: &PathBuf| {
             let (ran, stats) = run_case(lender.command("kernel run").arg("--variant").arg(variant), folder)?;
@@ -39,7 +40,9 @@ fn the_corpus_gives_its_recorded_results() {
 /// Each lender has only a window of most buffers, and proves for itself that this is enough.
 #[test]
 fn the_corpus_is_right_when_split_between_two_lenders_and_this_host() {
-    let (first, cases, split) = (Lender::start(""), case::all("corpus"), AtomicUsize::new(0));
+    let first = Lender::start("");
+    let cases = case::all("corpus");
+    let split = AtomicUsize::new(0);
     let second = first.twin("");
     let variant = if on_gpu() { "auto" } else { "lean" };
     let args = format!("kernel run --split always --variant {variant} --device remote:{}", second.address);
@@ -59,12 +62,9 @@ fn the_corpus_is_right_when_split_between_two_lenders_and_this_host() {
 
 #[test]
 fn every_faulty_kernel_ends_as_it_does_here() {
-    let (lender, mut cases) = (Lender::start(""), case::all("faults"));
+    let lender = Lender::start("");
+    let cases = case::runnable_faults();
     let bystander = lender.borrow();
-    assert_eq!(cases.len(), 18);
-    // A GPU gets only kernels that end by themselves. The test of time limits stands in for these there.
-    let endless = ["barrier-against-shuffle", "endless-loop", "huge-grid"];
-    cases.retain(|folder| !on_gpu() || !endless.iter().any(|name| folder.ends_with(name)));
     let check = |folder: &PathBuf| {
         let (here, _) = run_case(crate::support::on_device("kernel run --kernel-timeout 1s"), folder)?;
         for variant in ["checked", "lean"] {
@@ -86,7 +86,8 @@ fn every_faulty_kernel_ends_as_it_does_here() {
 
 #[test]
 fn the_examples_give_what_they_do_here() {
-    let (lender, folder) = (Lender::start(""), tempfile::tempdir().unwrap());
+    let lender = Lender::start("");
+    let folder = tempfile::tempdir().unwrap();
     for name in ["saxpy", "overrun", "image-pipeline"] {
         let run = |command: Warpbox| {
             let out = command.arg(guest(name)).arg("--dir").arg(format!("{}::.", folder.path().display()));
@@ -117,7 +118,8 @@ fn a_guest_finds_all_as_it_expects() {
 
 #[test]
 fn a_kernel_prints_its_strings_and_its_last_words() {
-    let (lender, folder) = (Lender::start(""), tempfile::tempdir().unwrap());
+    let lender = Lender::start("");
+    let folder = tempfile::tempdir().unwrap();
     let source = r#"#include <assert.h>
         extern "C" __global__ void k() { printf("%s %d\n", threadIdx.x ? "odd" : "even", 7); assert(threadIdx.x); }"#;
     std::fs::write(folder.path().join("kernel.cu"), source).unwrap();
@@ -131,8 +133,10 @@ fn a_kernel_prints_its_strings_and_its_last_words() {
 #[test]
 fn data_larger_than_the_quota_is_paged_through_it() {
     let lender = Lender::start("--gpu-memory 256KiB");
-    let (borrower, numbers) = (lender.borrow(), (0..1 << 18).collect::<Vec<u32>>());
-    let (from, to) = (borrower.buffer(&numbers), borrower.buffer(&numbers));
+    let borrower = lender.borrow();
+    let numbers = (0..1 << 18).collect::<Vec<u32>>();
+    let from = borrower.buffer(&numbers);
+    let to = borrower.buffer(&numbers);
     for _ in 0..2 {
         borrower.add(&from, &to).unwrap();
     }
@@ -153,7 +157,8 @@ fn a_fault_spoils_only_what_it_may_have_written_when_that_moves() {
     let mut config = lender.config(lender.address);
     config.devices = vec![format!("remote:{},memory=64KiB", lender.address).parse().unwrap()];
     let borrower = Borrower::new(&config);
-    let (buffer, other) = (borrower.buffer(&[5; 1024]), borrower.buffer(&[1; 8192]));
+    let buffer = borrower.buffer(&[5; 1024]);
+    let other = borrower.buffer(&[1; 8192]);
     let part = buffer.slice(1024, 256).unwrap();
     block_on(borrower.kernel("set").launch(shape(1, 65), &[Arg::I32(9), (&part).into()])).unwrap();
     borrower.add(&other, &borrower.buffer(&[1; 8192])).unwrap();
@@ -169,8 +174,10 @@ fn a_lender_with_several_devices_splits_what_it_is_given() {
     let lender = Lender::launch(Arc::new(tempfile::tempdir().unwrap()), "/2,memory=1MiB", "");
     let mut config = lender.config(lender.address);
     config.split = Split::Never;
-    let (borrower, numbers) = (Borrower::new(&config), (0..3 << 16).collect::<Vec<u32>>());
-    let (from, to) = (borrower.buffer(&numbers), borrower.buffer(&numbers));
+    let borrower = Borrower::new(&config);
+    let numbers = (0..3 << 16).collect::<Vec<u32>>();
+    let from = borrower.buffer(&numbers);
+    let to = borrower.buffer(&numbers);
     borrower.add(&from, &to).unwrap();
     assert!(words(&to).unwrap().into_iter().eq(numbers.iter().map(|number| 2 * number)));
     assert_eq!(borrower.runtime.stats().parts, 1);
@@ -184,8 +191,8 @@ fn the_lower_time_limit_holds_and_cancelling_stops_a_kernel() {
         Borrower::with_limits(&lender.config(lender.address), limits)
     };
     let lender = Lender::start("--kernel-timeout 150ms");
-    for (own, said) in [(100, "limit of 100ms"), (60_000, "`--kernel-timeout` on the lender")] {
-        let borrower = limited(&lender, own);
+    for (milliseconds, said) in [(100, "limit of 100ms"), (60_000, "`--kernel-timeout` on the lender")] {
+        let borrower = limited(&lender, milliseconds);
         fails(words(&borrower.spin(many_rounds())), Code::TimedOut, said);
     }
 
@@ -231,4 +238,10 @@ fn the_doctor_tries_a_lender_and_the_key_is_private() {
     let case = data().join("corpus/saxpy/case.json");
     let command = warpbox(&format!("kernel run --device remote:{} --out", lender.address));
     command.arg(lender.folder.path()).arg(case).run().fails("access-denied", "needs `--key-file");
+}
+
+#[test]
+fn a_long_product_in_a_short_type_is_rounded_once() {
+    let lender = Lender::start("");
+    crate::support::long_sums::check(&lender.borrow().tenant, warpbox_runtime::NumberType::F16, 131_072, 1);
 }

@@ -21,7 +21,8 @@ fn a_thousand_writes_and_launches_and_a_read_take_one_round_trip_after_the_hands
     let [up, down] = &proxy.directions;
     down.is_held.store(true, SeqCst);
 
-    let (step, sum) = (borrower.buffer(&[0; 256]), borrower.buffer(&[0; 256]));
+    let step = borrower.buffer(&[0; 256]);
+    let sum = borrower.buffer(&[0; 256]);
     for number in 1..=1000u32 {
         block_on(step.write(0, bytemuck::cast_slice(&[number; 256]))).unwrap();
         borrower.add(&step, &sum).unwrap();
@@ -61,8 +62,11 @@ fn a_large_read_starts_to_cross_before_the_borrower_has_heard_anything() {
     let lender = Lender::start("--limit link-silence=10m");
     let proxy = lender.proxy(Shaping::NONE);
     let mut config = lender.config(proxy.address);
-    (config.link_silence, config.compression) = (Duration::from_secs(600), Compression::Off);
-    let (borrower, down, size) = (Borrower::new(&config), &proxy.directions[DOWN], 9 << 20);
+    config.link_silence = Duration::from_secs(600);
+    config.compression = Compression::Off;
+    let borrower = Borrower::new(&config);
+    let down = &proxy.directions[DOWN];
+    let size = 9 << 20;
     down.is_held.store(true, SeqCst);
     let buffer = block_on(borrower.tenant.zeroed(size)).unwrap();
     block_on(buffer.fill(&[7])).unwrap();
@@ -81,11 +85,12 @@ fn small_work_passes_large_transfers_but_not_what_it_depends_on() {
     let noise = payloads::make("random", 32 << 20);
 
     // A fill and a small write must not overtake the launch that reads the upload that they overwrite.
-    let (medium, sum) =
-        (block_on(borrower.tenant.buffer_from_bytes(&noise[..64 << 10])).unwrap(), borrower.buffer(&[0; 64]));
+    let medium = block_on(borrower.tenant.buffer_from_bytes(&noise[..64 << 10])).unwrap();
+    let sum = borrower.buffer(&[0; 64]);
     let end = medium.slice((64 << 10) - 256, 256).unwrap();
     borrower.add(&end, &sum).unwrap();
-    block_on(end.fill(&[0])).and_then(|()| block_on(end.write(0, &[1, 0, 0, 0]))).unwrap();
+    block_on(end.fill(&[0])).unwrap();
+    block_on(end.write(0, &[1, 0, 0, 0])).unwrap();
     assert_eq!(block_on(sum.read(0, 256)).unwrap(), noise[(64 << 10) - 256..64 << 10]);
     assert_eq!(words(&end).unwrap()[..2], [1, 0]);
 
@@ -155,10 +160,13 @@ fn every_compression_is_lossless_and_shrinks_what_it_can_both_ways() {
 fn nothing_readable_crosses_the_link() {
     let lender = Lender::start("");
     let proxy = lender.proxy(Shaping::NONE);
-    proxy.directions.iter().for_each(|direction| *direction.tap.lock().unwrap() = Some(Vec::new()));
+    for direction in &proxy.directions {
+        *direction.tap.lock().unwrap() = Some(Vec::new());
+    }
     let mut config = lender.config(proxy.address);
     config.compression = Compression::Off;
-    let (borrower, secret) = (Borrower::new(&config), b"a secret".repeat(100));
+    let borrower = Borrower::new(&config);
+    let secret = b"a secret".repeat(100);
     borrower.check();
     let buffer = block_on(borrower.tenant.buffer_from_bytes(&secret)).unwrap();
     assert_eq!(block_on(buffer.read(0, 800)).unwrap(), secret);
@@ -185,7 +193,8 @@ fn a_slow_link_is_measured_briefly_and_work_stays_off_it() {
 
     let numbers: Vec<u32> = bytemuck::pod_collect_to_vec(&payloads::make("random", 1 << 20));
     for _ in 0..4 {
-        let (from, to) = (borrower.buffer(&numbers), block_on(borrower.tenant.zeroed(1 << 20)).unwrap());
+        let from = borrower.buffer(&numbers);
+        let to = block_on(borrower.tenant.zeroed(1 << 20)).unwrap();
         let args = [Arg::I32(0), (&from).into(), (&to).into()];
         block_on(borrower.kernel("shifted").launch(shape(1 << 10, 256), &args)).unwrap();
         assert!(words(&to).unwrap() == numbers);

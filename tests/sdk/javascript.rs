@@ -1,23 +1,34 @@
 //! The JavaScript SDK. The scenarios of `js/command` check themselves, and then print `done`.
 
 use std::fs;
+use std::net::TcpListener;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
 use crate::binary::json;
-use crate::support::{PATIENT, Project, Ran, Served, Warpbox, on_device, repository};
+use crate::support::{PATIENT, Project, Ran, Served, Warpbox, eventually, on_device, repository};
 
 /// Built, and compiled into the cache, once.
 static SCENARIOS: LazyLock<PathBuf> = LazyLock::new(|| {
     let project = Project::new("js", false).overlay("tests/sdk/js/command");
     // As Windows saves them.
     let saved = |name| format!("\u{feff}{}", project.read(name).replace('\n', "\r\n"));
-    let (app, programs) = (saved("app.js"), saved("programs.ts"));
+    let app = saved("app.js");
+    let programs = saved("programs.ts");
     let project = project.write("app.js", app).write("programs.ts", programs);
     let kept = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("js-scenarios.wasm");
     fs::copy(project.build(), &kept).unwrap();
     on_device("run").args(PATIENT).arg(&kept).args("-- handled").run().succeeds();
+    kept
+});
+
+static FUNCTION: LazyLock<PathBuf> = LazyLock::new(|| {
+    let project = Project::new("js", true).overlay("tests/sdk/js/function");
+    let kept = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("js-function.wasm");
+    fs::copy(project.build(), &kept).unwrap();
+    // The first server compiles it for the others.
+    Served::new(&kept);
     kept
 });
 
@@ -61,6 +72,9 @@ scenarios! {
     callers_cannot_tell_a_check: "callers" "--env WARPBOX_OFFLOAD=check",
     a_check_finds_a_wrong_twin: "mismatches" "",
     unread_results_do_not_use_up_the_quota: "abandonment" "--gpu-memory 8MiB",
+    bad_bytes_in_text_are_replaced: "texts" "",
+    files_in_forms_keep_their_bytes: "forms" "",
+    rejections_that_are_handled_are_not_told: "handles" "",
 }
 
 #[test]
@@ -78,6 +92,21 @@ fn offloaded_results_stay_on_the_device() {
     passes(on_device("run").arg("--stats").arg(&stats).arg(&*SCENARIOS).args("-- residence"));
     let stats = json(stats);
     assert_eq!([&stats["bytes_uploaded"], &stats["bytes_downloaded"]], [8000, 8000]);
+}
+
+#[test]
+fn the_function_takes_the_place_of_a_twin_that_fails() {
+    let ran = scenario("", "failingTwins").run().succeeds();
+    assert_eq!(ran.out, "done\n");
+    assert_eq!(ran.err.matches("warning: the GPU twin").count(), 3, "{}", ran.err);
+    for (name, failure) in [
+        ("throwing", "RangeError: no such thing"),
+        ("refused", "error[invalid-argument]"),
+        ("faulting", "error[kernel-fault]"),
+    ] {
+        let warning = format!("the GPU twin of `{name}` failed, so it ran on the CPU: {failure}");
+        assert!(ran.err.contains(&warning), "{}", ran.err);
+    }
 }
 
 #[test]
@@ -110,20 +139,64 @@ fn what_nobody_catches_is_shown_with_its_line() {
 }
 
 #[test]
+fn every_unhandled_rejection_is_told() {
+    let ways = "kept callback method executor subclass chain resolved combined resolvers generator builtIn";
+    for way in ways.split(' ') {
+        let Ran { status, err, .. } = scenario("", "loses").arg(way).run();
+        let error = if way == "method" { "SyntaxError" } else { "RangeError: lost" };
+        assert!(status == Some(1) && err.starts_with(&format!("Uncaught {error}")), "{way}: {err}");
+    }
+}
+
+#[test]
+fn fetch_follows_redirects_within_the_allow_list() {
+    let next = Served::new(&FUNCTION);
+    let other = Served::new(&FUNCTION);
+    let denied = TcpListener::bind("127.0.0.1:0").unwrap();
+    denied.set_nonblocking(true).unwrap();
+    let allowed = format!("--outbound {} --outbound {}", next.authority(), other.authority());
+    let places = format!(
+        "--env NEXT={} --env OTHER={} --env DENIED=http://{}",
+        next.url,
+        other.url,
+        denied.local_addr().unwrap()
+    );
+    let caller = Served::start(on_device("serve").args(&allowed).args(&places).arg(&*FUNCTION));
+    assert_eq!(caller.ask("GET", "/fetches", ""), (200, "checked".into()));
+    assert!(denied.accept().is_err(), "a redirect led past the allow-list");
+}
+
+#[test]
+fn a_body_that_fails_is_broken_off() {
+    let served = Served::new(&FUNCTION);
+    let flags = format!("--outbound {} --env NEXT={}", served.authority(), served.url);
+    let proxy = Served::start(on_device("serve").args(&flags).arg(&*FUNCTION));
+    assert_eq!(proxy.ask("GET", "/proxy/stream?end=close", ""), (200, "start".into()));
+    assert_eq!(proxy.ask("PUT", "/proxy/piped", "sent"), (200, "sent".into()));
+    assert_eq!(proxy.ask("GET", "/proxy/empty", ""), (204, String::new()));
+    assert_eq!(proxy.ask("PUT", "/proxy/seen", "sent"), (200, r#"["PUT","sent",false,null,false]"#.into()));
+    for end in ["error", "text", "exit"] {
+        assert!(!served.is_whole(&format!("/stream?end={end}")), "{end}");
+        assert!(!proxy.is_whole(&format!("/proxy/stream?end={end}")), "{end}");
+    }
+    eventually("the error is logged", || served.daemon.log().contains("Error: midway"));
+}
+
+#[test]
 fn a_function_answers_and_keeps_its_errors_to_itself() {
-    let project = Project::new("js", true).overlay("tests/sdk/js/function");
-    let component = project.build();
-    let served = Served::new(&component);
+    let served = Served::new(&FUNCTION);
     assert_eq!(served.ask("GET", "/throw", ""), (500, String::new()));
     assert_eq!(served.ask("GET", "/nothing", ""), (500, String::new()));
     let mut reply = served.send("PATCH", "/a/b?c", &[0, 255, 7]);
     assert_eq!((reply.status().as_u16(), reply.body_mut().read_to_vec().unwrap()), (201, vec![7, 255, 0]));
     assert_eq!(reply.headers()["x-seen"], "PATCH /a/b 2");
+    assert_eq!(served.ask("GET", "/lose", ""), (200, "answered".into()));
+    eventually("the rejection is logged", || served.daemon.log().contains("lost in a function"));
 
-    let allowed = served.url.trim_start_matches("http://").trim_end_matches('/');
+    let allowed = served.authority();
     let relay =
         on_device("serve").arg("--outbound").arg(allowed).arg("--env").arg(format!("NEXT={}", served.url));
-    assert_eq!(Served::start(relay.arg(&component)).ask("POST", "/relay", "abc"), (201, "cba".into()));
+    assert_eq!(Served::start(relay.arg(&*FUNCTION)).ask("POST", "/relay", "abc"), (201, "cba".into()));
 }
 
 #[test]

@@ -17,24 +17,55 @@ fn kept(project: Project, name: &str) -> PathBuf {
     path
 }
 
+/// Installs some packages in the project's own environment.
+fn with_packages(project: Project) -> Project {
+    // The simplest file of time zones (RFC 8536): no transitions, and one offset of two hours.
+    let counts_and_offset = [0u32, 0, 0, 0, 1, 4, 7200].map(u32::to_be_bytes).concat();
+    let zone = [&b"TZif"[..], &[0; 16], &counts_and_offset, b"\0\0EET\0"].concat();
+    let files: [(&str, &[u8]); 15] = [
+        ("library/__init__.py", b"def late():\n    from .more import VALUE\n    return VALUE\n"),
+        ("library/more.py", b"VALUE = 7\n"),
+        ("library/words.txt", b"words"),
+        (
+            "the_library-1.0.dist-info/METADATA",
+            b"Name: the-library\nVersion: 1.0\nRequires-Dist: Required>=1\n",
+        ),
+        ("the_library-1.0.dist-info/RECORD", b"library/__init__.py,,\n"),
+        ("required.py", b"VALUE = 8\n"),
+        ("required-1.0.dist-info/RECORD", b"required.py,,\n"),
+        ("tzdata/__init__.py", b""),
+        ("tzdata/zoneinfo/__init__.py", b""),
+        ("tzdata/zoneinfo/Test/__init__.py", b""),
+        ("tzdata/zoneinfo/Test/East", &zone),
+        ("speedy/__init__.py", b"from . import _core\n"),
+        ("speedy/_core.cpython-311-x86_64-linux-gnu.so", b""),
+        ("either/__init__.py", b"try:\n    from ._fast import VALUE\nexcept ImportError:\n    VALUE = 9\n"),
+        ("either/_fast.abi3.so", b""),
+    ];
+    let mut project = project.write(".venv/pyvenv.cfg", "");
+    for (path, bytes) in files {
+        project = project.write(format!(".venv/lib/python3.11/site-packages/{path}"), bytes);
+    }
+    project
+}
+
 static COMMAND: LazyLock<PathBuf> = LazyLock::new(|| {
-    // As Windows saves a file, and a library in the project's own environment.
+    // As Windows saves a file.
     let project = Project::new("python", false).overlay("tests/sdk/python/command");
     let saved = format!("\u{feff}{}\r\n\r\n", project.read("app.py").replace('\n', "\r\n"));
-    let library = ".venv/lib/python3.11/site-packages/library";
-    let project = project.write("app.py", saved).write(".venv/pyvenv.cfg", "");
-    let project = project.write(
-        format!("{library}/__init__.py"),
-        "def late():\n    from .more import VALUE\n    return VALUE\n",
-    );
-    let component = kept(project.write(format!("{library}/more.py"), "VALUE = 7\n"), "python-command.wasm");
+    let project = with_packages(project.write("app.py", saved));
+    let component = kept(project, "python-command.wasm");
     // The first run compiles it for the others.
     on_device("run").args(PATIENT).arg(&component).arg("helpers.kernels").run().succeeds();
     component
 });
 
 static FUNCTION: LazyLock<PathBuf> = LazyLock::new(|| {
-    kept(Project::new("python", true).overlay("tests/sdk/python/function"), "python-function.wasm")
+    let project = Project::new("python", true).overlay("tests/sdk/python/function");
+    let component = kept(project, "python-function.wasm");
+    // The first server compiles it for the others.
+    Served::new(&component);
+    component
 });
 
 /// Runs one of the command's modules in an empty folder.
@@ -76,6 +107,70 @@ fn offload() {
 #[test]
 fn imports_and_files() {
     unit_tests("", "test_program");
+}
+
+#[test]
+fn deep_recursion_works_or_raises() {
+    unit_tests("", "test_recursion");
+    let served = Served::new(&FUNCTION);
+    assert_eq!(served.ask("GET", "/deep?limit=1000&depth=950", ""), (200, "950".into()));
+    for limit in [1000, 1_000_000] {
+        assert_eq!(
+            served.ask("GET", &format!("/deep?limit={limit}&depth=100000"), ""),
+            (200, "too deep".into())
+        );
+    }
+}
+
+#[test]
+fn each_run_and_each_request_has_its_own_temporary_folder() {
+    let folder = tempfile::tempdir().unwrap();
+    let without_grants = on_device("run --guest-memory 128MiB").arg(&*COMMAND).arg("test_files");
+    // With `--dir .`, `/tmp` would be a folder of the user's.
+    let with_root = run_in(&folder, "--guest-memory 128MiB", "test_files");
+    for (run, path) in [(without_grants, "/tmp\n"), (with_root, "/usr/tmp\n")] {
+        let ran = run.run().succeeds();
+        assert!(ran.err.ends_with("\nOK\n") && ran.out == path, "{ran:#?}");
+    }
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
+
+    let served = Served::new(&FUNCTION);
+    for _ in 0..2 {
+        assert_eq!(served.ask("GET", "/temporary", ""), (200, r#"["/tmp", 1]"#.into()));
+    }
+}
+
+#[test]
+fn a_native_package_fails_the_build_by_name() {
+    let project = with_packages(Project::new("python", false));
+    let project = project.write("app.py", "import either, model\n");
+    let project = project.write("model.py", "def predict():\n    import speedy\n");
+    project
+        .builder()
+        .run()
+        .fails("compile-failed", "model.py, line 2, needs `speedy`, which is a native package");
+}
+
+#[test]
+fn a_wsgi_application_knows_where_it_is_and_who_calls() {
+    let direct = Served::start(on_device("serve --env WSGI=1").arg(&*FUNCTION));
+    assert_eq!(direct.ask("POST", "/a%20b?c=d", "body"), (202, "POST /a b c=d body".into()));
+    assert!(!direct.is_whole("/broken"));
+
+    let proxied = Served::start(on_device("serve --env WSGI=1 --trusted-proxy 127.0.0.1").arg(&*FUNCTION));
+    let forwarded = |served: &Served| {
+        let agent = ureq::Agent::config_builder().proxy(None).build().new_agent();
+        let mut request = agent.get(format!("{}/where", served.url));
+        for (name, value) in
+            [("prefix", "/acme/my%20shop"), ("for", "192.0.2.7"), ("proto", "https"), ("host", "shop.test")]
+        {
+            request = request.header(format!("x-forwarded-{name}"), value);
+        }
+        request.call().unwrap().body_mut().read_to_string().unwrap()
+    };
+    assert_eq!(forwarded(&proxied), "https://shop.test/acme/my%20shop 443 192.0.2.7 GET /where  ");
+    let (_, port) = direct.url.rsplit_once(':').unwrap();
+    assert_eq!(forwarded(&direct), format!("{}/ {port} 127.0.0.1 GET /where  ", direct.url));
 }
 
 #[test]
@@ -140,23 +235,23 @@ fn a_function_answers_in_each_form() {
     assert_eq!(served.ask("PATCH", "/a%20b?q=x+y&none", "[1, 2, 3]"), (200, json.into()));
     assert_eq!(served.ask("GET", "/pieces", ""), (200, "0,1,2,".into()));
     assert_eq!(served.ask("GET", "/number", ""), (200, "1.5".into()));
+    let json = r#"{"ratio": null, "a \"NaN\"": [null, [null]]}"#;
+    assert_eq!(served.ask("GET", "/ratio", ""), (200, json.into()));
     assert_eq!(served.ask("GET", "/nothing", ""), (204, String::new()));
-    assert_eq!([(); 2].map(|()| served.ask("GET", "/count", "").1), ["1", "2"]);
+    for count in ["1", "2"] {
+        assert_eq!(served.ask("GET", "/count", "").1, count);
+    }
 
     for failing in ["/unknown", "/injected"] {
         assert_eq!(served.ask("GET", failing, ""), (500, String::new()));
     }
-    let broken = served.try_send("GET", "/broken", b"").and_then(|mut reply| reply.body_mut().read_to_vec());
-    assert!(broken.is_err(), "{broken:?}");
+    assert!(!served.is_whole("/broken") && !served.is_whole("/exit"));
 
     let send = format!("/send?to={}/echo", served.url);
     assert!(served.ask("GET", &send, "").1.ends_with("failed: HttpRequestDenied"));
-    let allowed = served.url.trim_start_matches("http://").trim_end_matches('/');
+    let allowed = served.authority();
     let caller = Served::start(on_device("serve").arg("--outbound").arg(allowed).arg(&*FUNCTION));
     assert_eq!(caller.ask("GET", &send, ""), (200, "201 red sent".into()));
-
-    let wsgi = Served::start(on_device("serve --env WSGI=1").arg(&*FUNCTION));
-    assert_eq!(wsgi.ask("POST", "/a%20b?c=d", "body"), (202, "POST /a b c=d body".into()));
 }
 
 #[test]

@@ -25,10 +25,11 @@ fn target() -> &'static Path {
 /// The binary, with the toolchains that `cargo xtask test` installs.
 pub fn with_tools(args: &str) -> Warpbox {
     let tools = target().join("toolchains");
-    let own =
+    let installed =
         ["python/bin", "js/node_modules/.bin", "zig/ziglang", "go/bin"].map(|folder| tools.join(folder));
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let path: OsString = std::env::join_paths(own.into_iter().chain(std::env::split_paths(&path))).unwrap();
+    let path: OsString =
+        std::env::join_paths(installed.into_iter().chain(std::env::split_paths(&path))).unwrap();
     warpbox(args).env("PATH", path).env("PYTHONPATH", tools.join("python")).env("CARGO_TARGET_DIR", target())
 }
 
@@ -54,12 +55,16 @@ impl Project {
     }
 
     /// Copies the files of a folder, given by its path in the repository, over the project's.
-    pub fn overlay(self, folder: impl AsRef<Path>) -> Self {
+    pub fn overlay(mut self, folder: impl AsRef<Path>) -> Self {
         let folder = repository("").join(folder);
-        let entries = walkdir::WalkDir::new(&folder).into_iter().map(Result::unwrap);
-        entries.filter(|entry| entry.file_type().is_file()).fold(self, |project, entry| {
-            project.write(entry.path().strip_prefix(&folder).unwrap(), fs::read(entry.path()).unwrap())
-        })
+        for entry in walkdir::WalkDir::new(&folder) {
+            let entry = entry.unwrap();
+            if entry.file_type().is_file() {
+                let path = entry.path();
+                self = self.write(path.strip_prefix(&folder).unwrap(), fs::read(path).unwrap());
+            }
+        }
+        self
     }
 
     pub fn write(self, path: impl AsRef<Path>, bytes: impl AsRef<[u8]>) -> Self {
@@ -96,7 +101,7 @@ pub fn component(built: Ran) -> PathBuf {
 
 /// `warpbox serve APP.wasm`. It is killed when it is dropped.
 pub struct Served {
-    _daemon: Daemon,
+    pub daemon: Daemon,
     pub url: String,
 }
 
@@ -105,7 +110,7 @@ pub type Reply = ureq::http::Response<ureq::Body>;
 impl Served {
     pub fn start(command: Warpbox) -> Self {
         let daemon = Daemon::start(command.args("--listen 0 --limit spares=0").args(PATIENT));
-        Self { url: daemon.address.clone(), _daemon: daemon }
+        Self { url: daemon.address.clone(), daemon }
     }
 
     pub fn new(component: &Path) -> Self {
@@ -120,6 +125,17 @@ impl Served {
         let config = ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build();
         let request = ureq::http::Request::builder().method(method).uri(format!("{}{path}", self.url));
         config.new_agent().run(request.header("X-Colour", "green").body(body).unwrap())
+    }
+
+    /// Whether a whole 200 came back, as opposed to an error or a body that was broken off.
+    pub fn is_whole(&self, path: &str) -> bool {
+        self.try_send("GET", path, b"")
+            .is_ok_and(|mut reply| reply.status().is_success() && reply.body_mut().read_to_vec().is_ok())
+    }
+
+    /// As an entry of an allow-list.
+    pub fn authority(&self) -> &str {
+        self.url.trim_start_matches("http://").trim_end_matches('/')
     }
 
     /// The status and the body.

@@ -9,11 +9,13 @@ use crate::rig::{Client, Server, component, hash};
 #[test]
 fn a_function_is_private_unless_it_is_marked_public() {
     let server = Server::with_limits("");
-    let (operator, nobody) = (server.operator(), server.anonymous());
-    let (acme, rival) = (operator.tenant("acme", json!({})), operator.empty_tenant("rival", json!({})));
+    let operator = server.operator();
+    let nobody = server.anonymous();
+    let acme = operator.tenant("acme", json!({}));
+    let rival = operator.empty_tenant("rival", json!({}));
     acme.deploy("open", json!({"public": true})).ok();
-    let (caller, monitor) =
-        (acme.new_key(json!({"role": "call"})), operator.new_key(json!({"role": "monitor"})));
+    let caller = acme.new_key(json!({"role": "call"}));
+    let monitor = operator.new_key(json!({"role": "monitor"}));
 
     for allowed in [&acme, &caller, &operator] {
         for path in ["/acme/f/request", "/acme/open/request"] {
@@ -47,9 +49,10 @@ fn a_function_is_private_unless_it_is_marked_public() {
 fn every_described_route_admits_only_its_roles_and_its_tenant() {
     let server = Server::with_limits("");
     let operator = server.operator();
-    let (acme, rival) = (operator.tenant("acme", json!({})), operator.empty_tenant("rival", json!({})));
-    let (caller, monitor) =
-        (acme.new_key(json!({"role": "call"})), operator.new_key(json!({"role": "monitor"})));
+    let acme = operator.tenant("acme", json!({}));
+    let rival = operator.empty_tenant("rival", json!({}));
+    let caller = acme.new_key(json!({"role": "call"}));
+    let monitor = operator.new_key(json!({"role": "monitor"}));
     let description = server.anonymous().get("/_warpbox/openapi.json").json();
     let mut refusals = 0;
     for (template, item) in description["paths"].as_object().unwrap() {
@@ -95,7 +98,8 @@ fn every_described_route_admits_only_its_roles_and_its_tenant() {
 #[test]
 fn answers_have_the_fields_that_are_described() {
     let server = Server::with_limits("");
-    let (operator, acme) = (server.operator(), server.operator().tenant("acme", json!({})));
+    let operator = server.operator();
+    let acme = server.operator().tenant("acme", json!({}));
     acme.call("log").ok();
     acme.wait_for("", 1);
     let description = operator.get("/_warpbox/openapi.json").json();
@@ -124,7 +128,8 @@ fn answers_have_the_fields_that_are_described() {
 fn a_tenant_cannot_see_or_use_what_is_anothers() {
     let server = Server::with_limits("");
     let operator = server.operator();
-    let (acme, rival) = (operator.tenant("acme", json!({})), operator.tenant("rival", json!({})));
+    let acme = operator.tenant("acme", json!({}));
+    let rival = operator.tenant("rival", json!({}));
     acme.upload("weights").ok();
     acme.deploy("f", json!({"files": {"w": hash("weights")}})).ok();
 
@@ -165,7 +170,8 @@ fn a_tenant_cannot_see_or_use_what_is_anothers() {
 #[test]
 fn keys_are_kept_as_hashes_and_end_at_once() {
     let server = Server::with_limits("keys = 2");
-    let (operator, acme) = (server.operator(), server.operator().tenant("acme", json!({})));
+    let operator = server.operator();
+    let acme = server.operator().tenant("acme", json!({}));
     let made = server.cli(&acme, "key add --role call --label phone").run().succeeds();
     let phone = acme.with_key(Some(made.out.trim()));
     assert_eq!(phone.call("hello").ok(), "hello");
@@ -197,7 +203,8 @@ fn keys_are_kept_as_hashes_and_end_at_once() {
 #[test]
 fn a_tenant_with_an_old_name_inherits_nothing() {
     let server = Server::with_limits("");
-    let (operator, old) = (server.operator(), server.operator().tenant("acme", json!({})));
+    let operator = server.operator();
+    let old = server.operator().tenant("acme", json!({}));
     old.call("put?key=k&value=5").ok();
     let running = old.begin("sleep");
     old.wait_for("sleeping", 1);

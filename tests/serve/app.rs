@@ -70,10 +70,8 @@ fn what_cannot_be_served_is_refused_at_the_start() {
 fn a_configuration_is_read_as_windows_saves_it() {
     let folder = Arc::new(tempfile::tempdir().unwrap());
     fs::create_dir(folder.path().join("etc")).unwrap();
-    let (path, text) = (
-        folder.path().join("etc/w.toml"),
-        "\u{feff}state = 'data'\r\n[limits]\r\nheader-size = '1KiB'\r\n\r\n\r\n",
-    );
+    let path = folder.path().join("etc/w.toml");
+    let text = "\u{feff}state = 'data'\r\n[limits]\r\nheader-size = '1KiB'\r\n\r\n\r\n";
     fs::write(&path, text.replace("1KiB", "big")).unwrap();
     warpbox("serve --listen 0 --config")
         .arg(&path)
@@ -90,7 +88,8 @@ fn a_configuration_is_read_as_windows_saves_it() {
 fn a_signal_lets_requests_end_and_leaves_nothing_behind() {
     for signal in [Signal::TERM, Signal::INT] {
         let mut server = Server::app("");
-        let (app, cell) = (server.anonymous(), server.anonymous().cell("shared"));
+        let app = server.anonymous();
+        let cell = server.anonymous().cell("shared");
         let idle = app.connect();
         let mut slow = app.open("POST", "/count", "content-length: 4\r\n");
         eventually("the request is running", || app.used("running") == 1.0);

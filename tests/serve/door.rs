@@ -12,7 +12,8 @@ fn a_function_sees_its_own_part_of_a_request() {
     let acme = server.operator().tenant("acme", json!({}));
     let forged = "x-request-id: forged\r\nx-forwarded-prefix: /forged\r\nx-mine: kept\r\n";
     let reply = acme.open("DELETE", "/acme/f/a%20b/request?x=1&y=/", forged).reply();
-    let (id, seen) = (reply.header("x-request-id").to_owned(), reply.ok());
+    let id = reply.header("x-request-id").to_owned();
+    let seen = reply.ok();
     assert!(
         seen.starts_with("DELETE http://test/a%20b/request?x=1&y=/\n") && !seen.contains("forged"),
         "{seen}"
@@ -55,7 +56,8 @@ fn a_function_sees_its_own_part_of_a_request() {
 #[test]
 fn large_headers_and_bodies_are_refused() {
     let server = Server::with_limits("body-size = '1MiB'");
-    let (_good, acme) = (Bystander::on(&server), server.operator().tenant("acme", json!({})));
+    let _good = Bystander::on(&server);
+    let acme = server.operator().tenant("acme", json!({}));
     let with_header =
         |size| acme.open("GET", "/acme/f", &format!("x-large: {}\r\n", "x".repeat(size))).reply();
     assert_eq!(with_header(60 << 10).ok(), "hello");
@@ -67,7 +69,9 @@ fn large_headers_and_bodies_are_refused() {
     let declared = acme.open("POST", "/acme/f/count", "content-length: 1048577\r\nexpect: 100-continue\r\n");
     declared.reply().refused(413, "quota-exceeded", "`body-size`");
     let mut chunked = acme.open("POST", "/acme/f/count", "transfer-encoding: chunked\r\n");
-    (0..17).for_each(|_| chunked.write(format!("10000\r\n{}\r\n", "x".repeat(0x10000))));
+    for _ in 0..17 {
+        chunked.write(format!("10000\r\n{}\r\n", "x".repeat(0x10000)));
+    }
     chunked.reply().refused(413, "quota-exceeded", "`body-size`");
     acme.becomes_idle();
 }
@@ -75,7 +79,8 @@ fn large_headers_and_bodies_are_refused() {
 #[test]
 fn a_busy_tenant_is_told_to_come_back() {
     let server = Server::with_limits("");
-    let (good, acme) = (Bystander::on(&server), server.operator().tenant("acme", json!({})));
+    let good = Bystander::on(&server);
+    let acme = server.operator().tenant("acme", json!({}));
     let mut held: Vec<_> = (0..64).map(|_| acme.begin("sleep")).collect();
     acme.wait_for("sleeping", 64);
     acme.call("hello").refused(429, "quota-exceeded", "`tenant-requests`");
@@ -84,7 +89,9 @@ fn a_busy_tenant_is_told_to_come_back() {
     eventually("a place is free", || acme.used("running") == 63.0);
     // A place is free again before its client can send the next request.
     let acme = acme.keeping_alive();
-    (0..50).for_each(|_| assert_eq!(acme.call("hello").ok(), "hello"));
+    for _ in 0..50 {
+        assert_eq!(acme.call("hello").ok(), "hello");
+    }
 }
 
 #[test]
@@ -98,7 +105,8 @@ fn a_busy_server_queues_some_requests_and_refuses_the_rest() {
     };
     let running = [first.begin("sleep"), first.begin("sleep")];
     first.wait_for("sleeping", 2);
-    let (patient, hasty) = (second.begin("env?name=N"), second.begin("log?text=ran"));
+    let patient = second.begin("env?name=N");
+    let hasty = second.begin("log?text=ran");
     queued(2);
     second.call("hello").refused(503, "quota-exceeded", "`queued-requests`");
     drop(hasty);

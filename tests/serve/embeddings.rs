@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::rig::{Client, Reply, Server};
-use crate::support::{data, guest, on_device, repository};
+use crate::support::{data, guest, on_device};
 
 #[derive(Deserialize)]
 struct Reference {
@@ -28,12 +28,11 @@ fn references() -> Vec<Reference> {
     lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
-/// Nothing in a GPU bundle, which is too small to hold it.
-fn model() -> Option<PathBuf> {
-    repository()?;
+/// A GPU bundle is too small to hold it, so `run.sh` skips the tests that call this.
+fn model() -> PathBuf {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("model");
     assert!(folder.join("model.safetensors").exists(), "run `cargo xtask model`");
-    Some(folder)
+    folder
 }
 
 fn serve(model: &Path) -> Server {
@@ -70,8 +69,9 @@ fn assert_matches(reply: Reply, references: &[Reference]) {
 
 #[test]
 fn texts_get_the_tokens_and_embeddings_of_the_reference() {
-    let Some(model) = model() else { return };
-    let (server, references) = (serve(&model), references());
+    let model = model();
+    let server = serve(&model);
+    let references = references();
     let app = server.anonymous();
     let texts: Vec<_> = references.iter().map(|reference| &reference.text).collect();
     assert_matches(post_json(&app, json!({ "texts": texts })), &references);
@@ -83,7 +83,7 @@ fn texts_get_the_tokens_and_embeddings_of_the_reference() {
 
 #[test]
 fn the_model_deploys_with_the_function() {
-    let Some(model) = model() else { return };
+    let model = model();
     let server = Server::with_limits("");
     let acme = server.operator().empty_tenant("acme", json!({}));
     let mut deploy = server.cli(&acme, "deploy").arg(guest("embeddings"));
@@ -119,7 +119,7 @@ fn a_wrong_request_is_told_what_is_wrong() {
 
 #[test]
 fn a_wrong_model_is_named_in_the_log() {
-    let Some(model) = model() else { return };
+    let model = model();
     let folder = tempfile::tempdir().unwrap();
     let server = serve(folder.path());
     let fails = |file: &str, words: &str| {

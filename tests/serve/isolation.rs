@@ -121,8 +121,8 @@ fn a_function_reaches_only_what_its_tenant_is_allowed() {
     let open = Mock::answering(format!("302 Found\r\nlocation: http://{}/", closed.address));
     let server = Server::with_limits("");
     let operator = server.operator();
-    let (acme, other) =
-        (operator.tenant("acme", json!({"outbound": [open.address]})), operator.tenant("other", json!({})));
+    let acme = operator.tenant("acme", json!({"outbound": [open.address]}));
+    let other = operator.tenant("other", json!({}));
     let fetch = |tenant: &Client, place: &str| tenant.call(&format!("fetch?url=http://{place}/"));
 
     assert_eq!(fetch(&acme, &open.address).ok(), "302 mock");
@@ -141,4 +141,24 @@ fn a_function_reaches_only_what_its_tenant_is_allowed() {
 
     let app = Server::app(&format!("--outbound {}", closed.address));
     assert_eq!(fetch(&app.anonymous(), &closed.address).ok(), "200 mock");
+}
+
+#[test]
+fn an_allowed_name_does_not_lead_to_a_loopback_address_unless_that_is_allowed_too() {
+    let mock = Mock::answering("200 OK".into());
+    // To the allow-list this is a name, and the system's resolver makes it 127.0.0.1 without asking anyone.
+    let name = mock.address.replace("127.0.0.1", "127.1");
+    let localhost = mock.address.replace("127.0.0.1", "localhost");
+    let server = Server::with_limits("");
+    let operator = server.operator();
+    let acme = operator.tenant("acme", json!({"outbound": [name]}));
+    let fetch = |place: &str| acme.call(&format!("fetch?url=http://{place}/"));
+    fetch(&name).met("");
+    acme.wait_for("resolves to a loopback or private address", 1);
+    assert_eq!(mock.visits.load(SeqCst), 0);
+
+    operator.api("PATCH", "tenants/acme", json!({"outbound": [name, mock.address]})).ok();
+    assert_eq!(fetch(&name).ok(), "200 mock");
+    operator.api("PATCH", "tenants/acme", json!({"outbound": [localhost]})).ok();
+    assert_eq!(fetch(&localhost).ok(), "200 mock");
 }

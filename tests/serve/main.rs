@@ -4,14 +4,25 @@
 
 mod access;
 mod app;
+mod code;
+mod commands;
 mod deployments;
 mod door;
 mod embeddings;
 mod isolation;
+mod logs;
+mod origin;
+mod places;
+mod processors;
+#[allow(dead_code)]
+#[path = "../remote/rig/proxy.rs"]
+mod proxy;
 mod recovery;
 mod rig;
+mod secrets;
 mod soak;
 mod state;
+mod stored;
 #[allow(dead_code)]
 #[path = "../e2e/support/mod.rs"]
 mod support;

@@ -51,7 +51,8 @@ fn a_kill_during_deployments_loses_none_that_was_acknowledged() {
         });
         server = server.restart();
         acme = acme.at(&server.url);
-        let (serving, last) = (whole_version(&acme), acknowledged.load(SeqCst));
+        let serving = whole_version(&acme);
+        let last = acknowledged.load(SeqCst);
         assert!(serving == last || serving == last + 1, "{serving} serves after {last} was acknowledged");
         assert!(!acme.has_blob("half") && fs::read_dir(server.path("state/incoming")).unwrap().count() == 0);
         assert_eq!(good.at(&server.url).call("check?seed=1").ok(), "ok 1");
@@ -62,7 +63,8 @@ fn a_kill_during_deployments_loses_none_that_was_acknowledged() {
 #[test]
 fn a_full_disk_fails_the_deployment_and_nothing_else() {
     let server = Server::with_limits("");
-    let (_good, acme) = (Bystander::on(&server), server.operator().tenant("acme", json!({})));
+    let _good = Bystander::on(&server);
+    let acme = server.operator().tenant("acme", json!({}));
     server.operator().cell("spare");
     assert_eq!(deploy(&acme, 1), Some(201));
     let limit = |current| {
@@ -89,7 +91,8 @@ fn a_full_disk_fails_the_deployment_and_nothing_else() {
 }
 
 fn with_own_cache(server: Server) -> Server {
-    let (folder, cache) = (server.folder.clone(), server.path("cache"));
+    let folder = server.folder.clone();
+    let cache = server.path("cache");
     drop(server);
     Server::launch(Server::command().env("WARPBOX_CACHE_DIR", cache), folder)
 }
@@ -101,8 +104,8 @@ fn entries(cache: &Path) -> Vec<std::path::PathBuf> {
 #[test]
 fn a_thousand_tenants_restart_without_compiling_and_a_damaged_cache_is_rebuilt() {
     let server = Server::with_limits("");
-    let (operator, names) =
-        (server.operator(), (0..1000).map(|index| format!("t{index}")).collect::<Vec<_>>());
+    let operator = server.operator();
+    let names = (0..1000).map(|index| format!("t{index}")).collect::<Vec<_>>();
     complaints(&names, |name| {
         let mut tenant = operator.clone();
         tenant.tenant = name.clone();
@@ -114,16 +117,18 @@ fn a_thousand_tenants_restart_without_compiling_and_a_damaged_cache_is_rebuilt()
 
     // With an empty cache, whatever it compiled would show.
     let server = with_own_cache(server);
-    let (operator, cache) = (server.operator(), server.path("cache"));
+    let operator = server.operator();
+    let cache = server.path("cache");
     operator.get("/_warpbox/ready").ok();
     operator.cell("spare");
-    assert_eq!(process::children(server.pid()), 2);
+    assert_eq!(process::children(server.pid()).len(), 2);
     // On a GPU, cells assemble a kernel to warm up.
     let before = entries(&cache);
     assert_eq!(before.len(), usize::from(on_gpu()));
     let added = || entries(&cache).into_iter().filter(|entry| !before.contains(entry)).collect::<Vec<_>>();
     assert_eq!(operator.get("/t0/f/hello").ok(), "hello");
-    let ([entry], memory) = (<[_; 1]>::try_from(added()).unwrap(), server.memory());
+    let [entry] = <[_; 1]>::try_from(added()).unwrap();
+    let memory = server.memory();
     complaints(&names, |name| {
         assert_eq!(operator.get(&format!("/{name}/f/env?name=NAME")).ok(), *name);
         Ok(())
@@ -144,7 +149,8 @@ fn a_thousand_tenants_restart_without_compiling_and_a_damaged_cache_is_rebuilt()
 fn a_cell_that_keeps_crashing_is_put_off_and_nothing_is_replayed() {
     let server = Server::with_limits("");
     let operator = server.operator();
-    let (_good, acme) = (Bystander::on(&server), operator.tenant("acme", json!({"isolation": "dedicated"})));
+    let _good = Bystander::on(&server);
+    let acme = operator.tenant("acme", json!({"isolation": "dedicated"}));
     let mut crashes = 0;
     while acme.call("hello").status == 200 {
         let doomed = acme.begin("sleep");
@@ -169,8 +175,9 @@ fn a_shared_cell_that_dies_or_hangs_is_replaced_by_the_spare() {
     let _apart = Bystander::new(operator.tenant("good", json!({"isolation": "dedicated"})));
     let acme = operator.tenant("acme", json!({}));
     for (round, signal) in [(1, Signal::KILL), (2, Signal::STOP)] {
-        let (shared, spare, doomed) =
-            (operator.cell("shared"), operator.cell("spare"), acme.begin("hold?ms=3600000"));
+        let shared = operator.cell("shared");
+        let spare = operator.cell("spare");
+        let doomed = acme.begin("hold?ms=3600000");
         acme.wait_for("holding", round);
         process::signal(shared, signal);
         doomed.reply().refused(502, "device-lost", "");

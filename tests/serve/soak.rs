@@ -10,6 +10,14 @@ const ROUNDS: u32 = 10;
 const TENANTS: u32 = 4;
 const EACH: u32 = 100_000 / ROUNDS / TENANTS;
 
+/// What the server and its cell hold after a round.
+#[derive(Clone, Copy, Debug)]
+struct Usage {
+    /// In MiB.
+    memory: f64,
+    files: usize,
+}
+
 fn request(tenant: &Client, index: u32) {
     let abandon = |_open: Raw| std::thread::sleep(Duration::from_micros(u64::from(index % 7) * 500));
     match index % 40 {
@@ -37,7 +45,11 @@ fn memory_is_flat_and_the_gpu_is_left_as_it_was() {
     for round in 1..=ROUNDS {
         std::thread::scope(|scope| {
             for tenant in &tenants {
-                scope.spawn(|| (0..EACH).for_each(|index| request(tenant, index)));
+                scope.spawn(|| {
+                    for index in 0..EACH {
+                        request(tenant, index);
+                    }
+                });
             }
         });
         for tenant in &tenants {
@@ -45,13 +57,14 @@ fn memory_is_flat_and_the_gpu_is_left_as_it_was() {
             tenant.becomes_idle();
         }
         eventually("the cell is idle", || operator.cells().iter().all(|cell| cell["running"] == 0));
-        let (memory, files) =
-            (server.memory(), process::open_files(server.pid()) + process::open_files(cell));
+        let memory = server.memory();
+        let files = process::open_files(server.pid()) + process::open_files(cell);
         println!("after {:>6} requests: {memory:.1} MiB and {files} open files", round * TENANTS * EACH);
-        samples.push((memory, files));
+        samples.push(Usage { memory, files });
     }
     // Logs and pools fill in the first rounds. After those, 16 MiB would be 200 bytes for each request.
-    let (warm, last) = (samples[1], samples[samples.len() - 1]);
-    assert!(last.0 - warm.0 < 16.0 && last.1 <= warm.1 + 8, "from {warm:?} to {last:?}");
+    let warm = samples[1];
+    let last = samples[samples.len() - 1];
+    assert!(last.memory - warm.memory < 16.0 && last.files <= warm.files + 8, "from {warm:?} to {last:?}");
     assert_eq!(operator.cell("shared"), cell);
 }

@@ -31,10 +31,11 @@ fn the_state_is_private_and_one_servers_alone() {
 fn a_state_that_cannot_be_trusted_is_refused_and_left_alone() {
     let server = Server::with_limits("");
     server.operator().tenant("acme", json!({}));
-    let (folder, database) = (server.folder.clone(), server.path("state/state.db"));
+    let folder = server.folder.clone();
+    let database = server.path("state/state.db");
     drop(server);
-    Connection::open(&database).unwrap().pragma_update(None, "user_version", 2).unwrap();
-    try_start(folder.path()).fails("unsupported", "format 2");
+    Connection::open(&database).unwrap().pragma_update(None, "user_version", 3).unwrap();
+    try_start(folder.path()).fails("unsupported", "format 3");
     fs::write(&database, [7; 8192]).unwrap();
     try_start(folder.path()).fails("other", "backup");
     fs::remove_file(&database).unwrap();
@@ -50,7 +51,8 @@ fn a_state_that_cannot_be_trusted_is_refused_and_left_alone() {
 /// The fixture must never change: servers that people run have written the like of it.
 #[test]
 fn a_state_of_format_1_is_opened() {
-    let (fixture, folder) = (data().join("state-1"), Arc::new(tempfile::tempdir().unwrap()));
+    let fixture = data().join("state-1");
+    let folder = Arc::new(tempfile::tempdir().unwrap());
     let state = folder.path().join("state");
     fs::create_dir_all(state.join("blobs/1")).unwrap();
     for blob in fs::read_dir(fixture.join("blobs/1")).unwrap().map(Result::unwrap) {
@@ -83,4 +85,42 @@ fn a_state_of_format_1_is_opened() {
     assert_eq!(acme.deploy("f", json!({"files": versions[0]["files"]})).json()["version"], 3);
     assert_eq!(acme.call("read?path=model/weights.txt").ok(), "weights");
     assert_eq!(acme.call("fill").ok(), (2 << 20).to_string());
+}
+
+#[test]
+fn a_rollback_never_makes_a_private_function_public() {
+    let server = Server::with_limits("spares = 0");
+    let acme = server.operator().tenant("acme", json!({}));
+    let deploy =
+        |public: bool, number: &str| acme.deploy("f", json!({"public": public, "env": {"N": number}})).ok();
+    deploy(true, "2");
+    deploy(true, "3");
+    let roll_back = |flags: &str| server.cli(&acme, &format!("rollback f {flags}")).run().succeeds().out;
+    assert!(roll_back("").contains("(public)"));
+    assert_eq!(server.anonymous().get("/acme/f/env?name=N").ok(), "2");
+
+    deploy(false, "4");
+    for flags in ["", "--version 3"] {
+        assert!(roll_back(flags).contains("(private)"));
+        server.anonymous().get("/acme/f").refused(401, "access-denied", "");
+    }
+    let server = server.restart();
+    server.anonymous().get("/acme/f").refused(401, "access-denied", "");
+    assert_eq!(acme.at(&server.url).call("env?name=N").ok(), "3");
+}
+
+#[test]
+fn no_id_is_given_twice() {
+    let mut server = Server::with_limits("spares = 0");
+    let mut seen = Vec::new();
+    for _ in 0..2 {
+        server.operator().tenant("acme", json!({}));
+        let database = Connection::open(server.path("state/state.db")).unwrap();
+        seen.push(["tenants", "functions", "versions"].map(|table| {
+            database.query_row(&format!("SELECT id FROM {table}"), [], |row| row.get::<_, i64>(0)).unwrap()
+        }));
+        server.operator().api("DELETE", "tenants/acme", Value::Null).ok();
+        server = server.restart();
+    }
+    assert!(seen[0].iter().zip(seen[1]).all(|(first, second)| *first != second), "{seen:?}");
 }

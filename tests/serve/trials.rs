@@ -14,11 +14,11 @@ struct Trial {
     server: Server,
 }
 
-fn trial(limits: &str, its_own: serde_json::Value) -> Trial {
+fn trial(limits: &str, tenant_limits: serde_json::Value) -> Trial {
     let server = Server::with_limits(limits);
     Trial {
         good: Bystander::on(&server),
-        bad: server.operator().tenant("bad", json!({"limits": its_own})),
+        bad: server.operator().tenant("bad", json!({"limits": tenant_limits})),
         server,
     }
 }
@@ -27,7 +27,8 @@ fn trial(limits: &str, its_own: serde_json::Value) -> Trial {
 fn endless_launches_and_writes_take_bounded_memory() {
     let Trial { good, bad, server } = &trial("queued-bytes = '16MiB'\nspares = 0", json!({}));
     bad.call("flood?count=10&bytes=1048576").ok();
-    let (before, flood) = (server.memory(), bad.begin("flood?bytes=1048576"));
+    let before = server.memory();
+    let flood = bad.begin("flood?bytes=1048576");
     let mut most = before;
     eventually("far more has been written than may be queued", || {
         most = most.max(server.memory());
@@ -96,10 +97,12 @@ fn a_component_that_compiles_for_too_long_is_not_deployed() {
 #[test]
 fn no_file_of_the_host_can_be_included() {
     let Trial { bad, server, .. } = &trial("", json!({}));
-    let (canary, fifo) = (server.path("canary.h"), server.path("fifo.h"));
+    let canary = server.path("canary.h");
+    let fifo = server.path("fifo.h");
     std::fs::write(&canary, "#error tweety\n").unwrap();
     assert!(std::process::Command::new("mkfifo").arg(&fifo).status().unwrap().success());
-    let (canary, fifo) = (canary.display(), fifo.display());
+    let canary = canary.display();
+    let fifo = fifo.display();
     for source in [
         format!("#include \"{canary}\""),
         format!("#include \"{}{canary}\"", "../".repeat(20)),
@@ -138,20 +141,30 @@ fn a_guest_is_stopped_at_its_limits_with_its_kernels() {
 fn slow_and_vanished_clients_give_everything_back() {
     let Trial { good, bad, server } = &trial("header-timeout = '2s'\nstall-timeout = '2s'", json!({}));
     server.operator().cell("spare");
-    let (memory, files) = (server.memory(), process::open_files(server.pid()));
+    let memory = server.memory();
+    let files = process::open_files(server.pid());
     let deaf: Vec<_> = (0..8).map(|_| bad.begin("stream")).collect();
     let mute: Vec<_> =
         (0..8).map(|_| bad.open("POST", &bad.route("count"), "content-length: 9\r\n")).collect();
     let silent = bad.connect();
     let mut trickling: Vec<_> = (0..50).map(|_| bad.connect()).collect();
-    trickling.iter_mut().for_each(|client| client.write("GET /bad/f HTTP/1.1\r\nx-slow: "));
+    for client in &mut trickling {
+        client.write("GET /bad/f HTTP/1.1\r\nx-slow: ");
+    }
     for _ in 0..12 {
-        trickling.iter_mut().for_each(|client| _ = client.0.write(b"x"));
+        for client in &mut trickling {
+            // This fails once the server has given up on the client.
+            let _ = client.0.write(b"x");
+        }
         std::thread::sleep(Duration::from_millis(200));
         assert!(server.memory() - memory < 150.0, "responses that nobody reads pile up");
     }
-    trickling.into_iter().for_each(|client| _ = client.reply().refused(408, "timed-out", "`header-timeout`"));
-    mute.into_iter().for_each(|client| _ = client.reply().refused(408, "timed-out", "`stall-timeout`"));
+    for client in trickling {
+        client.reply().refused(408, "timed-out", "`header-timeout`");
+    }
+    for client in mute {
+        client.reply().refused(408, "timed-out", "`stall-timeout`");
+    }
     assert_eq!(silent.rest(), "");
     bad.becomes_idle();
     drop(deaf);
@@ -160,15 +173,19 @@ fn slow_and_vanished_clients_give_everything_back() {
         ["hold?ms=3600000", "hang", "sleep?gpu=1", "stream"].map(|route| bad.begin(route)).into();
     leaving.push(bad.open("POST", &bad.route("count"), "content-length: 9\r\n"));
     // These two leave bytes that the server has no reason to read: a next request, and a body.
-    let (mut early, mut unread) =
-        (bad.begin("sleep"), bad.open("POST", &bad.route("sleep"), "content-length: 900000\r\n"));
+    let mut early = bad.begin("sleep");
+    let mut unread = bad.open("POST", &bad.route("sleep"), "content-length: 900000\r\n");
     early.write("GET");
     unread.write(vec![0; 700_000]);
-    leaving.extend([early, unread]);
+    leaving.push(early);
     bad.wait_for("sleeping", 3);
-    ["holding", "hanging"].iter().for_each(|words| bad.wait_for(words, 1));
+    for words in ["holding", "hanging"] {
+        bad.wait_for(words, 1);
+    }
     eventually("their buffers are counted", || bad.used("gpu_memory_bytes") > 1e6);
     drop(leaving);
+    // An orderly close would queue behind the unread bytes, where a full TCP window can hide it from any server.
+    unread.reset();
     bad.becomes_idle();
     good.is_served();
     // The bystander may have a connection or two, and a cell for a suspect takes a few files.

@@ -95,5 +95,6 @@ fn a_tenants_log_is_bounded_and_stays_text() {
     assert!(lines.next().unwrap().contains("evil"));
     acme.get("/acme/g/log?text=later").ok();
     assert!(lines.next().unwrap().ends_with("stdout: later"));
-    follower.kill().and_then(|()| follower.wait()).unwrap();
+    follower.kill().unwrap();
+    follower.wait().unwrap();
 }

@@ -1,16 +1,25 @@
 //! Packs all that must run on a GPU into one archive, with a script that runs it.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
 use crate::{EXAMPLES, build_guests, cargo, run, target_directory};
 
+/// Each test target that goes to the GPU, and the name by which `run.sh` runs it.
+const TESTS: [(&str, &str); 4] = [
+    ("e2e", "warpbox-tests"),
+    ("serve", "warpbox-serve-tests"),
+    ("remote", "warpbox-remote-tests"),
+    ("gpu", "warpbox-device-tests"),
+];
+
 pub fn pack() -> Result<()> {
     let target = target_directory()?;
-    let (folder, archive) = (target.join("gpu-bundle"), target.join("gpu-bundle.tar.gz"));
+    let folder = target.join("gpu-bundle");
+    let archive = target.join("gpu-bundle.tar.gz");
     let _ = fs::remove_dir_all(&folder);
     fs::create_dir_all(folder.join("guests"))?;
 
@@ -35,10 +44,7 @@ pub fn pack() -> Result<()> {
             files.into_iter().find(|file| built.join(file).exists()).context("a guest was not built")?;
         fs::copy(built.join(&file), folder.join("guests").join(&file))?;
     }
-    let [e2e, serve, remote] = build_tests()?;
-    fs::copy(e2e, folder.join("warpbox-tests"))?;
-    fs::copy(serve, folder.join("warpbox-serve-tests"))?;
-    fs::copy(remote, folder.join("warpbox-remote-tests"))?;
+    pack_tests(&folder)?;
     for program in ["warpbox", "warpbox-bench", "warpbox-race"] {
         fs::copy(target.join("release").join(program), folder.join(program))?;
     }
@@ -55,20 +61,23 @@ pub fn pack() -> Result<()> {
     Ok(())
 }
 
-/// Builds the programs and the tests `e2e`, `serve` and `remote` in one go, and returns the tests' executables.
-fn build_tests() -> Result<[PathBuf; 3]> {
-    let mut build = cargo(
-        "build --locked --release -p warpbox -p warpbox-bench -p warpbox-race --bins --test e2e --test serve --test remote --message-format json-render-diagnostics",
-    );
+/// Builds the programs and the tests in one go, and copies the tests' executables into the bundle.
+fn pack_tests(bundle: &Path) -> Result<()> {
+    let mut build = cargo("build --locked --release --bins --message-format json-render-diagnostics");
+    build.args("-p warpbox -p warpbox-bench -p warpbox-race -p warpbox-cuda".split(' '));
+    for (target, _) in TESTS {
+        build.args(["--test", target]);
+    }
     let output = build.stderr(Stdio::inherit()).output()?;
     ensure!(output.status.success(), "the build failed");
-    let executable = |name: &str| {
+    for (target, file) in TESTS {
         let messages =
             serde_json::Deserializer::from_slice(&output.stdout).into_iter::<serde_json::Value>().flatten();
-        let tests = messages
-            .filter(|message| message["target"]["name"] == name)
-            .find_map(|message| message["executable"].as_str().map(PathBuf::from));
-        tests.context("cargo did not say where it put the tests")
-    };
-    Ok([executable("e2e")?, executable("serve")?, executable("remote")?])
+        let executable = messages
+            .filter(|message| message["target"]["name"] == target)
+            .find_map(|message| message["executable"].as_str().map(PathBuf::from))
+            .context("cargo did not say where it put the tests")?;
+        fs::copy(executable, bundle.join(file))?;
+    }
+    Ok(())
 }

@@ -30,7 +30,7 @@ fn project(warpbox: &Path, language: &str) -> Result<PathBuf> {
 
 fn files(folders: &[&str], extension: &str) -> Vec<PathBuf> {
     let all = folders.iter().flat_map(WalkDir::new).flatten().map(walkdir::DirEntry::into_path);
-    all.filter(|path| path.extension().is_some_and(|own| own == extension)).collect()
+    all.filter(|path| path.extension().is_some_and(|found| found == extension)).collect()
 }
 
 fn lint_c(project: &Path) -> Result<()> {

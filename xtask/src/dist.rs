@@ -16,11 +16,15 @@ const COMPLETIONS: [(&str, &str); 3] = [
     ("zsh", "share/zsh/site-functions/_warpbox"),
     ("fish", "share/fish/vendor_completions.d/warpbox.fish"),
 ];
-const PAPERS: [&str; 5] = ["README.md", "LICENSE-APACHE", "LICENSE-MIT", "docs", "packaging"];
+/// What goes into the archive's `share/doc/warpbox`.
+const PAPERS: [&str; 6] = ["README.md", "CHANGELOG.md", "LICENSE-APACHE", "LICENSE-MIT", "docs", "packaging"];
 
 pub fn pack(args: &[String]) -> Result<()> {
     let binary = match args {
-        [] => run(&mut cargo("build --locked --release")).and(target_directory())?.join("release/warpbox"),
+        [] => {
+            run(&mut cargo("build --locked --release"))?;
+            target_directory()?.join("release/warpbox")
+        }
         [flag] if flag == "--debug" => debug_binary()?,
         _ => bail!("usage: cargo xtask dist [--debug]"),
     };
@@ -32,8 +36,9 @@ pub fn pack(args: &[String]) -> Result<()> {
     pack_sdks(&dist)?;
     try_sdks(&warpbox, &dist, scratch.path())?;
     println!("Packed and tried, in {}:", dist.display());
-    fs::read_dir(&dist)?
-        .try_for_each(|entry| entry.map(|entry| println!("  {}", entry.file_name().display())))?;
+    for entry in fs::read_dir(&dist)? {
+        println!("  {}", entry?.file_name().display());
+    }
     Ok(())
 }
 
@@ -51,7 +56,8 @@ fn unpack(archive: &Path, folder: &Path) -> Result<()> {
 fn pack_binary(binary: &Path, dist: &Path, scratch: &Path) -> Result<PathBuf> {
     let system = output(Command::new("rustc").args(["--print", "host-tuple"]))?;
     let name = format!("warpbox-{VERSION}-{}", system.trim());
-    let (folder, archive) = (scratch.join(&name), dist.join(format!("{name}.tar.gz")));
+    let folder = scratch.join(&name);
+    let archive = dist.join(format!("{name}.tar.gz"));
     let place = |path: &str| -> Result<PathBuf> {
         let path = folder.join(path);
         fs::create_dir_all(path.parent().context("a path has no folder")?)?;
@@ -99,10 +105,9 @@ fn pip(args: &str) -> Command {
 
 fn try_sdks(warpbox: &Path, dist: &Path, scratch: &Path) -> Result<()> {
     tools::guest_target()?;
-    let (python, js) = (toolchains::python()?, toolchains::js()?);
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let own = [python.join("bin"), js.join("node_modules/.bin")];
-    let path = std::env::join_paths(own.into_iter().chain(std::env::split_paths(&path)))?;
+    let python = toolchains::python()?;
+    let js = toolchains::js()?;
+    let path = tools::path_with([python.join("bin"), js.join("node_modules/.bin")])?;
     let target = target_directory()?;
     for language in ["rust", "python", "js"] {
         let project = scratch.join(language);

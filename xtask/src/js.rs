@@ -44,7 +44,8 @@ pub fn lint() -> Result<()> {
 }
 
 pub fn write_types() -> Result<()> {
-    let (linters, folder) = (linters()?, Path::new(SDK).join("types"));
+    let linters = linters()?;
+    let folder = Path::new(SDK).join("types");
     let files = declarations(&linters, &project(&linters)?)?;
     let _ = fs::remove_dir_all(&folder);
     for (path, text) in files {
@@ -57,13 +58,12 @@ pub fn write_types() -> Result<()> {
 
 /// Adds the benchmark's guest to a bundle, whose binary builds it.
 pub fn pack_benchmark(bundle: &Path) -> Result<()> {
-    let (warpbox, project) = (bundle.join("warpbox"), target_directory()?.join("bench-js"));
+    let warpbox = bundle.join("warpbox");
+    let project = target_directory()?.join("bench-js");
     new_project(&warpbox, &project)?;
     run(Command::new("cp").args(["-R", "benches/js/."]).arg(&project))?;
     fs::copy("benches/workloads/src/kernels.ptx", project.join("workloads.ptx"))?;
-    let inherited = std::env::var_os("PATH").unwrap_or_default();
-    let own = toolchains::js()?.join("node_modules/.bin");
-    let path = std::env::join_paths([own].into_iter().chain(std::env::split_paths(&inherited)))?;
+    let path = tools::path_with([toolchains::js()?.join("node_modules/.bin")])?;
     let mut build = Command::new(warpbox);
     run(build.arg("build").arg(&project).env("PATH", path).env("WARPBOX_CUDA", tools::nvidia_compilers()?))?;
     fs::copy(project.join("build/bench-js.wasm"), bundle.join("guests/bench-js.wasm"))?;
@@ -99,10 +99,12 @@ fn declarations(linters: &Path, project: &Path) -> Result<Files> {
         .current_dir(&sdk))?;
     run(tool(linters, "tsc").current_dir(&sdk))?;
 
-    let (folder, mut files) = (sdk.join("emitted/src").canonicalize()?, Files::new());
+    let folder = sdk.join("emitted/src").canonicalize()?;
+    let mut files = Files::new();
     let mut pending = vec![folder.join("index.d.ts")];
     while let Some(path) = pending.pop() {
-        let (text, name) = (fs::read_to_string(&path)?, path.strip_prefix(&folder)?);
+        let text = fs::read_to_string(&path)?;
+        let name = path.strip_prefix(&folder)?;
         // What is left of the bindings was imported for internal members, which are left out.
         let lines = text.lines().filter(|line| !(line.starts_with("import ") && line.contains("\"warpbox:")));
         let text: String = lines.map(|line| format!("{line}\n")).collect();

@@ -8,9 +8,19 @@ use crate::tools;
 
 /// The oldest that CUDA 13 compiles for. Warpbox prints each kernel anew for the GPU that it has.
 const CAPABILITY: u32 = 75;
-/// These kernels run only as written, and so only on this GPU.
-const HOPPER: (&str, Architecture) =
-    ("tests/data/kernels/hopper.cu", Architecture { capability: 90, is_specific: true });
+/// The kernels of this file run only unguarded, and so only on the GPU that they were compiled for.
+const HOPPER_SOURCE: &str = "tests/data/kernels/hopper.cu";
+const HOPPER: Architecture = Architecture { capability: 90, is_specific: true };
+/// Where `.cu` files are looked for.
+const SOURCES: [&str; 7] = [
+    "examples",
+    "host/engine/runtime",
+    "host/project/templates",
+    "tests/function",
+    "tests/guest",
+    "benches",
+    HOPPER_SOURCE,
+];
 
 pub fn compile_all() -> Result<()> {
     let toolkit = Toolkit::at(tools::nvidia_compilers()?);
@@ -20,23 +30,12 @@ pub fn compile_all() -> Result<()> {
         limits: Limits::default(),
         helper: std::env::current_exe()?,
     };
-    for entry in [
-        "examples",
-        "host/runtime",
-        "host/project/templates",
-        "tests/function",
-        "tests/guest",
-        "benches",
-        HOPPER.0,
-    ]
-    .into_iter()
-    .flat_map(WalkDir::new)
-    {
+    for entry in SOURCES.into_iter().flat_map(WalkDir::new) {
         let entry = entry?;
         if entry.path().extension().is_some_and(|extension| extension == "cu") {
-            let (name, source) =
-                (entry.file_name().to_string_lossy(), std::fs::read_to_string(entry.path())?);
-            let target = if entry.path().ends_with(HOPPER.0) { HOPPER.1 } else { CAPABILITY.into() };
+            let name = entry.file_name().to_string_lossy();
+            let source = std::fs::read_to_string(entry.path())?;
+            let target = if entry.path().ends_with(HOPPER_SOURCE) { HOPPER } else { CAPABILITY.into() };
             let compiled = compiler.compile(&name, &source, &CudaOptions::default(), target)?;
             std::fs::write(entry.path().with_extension("ptx"), compiled.ptx)?;
             println!("compiled {}", entry.path().display());

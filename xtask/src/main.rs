@@ -131,7 +131,7 @@ fn test(args: &[String]) -> Result<()> {
 
 fn soak() -> Result<()> {
     tools::guest_target()?;
-    run(&mut cargo("test --locked -p warpbox --test serve -- --ignored --nocapture"))
+    run(&mut cargo("test --locked -p warpbox --test serve -- --ignored --nocapture soak::"))
 }
 
 fn lint() -> Result<()> {

@@ -29,8 +29,8 @@ pub fn server() -> Result<PathBuf> {
 fn unpack(folder: &Path) -> Result<()> {
     fs::create_dir_all(folder.join("lists/partial"))?;
     for verb in [&["update"][..], &["download", "nats-server"]] {
-        let own = [("Dir::State::Lists", folder.join("lists")), ("Dir::Cache", folder.into())];
-        let options = own.map(|(name, path)| format!("-o{name}={}", path.display()));
+        let settings = [("Dir::State::Lists", folder.join("lists")), ("Dir::Cache", folder.into())];
+        let options = settings.map(|(name, path)| format!("-o{name}={}", path.display()));
         run(Command::new("apt-get").arg("-qq").args(options).args(verb).current_dir(folder))?;
     }
     run(Command::new("sh").args(["-c", "dpkg-deb -x nats-server_*.deb ."]).current_dir(folder))?;

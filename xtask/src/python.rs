@@ -11,7 +11,7 @@ use crate::{debug_binary, run, target_directory, toolchains, tools};
 const LINTERS: &str = "ruff==0.17.8 mypy==2.5.0";
 const NUMPY: &str = "numpy==2.4.6";
 /// These run outside Warpbox. The corpus's kernels are test data, and stay as they were recorded.
-const SCRIPTS: &str = "benches/draw_trace.py benches/embeddings.py benches/python/run.py host/array/fit.py tests/data/embeddings/reference.py";
+const SCRIPTS: &str = "benches/draw_trace.py benches/embeddings.py benches/python/run.py host/tensors/array/fit.py tests/data/embeddings/reference.py";
 const SDK: &str = "guest-sdk/python";
 const PROGRAMS: [&str; 4] = [
     "benches/python/guest",
@@ -22,14 +22,14 @@ const PROGRAMS: [&str; 4] = [
 const TESTS: &str = "tests/sdk/python tests/sdk/conformance/python";
 const NATIVE_MODULE: &str = "guest-sdk/python/warpbox/_native.wasm";
 
-/// The tests compare arrays with its.
+/// Installs NumPy, whose results the tests compare Warpbox's arrays with.
 pub fn numpy() -> Result<PathBuf> {
     tools::wheels("numpy", NUMPY, &[])
 }
 
 pub fn lint() -> Result<()> {
-    let (linters, caches) =
-        (tools::wheels("python-linters", LINTERS, &[])?, target_directory()?.join("lint/python-caches"));
+    let linters = tools::wheels("python-linters", LINTERS, &[])?;
+    let caches = target_directory()?.join("lint/python-caches");
     let linter = |args: &str| {
         let mut command = Command::new("python3");
         command.arg("-m").args(args.split(' ')).env("PYTHONPATH", &linters);
@@ -74,9 +74,7 @@ fn bindings() -> Result<PathBuf> {
 
 fn with_componentize(program: impl AsRef<Path>) -> Result<Command> {
     let folder = toolchains::python()?;
-    let inherited = std::env::var_os("PATH").unwrap_or_default();
-    let path =
-        std::env::join_paths([folder.join("bin")].into_iter().chain(std::env::split_paths(&inherited)))?;
+    let path = tools::path_with([folder.join("bin")])?;
     let mut command = Command::new(program.as_ref());
     command.env("PATH", path).env("PYTHONPATH", folder);
     Ok(command)

@@ -5,14 +5,18 @@
 #   run.sh                  everything
 #   run.sh examples
 #   run.sh tests [FILTER]   some of them need NVRTC and ptxas; see `warpbox doctor`
-#   run.sh serving [FILTER] the tests of `warpbox serve`; `--ignored` runs its soak
+#   run.sh device [FILTER]  the tests of the CUDA device itself: memory, partitions and replay
+#   run.sh serving [FILTER] the tests of `warpbox serve`
+#   run.sh soak             100,000 requests to a server, which takes minutes; `run.sh` alone leaves it out
 #   run.sh bench [NAME...]
+#   run.sh release          how long dropped memory takes to be back with the driver
 #   run.sh race [NAME...]   the workloads against hand-scheduled CUDA
 #   run.sh gemm [TYPE...]   matrix products against cuBLAS called directly
 #   run.sh arrays           fused expressions against one kernel each, and the automatic choice against each side
 #   run.sh numpy            arrays from Python against NumPy, CuPy and one kernel; it needs those and SciPy
 #   run.sh languages        the workload `mul` from other languages against Rust
-#   run.sh serve [NAME...]  `warpbox serve` with many tenants; `embedding` needs PyTorch for its baseline
+#   run.sh serve [NAME...]  `warpbox serve` with many tenants; `embedding` needs PyTorch for its baseline, and
+#                           `throughput` compares with MPS if nvidia-cuda-mps-control is on the PATH
 #   run.sh cluster [NAME...] forwarding, deployment and simulation; the first two need nats-server on the
 #                           PATH, or in WARPBOX_NATS_SERVER
 #   run.sh lending [FILTER] the tests of `warpbox lend`: the examples, the corpus and the faults through a lender
@@ -29,17 +33,45 @@ examples() {
     done
 }
 
-tests() {
-    CUDA_DEVICE_MAX_CONNECTIONS=24 WARPBOX_TEST_BUNDLE=$here WARPBOX_TEST_DEVICE=$device \
-        "$here/warpbox-tests" --test-threads 4 "$@"
+# Runs a program of tests. Those that need a GPU are marked as ignored, so a GPU runs the ignored ones too.
+suite() {
+    local ignored=(--include-ignored)
+    if [[ $device == cpu ]]; then
+        ignored=()
+    fi
+    WARPBOX_TEST_BUNDLE=$here WARPBOX_TEST_DEVICE=$device "$here/$1" --test-threads 4 "${ignored[@]}" "${@:2}"
+}
+
+tests() (
+    export CUDA_DEVICE_MAX_CONNECTIONS=24
+    # This one takes all of the GPU's memory, so it runs last and in a process of its own.
+    local greedy=a_real_driver_that_refuses_memory
+    local status=0
+    # The two tests of committed PTX need the repository.
+    suite warpbox-tests --skip "$greedy" --skip the_ptx_that_guests_carry --skip the_ptx_for_hopper "$@" || status=$?
+    if [[ $(suite warpbox-tests --list "$@") == *"$greedy"* ]]; then
+        suite warpbox-tests "$greedy" || status=$?
+    fi
+    return "$status"
+)
+
+device() {
+    CUDA_DEVICE_MAX_CONNECTIONS=24 CUDA_MODULE_LOADING=LAZY WARPBOX_TEST_BUNDLE=$here \
+        "$here/warpbox-device-tests" --ignored --test-threads 1 --nocapture "$@"
 }
 
 serving() {
-    WARPBOX_TEST_BUNDLE=$here WARPBOX_TEST_DEVICE=$device "$here/warpbox-serve-tests" --test-threads 4 "$@"
+    # Besides the soak, it skips the tests that need the real embedding model, which is too large for the bundle.
+    suite warpbox-serve-tests --skip soak:: --skip texts_get_the_tokens_and_embeddings \
+        --skip the_model_deploys_with_the_function --skip a_wrong_model_is_named_in_the_log "$@"
+}
+
+soak() {
+    WARPBOX_TEST_BUNDLE=$here WARPBOX_TEST_DEVICE=$device "$here/warpbox-serve-tests" --ignored --nocapture soak::
 }
 
 lending() {
-    WARPBOX_TEST_BUNDLE=$here WARPBOX_TEST_DEVICE=$device "$here/warpbox-remote-tests" --test-threads 4 "$@"
+    suite warpbox-remote-tests "$@"
 }
 
 remote() {
@@ -54,6 +86,10 @@ bench() {
     "$here/warpbox-bench" --corpus "$here/data/corpus" --guest "$here/guests/bench-guest.wasm" "$@"
 }
 
+release() {
+    "$here/warpbox-bench" release
+}
+
 race() {
     "$here/warpbox-race" --guest "$here/guests/workloads.wasm" "$@"
 }
@@ -64,7 +100,7 @@ gemm() {
 
 arrays() {
     for what in resident choice; do
-        "$here/warpbox" run --device "$device" --variant lean "$here/guests/bench-offload.wasm" "$what"
+        "$here/warpbox" run --device "$device" "$here/guests/bench-offload.wasm" "$what"
         echo
     done
 }
@@ -88,19 +124,22 @@ serve() {
 }
 
 case ${1:-all} in
-    all) examples; tests; serving; lending; remote; bench; race; gemm; arrays; numpy; languages; serve; cluster ;;
+    all) examples; tests; device; serving; lending; remote; bench; release; race; gemm; arrays; numpy; languages; serve; cluster ;;
     examples) examples ;;
     tests) tests "${@:2}" ;;
+    device) device "${@:2}" ;;
     serving) serving "${@:2}" ;;
+    soak) soak ;;
     lending) lending "${@:2}" ;;
     remote) remote "${@:2}" ;;
     cluster) cluster "${@:2}" ;;
     bench) bench "${@:2}" ;;
+    release) release ;;
     race) race "${@:2}" ;;
     gemm) gemm "${@:2}" ;;
     arrays) arrays ;;
     numpy) numpy ;;
     languages) languages ;;
     serve) serve "${@:2}" ;;
-    *) echo "usage: run.sh [examples | tests [FILTER] | serving [FILTER] | lending [FILTER] | remote [NAME...] | cluster [NAME...] | bench [NAME...] | race [NAME...] | gemm [TYPE...] | arrays | numpy | languages | serve [NAME...]]" >&2; exit 2 ;;
+    *) echo "usage: run.sh [examples | tests [FILTER] | device [FILTER] | serving [FILTER] | soak | lending [FILTER] | remote [NAME...] | cluster [NAME...] | bench [NAME...] | release | race [NAME...] | gemm [TYPE...] | arrays | numpy | languages | serve [NAME...]]" >&2; exit 2 ;;
 esac

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 
 use crate::{cargo, run, target_directory};
 
-/// What the mistake is, the file in `host/ptx/src`, its right text, and the wrong one.
+/// What the mistake is, the file in `host/kernels/ptx/src`, its right text, and the wrong one.
 const MISTAKES: [(&str, &str, &str, &str); 7] = [
     (
         "a store's check is removed",
@@ -35,7 +35,7 @@ const MISTAKES: [(&str, &str, &str, &str); 7] = [
     ),
     (
         "a predicated write keeps no old value",
-        "prove/slice.rs",
+        "analysis/slice/mod.rs",
         "if inst.predicate.is_some() {",
         "if false {",
     ),
@@ -65,7 +65,7 @@ pub fn try_all() -> Result<()> {
     };
     ensure!(succeeds("")?, "the tests fail even with no mistake; run `cargo xtask test`");
     for (mistake, file, right, wrong) in MISTAKES {
-        let path = copy.join("host/ptx/src").join(file);
+        let path = copy.join("host/kernels/ptx/src").join(file);
         let text = fs::read_to_string(&path)?;
         ensure!(text.matches(right).count() == 1, "{file} has changed; bring \"{mistake}\" up to date");
         fs::write(&path, text.replace(right, wrong))?;

@@ -16,7 +16,8 @@ pub fn install_all() -> Result<()> {
     python()?;
     js()?;
     zig()?;
-    go("go").map(drop)
+    go("go")?;
+    Ok(())
 }
 
 /// The folder whose `bin` has componentize-py, which must be on `PYTHONPATH` too.
@@ -45,10 +46,10 @@ pub fn go(program: &str) -> Result<Command> {
             run(Command::new(client).args(flags.split(' ')).arg(folder).arg(GO))
         })?;
     }
-    let own = target_directory()?.join("toolchains/go/bin").join(program);
+    let installed = target_directory()?.join("toolchains/go/bin").join(program);
     ensure!(
-        own.exists() || runs("go", "version"),
+        installed.exists() || runs("go", "version"),
         "the tests need Go 1.24 or later, or micromamba to install it"
     );
-    Ok(Command::new(if own.exists() { own } else { program.into() }))
+    Ok(Command::new(if installed.exists() { installed } else { program.into() }))
 }

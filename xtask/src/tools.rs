@@ -1,5 +1,6 @@
 //! Installs what is missing.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -11,6 +12,13 @@ use crate::{GUEST_TARGET, run, target_directory};
 const WHEELS: &str = "nvidia-cuda-nvrtc==13.0.88 nvidia-cuda-nvcc==13.0.88 nvidia-cuda-crt==13.0.88 \
     nvidia-cuda-runtime==13.0.96 nvidia-cuda-cccl==13.0.85";
 
+/// A value for `PATH` in which these folders come before the inherited ones.
+pub fn path_with(folders: impl IntoIterator<Item = PathBuf>) -> Result<OsString> {
+    let inherited = std::env::var_os("PATH").unwrap_or_default();
+    Ok(std::env::join_paths(folders.into_iter().chain(std::env::split_paths(&inherited)))?)
+}
+
+/// Installs Rust's target for guests, unless it is there.
 pub fn guest_target() -> Result<()> {
     let folder =
         Command::new("rustc").args(["--print", "target-libdir", "--target", GUEST_TARGET]).output()?.stdout;

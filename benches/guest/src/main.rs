@@ -12,28 +12,33 @@ fn kernel(name: &str) -> Result<Kernel> {
     Module::from_ptx(include_str!("kernels.ptx"))?.kernel(name)
 }
 
+/// The seconds that `work` takes once the device is idle, and its result.
 fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(f64, T)> {
     warpbox::synchronize()?;
     let start = Instant::now();
-    work().map(|value| (start.elapsed().as_secs_f64(), value))
+    let value = work()?;
+    Ok((start.elapsed().as_secs_f64(), value))
 }
 
 fn rounds(mut round: impl FnMut() -> Result<f64>) -> Result<()> {
-    std::io::stdin().lines().try_for_each(|_| round().map(|seconds| println!("{seconds}")))
+    for _ in std::io::stdin().lines() {
+        println!("{}", round()?);
+    }
+    Ok(())
 }
 
 /// `count` launches, in turn on each of `width` buffers.
 fn launches(count: u32, width: u32) -> Result<()> {
-    let (bump, counters) =
-        (kernel("bump")?, (0..width).map(|_| Buffer::<u32>::zeroed(32)).collect::<Result<Vec<_>>>()?);
+    let bump = kernel("bump")?;
+    let counters = (0..width).map(|_| Buffer::<u32>::zeroed(32)).collect::<Result<Vec<_>>>()?;
     rounds(|| {
-        counters.iter().try_for_each(|counter| counter.fill(0))?;
+        for counter in &counters {
+            counter.fill(0)?;
+        }
         let (seconds, ()) = timed(|| {
-            counters
-                .iter()
-                .cycle()
-                .take(count as usize)
-                .try_for_each(|counter| bump.launch(Shape::new(1, 32), (counter,)))?;
+            for counter in counters.iter().cycle().take(count as usize) {
+                bump.launch(Shape::new(1, 32), (counter,))?;
+            }
             warpbox::synchronize()
         })?;
         assert_eq!(counters.iter().map(|counter| counter.get(31)).sum::<Result<u32>>()?, count);
@@ -42,19 +47,24 @@ fn launches(count: u32, width: u32) -> Result<()> {
 }
 
 fn round_trips(count: u32) -> Result<()> {
-    let (bump, counter) = (kernel("bump")?, Buffer::<u32>::zeroed(32)?);
-    let trip = |number| {
-        bump.launch(Shape::new(1, 32), (&counter,))?;
-        counter.get(0).map(|value| assert_eq!(value, number))
-    };
+    let bump = kernel("bump")?;
+    let counter = Buffer::<u32>::zeroed(32)?;
     rounds(|| {
-        counter.fill(0).and_then(|()| timed(|| (1..=count).try_for_each(trip))).map(|(seconds, ())| seconds)
+        counter.fill(0)?;
+        let (seconds, ()) = timed(|| {
+            for number in 1..=count {
+                bump.launch(Shape::new(1, 32), (&counter,))?;
+                assert_eq!(counter.get(0)?, number);
+            }
+            Ok(())
+        })?;
+        Ok(seconds)
     })
 }
 
 fn transfers(words: u32, is_up: bool) -> Result<()> {
-    let (mut data, buffer): (Vec<u32>, _) =
-        ((0..words).map(|n| n.wrapping_mul(0x9e37_79b9)).collect(), Buffer::zeroed(words.into())?);
+    let mut data: Vec<u32> = (0..words).map(|n| n.wrapping_mul(0x9e37_79b9)).collect();
+    let buffer = Buffer::zeroed(words.into())?;
     rounds(|| {
         data.rotate_left(1);
         let (up, ()) = timed(|| buffer.write(0, &data).and_then(|()| buffer.wait()))?;
@@ -66,8 +76,9 @@ fn transfers(words: u32, is_up: bool) -> Result<()> {
 
 /// The time is the device's own.
 fn saxpy(n: u32) -> Result<()> {
-    let (saxpy, x, y) =
-        (kernel("saxpy")?, Buffer::<f32>::zeroed(n.into())?, Buffer::<f32>::zeroed(n.into())?);
+    let saxpy = kernel("saxpy")?;
+    let x = Buffer::<f32>::zeroed(n.into())?;
+    let y = Buffer::<f32>::zeroed(n.into())?;
     x.fill(1.25)?;
     rounds(|| {
         y.fill(0.5)?;
@@ -80,18 +91,22 @@ fn saxpy(n: u32) -> Result<()> {
 
 /// Eight launches, each on its own buffer.
 fn overlap(steps: u32) -> Result<()> {
-    let (churn, states) =
-        (kernel("churn")?, (0..8).map(|_| Buffer::<u32>::zeroed(16 * 128)).collect::<Result<Vec<_>>>()?);
+    let churn = kernel("churn")?;
+    let states = (0..8).map(|_| Buffer::<u32>::zeroed(16 * 128)).collect::<Result<Vec<_>>>()?;
     let wanted = (0..steps).fold(1u32, |x, _| (x ^ x >> 15).wrapping_mul(0x2c1b_3c6d).wrapping_add(1));
     rounds(|| {
-        states.iter().try_for_each(|state| state.fill(1))?;
+        for state in &states {
+            state.fill(1)?;
+        }
         let (seconds, ()) = timed(|| {
-            states.iter().try_for_each(|state| churn.launch(Shape::new(16, 128), (steps, state)))?;
+            for state in &states {
+                churn.launch(Shape::new(16, 128), (steps, state))?;
+            }
             warpbox::synchronize()
         })?;
-        states.iter().try_for_each(|state| {
-            state.to_vec().map(|values| assert!(values.iter().all(|&x| x == wanted)))
-        })?;
+        for state in &states {
+            assert!(state.to_vec()?.iter().all(|&x| x == wanted));
+        }
         Ok(seconds)
     })
 }
@@ -99,14 +114,24 @@ fn overlap(steps: u32) -> Result<()> {
 /// A round is `repeats` products, and gives the seconds of one. Checking takes long enough for the GPU to
 /// cool, so only the first round's result is checked.
 fn gemm<T: Number + product::Real>(side: u32, repeats: &str) -> Result<()> {
-    let (inputs, repeats) = (product::inputs::<T>(side), repeats.parse::<u32>().expect("a count"));
-    let [a, b] = [Buffer::from_slice(&inputs[0])?, Buffer::from_slice(&inputs[1])?];
-    let (out, mut is_checked) = (Buffer::zeroed(a.len())?, false);
+    let inputs = product::inputs::<T>(side);
+    let repeats = repeats.parse::<u32>().expect("a count");
+    let a = Buffer::from_slice(&inputs[0])?;
+    let b = Buffer::from_slice(&inputs[1])?;
+    let out = Buffer::zeroed(a.len())?;
+    let mut is_checked = false;
     let [a, b, c] = [&a, &b, &out].map(|data| Matrix::new(data, side, side));
     rounds(|| {
-        let (seconds, ()) =
-            timed(|| (0..repeats).try_for_each(|_| blas::multiply(a, b, c)).and_then(|()| out.wait()))?;
-        assert!(std::mem::replace(&mut is_checked, true) || product::is_right(side, &inputs, &out.read(..)?));
+        let (seconds, ()) = timed(|| {
+            for _ in 0..repeats {
+                blas::multiply(a, b, c)?;
+            }
+            out.wait()
+        })?;
+        if !is_checked {
+            assert!(product::is_right(side, &inputs, &out.read(..)?));
+            is_checked = true;
+        }
         Ok(seconds / f64::from(repeats))
     })
 }

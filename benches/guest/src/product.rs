@@ -42,7 +42,8 @@ pub fn inputs<T: Real>(side: u32) -> [Vec<T>; 2] {
 pub fn is_right<T: Real>(side: u32, [a, b]: &[Vec<T>; 2], c: &[T]) -> bool {
     let side = side as usize;
     (0..512).all(|sample| {
-        let (row, column) = (side - 1 - sample * 1237 % side, side - 1 - sample * 2749 % side);
+        let row = side - 1 - sample * 1237 % side;
+        let column = side - 1 - sample * 2749 % side;
         let wanted: f64 = (0..side).map(|i| a[row * side + i].into() * b[i * side + column].into()).sum();
         (c[row * side + column].into() - wanted).abs() <= T::TOLERANCE * (side as f64).sqrt() / 3.0
     })

@@ -32,7 +32,9 @@ fn product(a: &[f32], b: &[f32]) -> Vec<f32> {
     let mut c = vec![0.0; N * N];
     for (row, out) in a.chunks(N).zip(c.chunks_mut(N)) {
         for (scale, other) in row.iter().zip(b.chunks(N)) {
-            out.iter_mut().zip(other).for_each(|(sum, value)| *sum += scale * value);
+            for (sum, value) in out.iter_mut().zip(other) {
+                *sum += scale * value;
+            }
         }
     }
     c
@@ -41,13 +43,15 @@ fn product(a: &[f32], b: &[f32]) -> Vec<f32> {
 pub fn run() -> Result<()> {
     let mut random = rand::rngs::SmallRng::seed_from_u64(1);
     let [a, b]: [Vec<f32>; 2] = [(); 2].map(|()| (0..N * N).map(|_| random.random()).collect());
-    let (wanted, instructions) = (product(&a, &b), (instructions_per_thread()? * N * N) as f64);
+    let wanted = product(&a, &b);
+    let instructions = (instructions_per_thread()? * N * N) as f64;
     let all = Options::default().threads;
     let one = NonZero::<usize>::MIN;
     for (threads, variant) in
         [(one, None), (one, Some(Variant::Checked)), (one, Some(Variant::Lean)), (all, Some(Variant::Lean))]
     {
-        let (guard, mut config) = (variant.is_some(), Config::default());
+        let guard = variant.is_some();
+        let mut config = Config::default();
         config.variant = variant.unwrap_or(Variant::Checked);
         let options = Options { threads, guard, ..Options::default() };
         let runtime =
@@ -55,9 +59,11 @@ pub fn run() -> Result<()> {
         let tenant = runtime.tenant(Limits::default());
         let kernel =
             block_on(block_on(tenant.module_from_ptx("kernels.ptx", crate::KERNELS))?.kernel("matmul"))?;
-        let [left, right, out] =
-            [&a, &b, &a].map(|values| block_on(tenant.buffer_from_bytes(bytemuck::cast_slice(values))));
-        let (left, right, out, side) = (left?, right?, out?, (N / TILE) as u32);
+        let upload = |values: &[f32]| block_on(tenant.buffer_from_bytes(bytemuck::cast_slice(values)));
+        let left = upload(&a)?;
+        let right = upload(&b)?;
+        let out = upload(&a)?;
+        let side = (N / TILE) as u32;
         let shape = Shape { grid: [side, side, 1], block: [16, 16, 1], shared_bytes: 0 };
         let mut device = || {
             block_on(out.fill(&[0xff]))?;
@@ -73,8 +79,12 @@ pub fn run() -> Result<()> {
             );
             Ok(block_on(launch.elapsed())?.as_secs_f64())
         };
-        let mut plain =
-            || seconds(|| (product(&a, &b) == wanted).then_some(()).context("the product is wrong"));
+        let mut plain = || {
+            seconds(|| {
+                ensure!(product(&a, &b) == wanted, "the product is wrong");
+                Ok(())
+            })
+        };
         let samples = interleave([&mut device, &mut plain])?;
         let name = format!(
             "cpu, {}, {threads} of {all} threads",

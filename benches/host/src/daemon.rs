@@ -6,6 +6,15 @@ use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result};
 
+/// What becomes of its standard error.
+#[derive(Clone, Copy)]
+pub enum Log {
+    /// It is added to `VERB.log`.
+    Kept,
+    /// It goes to a pipe that nobody reads.
+    Stalled,
+}
+
 /// It is killed when it is dropped.
 pub struct Daemon {
     child: Child,
@@ -13,11 +22,13 @@ pub struct Daemon {
 }
 
 impl Daemon {
-    /// Its log is added to `VERB.log`.
-    pub fn start(verb: &str, arguments: impl FnOnce(&mut Command) -> &mut Command) -> Result<Self> {
-        let mut command = Command::new(std::env::current_exe()?.with_file_name("warpbox"));
+    pub fn start(verb: &str, log: Log, arguments: impl FnOnce(&mut Command) -> &mut Command) -> Result<Self> {
+        let mut command = Command::new(crate::warpbox()?);
         arguments(command.args([verb, "--listen", "0"]));
-        let log = File::options().create(true).append(true).open(format!("{verb}.log"))?;
+        let log = match log {
+            Log::Kept => File::options().create(true).append(true).open(format!("{verb}.log"))?.into(),
+            Log::Stalled => Stdio::piped(),
+        };
         let child = command.stdout(Stdio::piped()).stderr(log).spawn()?;
         let mut daemon = Self { child, address: String::new() };
         let line = BufReader::new(daemon.child.stdout.take().context("no pipe")?).lines().next();
@@ -33,6 +44,7 @@ impl Daemon {
 
 impl Drop for Daemon {
     fn drop(&mut self) {
-        let _ = (self.child.kill(), self.child.wait());
+        let _ = self.child.kill();
+        let _ = self.child.wait();
     }
 }

@@ -5,9 +5,9 @@
 mod product;
 
 use std::ffi::{c_int, c_void};
-use std::io::{BufRead, BufReader, Write};
+
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+
 use std::ptr::null_mut;
 
 use anyhow::{Context, Result, ensure};
@@ -16,6 +16,7 @@ use half::{bf16, f16};
 use libloading::Library;
 
 use self::product::{Real, inputs, is_right};
+use crate::guest::Guest;
 use crate::native::Native;
 use crate::sample::{ROUNDS, interleave, seconds};
 
@@ -47,7 +48,7 @@ struct Direct {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let direct = (arguments.device == "cuda:0").then(Direct::open).transpose()?;
+    let direct = if arguments.device == "cuda:0" { Some(Direct::open()?) } else { None };
     let bench = Bench { arguments, direct };
     println!(
         "TFLOP/s of dependent products in a row, with the wait for the last: medians of {ROUNDS} interleaved rounds.\n"
@@ -71,59 +72,47 @@ struct Bench<'a> {
 impl Bench<'_> {
     /// `code` is the type's `cudaDataType`.
     fn row<T: Real + Pod>(&self, name: &str, code: c_int, side: u32, repeats: u32) -> Result<()> {
-        if !self.arguments.types.is_empty() && !self.arguments.types.iter().any(|wanted| wanted == name) {
+        if !crate::is_among(&self.arguments.types, name) {
             return Ok(());
         }
         // The lean variant is one of our own kernels, whatever libraries there are.
         let mut library = self.guest("auto", name, side, repeats)?;
-        let mut own = self.guest("lean", name, side, repeats.div_ceil(8))?;
+        let mut ours = self.guest("lean", name, side, repeats.div_ceil(8))?;
         let mut direct =
-            self.direct.as_ref().map(|own| own.contender::<T>(code, side, repeats)).transpose()?;
+            self.direct.as_ref().map(|direct| direct.contender::<T>(code, side, repeats)).transpose()?;
         let mut direct = || direct.as_mut().map_or(Ok(f64::NAN), |round| round());
         let rate = |seconds: f64| 2e-12 * f64::from(side).powi(3) / seconds;
         // Our own kernels go apart, so that neither of the others finds the GPU warmer.
-        let [direct, library] = interleave([&mut direct, &mut library])?.map(|sample| sample.map(rate));
-        let [own] = interleave([&mut own])?.map(|sample| sample.map(rate));
-        let [library_share, own_share] =
-            [library, own].map(|sample| 100.0 * sample.median() / direct.median());
+        let beside_direct = interleave([&mut direct, &mut || library.round()])?;
+        let [apart] = interleave([&mut || ours.round()])?;
+        library.finish()?;
+        ours.finish()?;
+        let [direct, library] = beside_direct.map(|sample| sample.map(rate));
+        let ours = apart.map(rate);
+        let [library_share, our_share] =
+            [library, ours].map(|sample| 100.0 * sample.median() / direct.median());
         match self.direct {
             Some(_) => println!(
-                "| {name}, {side}³ | {direct} | {library} | {library_share:.1}% | {own} | {own_share:.1}% |"
+                "| {name}, {side}³ | {direct} | {library} | {library_share:.1}% | {ours} | {our_share:.1}% |"
             ),
-            None => println!("| {name}, {side}³ | | {library} | | {own} | |"),
+            None => println!("| {name}, {side}³ | | {library} | | {ours} | |"),
         }
         Ok(())
     }
 
-    /// Each call runs a round, and gives the seconds of one product. The guest ends with its input.
-    fn guest(
-        &self,
-        variant: &str,
-        name: &str,
-        side: u32,
-        repeats: u32,
-    ) -> Result<impl FnMut() -> Result<f64>> {
-        let mut command = Command::new(std::env::current_exe()?.with_file_name("warpbox"));
-        command
-            .args(["run", "--device", &self.arguments.device, "--variant", variant])
-            .arg(&self.arguments.guest);
-        command.args([format!("gemm-{name}"), side.to_string(), repeats.to_string()]);
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-        let (mut input, output) = child.stdin.take().zip(child.stdout.take()).context("no pipes")?;
-        std::thread::spawn(move || child.wait());
-        let mut lines = BufReader::new(output).lines();
-        Ok(move || {
-            writeln!(input)?;
-            Ok(lines.next().context("the guest failed")??.parse()?)
-        })
+    /// Each of its rounds gives the seconds of one product.
+    fn guest(&self, variant: &str, name: &str, side: u32, repeats: u32) -> Result<Guest> {
+        let flags = ["--device", &self.arguments.device, "--variant", variant];
+        let name = format!("gemm-{name}");
+        Guest::start(&flags, &self.arguments.guest, &[&name, &side.to_string(), &repeats.to_string()])
     }
 }
 
 impl Direct {
     fn open() -> Result<Self> {
         let driver = warpbox_cuda::Driver::load()?;
-        let (native, compiler) =
-            (Native::open(crate::KERNELS)?, warpbox_runtime::Config::default().compiler());
+        let native = Native::open(crate::KERNELS)?;
+        let compiler = warpbox_runtime::Config::default().compiler();
         let path = compiler.toolkit.cublas(driver.version).context("no cuBLAS; see `warpbox doctor`")?;
         // This loads what it needs, for good.
         warpbox_cuda::Cublas::load(path)?;
@@ -143,10 +132,13 @@ impl Direct {
         side: u32,
         repeats: u32,
     ) -> Result<impl FnMut() -> Result<f64>> {
-        let (Self { native, handle, gemm }, matrices) = (self, inputs::<T>(side));
-        let [a, b] = matrices.each_ref().map(|values| native.copy_of(bytemuck::cast_slice(values)));
+        let Self { native, handle, gemm } = self;
+        let matrices = inputs::<T>(side);
+        let a = native.copy_of(bytemuck::cast_slice(&matrices[0]))?;
+        let b = native.copy_of(bytemuck::cast_slice(&matrices[1]))?;
         let mut words = vec![0; size_of_val(&matrices[0][..]) / 4];
-        let (a, b, c, n) = (a?, b?, native.words(words.len() as u32)?, side as c_int);
+        let c = native.words(words.len() as u32)?;
+        let n = side as c_int;
         // Zero has the same bits in both widths. The sums are `CUBLAS_COMPUTE_64F` or `32F`.
         let (one, sums) =
             if size_of::<T>() == 8 { (1f64.to_bits(), 70) } else { (1f32.to_bits().into(), 68) };

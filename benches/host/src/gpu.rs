@@ -1,11 +1,10 @@
 //! A guest under `warpbox run`, against a native program that does the same.
 
-use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
-use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
+use crate::guest::Guest;
 use crate::native::{Native, Stream};
 use crate::sample::{Sample, interleave, report, seconds};
 
@@ -36,18 +35,9 @@ pub fn run(guest: &Path, is_wanted: impl Fn(&str) -> bool) -> Result<()> {
 impl Bench<'_> {
     /// The seconds of the guest's benchmark `name`, and of `native`.
     fn race(&self, name: &str, size: u32, mut native: impl FnMut() -> Result<f64>) -> Result<[Sample; 2]> {
-        let mut command = Command::new(std::env::current_exe()?.with_file_name("warpbox"));
-        command.args(["run", "--device", "cuda:0"]).arg(self.guest).arg(name).arg(size.to_string());
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-        let (mut input, output) = child.stdin.take().zip(child.stdout.take()).context("no pipes")?;
-        let mut lines = BufReader::new(output).lines();
-        let mut guest = move || {
-            writeln!(input)?;
-            Ok(lines.next().context("the guest failed")??.parse()?)
-        };
-        let samples = interleave([&mut guest, &mut native]);
-        drop(guest);
-        ensure!(child.wait()?.success(), "the guest failed");
+        let mut guest = Guest::start(&["--device", "cuda:0"], self.guest, &[name, &size.to_string()])?;
+        let samples = interleave([&mut || guest.round(), &mut native]);
+        guest.finish()?;
         samples
     }
 
@@ -61,15 +51,19 @@ impl Bench<'_> {
     /// The baseline is one stream either way, which is the fastest for kernels this small.
     fn launches(&self, name: &str) -> Result<()> {
         const COUNT: u32 = 100_000;
-        let (bump, counter, stream) = (self.native.function("bump")?, self.native.words(32)?, self.stream);
+        let bump = self.native.function("bump")?;
+        let counter = self.native.words(32)?;
+        let stream = self.stream;
         let samples = self.race(name, COUNT, || {
             stream.fill(counter, 32, 0)?;
             let time = seconds(|| {
-                (0..COUNT)
-                    .try_for_each(|_| stream.launch(bump, 1, 32, [counter]))
-                    .and_then(|()| stream.synchronize())
+                for _ in 0..COUNT {
+                    stream.launch(bump, 1, 32, [counter])?;
+                }
+                stream.synchronize()
             })?;
-            self.holds(counter, 32, COUNT).map(|()| time)
+            self.holds(counter, 32, COUNT)?;
+            Ok(time)
         })?;
         report(
             name,
@@ -82,15 +76,19 @@ impl Bench<'_> {
 
     fn round_trips(&self, name: &str) -> Result<()> {
         const COUNT: u32 = 5000;
-        let (bump, counter, stream, word) =
-            (self.native.function("bump")?, self.native.words(32)?, self.stream, self.native.pinned_word()?);
-        let mut trip = |number| {
-            stream.launch(bump, 1, 32, [counter])?;
-            ensure!(stream.fetch(word, counter)? == number, "the native result is wrong");
-            Ok(())
-        };
+        let bump = self.native.function("bump")?;
+        let counter = self.native.words(32)?;
+        let stream = self.stream;
+        let word = self.native.pinned_word()?;
         let samples = self.race(name, COUNT, || {
-            stream.fill(counter, 32, 0).and_then(|()| seconds(|| (1..=COUNT).try_for_each(&mut trip)))
+            stream.fill(counter, 32, 0)?;
+            seconds(|| {
+                for number in 1..=COUNT {
+                    stream.launch(bump, 1, 32, [counter])?;
+                    ensure!(stream.fetch(word, counter)? == number, "the native result is wrong");
+                }
+                Ok(())
+            })
         })?;
         report(
             name,
@@ -104,13 +102,12 @@ impl Bench<'_> {
     fn transfers(&self, name: &str) -> Result<()> {
         const WORDS: u32 = 64 << 20;
         let data: Vec<u32> = (0..WORDS).map(|n| n.wrapping_mul(0x9e37_79b9)).collect();
-        let (device, mut back) = (self.native.words(WORDS)?, vec![0; data.len()]);
+        let device = self.native.words(WORDS)?;
+        let mut back = vec![0; data.len()];
         let samples = self.race(name, WORDS, || {
             back.fill(1);
-            let (up, down) = (
-                seconds(|| self.native.upload(device, &data))?,
-                seconds(|| self.native.download(&mut back, device))?,
-            );
+            let up = seconds(|| self.native.upload(device, &data))?;
+            let down = seconds(|| self.native.download(&mut back, device))?;
             ensure!(back == data, "the native result is wrong");
             Ok(if name == "upload" { up } else { down })
         })?;
@@ -125,17 +122,20 @@ impl Bench<'_> {
 
     fn saxpy(&self, name: &str) -> Result<()> {
         const N: u32 = 1 << 28;
-        let (saxpy, x, y, stream) =
-            (self.native.function("saxpy")?, self.native.words(N)?, self.native.words(N)?, self.stream);
+        let saxpy = self.native.function("saxpy")?;
+        let x = self.native.words(N)?;
+        let y = self.native.words(N)?;
+        let stream = self.stream;
         stream.fill(x, N, 1.25f32.to_bits())?;
         let launch = || stream.launch(saxpy, N / 256, 256, [N.into(), 2f32.to_bits().into(), x, y]);
         let samples = self.race(name, N, || {
             stream.fill(y, N, 0.5f32.to_bits())?;
-            let time = launch().and_then(|()| stream.time(launch))?;
-            [y, y + 4 * u64::from(N - 1024)]
-                .into_iter()
-                .try_for_each(|part| self.holds(part, 1024, 5.5f32.to_bits()))
-                .map(|()| time)
+            launch()?;
+            let time = stream.time(launch)?;
+            for part in [y, y + 4 * u64::from(N - 1024)] {
+                self.holds(part, 1024, 5.5f32.to_bits())?;
+            }
+            Ok(time)
         })?;
         report(name, "ms", samples.map(|sample| sample.map(|time| time * 1e3)), "unguarded");
         Ok(())
@@ -144,25 +144,28 @@ impl Bench<'_> {
     fn overlap(&self, name: &str) -> Result<()> {
         const STEPS: u32 = 250_000;
         const THREADS: u32 = 16 * 128;
-        let (churn, states) = (self.native.function("churn")?, self.native.words(8 * THREADS)?);
+        let churn = self.native.function("churn")?;
+        let states = self.native.words(8 * THREADS)?;
         let wanted = (0..STEPS).fold(1u32, |x, _| (x ^ x >> 15).wrapping_mul(0x2c1b_3c6d).wrapping_add(1));
         let eight = (0..8).map(|_| self.native.stream()).collect::<Result<Vec<_>>>()?;
         for (streams, against) in
             [(&[self.stream; 8][..], "one native stream"), (&eight, "eight native streams")]
         {
-            let launch = |(stream, index): (&Stream, u64)| {
-                stream.launch(churn, 16, 128, [STEPS.into(), states + 4 * index * u64::from(THREADS)])
-            };
             let samples = self.race(name, STEPS, || {
-                self.stream.fill(states, 8 * THREADS, 1).and_then(|()| self.stream.synchronize())?;
+                self.stream.fill(states, 8 * THREADS, 1)?;
+                self.stream.synchronize()?;
                 let time = seconds(|| {
-                    streams
-                        .iter()
-                        .zip(0..)
-                        .try_for_each(launch)
-                        .and_then(|()| streams.iter().try_for_each(|stream| stream.synchronize()))
+                    for (stream, index) in streams.iter().zip(0u64..) {
+                        let state = states + 4 * index * u64::from(THREADS);
+                        stream.launch(churn, 16, 128, [STEPS.into(), state])?;
+                    }
+                    for stream in streams {
+                        stream.synchronize()?;
+                    }
+                    Ok(())
                 })?;
-                self.holds(states, 8 * THREADS, wanted).map(|()| time)
+                self.holds(states, 8 * THREADS, wanted)?;
+                Ok(time)
             })?;
             report(name, "kernels a ms", samples.map(|sample| sample.map(|time| 8e-3 / time)), against);
         }

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, ensure};
 use pollster::block_on;
-use warpbox_device::{Device, Event, Finished, Info, Notify, Operation, Program, Staging};
+use warpbox_device::{Device, Event, Eventually, Finished, Info, Notify, Operation, Program, Staging};
 use warpbox_ptx::{Claims, Valid};
 use warpbox_runtime::{Arg, Config, Limits, Runtime, Shape};
 
@@ -18,13 +18,16 @@ const KERNEL: &str = ".version 8.0\n.target sm_80\n.address_size 64\n.entry k(.p
     .reg .b32 %t; .reg .b64 %at; ld.param.u64 %at, [out]; mov.u32 %t, %tid.x; mad.wide.u32 %at, %t, 4, %at;
     red.global.add.u32 [%at], 1; }";
 
-type Done = Box<dyn FnOnce(warpbox_device::Result<Program>) + Send>;
-
-struct Idle(Info, Mutex<Vec<Event>>, Notify);
+/// A device that finishes each operation as soon as it is submitted.
+struct Idle {
+    info: Info,
+    finished: Mutex<Vec<Event>>,
+    notify: Notify,
+}
 
 impl Device for Idle {
     fn info(&self) -> &Info {
-        &self.0
+        &self.info
     }
 
     fn reach(&self, _: &dyn Device) -> bool {
@@ -41,24 +44,24 @@ impl Device for Idle {
         Ok(Box::new(vec![0; size]))
     }
 
-    fn prepare(&self, kernel: Arc<Valid>, done: Done) {
-        done(Ok(kernel));
+    fn prepare(&self, kernel: Arc<Valid>) -> warpbox_device::Result<Program> {
+        Ok(Program::Guarded(kernel))
     }
 
-    fn specialize(&self, program: &Program, _: &Claims, done: Done) {
-        done(Ok(program.clone()));
+    fn specialize<'a>(&'a self, program: &'a Program, _: &'a Claims) -> Eventually<'a, Program> {
+        Box::pin(async { Ok(program.clone()) })
     }
 
     fn submit(&self, batch: &mut Vec<Operation>) {
         let finished = batch.drain(..).map(|operation| Event::Finished(Finished::new(operation.id, Ok(()))));
-        self.1.lock().unwrap().extend(finished);
-        self.2();
+        self.finished.lock().unwrap().extend(finished);
+        (self.notify)();
     }
 
     fn cancel(&self, _: u64) {}
 
     fn poll(&self, events: &mut Vec<Event>) {
-        events.append(&mut self.1.lock().unwrap());
+        events.append(&mut self.finished.lock().unwrap());
     }
 }
 
@@ -72,14 +75,14 @@ fn contender(devices: usize) -> Result<impl FnMut() -> Result<f64>> {
         memory_bytes: 1 << 30,
         accelerated: true,
     };
-    let idle = |notify| Box::new(Idle(info.clone(), Mutex::default(), notify)) as _;
+    let idle = |notify| Box::new(Idle { info: info.clone(), finished: Mutex::default(), notify }) as _;
     let runtime = Runtime::with_devices(&Config::default(), |notify| {
         Ok(std::iter::repeat_n(notify, devices).map(idle).collect())
     })?;
     let tenant = runtime.tenant(Limits::default());
     let kernel = block_on(block_on(tenant.module_from_ptx("k.ptx", KERNEL))?.kernel("k"))?;
-    let (out, shape) =
-        (block_on(tenant.zeroed(1024))?, Shape { grid: [1; 3], block: [256, 1, 1], shared_bytes: 0 });
+    let out = block_on(tenant.zeroed(1024))?;
+    let shape = Shape { grid: [1; 3], block: [256, 1, 1], shared_bytes: 0 };
     Ok(move || {
         let before = runtime.stats().parts;
         let bursts = async {

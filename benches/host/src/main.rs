@@ -6,9 +6,11 @@ mod daemon;
 mod gemm;
 mod gpu;
 mod guard;
+mod guest;
 mod launch;
 mod native;
 mod proof;
+mod release;
 mod remote;
 mod sample;
 mod scheduler;
@@ -19,6 +21,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::Parser;
+use warpbox_runtime::Config;
 
 const KERNELS: &str = include_str!("../../guest/src/kernels.ptx");
 
@@ -43,6 +46,8 @@ enum Tool {
     Cluster(cluster::Arguments),
     /// Measure a borrowed device, through simulated links
     Remote(remote::Arguments),
+    /// Measure how long dropped memory takes to be back with the GPU's driver
+    Release,
     #[command(hide = true)]
     LoneProcess { rounds: u64 },
 }
@@ -66,23 +71,49 @@ struct Arguments {
     names: Vec<String>,
 }
 
+/// The `warpbox` beside this program, which is the one that is measured.
+fn warpbox() -> Result<PathBuf> {
+    Ok(std::env::current_exe()?.with_file_name("warpbox"))
+}
+
+/// The settings of a runtime on one device.
+fn config(device: &str) -> Result<Config> {
+    let mut config = Config::default();
+    config.devices = vec![device.parse().map_err(anyhow::Error::msg)?];
+    config.helper = warpbox()?;
+    Ok(config)
+}
+
+/// Whether the command line, with these names, asks for a benchmark. With no names it asks for all.
+fn is_among(names: &[String], name: &str) -> bool {
+    names.is_empty() || names.iter().any(|wanted| wanted == name)
+}
+
 #[allow(unsafe_code)]
 fn main() -> Result<()> {
-    for (name, value) in warpbox_runtime::CUDA_ENVIRONMENT {
-        // SAFETY: there is no other thread yet.
-        unsafe { std::env::set_var(name, value) };
+    let CommandLine { tool, arguments } = CommandLine::parse();
+    // A baseline's process has the environment that its parent chose for it.
+    if !matches!(tool, Some(Tool::LoneProcess { .. })) {
+        for (name, value) in warpbox_runtime::CUDA_ENVIRONMENT {
+            // SAFETY: there is no other thread yet.
+            unsafe { std::env::set_var(name, value) };
+        }
     }
-    let arguments = match CommandLine::parse() {
-        CommandLine { tool: Some(Tool::SeededModel { folder }), .. } => return seeded_model::write(&folder),
-        CommandLine { tool: Some(Tool::Gemm(arguments)), .. } => return gemm::run(&arguments),
-        CommandLine { tool: Some(Tool::Serve(arguments)), .. } => return serve::run(&arguments),
-        CommandLine { tool: Some(Tool::Remote(arguments)), .. } => return remote::run(&arguments),
-        CommandLine { tool: Some(Tool::Cluster(arguments)), .. } => return cluster::run(&arguments),
-        CommandLine { tool: Some(Tool::LoneProcess { rounds }), .. } => return serve::lone_process(rounds),
-        CommandLine { arguments, .. } => arguments.context("give --guest and --corpus")?,
-    };
-    let is_wanted =
-        |name: &str| arguments.names.is_empty() || arguments.names.iter().any(|wanted| wanted == name);
+    match tool {
+        Some(Tool::SeededModel { folder }) => seeded_model::write(&folder),
+        Some(Tool::Gemm(arguments)) => gemm::run(&arguments),
+        Some(Tool::Serve(arguments)) => serve::run(&arguments),
+        Some(Tool::Remote(arguments)) => remote::run(&arguments),
+        Some(Tool::Release) => release::run(),
+        Some(Tool::Cluster(arguments)) => cluster::run(&arguments),
+        Some(Tool::LoneProcess { rounds }) => serve::lone_process(rounds),
+        None => run(&arguments.context("give --guest and --corpus")?),
+    }
+}
+
+/// The benchmarks that have no subcommand of their own.
+fn run(arguments: &Arguments) -> Result<()> {
+    let is_wanted = |name: &str| is_among(&arguments.names, name);
     println!("Medians of {} interleaved rounds, with quartiles.", sample::ROUNDS);
     match warpbox_cuda::Driver::load().and_then(|driver| Ok((driver, driver.gpus()?))) {
         Ok((driver, gpus)) if !gpus.is_empty() => {

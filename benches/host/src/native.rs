@@ -137,8 +137,8 @@ impl Stream {
 
     /// The seconds that the device takes over what `work` queues.
     pub fn time(self, work: impl FnOnce() -> Result<()>) -> Result<f64> {
-        let [start, end] = [(); 2].map(|()| driver::event::create(sys::CUevent_flags::CU_EVENT_DEFAULT));
-        let (start, end) = (start?, end?);
+        let start = driver::event::create(sys::CUevent_flags::CU_EVENT_DEFAULT)?;
+        let end = driver::event::create(sys::CUevent_flags::CU_EVENT_DEFAULT)?;
         // SAFETY: the events and the stream are live.
         unsafe {
             driver::event::record(start, self.0)?;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
 use warpbox_ptx::{
-    Binding, Claims, DEFAULT_LOCAL_BYTES, Guarded, Memo, Module, Question, Source, Target, Valid,
+    Binding, Claims, DEFAULT_LOCAL_BYTES, Guarded, LaunchParams, Memo, Module, Source, Target, Valid,
 };
 
 use crate::sample::{interleave, seconds};
@@ -29,27 +29,29 @@ fn parse(ptx: &str) -> Result<Module> {
     Module::parse(&source).map_err(|error| anyhow!(error.render(&source)))
 }
 
-fn question<'a>(
+fn launch_params<'a>(
     params: &'a [u8],
     bindings: &'a [Binding],
     grid: [u32; 3],
     block: [u32; 3],
     shared_bytes: u32,
-) -> Question<'a> {
-    Question { params, bindings, grid, block, shared_bytes, first_block: [0; 3], blocks: grid }
+) -> LaunchParams<'a> {
+    LaunchParams { params, bindings, grid, block, shared_bytes, first_block: [0; 3], blocks: grid }
 }
 
 /// The parameters of a corpus case, with each buffer at an address of its own.
 fn arguments(valid: &Valid, folder: &Path, args: &[Value]) -> Result<(Vec<u8>, Vec<Binding>)> {
-    let (mut params, mut bindings) = (vec![0; valid.kernel().param_bytes()], Vec::new());
+    let mut params = vec![0; valid.kernel().param_bytes()];
+    let mut bindings = Vec::new();
     for (param, arg) in valid.kernel().params.iter().zip(args) {
         let mut bytes =
             arg.as_object().and_then(|arg| arg.values().next()?.as_i64()).unwrap_or(0).to_le_bytes().to_vec();
         if let Some(name) = arg["buffer"].as_str() {
-            let (file, position) = (std::fs::read(folder.join(name))?, param.offset);
+            let file = std::fs::read(folder.join(name))?;
+            let position = param.offset;
             let size = (file.len() - 10 - usize::from(u16::from_le_bytes([file[8], file[9]]))) as u64;
-            let (address, writable) =
-                (u64::from(position + 1) << 32, valid.effect(Target::Argument(position)).writes);
+            let address = u64::from(position + 1) << 32;
+            let writable = valid.effect(Target::Argument(position)).writes;
             bindings.push(Binding { position, address, size, writable });
             bytes = address.to_le_bytes().into();
         } else if let Some(text) = arg["bytes"].as_str() {
@@ -61,7 +63,10 @@ fn arguments(valid: &Valid, folder: &Path, args: &[Value]) -> Result<(Vec<u8>, V
 }
 
 pub fn corpus(corpus: &Path) -> Result<()> {
-    let (mut fresh, mut repeated, mut proved, mut cases) = (Vec::new(), Vec::new(), 0, 0);
+    let mut fresh = Vec::new();
+    let mut repeated = Vec::new();
+    let mut proved = 0;
+    let mut cases = 0;
     for folder in std::fs::read_dir(corpus)?.flatten().map(|entry| entry.path()).filter(|path| path.is_dir())
     {
         let case: Value = serde_json::from_slice(&std::fs::read(folder.join("case.json"))?)?;
@@ -74,18 +79,30 @@ pub fn corpus(corpus: &Path) -> Result<()> {
             arguments(&valid, &folder, case["args"].as_array().context("no arguments")?)?;
         let [grid, block] = ["grid", "block"].map(|key| serde_json::from_value(case[key].clone()));
         let launch =
-            question(&params, &bindings, grid?, block?, serde_json::from_value(case["shared"].clone())?);
-        let (memo, proof) = (Memo::new(valid.clone()), valid.prove(&launch));
+            launch_params(&params, &bindings, grid?, block?, serde_json::from_value(case["shared"].clone())?);
+        let memo = Memo::new(valid.clone());
+        let proof = valid.prove(&launch);
         ensure!(memo.prove(&launch).touched == proof.touched, "the remembered proof differs");
         proved += usize::from(valid.removed(&proof.claims).global == valid.global_accesses());
 
         let mut empty = (0..).map(|_| (0..10).map(|_| Memo::new(valid.clone())).collect::<Vec<_>>());
         let mut miss = || {
             let memos = empty.next().unwrap_or_default();
-            Ok(timed(|| memos.iter().for_each(|memo| drop(black_box(memo.prove(&launch)))))? * 1e5)
+            let seconds = timed(|| {
+                for memo in &memos {
+                    black_box(memo.prove(&launch));
+                }
+            })?;
+            Ok(seconds * 1e6 / 10.0)
         };
-        let mut hit =
-            || Ok(timed(|| (0..1000).for_each(|_| drop(black_box(memo.prove(black_box(&launch))))))? * 1e3);
+        let mut hit = || {
+            let seconds = timed(|| {
+                for _ in 0..1000 {
+                    black_box(memo.prove(black_box(&launch)));
+                }
+            })?;
+            Ok(seconds * 1e6 / 1000.0)
+        };
         let [miss, hit] = interleave([&mut miss, &mut hit])?;
         let name = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
         fresh.push((miss.median(), name.clone()));
@@ -94,8 +111,8 @@ pub fn corpus(corpus: &Path) -> Result<()> {
     println!("proof: every global access is proved in {proved} of the corpus's {cases} cases");
     for (what, mut times) in [("a new launch", fresh), ("a repeated launch", repeated)] {
         times.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let ([low, median, high], (most, name)) =
-            ([1, 2, 3].map(|quarter| times[times.len() * quarter / 4].0), &times[times.len() - 1]);
+        let [low, median, high] = [1, 2, 3].map(|quarter| times[times.len() * quarter / 4].0);
+        let (most, name) = &times[times.len() - 1];
         println!(
             "proof of {what}: {median:.3} ({low:.3}-{high:.3}) µs over the cases; the slowest is {name}, at {most:.3}"
         );
@@ -131,14 +148,16 @@ fn large_kernel(piece: &str, instructions: usize) -> String {
         .reg .b32 %i, %n, %at, %sum, %a<{count}>; .reg .b64 %out, %p<{count}>; .reg .pred %c<{count}>;
         ld.param.u64 %out, [out]; ld.param.u32 %n, [n]; mad.lo.s32 %i, %ctaid.x, %ntid.x, %tid.x; mov.u32 %at, %i;\n"
     );
-    (0..count).for_each(|number| _ = writeln!(ptx, "{}", piece.replace('#', &number.to_string())));
+    for number in 0..count {
+        let _ = writeln!(ptx, "{}", piece.replace('#', &number.to_string()));
+    }
     ptx + "end: ret; }"
 }
 
 pub fn scaling() -> Result<()> {
     let bindings = [Binding { position: 0, address: 1 << 32, size: 1 << 20, writable: true }];
     let params = [&(1u64 << 32).to_le_bytes()[..], &20_000u32.to_le_bytes()].concat();
-    let launch = question(&params, &bindings, [64, 1, 1], [256, 1, 1], 0);
+    let launch = launch_params(&params, &bindings, [64, 1, 1], [256, 1, 1], 0);
     for (name, piece) in PIECES {
         let mut totals = Vec::new();
         for size in [10_000, 100_000] {

@@ -53,7 +53,8 @@ pub fn interleave<const N: usize>(
 
 pub fn seconds(work: impl FnOnce() -> Result<()>) -> Result<f64> {
     let start = Instant::now();
-    work().map(|()| start.elapsed().as_secs_f64())
+    work()?;
+    Ok(start.elapsed().as_secs_f64())
 }
 
 /// Prints ours, the baseline, and the first over the second.

@@ -22,8 +22,11 @@ impl Work for Launch {
 /// The seconds that each launch takes, from submitting to retiring. Each reads two random buffers
 /// and updates a third.
 fn cost(launches: u32, buffers: u64) -> Result<f64> {
-    let (depth, now) = (warpbox_runtime::Limits::default().queued_operations, Duration::ZERO);
-    let (mut scheduler, mut running, mut retired) = (Scheduler::new(Duration::MAX), VecDeque::new(), 0);
+    let depth = warpbox_runtime::Limits::default().queued_operations;
+    let now = Duration::ZERO;
+    let mut scheduler = Scheduler::new(Duration::MAX);
+    let mut running = VecDeque::new();
+    let mut retired = 0;
     let mut random = rand::rngs::SmallRng::seed_from_u64(1);
     let mut submitted = 0;
     let time = seconds(|| {

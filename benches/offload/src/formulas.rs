@@ -7,7 +7,10 @@ use warpbox::{Array, Result};
 
 type Reals = Array<f64>;
 
-const FROM: (f64, f64) = (0.7098, 1.2389);
+/// The place that distances are measured from, in radians.
+const LATITUDE: f64 = 0.7098;
+const LONGITUDE: f64 = 1.2389;
+/// In miles.
 const EARTH_DIAMETER: f64 = 2.0 * 3959.0;
 
 #[derive(Clone, Copy)]
@@ -20,7 +23,7 @@ pub enum Formula {
 impl Formula {
     pub const ALL: [Self; 3] = [Self::BlackScholes, Self::Haversine, Self::CrimeIndex];
 
-    /// That of its kernel, too.
+    /// It is also the name of its hand-written kernel.
     pub fn name(self) -> &'static str {
         ["black_scholes", "haversine", "crime_index"][self as usize]
     }
@@ -36,7 +39,9 @@ impl Formula {
         };
         let mut columns: Vec<Vec<f64>> = ranges.iter().map(&mut column).collect();
         if let (Self::CrimeIndex, [people, adults, _]) = (self, &mut columns[..]) {
-            adults.iter_mut().zip(people).for_each(|(share, all)| *share *= *all);
+            for (share, all) in adults.iter_mut().zip(people) {
+                *share *= *all;
+            }
         }
         columns
     }
@@ -69,7 +74,8 @@ warpbox::offload! {
     fn black_scholes(s: &[f64], k: &[f64], t: &[f64], r: &[f64], v: &[f64]) -> (Data<f64>, Data<f64>) {
         let normal = |x: f64| (1.0 + libm::erf(x * FRAC_1_SQRT_2)) * 0.5;
         let prices = s.iter().zip(k).zip(t).zip(r).zip(v).map(|((((s, k), t), r), v)| {
-            let (spread, discounted) = (v * t.sqrt(), k * (-r * t).exp());
+            let spread = v * t.sqrt();
+            let discounted = k * (-r * t).exp();
             let d = ((s / k).ln() + (r + v * v * 0.5) * t) / spread;
             let call = s * normal(d) - discounted * normal(d - spread);
             (call, call - s + discounted)
@@ -81,8 +87,9 @@ warpbox::offload! {
     #[twin(haversine_twin)]
     fn haversine(p: &[f64], q: &[f64]) -> Data<f64> {
         let miles = |(p, q): (&f64, &f64)| {
-            let (north, east) = (((p - FROM.0) * 0.5).sin(), ((q - FROM.1) * 0.5).sin());
-            EARTH_DIAMETER * (north * north + FROM.0.cos() * p.cos() * east * east).sqrt().asin()
+            let north = ((p - LATITUDE) * 0.5).sin();
+            let east = ((q - LONGITUDE) * 0.5).sin();
+            EARTH_DIAMETER * (north * north + LATITUDE.cos() * p.cos() * east * east).sqrt().asin()
         };
         p.iter().zip(q).map(miles).collect()
     }
@@ -104,10 +111,12 @@ warpbox::offload! {
 fn crime_index_of_pairs(people: &[f64], adults: &[f64], robberies: &[f64]) -> (f64, usize) {
     use std::arch::wasm32::*;
     let [people, adults, robberies] = [people, adults, robberies].map(|column| column.as_chunks::<2>().0);
-    let (all, pair) = (f64x2_splat, |[a, b]: [f64; 2]| f64x2(a, b));
+    let all = f64x2_splat;
+    let pair = |[a, b]: [f64; 2]| f64x2(a, b);
     let mut sum = all(0.0);
     for ((people, adults), robberies) in people.iter().zip(adults).zip(robberies) {
-        let (people, adults) = (v128_andnot(pair(*people), f64x2_gt(pair(*people), all(5e5))), pair(*adults));
+        let people = v128_andnot(pair(*people), f64x2_gt(pair(*people), all(5e5)));
+        let adults = pair(*adults);
         let c =
             f64x2_sub(f64x2_add(people, f64x2_add(adults, adults)), f64x2_mul(all(2000.0), pair(*robberies)));
         let c = f64x2_mul(c, all(1e-5));
@@ -124,7 +133,8 @@ fn crime_index_of_pairs(_: &[f64], _: &[f64], _: &[f64]) -> (f64, usize) {
 
 fn black_scholes_twin(s: Reals, k: Reals, t: Reals, r: Reals, v: Reals) -> Result<(Reals, Reals)> {
     let normal = |x: &Reals| (1.0 + (x * FRAC_1_SQRT_2).erf()) * 0.5;
-    let (spread, discounted) = (&v * t.sqrt(), &k * (-&r * &t).exp());
+    let spread = &v * t.sqrt();
+    let discounted = &k * (-&r * &t).exp();
     let d = ((&s / &k).ln() + (&r + &v * &v * 0.5) * &t) / &spread;
     let call = &s * normal(&d) - &discounted * normal(&(&d - spread));
     let put = &call - s + discounted;
@@ -132,8 +142,9 @@ fn black_scholes_twin(s: Reals, k: Reals, t: Reals, r: Reals, v: Reals) -> Resul
 }
 
 fn haversine_twin(p: Reals, q: Reals) -> Result<Reals> {
-    let (north, east) = (((&p - FROM.0) * 0.5).sin(), ((q - FROM.1) * 0.5).sin());
-    Ok(EARTH_DIAMETER * (north.square() + FROM.0.cos() * p.cos() * east.square()).sqrt().asin())
+    let north = ((&p - LATITUDE) * 0.5).sin();
+    let east = ((q - LONGITUDE) * 0.5).sin();
+    Ok(EARTH_DIAMETER * (north.square() + LATITUDE.cos() * p.cos() * east.square()).sqrt().asin())
 }
 
 fn crime_index_twin(people: Reals, adults: Reals, robberies: Reals) -> Result<Reals> {

@@ -4,7 +4,7 @@
 mod formulas;
 
 use std::hint::black_box;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use warpbox::array::{AnyArray, evaluate};
 use warpbox::offload::{Mode, set_mode};
@@ -16,8 +16,30 @@ const ROUNDS: usize = 11;
 const IN_A_ROW: u32 = 20;
 /// The least that a round takes, in seconds.
 const ROUND: f64 = 0.01;
-/// A side that is this many times slower, and this slow, has only two rounds.
-const HOPELESS: (f64, f64) = (3.0, 0.03);
+/// A side is hopeless, and has only two rounds, if it is this many times slower than the other...
+const HOPELESS_RATIO: f64 = 3.0;
+/// ...and a call takes this many seconds.
+const HOPELESS_SECONDS: f64 = 0.03;
+/// How long [`settle`] lasts: time for a few runs of the assembler, one after another.
+const SETTLING: Duration = Duration::from_secs(1);
+/// Code is loaded only while no kernel runs, so [`settle`] leaves the device idle this long between calls.
+const PAUSE: Duration = Duration::from_millis(50);
+
+/// Repeats some work with pauses, while its lean variants are compiled and loaded in the background.
+fn settle(mut work: impl FnMut() -> Result<()>) -> Result<()> {
+    // The CPU device runs no assembler, so its variants are there within the first round.
+    if !warpbox::limits().accelerated {
+        return Ok(());
+    }
+    work()?;
+    let start = Instant::now();
+    while start.elapsed() < SETTLING {
+        work()?;
+        warpbox::synchronize()?;
+        std::thread::sleep(PAUSE);
+    }
+    Ok(())
+}
 
 /// The seconds that a call took in each round.
 #[derive(Default)]
@@ -25,7 +47,8 @@ struct Sample(Vec<f64>);
 
 impl Sample {
     fn add(&mut self, mut call: impl FnMut() -> Result<()>) -> Result<()> {
-        let (start, mut calls) = (Instant::now(), 0);
+        let start = Instant::now();
+        let mut calls = 0;
         while start.elapsed().as_secs_f64() < ROUND {
             // Reading the clock takes as long as a small call does.
             for _ in 0..=calls / 8 {
@@ -68,7 +91,8 @@ fn resident(formula: Formula, len: usize) -> Result<()> {
     let sources = inputs.iter().map(Array::to_buffer).collect::<Result<Vec<_>>>()?;
     let targets =
         wanted.iter().map(|result| Buffer::<f64>::zeroed(result.size()?)).collect::<Result<Vec<_>>>()?;
-    let (count, is_sum) = (len as u32, matches!(formula, Formula::CrimeIndex));
+    let count = len as u32;
+    let is_sum = matches!(formula, Formula::CrimeIndex);
     let mut args: Vec<&dyn Argument> = vec![&count];
     args.extend(sources.iter().chain(&targets).map(|buffer| buffer as &dyn Argument));
     let threads = if is_sum { count.min(warpbox::limits().multiprocessors * 2048) } else { count };
@@ -83,13 +107,30 @@ fn resident(formula: Formula, len: usize) -> Result<()> {
         let is_near = (Array::from_buffer(got) - wanted).abs().le((wanted.abs() + 1.0) * 1e-9);
         assert!(is_near.all(..).item()?, "the expression and the kernel of {} disagree", formula.name());
     }
+    settle(|| {
+        fused()?;
+        by_hand()
+    })?;
     for calls in [1, IN_A_ROW] {
-        let [mut ours, mut theirs] = <[Sample; 2]>::default();
+        let mut ours = Sample::default();
+        let mut theirs = Sample::default();
         for _ in 0..ROUNDS {
-            ours.add(|| (1..calls).try_for_each(|_| fused().map(drop)).and_then(|()| fused()?[0].wait()))?;
-            theirs.add(|| (0..calls).try_for_each(|_| by_hand()).and_then(|()| targets[0].wait()))?;
+            ours.add(|| {
+                for _ in 1..calls {
+                    fused()?;
+                }
+                fused()?[0].wait()
+            })?;
+            theirs.add(|| {
+                for _ in 0..calls {
+                    by_hand()?;
+                }
+                targets[0].wait()
+            })?;
         }
-        ours.0.iter_mut().chain(&mut theirs.0).for_each(|time| *time /= f64::from(calls));
+        for time in ours.0.iter_mut().chain(&mut theirs.0) {
+            *time /= f64::from(calls);
+        }
         let ratio = theirs.quartile(2) / ours.quartile(2);
         println!("| `{}` | {calls} | {ours} | {theirs} | {ratio:.2} |", formula.name());
     }
@@ -98,6 +139,13 @@ fn resident(formula: Formula, len: usize) -> Result<()> {
 
 fn choice(formula: Formula, bits: u32) -> Result<()> {
     let inputs = formula.inputs(1 << bits);
+    // A brief launch asks for no lean variant, so the warm-up takes the largest size.
+    let largest: Vec<&[f64]> = inputs.iter().map(|column| &column[..]).collect();
+    set_mode(Mode::Gpu);
+    settle(|| {
+        black_box(formula.call(&largest));
+        Ok(())
+    })?;
     for bits in 10..=bits {
         let columns: Vec<&[f64]> = inputs.iter().map(|column| &column[..1 << bits]).collect();
         set_mode(Mode::Check);
@@ -109,9 +157,11 @@ fn choice(formula: Formula, bits: u32) -> Result<()> {
                 Ok(())
             })
         };
-        let [mut cpu, mut gpu, mut auto] = <[Sample; 3]>::default();
-        let is_hopeless = |own: &Sample, other: &Sample| {
-            own.0.len() >= 2 && own.0[0] > (HOPELESS.0 * other.0[0]).max(HOPELESS.1)
+        let mut cpu = Sample::default();
+        let mut gpu = Sample::default();
+        let mut auto = Sample::default();
+        let is_hopeless = |side: &Sample, other: &Sample| {
+            side.0.len() >= 2 && side.0[0] > (HOPELESS_RATIO * other.0[0]).max(HOPELESS_SECONDS)
         };
         for _ in 0..ROUNDS {
             if !is_hopeless(&cpu, &gpu) {
@@ -122,7 +172,8 @@ fn choice(formula: Formula, bits: u32) -> Result<()> {
             }
             round(Mode::Auto, &mut auto)?;
         }
-        let (median, mean) = (cpu.quartile(2).min(gpu.quartile(2)), cpu.mean().min(gpu.mean()));
+        let median = cpu.quartile(2).min(gpu.quartile(2));
+        let mean = cpu.mean().min(gpu.mean());
         let ratios = format!("{:.2} | {:.2}", auto.quartile(2) / median, auto.mean() / mean);
         println!("| `{}` | 2^{bits} | {cpu} | {gpu} | {auto} | {ratios} |", formula.name());
     }
@@ -137,11 +188,17 @@ fn main() -> Result<()> {
         println!(
             "| 2^{bits} elements on the device | Calls for each wait | Arrays, µs | One kernel, µs | Speed ratio |\n|---|---|---|---|---|"
         );
-        return Formula::ALL.into_iter().try_for_each(|formula| resident(formula, 1 << bits));
+        for formula in Formula::ALL {
+            resident(formula, 1 << bits)?;
+        }
+        return Ok(());
     }
     println!(
         "| Function | Elements | CPU, µs | GPU, µs | Automatic, µs | Over the better | The same in means, with learning |"
     );
     println!("|---|---|---|---|---|---|---|");
-    Formula::ALL.into_iter().try_for_each(|formula| choice(formula, bits))
+    for formula in Formula::ALL {
+        choice(formula, bits)?;
+    }
+    Ok(())
 }

@@ -21,8 +21,10 @@ def units(first: int, count: int) -> array[float]:
 def serve(n: int) -> None:
     rows = n // PARTS
     module = Module.from_file("workloads.ptx")
-    product, copy_rows = module.kernel("product_by_threads"), module.kernel("copy_rows")
-    parts, vector = [units(part * rows * n, rows * n) for part in range(PARTS)], units(n * n, n)
+    product = module.kernel("product_by_threads")
+    copy_rows = module.kernel("copy_rows")
+    parts = [units(part * rows * n, rows * n) for part in range(PARTS)]
+    vector = units(n * n, n)
     sampled = [(part, part * (rows - 1) // (PARTS - 1)) for part in range(PARTS)]
     wanted = {
         part * rows + row: math.sumprod(parts[part][row * n : (row + 1) * n], vector) for part, row in sampled
@@ -32,14 +34,16 @@ def serve(n: int) -> None:
         is_whole = line.strip() == "whole"
         if is_whole:
             matrix: list[Buffer] = []
-            bands, z = [Buffer.zeros(rows) for _ in parts], Buffer.zeros(n)
+            bands = [Buffer.zeros(rows) for _ in parts]
+            z = Buffer.zeros(n)
         else:
             z.fill(math.nan)
         warpbox.synchronize()
         start = time.perf_counter()
         if is_whole:
             y = Buffer(vector)
-        thin, wide = Shape(math.ceil(rows / 64), 64), Shape.covering(rows)
+        thin = Shape(math.ceil(rows / 64), 64)
+        wide = Shape.covering(rows)
         for part, band in enumerate(bands):
             if is_whole:
                 matrix.append(Buffer(parts[part]))

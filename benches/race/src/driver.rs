@@ -65,7 +65,8 @@ impl Gpu {
     }
 
     pub fn describe(&self) -> Result<String> {
-        let (name, version) = (driver::device::get_name(self.device)?, self.version);
+        let name = driver::device::get_name(self.device)?;
+        let version = self.version;
         Ok(format!("{name}, with a driver for CUDA {}.{}", version / 1000, version % 1000 / 10))
     }
 
@@ -91,7 +92,9 @@ impl Gpu {
             let size_of = |share: &sys::CUdevResource| share.__bindgen_anon_1.sm.smCount;
             let whole = output(|out| sys::cuDeviceGetDevResource(self.device, out, kind))?;
             let divide = |size, ignore_clusters| {
-                let (mut shares, mut made, rest) = (vec![whole; count as usize], count, std::ptr::null_mut());
+                let mut shares = vec![whole; count as usize];
+                let mut made = count;
+                let rest = std::ptr::null_mut();
                 let to = shares.as_mut_ptr();
                 let status =
                     sys::cuDevSmResourceSplitByCount(to, &mut made, &whole, rest, ignore_clusters, size);
@@ -127,7 +130,9 @@ impl Stream {
     /// Each argument is in the low bytes of its word.
     pub fn launch(&self, function: Function, shape: Shape, args: impl Iterator<Item = u64>) -> Result<()> {
         let mut words = [0; 16];
-        words.iter_mut().zip(args).for_each(|(word, arg)| *word = arg);
+        for (word, arg) in words.iter_mut().zip(args) {
+            *word = arg;
+        }
         let mut pointers = words.each_mut().map(|word| std::ptr::from_mut(word).cast::<c_void>());
         let [grid, block] = [shape.grid, shape.block].map(|(x, y)| (x, y, 1));
         // SAFETY: these are the workloads' own launches, which the tests also run under the guard, and

@@ -21,11 +21,12 @@ impl Guest {
     pub fn start(wasm: &Path, name: &str, flags: &str) -> Result<Self> {
         let warpbox = std::env::current_exe()?.with_file_name("warpbox");
         let mut command = Command::new(&warpbox);
-        command.args(["run", "--variant", "lean", "--timeout", "60s"]).args(flags.split(' '));
+        command.args(["run", "--timeout", "60s"]).args(flags.split(' '));
         command.arg(wasm).args([name, "bench"]).env_remove(CONNECTIONS);
         let started = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
         let mut child = started.with_context(|| format!("cannot start {}", warpbox.display()))?;
-        let (input, output) = child.stdin.take().zip(child.stdout.take()).context("no pipes")?;
+        let input = child.stdin.take().context("no pipe")?;
+        let output = child.stdout.take().context("no pipe")?;
         Ok(Self { child, input, output: BufReader::new(output).lines() })
     }
 
@@ -49,6 +50,7 @@ impl Contender for Guest {
 
 impl Drop for Guest {
     fn drop(&mut self) {
-        let _ = self.child.kill().and_then(|()| self.child.wait());
+        let _ = self.child.kill();
+        let _ = self.child.wait();
     }
 }

@@ -67,7 +67,9 @@ impl Loaded {
 
     /// On these partitions, or with none, on the whole GPU.
     pub fn baseline(self: &Rc<Self>, style: Style, partitions: &[Partition]) -> Result<Baseline> {
-        let (mut streams, mut known, mut stream_of_step) = (Vec::new(), HashMap::new(), Vec::new());
+        let mut streams = Vec::new();
+        let mut known = HashMap::new();
+        let mut stream_of_step = Vec::new();
         for (stream, _) in &self.plan.steps {
             let index = *known.entry((style != Style::Serial).then_some(stream)).or_insert(streams.len());
             if index == streams.len() {
@@ -92,7 +94,9 @@ impl Baseline {
         for check in &self.loaded.plan.checks {
             self.streams[0].fill(&self.loaded.arrays[check.array.0], u32::MAX)?;
             if let Some(index) = check.download {
-                check.ranges().for_each(|range| results.download(self.style, index)[range].fill(0xff));
+                for range in check.ranges() {
+                    results.download(self.style, index)[range].fill(0xff);
+                }
             }
         }
         self.streams[0].synchronize()
@@ -140,25 +144,35 @@ impl Baseline {
     }
 
     fn check(&self, transfers: bool, results: &mut Results) -> Result<()> {
-        let checked = self.loaded.plan.checks.iter().try_for_each(|check| match check.download {
-            Some(index) if transfers => check.bytes(results.download(self.style, index)),
-            _ => check
-                .fetching(|range| self.loaded.arrays[check.array.0].read(range).map_err(|e| e.to_string())),
-        });
-        checked.map_err(|mismatch| anyhow!("the native result is wrong: {mismatch}"))
+        for check in &self.loaded.plan.checks {
+            let checked = match check.download {
+                Some(index) if transfers => check.bytes(results.download(self.style, index)),
+                _ => check.fetching(|range| {
+                    self.loaded.arrays[check.array.0].read(range).map_err(|error| error.to_string())
+                }),
+            };
+            checked.map_err(|mismatch| anyhow!("the native result is wrong: {mismatch}"))?;
+        }
+        Ok(())
     }
 }
 
 impl Contender for Baseline {
     fn round(&mut self, round: Round) -> Result<f64> {
-        let (results, transfers) = (&mut *self.loaded.results.borrow_mut(), round == Round::Whole);
+        let results = &mut *self.loaded.results.borrow_mut();
+        let transfers = round == Round::Whole;
         if round != Round::Resident {
             self.scrub(results)?;
         }
         let start = Instant::now();
         let queued = self.run(transfers, results);
-        self.streams.iter().try_for_each(Stream::synchronize).and(queued)?;
+        // Even after a failure, nothing may be left running.
+        for stream in &self.streams {
+            stream.synchronize()?;
+        }
+        queued?;
         let seconds = start.elapsed().as_secs_f64();
-        self.check(transfers, results).map(|()| seconds)
+        self.check(transfers, results)?;
+        Ok(seconds)
     }
 }

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
-use workloads::TINY_REPEATS;
+use workloads::{Round, TINY_REPEATS};
 
 use crate::driver::{Gpu, Partition};
 use crate::guest::Guest;
 use crate::native::{Loaded, Style};
-use crate::sample::{Entry, Sample, reported, resident, whole};
+use crate::sample::{Entry, Sample, reported, resident, settle, whole};
 use crate::table::{self, geometric_mean, milliseconds, percent, ratio, share, times};
 
 pub struct Track {
@@ -29,7 +29,7 @@ struct Row<'a> {
 /// With a last line for the geometric mean.
 fn print_shares(title: &str, headings: &str, rows: &[Row]) {
     let cells = |row: &Row| {
-        let (ours, baseline) = (row.ours, row.baseline);
+        let Row { ours, baseline, .. } = *row;
         let first = [row.name.into(), milliseconds(ours), milliseconds(baseline), share(ours, baseline)];
         first.into_iter().chain(row.others.iter().copied().map(milliseconds)).collect()
     };
@@ -53,17 +53,20 @@ fn native(name: &str, loaded: &Rc<Loaded>, style: Style, partitions: Option<&[Pa
 const UNDIVIDED: Option<&[Partition]> = Some(&[]);
 
 impl Track {
-    /// A guest for each set of flags, and what `meanwhile` makes while they start.
+    /// A guest for each set of flags, warmed up by rounds of one kind, and what `meanwhile` makes while they start.
     fn guests<const N: usize, T>(
         &self,
         name: &str,
         flags: [&str; N],
+        warm_up: Round,
         meanwhile: impl FnOnce() -> T,
     ) -> ([Entry; N], T) {
         eprintln!("racing {name}");
         let started = flags.map(|flags| (format!("{name}, {flags}"), Guest::start(&self.wasm, name, flags)));
         let made = meanwhile();
-        (started.map(|(label, guest)| Entry::new(label, guest)), made)
+        let mut guests = started.map(|(label, guest)| Entry::new(label, guest));
+        settle(&mut guests, warm_up);
+        (guests, made)
     }
 
     /// Programs of many launches against their hand-made schedules, on one GPU and on four partitions.
@@ -75,7 +78,9 @@ impl Track {
         let mut tables = [const { Vec::new() }; 4];
         for name in names {
             if let Some(rows) = reported(name, self.graph(name, quarters.as_deref())) {
-                tables.iter_mut().zip(rows).for_each(|(table, row)| table.push(row));
+                for (table, row) in tables.iter_mut().zip(rows) {
+                    table.push(row);
+                }
             }
         }
         let size = quarters.map_or(String::new(), |all| format!(" of {} SMs", all[0].multiprocessors));
@@ -95,7 +100,9 @@ impl Track {
     /// A row for each table of [`graphs`](Self::graphs).
     fn graph<'a>(&self, name: &'a str, quarters: Option<&[Partition]>) -> Result<[Row<'a>; 4]> {
         let ([mut one, mut four], loaded) =
-            self.guests(name, ["--device cuda:0", "--device cuda:0/4"], || Loaded::new(&self.gpu, name));
+            self.guests(name, ["--device cuda:0", "--device cuda:0/4"], Round::Resident, || {
+                Loaded::new(&self.gpu, name)
+            });
         let loaded = loaded?;
         let [mut pageable, mut pinned, mut serial] = [Style::Pageable, Style::Pinned, Style::Serial]
             .map(|style| native(name, &loaded, style, UNDIVIDED));
@@ -124,7 +131,7 @@ impl Track {
             "--device cuda:0/4 --split always",
         ];
         let row = |&name: &&str| {
-            let (mut guests, ()) = self.guests(name, flags, || ());
+            let (mut guests, ()) = self.guests(name, flags, Round::Resident, || ());
             let [half, halves, quarter, quarters] = resident(guests.each_mut());
             let cells = [(half, halves), (quarter, quarters)]
                 .map(|(one, all)| [milliseconds(one), milliseconds(all), times(ratio(one, all))]);
@@ -143,7 +150,8 @@ impl Track {
         let loaded = Loaded::new(&self.gpu, "black-scholes-pipeline")?;
         let cap = loaded.transferred_bytes() / 2;
         let capped = format!("--device cuda:0,memory={}KiB", cap >> 10);
-        let ([mut capped, mut roomy], ()) = self.guests(name, [&capped, "--device cuda:0"], || ());
+        let ([mut capped, mut roomy], ()) =
+            self.guests(name, [&capped, "--device cuda:0"], Round::Whole, || ());
         let [mut pageable, mut pinned] =
             [Style::Pageable, Style::Pinned].map(|style| native(name, &loaded, style, UNDIVIDED));
         let [ours, roomy, pageable, pinned] = whole([&mut capped, &mut roomy, &mut pageable, &mut pinned]);
@@ -168,7 +176,8 @@ impl Track {
     /// A recurring sequence of tiny launches, against one native stream.
     pub fn tiny(&self) -> Result<()> {
         let name = "tiny";
-        let ([mut guest], loaded) = self.guests(name, ["--device cuda:0"], || Loaded::new(&self.gpu, name));
+        let ([mut guest], loaded) =
+            self.guests(name, ["--device cuda:0"], Round::Resident, || Loaded::new(&self.gpu, name));
         let loaded = loaded?;
         let [ours, stream] = resident([&mut guest, &mut native(name, &loaded, Style::Pinned, UNDIVIDED)])
             .map(|sample| sample.map(|quartiles| quartiles.map(|seconds| seconds / TINY_REPEATS as f64)));

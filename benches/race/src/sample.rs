@@ -1,22 +1,31 @@
 //! Measures several contenders in turn. One that fails drops out, and the others carry on.
 
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use workloads::Round;
 
 pub const ROUNDS: usize = 11;
+/// Rounds that come first and are not counted.
 const WARM_UP: usize = 2;
+/// How long [`settle`] lasts: time for a few runs of the assembler, one after another.
+const SETTLING: Duration = Duration::from_millis(1500);
+/// Code is loaded only while no kernel runs, so [`settle`] leaves the GPU idle this long between rounds.
+const PAUSE: Duration = Duration::from_millis(50);
 
 static HAS_FAILED: AtomicBool = AtomicBool::new(false);
 
 /// Prints an error and remembers it for the exit status.
 pub fn reported<T>(label: &str, result: Result<T>) -> Option<T> {
-    let report = |error: &anyhow::Error| {
-        eprintln!("error: {label}: {error:#}");
-        HAS_FAILED.store(true, Ordering::Relaxed);
-    };
-    result.inspect_err(report).ok()
+    match result {
+        Ok(value) => Some(value),
+        Err(error) => {
+            eprintln!("error: {label}: {error:#}");
+            HAS_FAILED.store(true, Ordering::Relaxed);
+            None
+        }
+    }
 }
 
 pub fn has_failed() -> bool {
@@ -59,10 +68,29 @@ impl Entry {
     }
 }
 
+/// Runs guests with pauses, while their lean variants are compiled and loaded in the background. They share the
+/// time. The first round is a whole one, and the others are of the kind given.
+pub fn settle(guests: &mut [Entry], round: Round) {
+    for guest in guests.iter_mut() {
+        guest.turn(&[Round::Whole]);
+    }
+    let start = Instant::now();
+    while start.elapsed() < SETTLING {
+        for guest in guests.iter_mut() {
+            guest.turn(&[round]);
+        }
+        std::thread::sleep(PAUSE);
+    }
+}
+
 fn interleave<const N: usize>(entries: &mut [&mut Entry; N], turn: &[Round]) -> [Sample; N] {
     let mut times = [const { Vec::new() }; N];
     for _ in 0..WARM_UP + ROUNDS {
-        entries.iter_mut().zip(&mut times).for_each(|(entry, times)| times.extend(entry.turn(turn)));
+        for (entry, times) in entries.iter_mut().zip(&mut times) {
+            if let Some(seconds) = entry.turn(turn) {
+                times.push(seconds);
+            }
+        }
     }
     times.map(|mut times| {
         let times = times.get_mut(WARM_UP..WARM_UP + ROUNDS)?;
@@ -101,7 +129,8 @@ mod tests {
     #[test]
     fn warming_up_is_not_counted_and_a_failure_stops_only_its_contender() {
         let entry = |times: Vec<f64>| Entry::new("test".into(), Ok(times.into_iter()));
-        let (mut brief, mut steady) = (entry(vec![1.0; 5]), entry((1..=13).rev().map(f64::from).collect()));
+        let mut brief = entry(vec![1.0; 5]);
+        let mut steady = entry((1..=13).rev().map(f64::from).collect());
         assert_eq!(whole([&mut brief, &mut steady]), [None, Some([3.0, 6.0, 9.0])]);
     }
 }

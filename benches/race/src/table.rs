@@ -8,7 +8,9 @@ const FAILED: &str = "failed";
 pub fn print(title: &str, headings: &str, rows: &[Vec<String>]) {
     if !rows.is_empty() {
         println!("\n### {title}\n\n| {headings} |\n|{}", "---|".repeat(headings.split('|').count()));
-        rows.iter().for_each(|row| println!("| {} |", row.join(" | ")));
+        for row in rows {
+            println!("| {} |", row.join(" | "));
+        }
     }
 }
 
@@ -21,7 +23,7 @@ pub fn milliseconds(sample: Sample) -> String {
     })
 }
 
-/// Of the medians.
+/// The ratio of the medians, unless either contender failed.
 pub fn ratio(over: Sample, under: Sample) -> Option<f64> {
     Some(over?[1] / under?[1])
 }

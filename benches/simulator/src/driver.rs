@@ -1,7 +1,7 @@
 //! Runs a program through the fleet, making the calls that the runtime makes.
 
-use warpbox_sched::fleet::{Cost, HOST_CHUNK, Need, Policy, Request};
-use warpbox_sched::{BufferId, Mode};
+use warpbox_sched::fleet::{Cost, Extent, HOST_CHUNK, Need, Offer, Policy, Request};
+use warpbox_sched::{Access, BufferId, Mode};
 
 use crate::engine::{Engine, Task};
 use crate::machine::{CALL, Machine};
@@ -29,7 +29,9 @@ pub fn simulate(program: &Program, machine: Machine, policy: Policy, split: Spli
     let mut driver = Driver { engine: Engine::new(machine, policy), split, buffers: Vec::new() };
     driver.run_whole(program);
     let whole = driver.run_whole(program);
-    (0..WARM_UPS).for_each(|_| _ = driver.run_resident(program));
+    for _ in 0..WARM_UPS {
+        driver.run_resident(program);
+    }
     Times { whole, resident: driver.run_resident(program) }
 }
 
@@ -41,25 +43,36 @@ struct Driver {
 
 impl Driver {
     fn run_whole(&mut self, program: &Program) -> f64 {
-        let (start, fleet) = (self.engine.now, &mut self.engine.fleet);
-        self.buffers.iter().for_each(|buffer| fleet.release(start, *buffer));
+        let start = self.engine.now;
+        let fleet = &mut self.engine.fleet;
+        for buffer in &self.buffers {
+            fleet.release(start, *buffer);
+        }
         self.buffers =
             program.sizes.iter().map(|size| fleet.create(*size).expect("the workloads fit")).collect();
-        program.inputs.iter().for_each(|view| self.upload(*view));
-        program.steps.iter().for_each(|step| self.step(step));
-        program.outputs.iter().for_each(|view| self.read(*view));
+        for view in &program.inputs {
+            self.upload(*view);
+        }
+        for step in &program.steps {
+            self.step(step);
+        }
+        for view in &program.outputs {
+            self.read(*view);
+        }
         (self.engine.now - start).as_secs_f64()
     }
 
     fn run_resident(&mut self, program: &Program) -> f64 {
         let start = self.engine.now;
-        program.steps.iter().for_each(|step| self.step(step));
+        for step in &program.steps {
+            self.step(step);
+        }
         for view in &program.outputs {
             self.engine.pass(CALL);
             self.engine.awaited += 1;
             self.engine.fleet.wait(
                 self.engine.now,
-                Some((self.buffers[view.buffer], view.range(), Mode::Read)),
+                Some(Access { buffer: self.buffers[view.buffer], range: view.range(), mode: Mode::Read }),
                 Task::Wait,
             );
             self.engine.block();
@@ -96,7 +109,7 @@ impl Driver {
 
     fn read(&mut self, view: View) {
         self.engine.pass(CALL);
-        for (range, source) in self.engine.fleet.locate(self.buffers[view.buffer], view.range()) {
+        for Extent { range, source } in self.engine.fleet.locate(self.buffers[view.buffer], view.range()) {
             let Some(source) = source else { continue };
             self.engine.awaited += 1;
             self.engine.fleet.read(
@@ -116,27 +129,36 @@ impl Driver {
         let device =
             self.engine.fleet.place(self.engine.now, &whole.needs, whole.cost).expect("the workloads fit");
         match self.pieces(launch, device, &whole) {
-            Some(pieces) => pieces.iter().for_each(|(device, piece)| self.start(*device, piece, true)),
+            Some(pieces) => {
+                for (device, piece) in &pieces {
+                    self.start(*device, piece, true);
+                }
+            }
             None => self.start(device, &whole, false),
         }
     }
 
     /// An equal band of rows for each device, if the launch is to be split.
     fn pieces(&mut self, launch: &Launch, device: usize, whole: &Piece) -> Option<Vec<(usize, Piece)>> {
-        let (fleet, is_forced) = (&mut self.engine.fleet, self.split == Split::Always);
-        let count = launch.rows.min(fleet.sound_devices().count() as u64);
-        (count > 1 && (is_forced || fleet.may_pay_to_split(device, whole.cost))).then_some(())?;
+        let fleet = &mut self.engine.fleet;
+        let is_forced = self.split == Split::Always;
+        let count = launch.rows.min(fleet.healthy_devices().count() as u64);
+        if count < 2 || !(is_forced || fleet.may_pay_to_split(device, whole.cost)) {
+            return None;
+        }
         let band = |index| {
             launch.piece(&self.buffers, launch.rows * index / count..launch.rows * (index + 1) / count)
         };
-        let pieces: Vec<(usize, Piece)> = fleet.sound_devices().zip((0..count).map(band)).collect();
-        let offer: Vec<_> =
-            pieces.iter().map(|(device, piece)| (*device, &piece.needs[..], piece.cost)).collect();
+        let pieces: Vec<(usize, Piece)> = fleet.healthy_devices().zip((0..count).map(band)).collect();
+        let offer: Vec<_> = pieces
+            .iter()
+            .map(|(device, piece)| Offer { device: *device, needs: &piece.needs, cost: piece.cost })
+            .collect();
         (is_forced || fleet.pays_to_split(device, &whole.needs, whole.cost, &offer)).then_some(pieces)
     }
 
     fn start(&mut self, device: usize, piece: &Piece, is_piece: bool) {
-        let is_measured = self.engine.fleet.is_curious(piece.cost.kind, device);
+        let is_measured = self.engine.fleet.should_measure(piece.cost.kind, device);
         self.submit(
             device,
             &piece.needs,

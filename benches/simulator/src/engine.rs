@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use warpbox_sched::fleet::{Chore, Command, Fleet, Load, Policy};
+use warpbox_sched::fleet::{Command, Fleet, Migration, Payload, Policy};
 use warpbox_sched::{Event, Outcome, Place, Ticket, Work};
 
 use crate::machine::{HANDOVER, ISSUE, LAUNCH, MEMORY_BYTES_PER_SECOND, Machine, Resource};
@@ -48,7 +48,7 @@ struct Job {
     followers: Vec<Ticket>,
 }
 
-enum Happening {
+enum Stage {
     Arrives,
     Vacates,
     Finishes,
@@ -63,8 +63,8 @@ pub struct Engine {
     pub awaited: usize,
     machine: Machine,
     /// By time, and then in the order of their making.
-    agenda: BTreeMap<(Duration, u64), (Ticket, Happening)>,
-    happenings: u64,
+    agenda: BTreeMap<(Duration, u64), (Ticket, Stage)>,
+    planned: u64,
     jobs: FxHashMap<Ticket, Job>,
     /// Those that wait only for resources, the oldest first.
     ready: Vec<Ticket>,
@@ -76,9 +76,18 @@ pub struct Engine {
 impl Engine {
     pub fn new(machine: Machine, policy: Policy) -> Self {
         let fleet = Fleet::new(machine.models(), policy, HOST_BYTES, Duration::MAX);
-        let (now, awaited, agenda, happenings, jobs, ready, taken) = Default::default();
-        let threads = vec![Duration::ZERO; machine.devices];
-        Self { fleet, now, awaited, machine, agenda, happenings, jobs, ready, taken, threads }
+        Self {
+            fleet,
+            now: Duration::ZERO,
+            awaited: 0,
+            machine,
+            agenda: BTreeMap::new(),
+            planned: 0,
+            jobs: FxHashMap::default(),
+            ready: Vec::new(),
+            taken: FxHashSet::default(),
+            threads: vec![Duration::ZERO; machine.devices],
+        }
     }
 
     /// Lets the machine run while the program is busy.
@@ -114,62 +123,77 @@ impl Engine {
     }
 
     fn hand_over(&mut self, device: usize, ticket: Ticket, after: &[Ticket]) {
-        let (here, machine) = (Place::Device(device), self.machine);
+        let here = Place::Device(device);
+        let machine = self.machine;
         let kernel =
             |seconds: f64| (vec![Resource::Cores(device)], LAUNCH + seconds / machine.speed(device), 0.0);
         let copy = |from, to, bytes: u64| {
             let (link, resources) = machine.route(from, to).expect("the fleet uses only links that exist");
             (resources, bytes as f64 / link.bytes_per_second, link.latency)
         };
-        let load = self.fleet.load(ticket.op()).expect("it has not retired");
-        let is_measured = matches!(load, Load::Own { work: Task::Kernel { is_measured: true, .. }, .. });
-        let (resources, busy, latency) = match load {
-            Load::Own { work: Task::Kernel { seconds, .. }, .. } => kernel(*seconds),
-            Load::Own { work: Task::Upload(bytes), .. } => copy(Place::Host, here, *bytes),
-            Load::Own { work: Task::Download(bytes), .. } => copy(here, Place::Host, *bytes),
-            Load::Chore(Chore::Move { from, to, range, .. }) => copy(from.1, to.1, range.end - range.start),
-            Load::Chore(Chore::Zero { range, .. }) => {
+        let payload = self.fleet.payload(ticket.op()).expect("it has not retired");
+        let is_measured =
+            matches!(payload, Payload::Requested { work: Task::Kernel { is_measured: true, .. }, .. });
+        let (resources, busy, latency) = match payload {
+            Payload::Requested { work: Task::Kernel { seconds, .. }, .. } => kernel(*seconds),
+            Payload::Requested { work: Task::Upload(bytes), .. } => copy(Place::Host, here, *bytes),
+            Payload::Requested { work: Task::Download(bytes), .. } => copy(here, Place::Host, *bytes),
+            Payload::Migration(Migration::Move { from, to, range, .. }) => {
+                copy(from.place, to.place, range.end - range.start)
+            }
+            Payload::Migration(Migration::Zero { range, .. }) => {
                 kernel((range.end - range.start) as f64 / MEMORY_BYTES_PER_SECOND)
             }
-            Load::Own { work: Task::Wait, .. } | Load::Gate(_) => unreachable!("these never go to a device"),
+            Payload::Requested { work: Task::Wait, .. } | Payload::Gate(_) => {
+                unreachable!("these never go to a device")
+            }
         };
-        let unfinished =
-            after.iter().filter_map(|other| self.jobs.get_mut(other).map(|job| job.followers.push(ticket)));
-        let blockers = 1 + unfinished.count();
+        let mut blockers = 1;
+        for other in after {
+            if let Some(job) = self.jobs.get_mut(other) {
+                job.followers.push(ticket);
+                blockers += 1;
+            }
+        }
         self.jobs.insert(
             ticket,
             Job { device, resources, busy, latency, is_measured, blockers, followers: Vec::new() },
         );
         self.threads[device] = self.threads[device].max(self.now) + Duration::from_secs_f64(ISSUE);
-        self.plan((self.threads[device] - self.now).as_secs_f64(), ticket, Happening::Arrives);
+        self.plan((self.threads[device] - self.now).as_secs_f64(), ticket, Stage::Arrives);
     }
 
-    fn plan(&mut self, seconds: f64, ticket: Ticket, happening: Happening) {
-        self.happenings += 1;
-        self.agenda
-            .insert((self.now + Duration::from_secs_f64(seconds), self.happenings), (ticket, happening));
+    fn plan(&mut self, seconds: f64, ticket: Ticket, stage: Stage) {
+        self.planned += 1;
+        self.agenda.insert((self.now + Duration::from_secs_f64(seconds), self.planned), (ticket, stage));
     }
 
     fn step(&mut self) {
-        let ((time, _), (ticket, happening)) = self.agenda.pop_first().expect("the fleet hangs");
+        let ((time, _), (ticket, stage)) = self.agenda.pop_first().expect("the fleet hangs");
         self.now = time;
-        match happening {
-            Happening::Arrives => self.unblock(ticket),
-            Happening::Vacates => {
-                self.jobs[&ticket].resources.iter().for_each(|resource| _ = self.taken.remove(resource));
-                self.plan(self.jobs[&ticket].latency, ticket, Happening::Finishes);
-                std::mem::take(&mut self.ready).into_iter().for_each(|ticket| self.try_to_start(ticket));
+        match stage {
+            Stage::Arrives => self.unblock(ticket),
+            Stage::Vacates => {
+                for resource in &self.jobs[&ticket].resources {
+                    self.taken.remove(resource);
+                }
+                self.plan(self.jobs[&ticket].latency, ticket, Stage::Finishes);
+                for ticket in std::mem::take(&mut self.ready) {
+                    self.try_to_start(ticket);
+                }
             }
-            Happening::Finishes => {
+            Stage::Finishes => {
                 let job = self.jobs.remove(&ticket).expect("a job finishes once");
-                job.followers.into_iter().for_each(|follower| self.unblock(follower));
+                for follower in job.followers {
+                    self.unblock(follower);
+                }
                 self.plan(
                     HANDOVER,
                     ticket,
-                    Happening::IsHeard(job.is_measured.then_some((job.device, job.busy))),
+                    Stage::IsHeard(job.is_measured.then_some((job.device, job.busy))),
                 );
             }
-            Happening::IsHeard(measure) => {
+            Stage::IsHeard(measure) => {
                 if let Some((device, seconds)) = measure {
                     self.fleet.observe(ticket.op(), device, Duration::from_secs_f64(seconds));
                 }
@@ -190,9 +214,10 @@ impl Engine {
     fn try_to_start(&mut self, ticket: Ticket) {
         let job = &self.jobs[&ticket];
         if job.resources.iter().any(|resource| self.taken.contains(resource)) {
-            return self.ready.push(ticket);
+            self.ready.push(ticket);
+            return;
         }
         self.taken.extend(&job.resources);
-        self.plan(job.busy, ticket, Happening::Vacates);
+        self.plan(job.busy, ticket, Stage::Vacates);
     }
 }

@@ -21,13 +21,17 @@ impl Kernel {
         let output = match self {
             Self::Matmul => {
                 let size = 4096 * 4096 * 4;
-                let (a, b, c) = (p.input(size), p.input(size), p.zeros(size));
+                let a = p.input(size);
+                let b = p.input(size);
+                let c = p.zeros(size);
                 p.launch("matmul", 4096, instructions).reads(a).reads_all(b).writes(c);
                 c
             }
             Self::Convolution => {
                 let size = 8192 * 8192 * 4;
-                let (image, filter, out) = (p.input(size), p.input(17 * 17 * 4), p.zeros(size));
+                let image = p.input(size);
+                let filter = p.input(17 * 17 * 4);
+                let out = p.zeros(size);
                 p.launch("convolution", 8192, instructions)
                     .reads_around(image, 8)
                     .reads_all(filter)
@@ -35,7 +39,8 @@ impl Kernel {
                 out
             }
             Self::Nbody => {
-                let (bodies, pulls) = (p.input(16 << 17), p.zeros(12 << 17));
+                let bodies = p.input(16 << 17);
+                let pulls = p.zeros(12 << 17);
                 p.launch("n-body", 512, instructions).reads_all(bodies).writes(pulls);
                 pulls
             }

@@ -24,7 +24,8 @@ impl View {
 
     /// Some of its `rows` equal rows.
     pub fn band(self, band: Range<u64>, rows: u64) -> Self {
-        let (start, end) = (self.size * band.start / rows, self.size * band.end / rows);
+        let start = self.size * band.start / rows;
+        let end = self.size * band.end / rows;
         Self { start: self.start + start, size: end - start, ..self }
     }
 }
@@ -90,7 +91,8 @@ impl Launch {
     /// The fleet is told only of the instructions, and must learn what memory traffic adds.
     pub fn piece(&self, buffers: &[BufferId], band: Range<u64>) -> Piece {
         let share = (band.end - band.start) as f64 / self.rows as f64;
-        let (mut needs, mut bytes) = (Vec::new(), self.extra_bytes as f64 * share);
+        let mut needs = Vec::new();
+        let mut bytes = self.extra_bytes as f64 * share;
         for &Argument { view, mode, halo } in &self.arguments {
             let view = view.band(band.start.saturating_sub(halo)..self.rows.min(band.end + halo), self.rows);
             bytes += view.size as f64 * if mode == Mode::Update { 2.0 } else { 1.0 };

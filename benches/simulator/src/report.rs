@@ -17,7 +17,9 @@ const CELLS: &str = "ms from first upload to last read / with data resident";
 pub fn table(title: &str, header: Vec<String>, rows: Vec<Vec<String>>) {
     println!("### Simulated: {title}\n");
     let rule = vec!["---".to_owned(); header.len()];
-    [header, rule].iter().chain(&rows).for_each(|row| println!("| {} |", row.join(" | ")));
+    for row in [header, rule].iter().chain(&rows) {
+        println!("| {} |", row.join(" | "));
+    }
     println!();
 }
 

@@ -35,7 +35,9 @@ fn parts(p: &mut Program, bytes: u64) -> Vec<(View, impl Fn(View) -> View + use<
 fn vec(p: &mut Program) {
     let n = (1 << 27) / PARTS;
     for _ in 0..PARTS {
-        let (x, y, sum) = (p.input(n * F32), p.input(n * F32), p.zeros(F32));
+        let x = p.input(n * F32);
+        let y = p.input(n * F32);
+        let sum = p.zeros(F32);
         p.clear(sum);
         p.launch("square", n / BLOCK, 10 * n).updates(x);
         p.launch("square", n / BLOCK, 10 * n).updates(y);
@@ -47,15 +49,20 @@ fn vec(p: &mut Program) {
 fn black_scholes(p: &mut Program) {
     let n = 1 << 22;
     for _ in 0..24 {
-        let (prices, calls) = (p.input(8 * n), p.zeros(8 * n));
+        let prices = p.input(8 * n);
+        let calls = p.zeros(8 * n);
         p.launch("price", n / BLOCK, 500 * n).reads(prices).writes(calls);
         p.outputs.push(calls);
     }
 }
 
 fn ml(p: &mut Program) {
-    let (n, features, classes) = (1 << 17, 1024, 16);
-    let (rows, cells, scores) = (n / PARTS, n / PARTS * features, n * classes);
+    let n = 1 << 17;
+    let features = 1024;
+    let classes = 16;
+    let rows = n / PARTS;
+    let cells = n / PARTS * features;
+    let scores = n * classes;
     let x = parts(p, n * features * F32);
     let [w, v] = [(); 2].map(|()| p.input(features * classes * F32));
     let [ridge_bias, bayes_bias] = [(); 2].map(|()| p.input(classes * F32));
@@ -70,19 +77,19 @@ fn ml(p: &mut Program) {
     for sums in sums {
         p.launch("merge", 1, 30 * features).reads(sums).updates(moments);
     }
-    for (x, own) in &x {
+    for (x, band_of) in &x {
         let z = p.zeros(cells * F32);
         p.launch("standardise", rows, 20 * cells).reads(*x).reads_all(moments).writes(z);
-        p.launch("ridge", rows, 4 * cells * classes).reads(z).reads_all(w).writes(own(r));
+        p.launch("ridge", rows, 4 * cells * classes).reads(z).reads_all(w).writes(band_of(r));
     }
     p.launch("bias", n, 10 * scores).reads_all(ridge_bias).updates(r);
     p.launch("softmax", n, 30 * scores).updates(r);
-    for (x, own) in &x {
+    for (x, band_of) in &x {
         p.launch("bayes", rows, 4 * cells * classes)
             .reads(*x)
             .reads_all(v)
             .reads_all(bayes_bias)
-            .writes(own(b));
+            .writes(band_of(b));
     }
     p.launch("max", n, 4 * scores).reads(b).writes(top);
     p.launch("log-sum-exp", n, 15 * scores).reads(b).reads(top).writes(total);
@@ -94,7 +101,8 @@ fn ml(p: &mut Program) {
 
 fn cg(p: &mut Program) {
     let n = 8192;
-    let (rows, a) = (n / PARTS, parts(p, n * n * F32));
+    let rows = n / PARTS;
+    let a = parts(p, n * n * F32);
     let [b, x] = [(); 2].map(|()| p.input(n * F32));
     let [r, direction, y] = [(); 3].map(|()| p.zeros(n * F32));
     let scalar = p.zeros(F32);
@@ -106,15 +114,15 @@ fn cg(p: &mut Program) {
             .updates(scalar);
         p.read(scalar);
     };
-    for (a, own) in &a {
+    for (a, band_of) in &a {
         p.launch("diagonal", rows, 10 * rows).updates(*a);
-        p.launch("residual", rows, 4 * rows * n).reads(*a).reads_all(x).reads(own(b)).writes(own(r));
+        p.launch("residual", rows, 4 * rows * n).reads(*a).reads_all(x).reads(band_of(b)).writes(band_of(r));
     }
     p.launch("copy", n / BLOCK, 8 * n).reads(r).writes(direction);
     dot(p, &[r]);
     for _ in 0..50 {
-        for (a, own) in &a {
-            p.launch("product", rows, 4 * rows * n).reads(*a).reads_all(direction).writes(own(y));
+        for (a, band_of) in &a {
+            p.launch("product", rows, 4 * rows * n).reads(*a).reads_all(direction).writes(band_of(y));
         }
         dot(p, &[direction, y]);
         p.launch("axpy", n / BLOCK, 10 * n).reads(direction).updates(x);
@@ -127,17 +135,20 @@ fn cg(p: &mut Program) {
 
 fn mul(p: &mut Program) {
     let n = 16384;
-    let (rows, y, z) = (n / PARTS, p.input(n * F32), p.zeros(n * F32));
-    for (a, own) in parts(p, n * n * F32) {
+    let rows = n / PARTS;
+    let y = p.input(n * F32);
+    let z = p.zeros(n * F32);
+    for (a, band_of) in parts(p, n * n * F32) {
         let part = p.zeros(rows * F32);
         p.launch("product", rows / BLOCK, 4 * rows * n).reads(a).reads_all(y).writes(part);
-        p.launch("copy", rows / BLOCK, 8 * rows).reads(part).writes(own(z));
+        p.launch("copy", rows / BLOCK, 8 * rows).reads(part).writes(band_of(z));
     }
     p.outputs.push(z);
 }
 
 fn img(p: &mut Program) {
-    let (side, n) = (8192, 8192 * 8192);
+    let side = 8192;
+    let n = 8192 * 8192;
     let image = p.input(n * F32);
     let [a, b, c, fine, coarse, sharp, blend, out] = [(); 8].map(|()| p.zeros(n * F32));
     let [least, most] = [(); 2].map(|()| p.zeros(F32));
@@ -159,7 +170,8 @@ fn img(p: &mut Program) {
 }
 
 fn hits(p: &mut Program) {
-    let (n, sector) = (1 << 24, 32);
+    let n = 1 << 24;
+    let sector = 32;
     let mut side =
         || (p.input(n * F32), p.input(3 * n * F32), p.input(n * F32), p.zeros(n * F32), p.zeros(F32));
     let sides = [side(), side()];
@@ -180,7 +192,10 @@ fn hits(p: &mut Program) {
 }
 
 fn dl(p: &mut Program) {
-    let (side, first, pooled, second) = (8000, 3999, 799, 399);
+    let side = 8000;
+    let first = 3999;
+    let pooled = 799;
+    let second = 399;
     let features = second * second * 16;
     let [narrow, wide, weights] = [9 * 8, 9 * 8 * 16, 2 * features].map(|count| p.input(count * F32));
     let [left, right] = [(); 2].map(|()| {
@@ -194,7 +209,8 @@ fn dl(p: &mut Program) {
         p.launch("convolve 8", second, features * 8 * 9 * 5).reads_around(b, 1).reads_all(wide).writes(c);
         c
     });
-    let (joined, score) = (p.zeros(2 * features * F32), p.zeros(F32));
+    let joined = p.zeros(2 * features * F32);
+    let score = p.zeros(F32);
     p.launch("concatenate", 1, 12 * features).reads(left).reads(right).writes(joined);
     p.clear(score);
     p.launch("dot", 1, 30 * features).reads(joined).reads(weights).updates(score);

@@ -1,7 +1,7 @@
 //! Runs a plan's steps in order through the SDK.
 
-use warpbox::sys::compute;
-use warpbox::{Args, Buffer, Kernel, Module, Shape, Values};
+use warpbox::sys::compute::TypedArg;
+use warpbox::{Args, Argument, Buffer, Kernel, Module, Shape, Values};
 use workloads::{Arg, Array, Check, Launch, Plan, Step};
 
 use crate::Result;
@@ -29,10 +29,10 @@ pub struct Instance<'a> {
     downloads: Vec<Option<Values<u8>>>,
 }
 
-struct Arguments<'a>(Vec<compute::Arg<'a>>);
+struct Arguments<'a>(Vec<TypedArg<'a>>);
 
 impl Args for Arguments<'_> {
-    fn with<R>(&self, launch: impl FnOnce(&[compute::Arg<'_>]) -> R) -> R {
+    fn with<R>(&self, launch: impl FnOnce(&[TypedArg<'_>]) -> R) -> R {
         launch(&self.0)
     }
 }
@@ -43,14 +43,13 @@ impl<'a> Instance<'a> {
         let is_input = |index| {
             plan.steps.iter().any(|(_, step)| matches!(step, Step::Upload { to, .. } if to.0 == index))
         };
-        let buffers = plan
-            .arrays
-            .iter()
-            .enumerate()
-            .map(|(index, &bytes)| (!is_input(index)).then(|| Buffer::zeroed(bytes as u64)).transpose());
+        let mut buffers = Vec::new();
+        for (index, &bytes) in plan.arrays.iter().enumerate() {
+            buffers.push(if is_input(index) { None } else { Some(Buffer::zeroed(bytes as u64)?) });
+        }
         Ok(Self {
             program,
-            buffers: buffers.collect::<warpbox::Result<_>>()?,
+            buffers,
             scalars: vec![0.0; plan.scalars],
             downloads: plan.downloads.iter().map(|_| None).collect(),
         })
@@ -91,10 +90,10 @@ impl<'a> Instance<'a> {
 
     fn launch(&self, launch: &Launch) -> Result<()> {
         let args = launch.args.iter().map(|arg| match *arg {
-            Arg::Int(value) => compute::Arg::Int32(value),
-            Arg::Real(value) => compute::Arg::Real32(value),
-            Arg::Array(array) => compute::Arg::Buffer(self.buffer(array).raw()),
-            Arg::Ratio(over, under) => compute::Arg::Real32(self.scalars[over.0] / self.scalars[under.0]),
+            Arg::Int(value) => TypedArg::Integer(value.into()),
+            Arg::Real(value) => TypedArg::Real(value.into()),
+            Arg::Array(array) => self.buffer(array).to_arg(),
+            Arg::Ratio(over, under) => TypedArg::Real((self.scalars[over.0] / self.scalars[under.0]).into()),
         });
         let shape = Shape::new(launch.shape.grid, launch.shape.block);
         Ok(self.program.kernels[launch.kernel].launch(shape, Arguments(args.collect()))?)
@@ -106,7 +105,10 @@ impl<'a> Instance<'a> {
 
     /// Sets every result to NaN.
     pub fn scrub(&self) -> Result<()> {
-        Ok(self.program.plan.checks.iter().try_for_each(|check| self.buffer(check.array).fill(0xff))?)
+        for check in &self.program.plan.checks {
+            self.buffer(check.array).fill(0xff)?;
+        }
+        Ok(())
     }
 
     fn downloaded(&self, check: &Check) -> Option<&Values<u8>> {

@@ -30,7 +30,13 @@ fn main() -> ExitCode {
         [name, "bench", "test"] => bench(name, Size::Test),
         _ => Err(USAGE.into()),
     };
-    outcome.inspect_err(|error| eprintln!("{error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("{error}");
+            ExitCode::FAILURE
+        }
+    }
 }
 
 fn test(name: &str, count: usize) -> Result<()> {
@@ -41,10 +47,14 @@ fn test(name: &str, count: usize) -> Result<()> {
         first.run_whole()?;
     } else {
         first.run_without_downloads()?;
-        others.iter_mut().try_for_each(Instance::run_without_downloads)?;
+        for other in others.iter_mut() {
+            other.run_without_downloads()?;
+        }
     }
     let digest = first.check_and_digest()?;
-    others.iter().try_for_each(|other| other.check_and_digest().map(drop))?;
+    for other in others.iter() {
+        other.check_and_digest()?;
+    }
     warpbox::synchronize()?;
     println!("ok {digest:016x}");
     Ok(())
@@ -67,7 +77,11 @@ fn bench(name: &str, size: Size) -> Result<()> {
         }
         warpbox::synchronize()?;
         let start = Instant::now();
-        if round == Round::Whole { instance.run_whole() } else { instance.run_resident() }?;
+        if round == Round::Whole {
+            instance.run_whole()?;
+        } else {
+            instance.run_resident()?;
+        }
         warpbox::synchronize()?;
         let seconds = start.elapsed().as_secs_f64();
         instance.check_sample()?;

@@ -8,7 +8,8 @@ import warpbox.numpy as np
 from warpbox import Buffer
 from wit_world.imports import histogram
 
-SAMPLES, BINS = 1_000_000, 8
+SAMPLES = 1_000_000
+BINS = 8
 
 wave = np.sin((np.arange(SAMPLES) + 0.5) * (2 * np.pi / SAMPLES)).astype(np.float32)
 counts = Buffer.from_raw(histogram.count(wave.tobuffer().raw, -1.0, 1.0, BINS), "uint32")

@@ -15,7 +15,8 @@ fn spread_on_gpu(values: Array<f64>, centre: f64) -> warpbox::Result<Array<f64>>
 fn main() -> warpbox::Result<()> {
     // The distance from each of 1,000 points to its nearest neighbour: one kernel, and no 1,000 × 1,000 array.
     let turns = Array::<f64>::arange(1.0, 1.0, 1000);
-    let (x, y) = (turns.sqrt() * turns.cos(), turns.sqrt() * turns.sin());
+    let x = turns.sqrt() * turns.cos();
+    let y = turns.sqrt() * turns.sin();
     warpbox::array::evaluate(&[&x, &y])?;
     let gaps = (x.slice((.., NewAxis)) - &x).hypot(y.slice((.., NewAxis)) - &y);
     let nearest = gaps.gt(0.0).select(&gaps, f64::INFINITY).min(1).to_vec()?;

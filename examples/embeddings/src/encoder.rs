@@ -42,7 +42,7 @@ impl Batch {
             let span = batch.append(text);
             batch.texts.push(span);
         }
-        // The rows are made up with a text that nobody asked for.
+        // A dummy text pads the rows to a multiple of `ROW_STEP`.
         let rows = batch.ids.len();
         batch.append(&vec![0; rows.next_multiple_of(ROW_STEP) - rows]);
         batch
@@ -99,7 +99,8 @@ impl<'a> Pass<'a> {
         let rows = ids.len() as u32;
         // One upload serves the three lists, and one allocation all four matrices.
         let lists = Buffer::from_slice(&[spans.as_flattened(), texts.as_flattened(), ids].concat())?;
-        let (texts_at, ids_at) = (2 * u64::from(rows), lists.len() - u64::from(rows));
+        let texts_at = 2 * u64::from(rows);
+        let ids_at = lists.len() - u64::from(rows);
         let all = Buffer::zeroed(u64::from(rows) * u64::from(3 * WIDTH + INNER_WIDTH))?;
         let size = u64::from(rows * WIDTH);
         Ok(Self {
@@ -117,14 +118,17 @@ impl<'a> Pass<'a> {
     }
 
     fn embed(&self, layout: &Layout) -> Result<()> {
-        let (words, positions, types) =
-            (self.view(layout.words)?, self.view(layout.positions)?, self.view(layout.types)?);
-        let (gain, bias) = (self.view(layout.norm.weight)?, self.view(layout.norm.bias)?);
+        let words = self.view(layout.words)?;
+        let positions = self.view(layout.positions)?;
+        let types = self.view(layout.types)?;
+        let gain = self.view(layout.norm.weight)?;
+        let bias = self.view(layout.norm.bias)?;
         let args = (&self.ids, &self.spans, words, positions, types, gain, bias, &self.x);
         self.kernels.embed.launch(self.for_rows(1), args)
     }
 
-    fn attend(&self, layer @ Layer { key, query, value, .. }: &Layer) -> Result<()> {
+    fn attend(&self, layer: &Layer) -> Result<()> {
+        let Layer { key, query, value, .. } = layer;
         // One batch of three products makes the keys, queries and values, side by side.
         let three = self.view(Tensor { start: key.weight.start, end: value.weight.end })?;
         blas::multiply(
@@ -134,7 +138,8 @@ impl<'a> Pass<'a> {
                 .batch(3, (query.weight.start - key.weight.start).into()),
             Matrix::new(&self.wide, self.rows, WIDTH).row_stride(3 * u64::from(WIDTH)).batch(3, WIDTH.into()),
         )?;
-        let (query_bias, value_bias) = (self.view(query.bias)?, self.view(value.bias)?);
+        let query_bias = self.view(query.bias)?;
+        let value_bias = self.view(value.bias)?;
         let args = (self.rows, &self.spans, &self.wide, query_bias, value_bias, &self.mixed);
         self.kernels.attend.launch(self.for_rows(HEADS), args)?;
         self.add_norm(&self.mixed, layer.merge, layer.attention_norm)
@@ -156,8 +161,10 @@ impl<'a> Pass<'a> {
 
     /// Multiplies by a layer's matrix, and returns its bias for the next kernel to add.
     fn dense(&self, input: &Buffer<f32>, affine: Affine, output: &Buffer<f32>) -> Result<Buffer<f32>> {
-        let (matrix, bias) = (self.view(affine.weight)?, self.view(affine.bias)?);
-        let (inputs, outputs) = ((matrix.len() / bias.len()) as u32, bias.len() as u32);
+        let matrix = self.view(affine.weight)?;
+        let bias = self.view(affine.bias)?;
+        let inputs = (matrix.len() / bias.len()) as u32;
+        let outputs = bias.len() as u32;
         blas::multiply(
             Matrix::new(input, self.rows, inputs),
             Matrix::new(&matrix, outputs, inputs).transposed(),

@@ -94,7 +94,10 @@ impl Layout {
         let found = tensors().into_iter().map(find).collect::<Result<Vec<_>>>()?;
         let layout: Self = bytemuck::pod_read_unaligned(bytemuck::cast_slice(&found));
         for Layer { key, query, value, .. } in layout.layers {
-            let [key, query, value] = [key, query, value].map(|own| u64::from(own.weight.start));
+            // The encoder multiplies by the three as one batch, so they must be evenly spaced.
+            let key = u64::from(key.weight.start);
+            let query = u64::from(query.weight.start);
+            let value = u64::from(value.weight.start);
             ensure!(
                 key < query && key + value == 2 * query,
                 "its tensors are not in the order of their names"

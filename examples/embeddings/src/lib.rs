@@ -28,7 +28,8 @@ fn handle(request: Request<Body>) -> Result<Response<Vec<u8>>> {
         Ok(texts) => texts,
         Err(refusal) => return respond(refusal.status, &json!({ "error": refusal.reason })),
     };
-    let (mut since, mut timings) = (Instant::now(), Vec::new());
+    let mut since = Instant::now();
+    let mut timings = Vec::new();
     let mut lap = |name: &str| {
         let last = std::mem::replace(&mut since, Instant::now());
         timings.push(format!("{name};dur={:.3}", (since - last).as_secs_f64() * 1e3));

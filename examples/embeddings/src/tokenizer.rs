@@ -21,11 +21,13 @@ pub fn tokenize(vocabulary: &Vocabulary, text: &str) -> Vec<u32> {
     let mut ids = vec![START];
     let mut rest = text;
     while !rest.is_empty() && ids.len() < MOST_TOKENS {
-        let (plain, special, after) = split_at_special(rest);
+        let Split { plain, special, after } = split_at_special(rest);
         for word in words(plain).take(MOST_TOKENS - ids.len()) {
             ids.extend(pieces(vocabulary, &word).unwrap_or_else(|| vec![UNKNOWN]));
         }
-        ids.extend(special);
+        if let Some(id) = special {
+            ids.push(id);
+        }
         rest = after;
     }
     ids.truncate(MOST_TOKENS - 1);
@@ -33,12 +35,23 @@ pub fn tokenize(vocabulary: &Vocabulary, text: &str) -> Vec<u32> {
     ids
 }
 
-fn split_at_special(text: &str) -> (&str, Option<u32>, &str) {
-    let split = text.match_indices('[').find_map(|(at, _)| {
-        let (before, rest) = text.split_at(at);
-        SPECIAL.iter().find_map(|(name, id)| Some((before, Some(*id), rest.strip_prefix(name)?)))
-    });
-    split.unwrap_or((text, None, ""))
+/// A text, cut at the first special token that it spells out, if there is one.
+struct Split<'a> {
+    plain: &'a str,
+    special: Option<u32>,
+    after: &'a str,
+}
+
+fn split_at_special(text: &str) -> Split<'_> {
+    for (at, _) in text.match_indices('[') {
+        let (plain, rest) = text.split_at(at);
+        for (name, id) in SPECIAL {
+            if let Some(after) = rest.strip_prefix(name) {
+                return Split { plain, special: Some(id), after };
+            }
+        }
+    }
+    Split { plain: text, special: None, after: "" }
 }
 
 /// The words of a text, in lower case and without accents.
@@ -80,7 +93,8 @@ fn pieces(vocabulary: &Vocabulary, word: &str) -> Option<Vec<u32>> {
     if word.chars().count() > LONGEST_WORD {
         return None;
     }
-    let (mut ids, mut rest) = (Vec::new(), word);
+    let mut ids = Vec::new();
+    let mut rest = word;
     while !rest.is_empty() {
         let (id, length) = vocabulary.longest(if ids.is_empty() { "" } else { "##" }, rest)?;
         ids.push(id);

@@ -20,10 +20,13 @@ impl<'a> Vocabulary<'a> {
 
     /// The id of the longest piece that is `mark` and then a start of `text`, and that start's length.
     pub fn longest(&self, mark: &str, text: &str) -> Option<(u32, usize)> {
-        let (mut node, mut output, mut longest) = (self.0.root(), Output::zero(), None);
+        let mut node = self.0.root();
+        let mut output = Output::zero();
+        let mut longest = None;
         for (index, byte) in mark.bytes().chain(text.bytes()).enumerate() {
             let Some(step) = node.find_input(byte).map(|edge| node.transition(edge)) else { break };
-            (node, output) = (self.0.node(step.addr), output.cat(step.out));
+            node = self.0.node(step.addr);
+            output = output.cat(step.out);
             if node.is_final() && index >= mark.len() {
                 longest = Some((output.cat(node.final_output()).value() as u32, index + 1 - mark.len()));
             }

@@ -29,13 +29,18 @@ fn main() -> Result<(), Box<dyn Error>> {
 
 fn render() -> warpbox::Result<Vec<[u8; 4]>> {
     let module = Module::from_ptx(include_str!("pipeline.ptx"))?;
-    let (draw, blur, edges) = (module.kernel("draw")?, module.kernel("blur")?, module.kernel("edges")?);
-    let (largest, compose) = (module.kernel("largest")?, module.kernel("compose")?);
+    let draw = module.kernel("draw")?;
+    let blur = module.kernel("blur")?;
+    let edges = module.kernel("edges")?;
+    let largest = module.kernel("largest")?;
+    let compose = module.kernel("compose")?;
 
-    let (shape, count) = (Shape::covering((WIDTH, HEIGHT)), u64::from(WIDTH * HEIGHT));
+    let shape = Shape::covering((WIDTH, HEIGHT));
+    let count = u64::from(WIDTH * HEIGHT);
     let plane = || Buffer::<f32>::zeroed(count);
     let blurred = |input: &Buffer<f32>, radius: i32| {
-        let (across, both) = (plane()?, plane()?);
+        let across = plane()?;
+        let both = plane()?;
         blur.launch(shape, (WIDTH, HEIGHT, 1, 0, radius, input, &across))?;
         blur.launch(shape, (WIDTH, HEIGHT, 0, 1, radius, &across, &both))?;
         warpbox::Result::Ok(both)
@@ -46,7 +51,8 @@ fn render() -> warpbox::Result<Vec<[u8; 4]>> {
 
     let glow = blurred(&picture, 16)?;
 
-    let (outline, most) = (plane()?, Buffer::<f32>::zeroed(1)?);
+    let outline = plane()?;
+    let most = Buffer::<f32>::zeroed(1)?;
     edges.launch(shape, (WIDTH, HEIGHT, &blurred(&picture, 2)?, &outline))?;
     largest.launch(shape, (WIDTH, HEIGHT, &outline, &most))?;
 

@@ -5,11 +5,13 @@ use warpbox::{Buffer, ErrorCode, Module, Shape};
 fn main() -> warpbox::Result<()> {
     let n = 1000u32;
     let module = Module::from_ptx(include_str!("squares.ptx"))?;
-    let (careless, careful) = (module.kernel("careless")?, module.kernel("careful")?);
+    let careless = module.kernel("careless")?;
+    let careful = module.kernel("careful")?;
 
     // Two views side by side, so that an unguarded overrun of one would land in the other.
     let memory = Buffer::from_slice(&[7u32; 1001])?;
-    let (squares, neighbour) = (memory.slice(..1000)?, memory.slice(1000..)?);
+    let squares = memory.slice(..1000)?;
+    let neighbour = memory.slice(1000..)?;
 
     careless.launch(Shape::covering(n), (n, &squares))?;
     let error = squares.to_vec().expect_err("the kernel writes past the end");

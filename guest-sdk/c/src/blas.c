@@ -1,15 +1,20 @@
+// Matrix products.
+
 #include "internal.h"
 
 #define NUMBER(name) WARPBOX_GPU_BLAS_NUMBER_TYPE_##name
 
 static wb_status number_type(warpbox_gpu_blas_number_type_t *out, wb_type type) {
+    if (type.kind != WB_FLOATING && type.kind != WB_BFLOATING) {
+        return wb_fail(WB_INVALID_ARGUMENT,
+                       "a matrix product takes buffers of float, double, wb_f16 or wb_bf16");
+    }
     switch (type.size) {
     case sizeof(double): *out = NUMBER(REAL64); break;
     case sizeof(float): *out = NUMBER(REAL32); break;
     default: *out = type.kind == WB_BFLOATING ? NUMBER(BFLOAT16) : NUMBER(REAL16);
     }
-    if (type.kind == WB_FLOATING || type.kind == WB_BFLOATING) return WB_OK;
-    return wb_fail(WB_INVALID_ARGUMENT, "a matrix product takes buffers of float, double, wb_f16 or wb_bf16");
+    return WB_OK;
 }
 
 static wb_status pass(warpbox_gpu_blas_matrix_t *out, wb_matrix matrix, wb_type type, uint32_t rows,
@@ -23,7 +28,13 @@ static wb_status pass(warpbox_gpu_blas_matrix_t *out, wb_matrix matrix, wb_type 
 
 wb_status wb_gemm(wb_product product, wb_matrix a, wb_matrix b, wb_matrix c) {
     warpbox_gpu_blas_product_t raw = {
-        0, product.m, product.n, product.k, product.batches, product.alpha, product.beta};
+        .m = product.m,
+        .n = product.n,
+        .k = product.k,
+        .batches = product.batches,
+        .alpha = product.alpha,
+        .beta = product.beta,
+    };
     warpbox_gpu_blas_matrix_t matrices[3];
     WB_TRY(pass(&matrices[2], c, c.data.type, product.m, product.n));
     WB_TRY(pass(&matrices[0], a, c.data.type, product.m, product.k));

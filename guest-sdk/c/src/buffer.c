@@ -1,3 +1,5 @@
+// Buffers. They count in elements, and the host in bytes.
+
 #include "internal.h"
 
 // The host holds a copy of each piece until it is on the device.
@@ -106,7 +108,8 @@ wb_status wb_cast_as(wb_buffer *out, wb_buffer buffer, wb_type type) {
 wb_status wb_write_as(wb_buffer buffer, uint64_t start, wb_type type, const void *values, uint64_t length) {
     WB_TRY(check_transfer(buffer, start, type, values, length));
     COMPUTE(borrow_buffer_t) self = {buffer.handle.id};
-    for (size_t done = 0, size = (size_t)length * type.size; done < size; done += next_piece(size - done)) {
+    size_t size = (size_t)length * type.size;
+    for (size_t done = 0; done < size; done += next_piece(size - done)) {
         bindings_list_u8_t piece = {(uint8_t *)values + done, next_piece(size - done)};
         HOST_TRY(COMPUTE(method_buffer_write), self, (start * type.size) + done, &piece);
     }
@@ -116,7 +119,8 @@ wb_status wb_write_as(wb_buffer buffer, uint64_t start, wb_type type, const void
 wb_status wb_read_as(wb_buffer buffer, uint64_t start, wb_type type, void *values, uint64_t length) {
     WB_TRY(check_transfer(buffer, start, type, values, length));
     COMPUTE(borrow_buffer_t) self = {buffer.handle.id};
-    for (size_t done = 0, size = (size_t)length * type.size; done < size; done += next_piece(size - done)) {
+    size_t size = (size_t)length * type.size;
+    for (size_t done = 0; done < size; done += next_piece(size - done)) {
         uint8_t *place = (uint8_t *)values + done;
         bindings_list_u8_t piece = {place, next_piece(size - done)};
         COMPUTE(error_t) error;

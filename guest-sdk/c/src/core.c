@@ -1,3 +1,5 @@
+// The last failure, handles, and checks on what would make the host trap.
+
 #include <stdio.h>
 
 #include "internal.h"
@@ -69,14 +71,16 @@ void wb_release_(void *object) {
 }
 
 wb_status wb_check_handle_(wb_handle handle, const char *what) {
-    return handle.drop ? WB_OK
-                       : wb_fail(WB_INVALID_ARGUMENT, "the %s was never made, or has been freed", what);
+    if (handle.drop) return WB_OK;
+    return wb_fail(WB_INVALID_ARGUMENT, "the %s was never made, or has been freed", what);
 }
 
 // The length of the UTF-8 sequence at `text`, or 0 if it is wrong.
 static size_t sequence_length(const uint8_t *text) {
+    // The least code point of each length. A smaller one is an overlong encoding.
     static const uint32_t LEAST[] = {0, 0, 0x80, 0x800, 0x10000};
     if (text[0] < 0x80) return 1;
+    // The first byte has as many leading ones as the sequence has bytes.
     size_t length = (size_t)__builtin_clz(~((uint32_t)text[0] << 24));
     if (length < 2 || length > 4) return 0;
     uint32_t point = text[0] & (0x7fU >> length);
@@ -116,5 +120,6 @@ wb_device_limits wb_limits(void) {
 
 wb_status wb_synchronize(void) {
     COMPUTE(error_t) error;
-    return COMPUTE(synchronize)(&error) ? WB_OK : wb_record_(&error);
+    if (!COMPUTE(synchronize)(&error)) return wb_record_(&error);
+    return WB_OK;
 }

@@ -1,3 +1,8 @@
+// The export of `wasi:http/incoming-handler`, which calls the program's `wb_serve`.
+//
+// A response is held in memory until it is flushed or `wb_serve` returns, so until then a failure can still
+// become a 500.
+
 #include "warpbox/http.h"
 
 #include <stdio.h>
@@ -12,7 +17,7 @@
 typedef struct {
     char *bytes;
     size_t size, capacity;
-} growing;
+} byte_vector;
 
 struct wb_request {
     char *method, *path;
@@ -21,22 +26,22 @@ struct wb_request {
     size_t header_count;
     HTTP(own_incoming_body_t) body;
     STREAMS(own_input_stream_t) stream;
-    growing whole;
+    byte_vector whole;
 };
 
 struct wb_response {
     HTTP(own_response_outparam_t) out;
     uint16_t status;
     HTTP(own_fields_t) headers;
-    growing unsent;
-    // Once it is, `headers` is gone and these are there.
+    byte_vector unsent;
+    // Whether the head has been sent. Then `headers` is gone, and `body` and `stream` are open.
     bool is_started;
     HTTP(own_outgoing_body_t) body;
     STREAMS(own_output_stream_t) stream;
 };
 
 // Makes room for `more` bytes and a NUL.
-static wb_status reserve(growing *text, size_t more) {
+static wb_status reserve(byte_vector *text, size_t more) {
     if (more < text->capacity - text->size) return WB_OK;
     uint64_t needed = (uint64_t)text->size + more + 1;
     uint64_t capacity = needed + (needed / 2);
@@ -130,11 +135,13 @@ wb_status wb_request_read(wb_request *request, void *bytes, size_t capacity, siz
 }
 
 wb_status wb_request_body(wb_request *request, char **bytes, size_t *size) {
-    growing *whole = &request->whole;
-    for (size_t piece = 1; piece != 0; whole->size += piece) {
+    byte_vector *whole = &request->whole;
+    size_t piece = 0;
+    do {
         WB_TRY(reserve(whole, PIECE_BYTES));
         WB_TRY(wb_request_read(request, whole->bytes + whole->size, PIECE_BYTES, &piece));
-    }
+        whole->size += piece;
+    } while (piece != 0);
     whole->bytes[whole->size] = '\0';
     *bytes = whole->bytes;
     if (size) *size = whole->size;
@@ -142,7 +149,8 @@ wb_status wb_request_body(wb_request *request, char **bytes, size_t *size) {
 }
 
 static wb_status check_unstarted(const wb_response *response) {
-    return response->is_started ? wb_fail(WB_INVALID_ARGUMENT, "the response's head is already sent") : WB_OK;
+    if (response->is_started) return wb_fail(WB_INVALID_ARGUMENT, "the response's head is already sent");
+    return WB_OK;
 }
 
 wb_status wb_response_status(wb_response *response, uint16_t status) {
@@ -167,7 +175,7 @@ wb_status wb_response_header(wb_response *response, const char *name, const char
 }
 
 wb_status wb_response_write(wb_response *response, const void *bytes, size_t size) {
-    growing *unsent = &response->unsent;
+    byte_vector *unsent = &response->unsent;
     WB_TRY(reserve(unsent, size));
     if (size) memcpy(unsent->bytes + unsent->size, bytes, size);
     unsent->size += size;

@@ -28,7 +28,8 @@ char *wb_format_(size_t *size, const char *format, va_list values);
 
 // The host puts the next list of exactly `size` bytes that it returns at `place`.
 void wb_expect_list_(void *place, size_t size);
-// Moves a string of an error that took that place elsewhere, so that the error can be freed.
+// If the call failed, a string of its error may have that size and be at `place`. This copies such a string
+// to the heap, so that the error can be freed.
 void wb_vacate_(void *place, COMPUTE(error_t) * error);
 
 // Fails if the object is empty or freed, which the host would answer with a trap.

@@ -1,12 +1,40 @@
-#include <math.h>
+// Launches: each `wb_arg` becomes the WIT's `typed-arg`.
 
 #include "internal.h"
 
-#define TAG(name) WARPBOX_GPU_COMPUTE_ARG_##name
-#define KIND(name) WARPBOX_GPU_COMPUTE_PARAMETER_KIND_##name
+#define TAG(name) WARPBOX_GPU_COMPUTE_TYPED_ARG_##name
 
-typedef COMPUTE(arg_t) raw_arg;
-typedef COMPUTE(parameter_t) parameter;
+typedef COMPUTE(typed_arg_t) raw_arg;
+
+// The numbers by which the WIT's `typed-arg` names element types. An unsigned integer follows its signed one.
+enum { BYTES = 0, INT16 = 4, INT32 = 6, INT64 = 8, FLOAT16 = 10, BFLOAT16 = 11, FLOAT32 = 12, FLOAT64 = 13 };
+
+static uint32_t element_code(wb_type type) {
+    if (type.kind == WB_OPAQUE) return BYTES;
+    if (type.kind == WB_BFLOATING) return BFLOAT16;
+    bool is_float = type.kind == WB_FLOATING;
+    uint32_t is_unsigned = type.kind == WB_UNSIGNED;
+    switch (type.size) {
+    case 2: return is_float ? FLOAT16 : INT16 + is_unsigned;
+    case 4: return is_float ? FLOAT32 : INT32 + is_unsigned;
+    case 8: return is_float ? FLOAT64 : INT64 + is_unsigned;
+    default: return BYTES; // Bytes are `char` as often as `uint8_t`.
+    }
+}
+
+static wb_arg scalar(wb_type type, uint64_t bits) {
+    return (wb_arg){WB_ARG_SCALAR, {.scalar = {type, bits}}};
+}
+
+wb_arg wb_uint16_(unsigned short value) { return scalar(WB_TYPE(uint16_t), value); }
+wb_arg wb_uint32_(unsigned value) { return scalar(WB_TYPE(uint32_t), value); }
+wb_arg wb_half_(wb_f16 value) { return scalar(WB_TYPE(wb_f16), value.bits); }
+wb_arg wb_bfloat_(wb_bf16 value) { return scalar(WB_TYPE(wb_bf16), value.bits); }
+wb_arg wb_float_(float value) {
+    uint32_t bits = 0;
+    memcpy(&bits, &value, sizeof bits);
+    return scalar(WB_TYPE(float), bits);
+}
 
 wb_arg wb_signed_(long long value) { return (wb_arg){WB_ARG_SIGNED, {.integer = value}}; }
 wb_arg wb_unsigned_(unsigned long long value) { return (wb_arg){WB_ARG_UNSIGNED, {.natural = value}}; }
@@ -20,47 +48,15 @@ wb_arg wb_bytes(const void *bytes, size_t size, const wb_pointer_field *pointers
     return (wb_arg){WB_ARG_STRUCT, {.structure = {bytes, size, pointers, pointer_count}}};
 }
 
-static wb_status misfit(size_t index, const char *why) {
-    return wb_fail(WB_INVALID_ARGUMENT, "argument %zu of the launch %s", index, why);
-}
-
-static wb_status pass_real(raw_arg *out, double value, parameter wanted, size_t index) {
-    if (wanted.size != sizeof(float)) {
-        *out = (raw_arg){TAG(REAL64), {.real64 = value}};
-        return WB_OK;
-    }
-    *out = (raw_arg){TAG(REAL32), {.real32 = (float)value}};
-    return isinf(out->val.real32) && !isinf(value) ? misfit(index, "is too large for a float") : WB_OK;
-}
-
-// PTX does not say whether an integer has a sign, so it may fit either way.
-static wb_status pass_integer(raw_arg *out, wb_arg arg, parameter wanted, size_t index) {
-    bool is_negative = arg.kind == WB_ARG_SIGNED && arg.as.integer < 0;
-    uint64_t bits = arg.as.natural;
-    if (wanted.kind == KIND(FLOATING)) {
-        return pass_real(out, is_negative ? (double)arg.as.integer : (double)bits, wanted, index);
-    }
-    if (wanted.kind == KIND(POINTER) && bits != 0)
-        return misfit(index, "is a number, where a buffer is needed");
-    switch (wanted.size) {
-    case 1: *out = (raw_arg){TAG(UINT8), {.uint8 = (uint8_t)bits}}; break;
-    case 2: *out = (raw_arg){TAG(UINT16), {.uint16 = (uint16_t)bits}}; break;
-    case 4: *out = (raw_arg){TAG(UINT32), {.uint32 = (uint32_t)bits}}; break;
-    default: *out = (raw_arg){TAG(UINT64), {.uint64 = bits}}; return WB_OK;
-    }
-    uint32_t width = 8 * wanted.size;
-    bool fits = is_negative ? ~bits >> (width - 1) == 0 : bits >> width == 0;
-    return fits ? WB_OK : misfit(index, "is too large for its parameter");
-}
-
-static wb_status pass_pointer(COMPUTE(pointer_t) * out, wb_pointer_field pointer) {
+static wb_status pass_pointer(COMPUTE(typed_pointer_t) * out, wb_pointer_field pointer) {
+    out->element = element_code(pointer.buffer.type);
     out->offset = wb_bytes_of_(pointer.index, pointer.buffer.type);
     return wb_borrow_(pointer.buffer, &out->target);
 }
 
 static wb_status pass_structure(raw_arg *out, wb_arg arg) {
     size_t count = arg.as.structure.pointer_count;
-    COMPUTE(pointer_field_t) *fields = wb_allocate_(count, sizeof *fields);
+    COMPUTE(typed_field_t) *fields = wb_allocate_(count, sizeof *fields);
     bindings_list_u8_t bytes = {(uint8_t *)arg.as.structure.bytes, arg.as.structure.size};
     *out = (raw_arg){TAG(PACKED), {.packed = {bytes, {fields, count}}}};
     for (size_t i = 0; i < count; i++) {
@@ -70,21 +66,26 @@ static wb_status pass_structure(raw_arg *out, wb_arg arg) {
     return WB_OK;
 }
 
-// The host refuses, in its own words, whatever still does not suit the parameter.
-static wb_status pass(raw_arg *out, wb_arg arg, parameter wanted, size_t index) {
+// Says what an argument is. The host converts it to its parameter's type, or refuses it.
+static wb_status pass(raw_arg *out, wb_arg arg, size_t index) {
     switch (arg.kind) {
-    case WB_ARG_SIGNED:
-    case WB_ARG_UNSIGNED: return pass_integer(out, arg, wanted, index);
-    case WB_ARG_REAL: return pass_real(out, arg.as.real, wanted, index);
+    case WB_ARG_SIGNED: *out = (raw_arg){TAG(INTEGER), {.integer = arg.as.integer}}; return WB_OK;
+    case WB_ARG_UNSIGNED: *out = (raw_arg){TAG(NATURAL), {.natural = arg.as.natural}}; return WB_OK;
+    case WB_ARG_REAL: *out = (raw_arg){TAG(REAL), {.real = arg.as.real}}; return WB_OK;
+    case WB_ARG_SCALAR:
+        *out = (raw_arg){TAG(SCALAR), {.scalar = {element_code(arg.as.scalar.type), arg.as.scalar.bits}}};
+        return WB_OK;
     case WB_ARG_BUFFER: out->tag = TAG(POINTER); return pass_pointer(&out->val.pointer, arg.as.pointer);
     case WB_ARG_STRUCT: return pass_structure(out, arg);
     case WB_ARG_ADDRESS: break;
     }
     out->tag = TAG(NULL_POINTER);
-    return arg.as.address ? misfit(index, "points into the program's memory; pass a buffer") : WB_OK;
+    if (!arg.as.address) return WB_OK;
+    return wb_fail(WB_INVALID_ARGUMENT, "argument %zu points into the program's memory; pass a buffer",
+                   index);
 }
 
-static void free_args(COMPUTE(list_arg_t) * args) {
+static void free_args(COMPUTE(list_typed_arg_t) * args) {
     for (size_t i = 0; i < args->len; i++) {
         if (args->ptr[i].tag == TAG(PACKED)) free(args->ptr[i].val.packed.pointers.ptr);
     }
@@ -99,26 +100,23 @@ static wb_status finish_timing(COMPUTE(own_timing_t) timing, uint64_t *elapsed_n
     COMPUTE(error_t) error;
     bool is_timed = COMPUTE(method_timing_elapsed_ns)(COMPUTE(borrow_timing)(timing), elapsed_ns, &error);
     COMPUTE(timing_drop_own)(timing);
-    return is_timed ? WB_OK : wb_record_(&error);
+    if (!is_timed) return wb_record_(&error);
+    return WB_OK;
 }
 
 wb_status wb_launch_args(wb_kernel kernel, wb_shape shape, const wb_arg *args, size_t count,
                          uint64_t *elapsed_ns) {
     WB_TRY(wb_check_handle_(kernel.handle, "kernel"));
-    __attribute__((cleanup(free_args))) COMPUTE(list_arg_t)
+    __attribute__((cleanup(free_args))) COMPUTE(list_typed_arg_t)
         raw = {wb_allocate_(count, sizeof(raw_arg)), count};
-    const parameter *parameters = kernel.parameters_;
-    for (size_t i = 0; i < count; i++) {
-        parameter wanted = count == kernel.parameter_count ? parameters[i] : (parameter){KIND(BYTES), 8};
-        WB_TRY(pass(&raw.ptr[i], args[i], wanted, i));
-    }
+    for (size_t i = 0; i < count; i++) WB_TRY(pass(&raw.ptr[i], args[i], i));
     COMPUTE(borrow_kernel_t) self = {kernel.handle.id};
     COMPUTE(launch_shape_t) whole = {dimensions(shape.grid), dimensions(shape.block), shape.shared_bytes};
     if (!elapsed_ns) {
-        HOST_TRY(COMPUTE(method_kernel_launch), self, &whole, &raw);
+        HOST_TRY(COMPUTE(method_kernel_launch_typed), self, &whole, &raw);
         return WB_OK;
     }
     COMPUTE(own_timing_t) timing;
-    HOST_TRY(COMPUTE(method_kernel_launch_timed), self, &whole, &raw, &timing);
+    HOST_TRY(COMPUTE(method_kernel_launch_typed_timed), self, &whole, &raw, &timing);
     return finish_timing(timing, elapsed_ns);
 }

@@ -1,13 +1,10 @@
+// Modules, and their kernels and variables.
+
 #include "internal.h"
 
 static void drop_module(wb_handle *handle) { COMPUTE(module_drop_own)((COMPUTE(own_module_t)){handle->id}); }
 
-static void drop_kernel(wb_handle *handle) {
-    wb_kernel *kernel = (wb_kernel *)handle;
-    COMPUTE(list_parameter_t) parameters = {kernel->parameters_, kernel->parameter_count};
-    COMPUTE(list_parameter_free)(&parameters);
-    COMPUTE(kernel_drop_own)((COMPUTE(own_kernel_t)){handle->id});
-}
+static void drop_kernel(wb_handle *handle) { COMPUTE(kernel_drop_own)((COMPUTE(own_kernel_t)){handle->id}); }
 
 wb_status wb_module_from_ptx(wb_module *out, const char *ptx) {
     bindings_string_t text;
@@ -64,6 +61,7 @@ wb_status wb_find_kernel(wb_kernel *out, wb_module module, const char *name) {
     WB_TRY(wb_string_(&text, name));
     HOST_TRY(COMPUTE(method_module_kernel), (COMPUTE(borrow_module_t)){module.handle.id}, &text, &raw);
     COMPUTE(method_kernel_parameters)(COMPUTE(borrow_kernel)(raw), &parameters);
-    *out = (wb_kernel){{raw.__handle, drop_kernel}, parameters.len, parameters.ptr};
+    *out = (wb_kernel){{raw.__handle, drop_kernel}, parameters.len};
+    COMPUTE(list_parameter_free)(&parameters);
     return WB_OK;
 }

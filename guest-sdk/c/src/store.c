@@ -1,3 +1,5 @@
+// Files and values that stay on the GPU between requests.
+
 #include "internal.h"
 
 wb_status wb_load_file_as(wb_buffer *out, const char *path, uint64_t offset, uint64_t size, wb_type type) {
@@ -22,8 +24,8 @@ wb_status wb_store_get_as(wb_buffer *out, const char *key, wb_type type) {
     warpbox_gpu_store_option_own_buffer_t found;
     WB_TRY(wb_string_(&text, key));
     HOST_TRY(warpbox_gpu_store_get, &text, &found);
-    return found.is_some ? wb_adopt_(out, found.val, type)
-                         : wb_fail(WB_NOT_FOUND, "nothing is kept as `%s`", key);
+    if (!found.is_some) return wb_fail(WB_NOT_FOUND, "nothing is kept as `%s`", key);
+    return wb_adopt_(out, found.val, type);
 }
 
 wb_status wb_store_remove(const char *key) {

@@ -17,16 +17,19 @@ func readHead(incoming uint32, body io.ReadCloser) (*http.Request, error) {
 	c := abi.Begin()
 	defer c.End()
 	r := &http.Request{Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1, Header: http.Header{}, Body: body}
-	if requestMethod(incoming, c.Out()); int(c.Result().U8(0)) < len(methods) {
+	requestMethod(incoming, c.Out())
+	if int(c.Result().U8(0)) < len(methods) {
 		r.Method = methods[c.Result().U8(0)]
 	} else {
 		r.Method = c.Result().Text(4)
 	}
 	r.RequestURI = "/"
-	if requestPath(incoming, c.Out()); c.Result().U8(0) != 0 {
+	requestPath(incoming, c.Out())
+	if c.Result().U8(0) != 0 {
 		r.RequestURI = c.Result().Text(4)
 	}
-	if requestAuthority(incoming, c.Out()); c.Result().U8(0) != 0 {
+	requestAuthority(incoming, c.Out())
+	if c.Result().U8(0) != 0 {
 		r.Host = c.Result().Text(4)
 	}
 	fields := requestHeaders(incoming)

@@ -33,7 +33,8 @@ func (w *response) WriteHeader(status int) {
 		panic(fmt.Sprintf("invalid WriteHeader code %d", status))
 	}
 	if w.status == 0 && status >= 200 {
-		w.status, w.head = status, w.header.Clone()
+		w.status = status
+		w.head = w.header.Clone()
 	}
 }
 
@@ -42,12 +43,14 @@ func (w *response) hasBody() bool {
 }
 
 func (w *response) Write(data []byte) (int, error) {
-	if w.WriteHeader(http.StatusOK); !w.hasBody() {
+	w.WriteHeader(http.StatusOK)
+	if !w.hasBody() {
 		return 0, http.ErrBodyNotAllowed
 	}
 	for rest := data; len(rest) > 0 && w.err == nil; {
 		taken := min(len(rest), pieceBytes-len(w.unsent))
-		w.unsent, rest = append(w.unsent, rest[:taken]...), rest[taken:]
+		w.unsent = append(w.unsent, rest[:taken]...)
+		rest = rest[taken:]
 		if len(w.unsent) == pieceBytes {
 			w.Flush()
 		}
@@ -87,15 +90,18 @@ func (w *response) Flush() {
 	if w.body == 0 {
 		w.start(c)
 	}
-	if !w.isHead && w.err == nil && !send(c, w.stream, w.unsent) {
-		w.err = errBroken
+	if !w.isHead && w.err == nil {
+		if isSent := send(c, w.stream, w.unsent); !isSent {
+			w.err = errBroken
+		}
 	}
 	w.unsent = w.unsent[:0]
 }
 
 func send(c abi.Call, stream uint32, data []byte) bool {
 	for len(data) > 0 {
-		if streamRoom(stream, c.Out()); streamFailure(c.Result(), 8) != nil {
+		streamRoom(stream, c.Out())
+		if streamFailure(c.Result(), 8) != nil {
 			return false
 		}
 		if room := min(c.Result().U64(8), uint64(len(data))); room == 0 {

@@ -26,12 +26,12 @@ import { call } from "./host/call.js";
  *   `bfloat16` in a `Uint16Array`.
  */
 
-/** @type {Record<string, [blas.NumberType, unknown[]]>} */
+/** @type {Record<string, { element: blas.NumberType, types: unknown[] }>} */
 const ELEMENTS = {
-  float16: ["real16", [Float16Array, Uint16Array]],
-  bfloat16: ["bfloat16", [Uint16Array]],
-  float32: ["real32", [Float32Array]],
-  float64: ["real64", [Float64Array]],
+  float16: { element: "real16", types: [Float16Array, Uint16Array] },
+  bfloat16: { element: "bfloat16", types: [Uint16Array] },
+  float32: { element: "real32", types: [Float32Array] },
+  float64: { element: "real64", types: [Float64Array] },
 };
 
 /**
@@ -43,10 +43,12 @@ const ELEMENTS = {
  */
 export function gemm(product, a, b, c) {
   onlyKeys("a product", product, ["m", "n", "k", "batches", "alpha", "beta", "element"]);
-  const [m, n, k] = [uint32("`m`", product.m), uint32("`n`", product.n), uint32("`k`", product.k)];
+  const m = uint32("`m`", product.m);
+  const n = uint32("`n`", product.n);
+  const k = uint32("`k`", product.k);
   const matrices = [matrix("`a`", a, m, k), matrix("`b`", b, k, n), matrix("`c`", c, m, n)];
   const name = product.element ?? matrices[2].type.name.replace("Array", "").toLowerCase();
-  const [element, types] = choice("a product's `element`", name, ELEMENTS);
+  const { element, types } = choice("a product's `element`", name, ELEMENTS);
   const odd = matrices.find(({ type }) => !types.includes(type));
   if (odd !== undefined) throw new TypeError(`a product of ${name} cannot take a buffer of ${odd.type.name}`);
   const { batches = 1, alpha = 1, beta = 0 } = product;

@@ -45,7 +45,8 @@ export function readLine() {
 
 /** @returns {Generator<string, undefined>} */
 function* splitInput() {
-  const [input, decoder] = [getStdin(), new TextDecoder()];
+  const input = getStdin();
+  const decoder = new TextDecoder();
   let unfinished = "";
   for (;;) {
     let bytes;

@@ -1,3 +1,5 @@
+// The lifetimes of the host's objects. Each handle has one `Resource`, which is in at most one `scope`.
+
 import { isPlainObject } from "./checks.js";
 import { forget, release, track } from "./host/handles.js";
 import { standIns } from "./host/stand-ins.js";
@@ -80,7 +82,8 @@ export class Resource {
    */
   moveOutOf(ended) {
     if (!ended.delete(this)) return;
-    this.#scope = current?.add(this);
+    current?.add(this);
+    this.#scope = current;
   }
 }
 
@@ -92,13 +95,15 @@ export class Resource {
  * @returns {T}
  */
 export function scope(action) {
-  const [outer, made] = [current, new Set()];
+  const outer = current;
+  const made = new Set();
   current = made;
   try {
     const result = action();
     if (result instanceof Promise)
       throw new TypeError("`scope` cannot run an async function; use `using` there");
     current = outer;
+    // A set's loop also visits what is added to it meanwhile, so this walks the whole result, and ends on cycles.
     const found = new Set([/** @type {unknown} */ (result)]);
     for (const value of found) {
       if (value instanceof Resource) value.moveOutOf(made);

@@ -7,7 +7,7 @@ import { readFile } from "node:fs/promises";
 import { SourceMap } from "node:module";
 import { dirname, join, relative, resolve, sep } from "node:path";
 import { fileURLToPath } from "node:url";
-import { watchDroppedPromises } from "./dropped.js";
+import { watchPromises } from "./promises.js";
 
 const SDK = resolve(dirname(fileURLToPath(import.meta.url)), "../src");
 const ENTRY = "\0entry";
@@ -20,9 +20,12 @@ const INTERFACE = /^(?!node:)[a-z][a-z0-9-]*:[a-z][a-z0-9-]*\//;
  * @param {boolean} http
  */
 function entry(main, http) {
-  const [name, file] = http ? ["serve", "function.js"] : ["command", "command.js"];
+  const name = http ? "serve" : "command";
+  const file = http ? "function.js" : "command.js";
   const start = `${name}(() => import(${JSON.stringify(main)}))`;
-  return `import "warpbox";
+  // The rewritten code of every other module needs the first.
+  return `import ${JSON.stringify(join(SDK, "runtime", "rejections.js"))};
+    import "warpbox";
     import { ${name} } from ${JSON.stringify(join(SDK, "runtime", file))};
     ${http ? start : `export const run = ${start}`};`;
 }
@@ -49,17 +52,8 @@ const warpbox = (main, http) => ({
       moduleType: "js",
     };
   },
-  transform(code, id, { moduleType }) {
-    const isOwn =
-      !id.startsWith("\0") && !id.startsWith(SDK + sep) && !id.split(sep).includes("node_modules");
-    if (!isOwn || TEXT.test(id) || !(moduleType === "js" || moduleType === "ts")) return null;
-    let program;
-    try {
-      program = this.parse(code, { lang: moduleType === "ts" ? "ts" : "js" });
-    } catch {
-      return null; // The bundler shows the mistake better.
-    }
-    return { code: watchDroppedPromises(code, program), map: null };
+  renderChunk(code) {
+    return { code: watchPromises(code, this.parse(code)), map: null };
   },
 });
 
@@ -72,13 +66,13 @@ function lineTable(chunk, root) {
   const map = new SourceMap(JSON.parse(String(chunk.map)));
   /** @type {Record<number, string>} */
   const table = {};
-  chunk.code.split("\n").forEach((text, line) => {
+  for (const [line, text] of chunk.code.split("\n").entries()) {
     const found = map.findEntry(line, Math.max(0, text.search(/\S/)));
-    if (!("originalSource" in found) || found.generatedLine !== line) return;
+    if (!("originalSource" in found) || found.generatedLine !== line) continue;
     const file = resolve(root, found.originalSource);
-    if (file.startsWith(SDK + sep) || file.includes("\0")) return;
+    if (file.startsWith(SDK + sep) || file.includes("\0")) continue;
     table[line + 1] = `${relative(root, file)}:${found.originalLine + 1}`;
-  });
+  }
   return table;
 }
 

@@ -28,19 +28,22 @@ typedef struct {
         u32 handle;
     };
 } Answer;
-// An `operand`, or in memory an `arg`.
+// An `operand`, or in memory a `typed-arg`: its case, and then its value.
 typedef struct {
     u8 kind;
     union {
         u64 bits;
         double real64;
-        float real32;
+        struct {
+            u32 handle, element;
+        } pointer;
     };
-    u64 rest;
+    u64 offset;
 } Variant;
 typedef void Read(u32 handle, u64 start, u64 count, Answer *);
 
-enum { ARG_BUFFER = 0, ARG_UINT32 = 8, ARG_UINT64 = 10, ARG_REAL32 = 11, ARG_REAL64 = 12, MAX_ARGS = 64 };
+// Cases of the WIT's `typed-arg` and `operand`. A launch with more than MAX_ARGS goes through the bindings.
+enum { ARG_POINTER = 0, ARG_INTEGER = 2, ARG_REAL = 4, MAX_ARGS = 64 };
 enum { OPERAND_ARRAY, OPERAND_BOOLEAN, OPERAND_INTEGER, OPERAND_REAL };
 
 #define EXPORT __attribute__((visibility("default")))
@@ -50,7 +53,7 @@ enum { OPERAND_ARRAY, OPERAND_BOOLEAN, OPERAND_INTEGER, OPERAND_REAL };
 
 COMPUTE("[method]buffer.write") void buffer_write(u32, u64, void *, ssize, Answer *);
 COMPUTE("[method]buffer.read") Read buffer_read;
-COMPUTE("[method]kernel.launch")
+COMPUTE("[method]kernel.launch-typed")
 void kernel_launch(u32, u32, u32, u32, u32, u32, u32, u32, Variant *, ssize, Answer *);
 ARRAYS("[method]array.read") Read array_read;
 ARRAYS("unary") void array_unary(u32, u32, u64, Answer *);
@@ -60,7 +63,7 @@ ARRAYS("[resource-drop]array") void array_drop(u32);
 IMPORT("wasi:io/streams@0.2.12", "[method]output-stream.write")
 void stream_write(u32, void *, ssize, Answer *);
 
-static Object *failure, *handle_name, *raw_name;
+static Object *failure, *handle_name, *raw_name, *dtype_name, *code_name;
 
 // Where the read that is under way should land, and whether the host has been given that place.
 static List landing;
@@ -195,43 +198,46 @@ static Object *drop_array(Object *module, Object *args) {
     return Py_BuildValue("");
 }
 
-// Says whether the value is a buffer, or a number that plainly fits. `arg->kind` is what a number becomes.
-static int plain_argument(Object *value, Object *buffer_type, Variant *arg) {
-    int is_integer = value->type == &PyLong_Type;
-    if (value->type == buffer_type) {
-        Object *raw = PyObject_GetAttr(value, raw_name);
-        *arg = (Variant){ARG_BUFFER, .bits = handle_of(raw)};
-        Py_DecRef(raw);
-        return 1;
-    }
-    if (is_integer && (arg->kind == ARG_UINT32 || arg->kind == ARG_UINT64)) {
-        long long number = PyLong_AsLongLong(value);
-        arg->bits = number;
-        return arg->kind == ARG_UINT64 || (-(1LL << 31) <= number && number < 1LL << 32);
-    }
-    if (!(is_integer || value->type == &PyFloat_Type)) return 0;
-    double number = PyFloat_AsDouble(value);
-    if (arg->kind == ARG_REAL32)
-        arg->real32 = number;
-    else
-        arg->real64 = number;
-    return arg->kind == ARG_REAL64 || (arg->kind == ARG_REAL32 && __builtin_fabs(number) <= __FLT_MAX__);
+// Reads `value.outer.inner`, which is a number.
+static u32 number_at(Object *value, Object *outer, Object *inner) {
+    Object *middle = PyObject_GetAttr(value, outer);
+    Object *number = middle ? PyObject_GetAttr(middle, inner) : 0;
+    u32 result = number ? PyLong_AsLongLong(number) : 0;
+    Py_DecRef(number);
+    Py_DecRef(middle);
+    return result;
 }
 
+// Says whether the value is a buffer, a float or an int. It leaves an exception for a closed buffer, and for
+// an int of more than 64 bits.
+static int plain_argument(Object *value, Object *buffer_type, Variant *arg) {
+    if (value->type == buffer_type) {
+        u32 element = number_at(value, dtype_name, code_name);
+        if (PyErr_Occurred()) return 0;
+        *arg = (Variant){ARG_POINTER, .pointer = {number_at(value, raw_name, handle_name), element}};
+    } else if (value->type == &PyLong_Type) {
+        *arg = (Variant){ARG_INTEGER, .bits = PyLong_AsLongLong(value)};
+    } else if (value->type == &PyFloat_Type) {
+        *arg = (Variant){ARG_REAL, .real64 = PyFloat_AsDouble(value)};
+    } else {
+        return 0;
+    }
+    return 1;
+}
+
+// Takes (kernel, shape, values, buffer_type). `s` is the shape: the grid, the block and the shared bytes.
 static Object *launch_if_plain(Object *module, Object *args) {
     u32 kernel, s[7];
-    const u8 *kinds;
-    ssize count;
     Object *values, *buffer_type;
-    if (!PyArg_ParseTuple(args, "I(IIIIIII)y#OO", &kernel, s, s + 1, s + 2, s + 3, s + 4, s + 5, s + 6,
-                          &kinds, &count, &values, &buffer_type))
+    if (!PyArg_ParseTuple(args, "I(IIIIIII)OO", &kernel, s, s + 1, s + 2, s + 3, s + 4, s + 5, s + 6, &values,
+                          &buffer_type))
         return 0;
+    ssize count = PyTuple_Size(values);
+    if (count < 0) return 0;
     Variant lowered[MAX_ARGS];
     int is_plain = count <= MAX_ARGS;
     for (ssize i = 0; i < count && is_plain; i++) {
-        Object *value = PyTuple_GetItem(values, i);
-        lowered[i].kind = kinds[i];
-        is_plain = value && plain_argument(value, buffer_type, &lowered[i]) && !PyErr_Occurred();
+        is_plain = plain_argument(PyTuple_GetItem(values, i), buffer_type, &lowered[i]) && !PyErr_Occurred();
     }
     PyErr_Clear();
     Answer answer = {0};
@@ -256,8 +262,11 @@ EXPORT Object *PyInit__native(void) {
 
     handle_name = PyUnicode_InternFromString("handle");
     raw_name = PyUnicode_InternFromString("_raw");
+    dtype_name = PyUnicode_InternFromString("_dtype");
+    code_name = PyUnicode_InternFromString("code");
     failure = PyErr_NewException("warpbox._native.Failure", 0, 0);
-    Object *module = handle_name && raw_name && failure ? PyModule_Create2(&spec, STABLE_ABI) : 0;
+    int is_ready = handle_name && raw_name && dtype_name && code_name && failure;
+    Object *module = is_ready ? PyModule_Create2(&spec, STABLE_ABI) : 0;
     if (module && PyModule_AddObjectRef(module, "Failure", failure) == 0) return module;
     Py_DecRef(module);
     return 0;

@@ -47,6 +47,7 @@ int PyModule_AddObjectRef(Object *, const char *, Object *);
 Object *PyModule_Create2(ModuleSpec *, int);
 Object *PyObject_GetAttr(Object *, Object *);
 Object *PyTuple_GetItem(Object *, ssize);
+ssize PyTuple_Size(Object *);
 int PyType_IsSubtype(Object *, Object *);
 Object *PyUnicode_InternFromString(const char *);
 Object *Py_BuildValue(const char *, ...);

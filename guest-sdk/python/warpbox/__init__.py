@@ -1,7 +1,8 @@
 """Buffers and CUDA kernels for Python programs that run on Warpbox.
 
     saxpy = Module.from_file("kernels.ptx").kernel("saxpy")
-    x, y = Buffer([1, 2, 3], "float32"), Buffer([2, 2, 2], "float32")
+    x = Buffer([1, 2, 3], "float32")
+    y = Buffer([2, 2, 2], "float32")
     saxpy.launch(Shape.covering(3), 3, 3.0, x, y)
     print(y.tolist())  # Reading waits for the launch.
 

@@ -18,6 +18,7 @@ from ._handles import Resource, number_of, unsigned
 CHUNK_BYTES = 64 << 20
 """The most that one call writes. A host may refuse more."""
 _ITERATION_LENGTH = 1 << 16
+"""Iteration fetches so many elements at a time, so that a large buffer need not fit in the guest."""
 
 
 class Buffer(Resource[compute.Buffer]):
@@ -44,7 +45,8 @@ class Buffer(Resource[compute.Buffer]):
 
     @classmethod
     def zeros(cls, size: SupportsIndex, dtype: DTypeLike = "float32") -> Self:
-        dtype, size = _dtypes.resolve(dtype), unsigned(size, 60, "a buffer's length")
+        dtype = _dtypes.resolve(dtype)
+        size = unsigned(size, 60, "a buffer's length")
         return cls._of(_allocate(size * dtype.itemsize), dtype, size)
 
     @classmethod
@@ -58,7 +60,9 @@ class Buffer(Resource[compute.Buffer]):
     @classmethod
     def _of(cls, raw: compute.Buffer, dtype: DType, size: int) -> Self:
         made = cls.__new__(cls)
-        made._raw, made._dtype, made._size = raw, dtype, size
+        made._raw = raw
+        made._dtype = dtype
+        made._size = size
         return made
 
     @property
@@ -115,7 +119,8 @@ class Buffer(Resource[compute.Buffer]):
         start, stop, step = key.indices(self._size)
         if step != 1:
             raise InvalidArgument("a buffer's slices have no step; those of `warpbox.numpy` arrays do")
-        size, width = max(stop - start, 0), self._dtype.itemsize
+        size = max(stop - start, 0)
+        width = self._dtype.itemsize
         return self._of(call(self.raw.slice, start * width, size * width), self._dtype, size)
 
     def read_only(self) -> Self:
@@ -123,7 +128,7 @@ class Buffer(Resource[compute.Buffer]):
         return self._of(call(self.raw.read_only), self._dtype, self._size)
 
     def cast(self, dtype: DTypeLike) -> Self:
-        """A view of the same bytes as another type."""
+        """A view of the same bytes as another type. Any kernel takes a view as `uint8`."""
         return self.from_raw(call(self.raw.slice, 0, self.nbytes), dtype)
 
     def at(self, index: SupportsIndex) -> Pointer:
@@ -160,13 +165,16 @@ class Buffer(Resource[compute.Buffer]):
         return self.copy()
 
     def _range(self, start: SupportsIndex, stop: SupportsIndex | None) -> tuple[int, int]:
-        start, stop = operator.index(start), self._size if stop is None else operator.index(stop)
+        """Checks a range of elements, and returns its start and its length."""
+        start = operator.index(start)
+        stop = self._size if stop is None else operator.index(stop)
         if not 0 <= start <= stop <= self._size:
             raise InvalidArgument(f"elements {start} to {stop} are not within a buffer of {self._size}")
         return start, stop - start
 
     def _read(self, start: int, count: int) -> bytes:
-        offset, size = start * self._dtype.itemsize, fits_in_guest(count * self._dtype.itemsize)
+        offset = start * self._dtype.itemsize
+        size = fits_in_guest(count * self._dtype.itemsize)
         return call(_native.read_buffer, number_of(self.raw), offset, size, size)
 
     def read(self, start: SupportsIndex = 0, stop: SupportsIndex | None = None) -> memoryview[Any]:
@@ -249,7 +257,7 @@ def whole_elements(size: int, dtype: DType) -> int:
 
 
 def fits_in_guest(size: int) -> int:
-    if size >> 31:
+    if size >= 1 << 31:
         raise InvalidArgument(f"{size} bytes do not fit in a guest's memory; read them in slices")
     return size
 

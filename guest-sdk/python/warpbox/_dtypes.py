@@ -25,9 +25,11 @@ class DType:
     kind: str
     """`b`, `i`, `u` or `f`, as in NumPy."""
     itemsize: int
+    code: int
+    """Its number in the WIT's `typed-arg`."""
 
     def __eq__(self, other: object) -> bool:
-        return self is other or isinstance(other, str | type) and _SPELLINGS.get(other) is self
+        return self is other or (isinstance(other, str | type) and _SPELLINGS.get(other) is self)
 
     def __hash__(self) -> int:
         return hash(self.name)
@@ -48,21 +50,21 @@ class DType:
         return array(values, self)
 
 
-BOOL = DType("bool", "?", "b", 1)
-UINT8 = DType("uint8", "B", "u", 1)
-INT32 = DType("int32", "i", "i", 4)
-FLOAT16 = DType("float16", "e", "f", 2)
-BFLOAT16 = DType("bfloat16", "H", "f", 2)
-FLOAT32 = DType("float32", "f", "f", 4)
-FLOAT64 = DType("float64", "d", "f", 8)
+BOOL = DType("bool", "?", "b", 1, 1)
+UINT8 = DType("uint8", "B", "u", 1, 3)
+INT32 = DType("int32", "i", "i", 4, 6)
+FLOAT16 = DType("float16", "e", "f", 2, 10)
+BFLOAT16 = DType("bfloat16", "H", "f", 2, 11)
+FLOAT32 = DType("float32", "f", "f", 4, 12)
+FLOAT64 = DType("float64", "d", "f", 8, 13)
 _ALL = (
     *(BFLOAT16, FLOAT16, FLOAT32, FLOAT64, BOOL, UINT8, INT32),
-    DType("int8", "b", "i", 1),
-    DType("int16", "h", "i", 2),
-    DType("uint16", "H", "u", 2),
-    DType("uint32", "I", "u", 4),
-    DType("int64", "q", "i", 8),
-    DType("uint64", "Q", "u", 8),
+    DType("int8", "b", "i", 1, 2),
+    DType("int16", "h", "i", 2, 4),
+    DType("uint16", "H", "u", 2, 5),
+    DType("uint32", "I", "u", 4, 7),
+    DType("int64", "q", "i", 8, 8),
+    DType("uint64", "Q", "u", 8, 9),
 )
 _SPELLINGS: dict[object, DType] = {key: dtype for dtype in _ALL for key in (dtype.name, dtype.char)}
 _SPELLINGS |= {bool: BOOL, int: INT32, float: FLOAT64, "int": INT32, "float": FLOAT64, "c": UINT8}
@@ -95,7 +97,8 @@ def encode(values: Values, dtype: DType | None) -> tuple[memoryview, DType]:
     """The bytes of `values`, copied only if they must be converted. Untyped bytes stay as they are."""
     if isinstance(values, collections.abc.Buffer):
         view = memoryview(values)
-        own, data = resolve(view.format.lstrip("@<=")), flat_bytes(view)
+        own = resolve(view.format.lstrip("@<="))
+        data = flat_bytes(view)
         is_untyped = own is UINT8 and not (isinstance(values, array.array) or hasattr(values, "dtype"))
         if dtype is None or dtype is own or is_untyped:
             return data, dtype or own
@@ -109,6 +112,7 @@ def _pack(numbers: collections.abc.Sequence[Any], dtype: DType) -> collections.a
     if dtype is BOOL:
         return bytes(map(bool, array.array("d", numbers)))
     if dtype is FLOAT16:
+        # `struct` raises for what rounds to infinity, which starts at 65520.
         halves = (x * math.inf if abs(x) >= 65520 else x for x in array.array("d", numbers))
         return struct.pack(f"{len(numbers)}e", *halves)
     if dtype is BFLOAT16:
@@ -123,8 +127,12 @@ def _pack(numbers: collections.abc.Sequence[Any], dtype: DType) -> collections.a
 
 
 def _round_to_bfloat16(word: int) -> int:
-    is_nan = word & 0x7FFF_FFFF > 0x7F80_0000
-    return word >> 16 | 0x40 if is_nan else (word + 0x7FFF + (word >> 16 & 1)) >> 16
+    """The upper half of a float32's bits, rounded to the nearest, with ties to even."""
+    upper = word >> 16
+    is_nan = (word & 0x7FFF_FFFF) > 0x7F80_0000
+    if is_nan:
+        return upper | 0x40  # The quiet bit keeps it from becoming infinity.
+    return (word + 0x7FFF + (upper & 1)) >> 16
 
 
 def typed(data: bytes | memoryview, dtype: DType) -> memoryview[Any]:

@@ -118,7 +118,17 @@ class AxisError(BadIndex):
     """The array has no such axis."""
 
 
-_BY_KIND = {"index": BadIndex, "type": BadType, "overflow": Overflow, "axis": AxisError, "mismatch": Mismatch}
+_BY_KIND = {
+    "index": BadIndex,
+    "type": BadType,
+    "fraction": BadType,
+    "untyped": BadType,
+    "element-type": BadType,
+    "overflow": Overflow,
+    "axis": AxisError,
+    "mismatch": Mismatch,
+}
+"""By an error's detail `kind`, a narrower class. Most are also what Python or NumPy would raise."""
 
 
 def call[*Args, Result](function: Callable[[*Args], Result], *args: *Args) -> Result:
@@ -128,10 +138,13 @@ def call[*Args, Result](function: Callable[[*Args], Result], *args: *Args) -> Re
     except Err as failure:
         # Its traceback leads back to it, and that cycle would keep the arguments' memory.
         error = failure.with_traceback(None).value
-        code, message, details = error.code, error.message, error.details
+        code = error.code
+        message = error.message
+        details = error.details
     except Failure as failure:
         number, message, details = failure.args
         code = ErrorCode(number)
     usual = _BY_CODE[code.name.lower().replace("_", "-")]
     special = _BY_KIND.get(dict(details).get("kind", ""), usual)
-    raise (special if special.code == usual.code else usual)(message, details)
+    exception = special if special.code == usual.code else usual
+    raise exception(message, details)

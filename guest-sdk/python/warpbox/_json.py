@@ -12,7 +12,9 @@ _refuse = json.JSONEncoder.default
 def _default(encoder: json.JSONEncoder, o: Any) -> Any:
     if type(o) is Resident:
         return local(o)
-    return o.item() if isinstance(o, ndarray) and o.ndim == 0 else _refuse(encoder, o)
+    if isinstance(o, ndarray) and o.ndim == 0:
+        return o.item()
+    return _refuse(encoder, o)
 
 
 setattr(json.JSONEncoder, "default", _default)  # noqa: B010

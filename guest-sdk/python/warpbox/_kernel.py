@@ -9,11 +9,13 @@ from typing import Any, NamedTuple, Self
 from wit_world.imports import compute
 
 from . import _native
-from ._arguments import Argument, Shape, converter, plain_case
+from ._arguments import Argument, Shape, lower
 from ._buffer import Buffer
 from ._dtypes import DTypeLike
 from ._errors import BadType, call
 from ._handles import Resource, number_of, text
+
+_NO_SHAPE = "a launch starts with its shape: Shape.covering(n), or Shape(grid, block)"
 
 
 def _texts(values: Iterable[str], what: str) -> list[str]:
@@ -84,37 +86,34 @@ class Kernel(Resource[compute.Kernel]):
     def __init__(self, raw: compute.Kernel, name: str) -> None:
         super().__init__(raw)
         self.name = name
-        parameters = raw.parameters()
-        self.parameters = tuple(Parameter(one.kind.name.lower(), one.size) for one in parameters)
-        self._cases = bytes(map(plain_case, self.parameters))
-        self._converters = [converter(one, f"argument {i} of `{name}`") for i, one in enumerate(parameters)]
+        self.parameters = tuple(Parameter(one.kind.name.lower(), one.size) for one in raw.parameters())
+        self._pointers = {index for index, one in enumerate(self.parameters) if one.kind == "pointer"}
 
     def __repr__(self) -> str:
         return f"<warpbox.Kernel {self.name}>"
 
-    def _check(self, shape: Shape, args: tuple[Argument, ...]) -> None:
-        if not isinstance(shape, Shape):
-            raise BadType("a launch starts with its shape: Shape.covering(n), or Shape(grid, block)")
-        if len(args) != len(self.parameters):
-            raise BadType(f"`{self.name}` takes {len(self.parameters)} arguments, not {len(args)}")
-
-    def _convert(self, args: tuple[Argument, ...]) -> list[compute.Arg]:
-        return [convert(value) for convert, value in zip(self._converters, args)]
+    def _lower(self, args: tuple[Argument, ...]) -> list[compute.TypedArg]:
+        return [
+            lower(value, index in self._pointers, f"argument {index} of `{self.name}`")
+            for index, value in enumerate(args)
+        ]
 
     def launch(self, shape: Shape, *args: Argument) -> None:
         """Queues a launch. An error here is about the call; the kernel's own comes with its results.
 
-        A number takes its parameter's type. `None` is a null pointer, `bytes` are a structure, and an array
-        of `warpbox.numpy` is read-only.
+        A number takes its parameter's type. `None` is a null pointer, and `bytes` are a structure. A buffer
+        or an array must have the elements that the kernel takes, and an array cannot be an output.
         """
-        self._check(shape, args)
-        if not call(_native.launch_if_plain, number_of(self.raw), shape._sizes, self._cases, args, Buffer):
-            call(self.raw.launch, shape._lower(), self._convert(args))
+        if not isinstance(shape, Shape):
+            raise BadType(_NO_SHAPE)
+        if not call(_native.launch_if_plain, number_of(self.raw), shape._sizes, args, Buffer):
+            call(self.raw.launch_typed, shape._lower(), self._lower(args))
 
     def launch_timed(self, shape: Shape, *args: Argument) -> Timing:
         """The same, and measures how long the kernel runs."""
-        self._check(shape, args)
-        return Timing(call(self.raw.launch_timed, shape._lower(), self._convert(args)))
+        if not isinstance(shape, Shape):
+            raise BadType(_NO_SHAPE)
+        return Timing(call(self.raw.launch_typed_timed, shape._lower(), self._lower(args)))
 
     def __getitem__(self, shape: tuple[Any, ...]) -> Callable[..., None]:
         """`kernel[grid, block](*args)` is a launch too."""

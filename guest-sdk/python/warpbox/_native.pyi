@@ -17,7 +17,5 @@ def operate(operation: int, /, *operands: object) -> int:
     """`unary`, `binary` or `select`, by the count of the arrays and numbers. Returns a handle."""
 
 def drop_array(handle: int, /) -> None: ...
-def launch_if_plain(
-    handle: int, shape: tuple[int, ...], kinds: bytes, args: tuple[object, ...], buffer_type: type, /
-) -> bool:
-    """Launches if each argument is an open buffer, or a number that fits the case of `arg` in `kinds`."""
+def launch_if_plain(handle: int, shape: tuple[int, ...], args: tuple[object, ...], buffer: type, /) -> bool:
+    """Makes a typed launch if each argument is an open `buffer`, a float, or an int of 64 bits."""

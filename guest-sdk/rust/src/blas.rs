@@ -5,7 +5,8 @@
 //! use warpbox::blas::{self, Matrix};
 //!
 //! let a = Buffer::from_slice(&[1.0f32, 2.0, 3.0, 4.0, 5.0, 6.0])?;
-//! let (a, c) = (Matrix::new(&a, 2, 3), Buffer::zeroed(4)?);
+//! let a = Matrix::new(&a, 2, 3);
+//! let c = Buffer::zeroed(4)?;
 //! blas::multiply(a, a.transposed(), Matrix::new(&c, 2, 2))?;
 //! assert_eq!(c.to_vec()?, [14.0, 32.0, 32.0, 77.0]);
 //! # Ok::<(), warpbox::Error>(())
@@ -44,8 +45,9 @@ impl Number for half::bf16 {
 #[derive(Clone, Copy, Debug)]
 pub struct Matrix<'a, T> {
     data: &'a Buffer<T>,
-    /// Its rows and columns, after any transposing.
-    sides: [u32; 2],
+    /// After any transposing, as `columns` is.
+    rows: u32,
+    columns: u32,
     transposed: bool,
     row_stride: u64,
     batches: u32,
@@ -55,8 +57,15 @@ pub struct Matrix<'a, T> {
 impl<'a, T: Number> Matrix<'a, T> {
     /// One matrix, stored row by row with no gaps.
     pub fn new(data: &'a Buffer<T>, rows: u32, columns: u32) -> Self {
-        let (sides, row_stride) = ([rows, columns], columns.into());
-        Self { data, sides, transposed: false, row_stride, batches: 1, batch_stride: 0 }
+        Self {
+            data,
+            rows,
+            columns,
+            transposed: false,
+            row_stride: columns.into(),
+            batches: 1,
+            batch_stride: 0,
+        }
     }
 
     /// The same with this distance from one stored row to the next: the leading dimension.
@@ -71,7 +80,7 @@ impl<'a, T: Number> Matrix<'a, T> {
 
     /// Its transpose. Nothing moves.
     pub fn transposed(self) -> Self {
-        Self { sides: [self.sides[1], self.sides[0]], transposed: !self.transposed, ..self }
+        Self { rows: self.columns, columns: self.rows, transposed: !self.transposed, ..self }
     }
 
     fn raw(&self) -> sys::Matrix<'a> {
@@ -89,15 +98,18 @@ pub fn multiply<T: Number>(a: Matrix<T>, b: Matrix<T>, c: Matrix<T>) -> Result<(
 /// Queues `c = alpha * a * b + beta * c`, for each matrix of `c`. An input that is one matrix serves the
 /// whole batch. `c` must not overlap the others.
 pub fn gemm<T: Number>(alpha: f64, a: Matrix<T>, b: Matrix<T>, beta: f64, c: Matrix<T>) -> Result<()> {
-    let ([m, k], [depth, n], batches) = (a.sides, b.sides, c.batches);
-    if depth != k || c.sides != [m, n] {
-        let [rows, columns] = c.sides;
+    let Matrix { rows: m, columns: k, .. } = a;
+    let Matrix { rows: depth, columns: n, .. } = b;
+    let Matrix { rows, columns, batches, .. } = c;
+    if depth != k || rows != m || columns != n {
         return Err(Error::invalid(format!(
             "cannot multiply {m} x {k} by {depth} x {n} to make {rows} x {columns}; is one to be transposed?"
         )));
     }
-    if let Some(count) = [a.batches, b.batches].into_iter().find(|count| ![1, batches].contains(count)) {
-        return Err(Error::invalid(format!("cannot make {batches} products from a batch of {count}")));
+    for count in [a.batches, b.batches] {
+        if count != 1 && count != batches {
+            return Err(Error::invalid(format!("cannot make {batches} products from a batch of {count}")));
+        }
     }
     let product = sys::Product { element: T::TYPE, m, n, k, batches, alpha, beta };
     Ok(sys::gemm(product, &a.raw(), &b.raw(), &c.raw())?)

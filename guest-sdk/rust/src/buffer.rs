@@ -1,8 +1,11 @@
+//! Typed buffers. They count in elements, and the host in bytes.
+
 use std::marker::PhantomData;
 use std::ops::RangeBounds;
 
 use bytemuck::Pod;
 
+use crate::element::element_code;
 use crate::range::{end_of, length_between, start_of};
 use crate::sys::compute;
 use crate::sys::wasi::io::poll::Pollable;
@@ -41,7 +44,8 @@ impl<T: Pod> Buffer<T> {
 
     /// Wraps a handle, whose size must be a whole number of elements.
     pub fn from_raw(raw: compute::Buffer) -> Result<Self> {
-        let (size, element) = (raw.size(), bytes::<T>(1));
+        let size = raw.size();
+        let element = bytes::<T>(1);
         if !size.is_multiple_of(element) {
             return Err(Error::invalid(format!(
                 "{size} bytes are not a whole number of {element}-byte elements"
@@ -84,14 +88,14 @@ impl<T: Pod> Buffer<T> {
         Ok(Self::new(self.raw.read_only()?, self.len))
     }
 
-    /// A view of the same bytes as another type.
+    /// A view of the same bytes as another type. Any kernel takes a view as `u8`.
     pub fn cast<U: Pod>(&self) -> Result<Buffer<U>> {
         Buffer::from_raw(self.raw.slice(0, bytes::<T>(self.len))?)
     }
 
     /// An argument that points at one element. The kernel can reach the whole buffer from it.
     pub fn at(&self, index: u64) -> Pointer<'_> {
-        Pointer { target: &self.raw, offset: bytes::<T>(index) }
+        Pointer { target: &self.raw, element: element_code::<T>(), offset: bytes::<T>(index) }
     }
 
     /// Queues a write that starts at element `start`.

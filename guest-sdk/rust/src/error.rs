@@ -1,3 +1,5 @@
+//! The interface's error, as a Rust error.
+
 use std::fmt;
 
 use crate::sys::compute;

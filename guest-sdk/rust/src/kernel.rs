@@ -1,3 +1,5 @@
+//! Modules, kernels and launches.
+
 use std::time::Duration;
 
 use bytemuck::Pod;
@@ -83,13 +85,16 @@ pub struct Kernel(compute::Kernel);
 
 impl Kernel {
     /// Queues a launch. An error here is about the call; the kernel's own comes with its results.
+    ///
+    /// A number becomes its parameter's type, if it fits. A buffer is refused if the kernel shows that it takes
+    /// other elements, and so is an array's view where the kernel may write.
     pub fn launch(&self, shape: Shape, args: impl Args) -> Result<()> {
-        Ok(args.with(|args| self.0.launch(shape.into(), args))?)
+        Ok(args.with(|args| self.0.launch_typed(shape.into(), args))?)
     }
 
     /// The same, and measures how long the kernel runs.
     pub fn launch_timed(&self, shape: Shape, args: impl Args) -> Result<Timing> {
-        Ok(Timing(args.with(|args| self.0.launch_timed(shape.into(), args))?))
+        Ok(Timing(args.with(|args| self.0.launch_typed_timed(shape.into(), args))?))
     }
 
     pub fn parameters(&self) -> Vec<Parameter> {

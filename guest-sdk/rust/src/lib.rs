@@ -21,6 +21,7 @@ mod args;
 pub mod array;
 pub mod blas;
 mod buffer;
+mod element;
 mod error;
 #[cfg(feature = "http")]
 pub mod http;

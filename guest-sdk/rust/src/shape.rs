@@ -1,3 +1,5 @@
+//! The grid and block of a launch.
+
 use crate::sys::compute::{Dim3, LaunchShape};
 
 /// A size in one, two or three dimensions: `8`, `(8, 4)` or `(8, 4, 2)`.

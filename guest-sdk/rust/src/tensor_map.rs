@@ -13,7 +13,7 @@
 
 use bytemuck::Pod;
 
-use crate::sys::compute::{Arg, Descriptor};
+use crate::sys::compute::{Descriptor, TypedArg};
 use crate::sys::tensor_map;
 pub use crate::sys::tensor_map::{ElementType, Layout};
 use crate::{Argument, Buffer, Result};
@@ -29,8 +29,8 @@ impl TensorMap {
 }
 
 impl Argument for TensorMap {
-    fn to_arg(&self) -> Arg<'_> {
-        Arg::Descriptor(&self.0)
+    fn to_arg(&self) -> TypedArg<'_> {
+        TypedArg::Descriptor(&self.0)
     }
 }
 
@@ -44,14 +44,15 @@ impl Layout {
             Uint32 | Int32 | Real32 | Tfloat32 => 4,
             Uint64 | Int64 | Real64 => 8,
         };
-        let strides = dimensions.iter().take(dimensions.len().saturating_sub(1)).map(|length| {
+        let mut strides = Vec::new();
+        for length in &dimensions[..dimensions.len().saturating_sub(1)] {
             stride = stride.saturating_mul(*length);
-            stride
-        });
+            strides.push(stride);
+        }
         Self {
             element,
             dimensions: dimensions.into(),
-            strides: strides.collect(),
+            strides,
             tile: tile.into(),
             steps: Vec::new(),
             swizzle_bytes: 0,

@@ -1,3 +1,5 @@
+//! Bytes that the host returned, seen as elements without a copy.
+
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 

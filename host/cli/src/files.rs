@@ -7,6 +7,8 @@ use std::path::Path;
 pub use warpbox_project::io_error;
 use warpbox_runtime::Result;
 
+use crate::{logging, terminal};
+
 /// Reads a file whose size `check` accepts. A regular file is refused before any of it is read, and
 /// a pipe as soon as it has given too much.
 pub fn read(path: &Path, check: impl Fn(u64) -> Result<()>) -> Result<Vec<u8>> {
@@ -26,15 +28,23 @@ pub fn read_text(path: &Path, check: impl Fn(u64) -> Result<()>) -> Result<Strin
 }
 
 pub fn write(path: &Path, parts: &[&[u8]]) -> Result<()> {
-    let write = || {
+    let write = || -> io::Result<()> {
         let mut file = File::create(path)?;
-        parts.iter().try_for_each(|part| file.write_all(part))
+        for part in parts {
+            file.write_all(part)?;
+        }
+        Ok(())
     };
     write().map_err(|error| io_error("write", path, &error))
 }
 
-/// Writes to standard output. A reader that has seen enough is no failure.
+/// Writes text to standard output, with nothing in it that could steer a terminal.
 pub fn print(text: &str) -> Result<()> {
+    print_raw(&terminal::plain_lines(text))
+}
+
+/// For our own escape sequences. A reader that has seen enough is no failure.
+pub fn print_raw(text: &str) -> Result<()> {
     match io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(io_error("write", Path::new("standard output"), &error))
@@ -43,6 +53,7 @@ pub fn print(text: &str) -> Result<()> {
     }
 }
 
+/// Writes a message to standard error, as plain as [`print`] does.
 pub fn complain(message: &impl std::fmt::Display) {
-    let _ = writeln!(io::stderr(), "{message}");
+    logging::write(terminal::plain_lines(&format!("{message}\n")));
 }

@@ -2,18 +2,21 @@
 
 mod admin;
 mod commands;
+mod config_file;
 mod files;
 mod grants;
 mod limit;
 mod logging;
 mod options;
+mod signals;
+mod terminal;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use tokio::runtime::Builder;
-use warpbox_runtime::{Code, Result};
+use warpbox_runtime::{Code, Error, Result};
 
 /// Runs untrusted WebAssembly programs that bring their own CUDA kernels.
 #[derive(Parser)]
@@ -61,7 +64,7 @@ enum Kernel {
 fn main() -> ExitCode {
     prepare_environment();
     let command = Cli::parse();
-    logging::start(matches!(command, Cli::Serve(_) | Cli::Lend(_) | Cli::Cell));
+    let _log = logging::start(matches!(command, Cli::Serve(_) | Cli::Lend(_) | Cli::Cell));
     run(command).unwrap_or_else(|error| {
         files::complain(&error);
         ExitCode::FAILURE
@@ -85,7 +88,10 @@ fn run(command: Cli) -> Result<ExitCode> {
         Cli::Completions { shell } => commands::manual::completions(Cli::command(), shell),
         Cli::Man { dir } => commands::manual::pages(Cli::command(), &dir),
         Cli::Helper => Ok(warpbox_runtime::run_helper()),
-        Cli::Cell => Ok(warpbox_cell::run_cell()),
+        Cli::Cell => {
+            Error::address_tenants();
+            Ok(warpbox_cell::run_cell())
+        }
     }
 }
 

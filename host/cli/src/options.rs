@@ -10,13 +10,13 @@ use crate::limit::{self, Settings};
 
 #[derive(clap::Args)]
 pub struct LimitFlags {
-    #[arg(long = "limit", value_name = "NAME=VALUE", value_parser = limit::assignment, help = format!("Change a limit: {}", limit::NAMES))]
+    #[arg(long = "limit", value_name = "NAME=VALUE", value_parser = limit::assignment, help = format!("Change a limit: {}", limit::names()))]
     assignments: Vec<String>,
 }
 
 impl LimitFlags {
     pub fn settings(&self) -> Settings {
-        Settings::with(&self.assignments)
+        limit::settings(warpbox_cell::Command::Run, &self.assignments)
     }
 }
 
@@ -75,11 +75,12 @@ impl RuntimeFlags {
         let mut settings = self.limits.settings();
         settings.config.devices = self.devices.clone();
         settings.config.isolation = self.isolation;
-        (settings.config.split, settings.config.policy) = (self.split, self.policy);
+        settings.config.split = self.split;
+        settings.config.policy = self.policy;
         settings.config.variant = self.variant;
         settings.config.key_file = self.remote.key_file.clone();
-        (settings.config.compression, settings.config.progress) =
-            (self.remote.compression.unwrap_or_default(), true);
+        settings.config.compression = self.remote.compression.unwrap_or_default();
+        settings.config.progress = true;
         settings.config.record = self.trace.is_some() || self.graph.is_some();
         settings.tenant.kernel_timeout = self.kernel_timeout.unwrap_or(settings.tenant.kernel_timeout);
         settings.tenant.gpu_memory = self.gpu_memory;
@@ -112,12 +113,11 @@ impl RuntimeFlags {
                 .map_err(|error| Code::Other.because(error.to_string()))?;
             files::write(path, &[json.as_bytes(), b"\n"])?;
         }
-        for (path, make) in
-            [(&self.trace, Runtime::trace as fn(&Runtime) -> Option<String>), (&self.graph, Runtime::graph)]
-        {
-            if let Some(path) = path {
-                files::write(path, &[make(runtime).unwrap_or_default().as_bytes()])?;
-            }
+        if let Some(path) = &self.trace {
+            files::write(path, &[runtime.trace().unwrap_or_default().as_bytes()])?;
+        }
+        if let Some(path) = &self.graph {
+            files::write(path, &[runtime.graph().unwrap_or_default().as_bytes()])?;
         }
         Ok(())
     }

@@ -44,9 +44,10 @@ impl World {
 
     /// Writes the component beside the module, and returns its path.
     pub fn wrap(mut self, module: &Path, has_main: bool) -> Result<PathBuf> {
-        let adapter = match has_main {
-            true => adapters::WASI_SNAPSHOT_PREVIEW1_COMMAND_ADAPTER,
-            false => adapters::WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER,
+        let adapter = if has_main {
+            adapters::WASI_SNAPSHOT_PREVIEW1_COMMAND_ADAPTER
+        } else {
+            adapters::WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER
         };
         let mut bytes = exit::keep_code(&files::read(module)?)?;
         self.embed_another(&mut bytes, &exit::world())?;

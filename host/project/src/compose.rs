@@ -22,7 +22,8 @@ pub fn compose(project: &Project, program: Vec<u8>) -> Result<Vec<u8>> {
             let package = Package::from_bytes(name, None, bytes, graph.types_mut());
             graph.register_package(package.map_err(|error| failed(&error))?).map_err(|error| failed(&error))
         };
-        let (socket, plug) = (add("warpbox:program", socket)?, add("warpbox:component", plug)?);
+        let socket = add("warpbox:program", socket)?;
+        let plug = add("warpbox:component", plug)?;
         wac_graph::plug(&mut graph, vec![plug], socket).map_err(|error| match error {
             wac_graph::PlugError::NoPlugHappened => failed(
                 &"it exports no interface that the program imports, with the same types, in wit/app.wit",

@@ -35,7 +35,7 @@ pub fn create(folder: &Path, language: &Language, http: bool) -> Result<String> 
     }
     ignore_products(&root, language)?;
     let project = Project::open(&root)?;
-    kernels::vouch_for_all(&project)?;
+    kernels::stamp_all(&project)?;
     project.write_support()?;
     Ok(name)
 }

@@ -20,7 +20,8 @@ pub fn keep_code(module: &[u8]) -> Result<Vec<u8>> {
 }
 
 fn redirect(bytes: &[u8]) -> std::result::Result<Vec<u8>, Error> {
-    let (mut module, interface) = (Module::new(), format!("wasi:cli/exit@{WASI}"));
+    let mut module = Module::new();
+    let interface = format!("wasi:cli/exit@{WASI}");
     for payload in Parser::new(0).parse_all(bytes) {
         match payload? {
             Payload::ImportSection(old) => {

@@ -20,17 +20,10 @@ pub fn io_error(doing: &str, path: &Path, error: &io::Error) -> Error {
     code.because(format!("cannot {doing} {path:?}: {error}"))
 }
 
-/// Text as editors and shells save it: UTF-8 or UTF-16, with or without a mark.
+/// Text as editors and shells save it: UTF-8, or UTF-16 with a byte-order mark.
 pub fn decode_text(bytes: &[u8]) -> String {
-    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&rest.as_chunks().0.iter().map(|pair| unit(*pair)).collect::<Vec<_>>())
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
-        // Other encodings differ only in comments and strings.
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
-    }
+    let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+    text.into_owned()
 }
 
 pub fn read(path: &Path) -> Result<Vec<u8>> {
@@ -46,10 +39,11 @@ pub fn read_text(path: &Path) -> Result<String> {
     if bytes.len() as u64 > MAX_TEXT_BYTES {
         return Err(Code::QuotaExceeded.because(format!("{path:?} is larger than 64 MiB")));
     }
-    Ok(tidy(&bytes))
+    Ok(normalize_text(&bytes))
 }
 
-pub fn tidy(bytes: &[u8]) -> String {
+/// Decodes text, and normalizes its line ends as [`read_text`] does.
+pub fn normalize_text(bytes: &[u8]) -> String {
     decode_text(bytes).trim_end().replace("\r\n", "\n").replace('\r', "\n") + "\n"
 }
 
@@ -62,7 +56,9 @@ pub fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
     }
     let draft = path.with_added_extension("warpbox-draft");
     let replace = || {
-        path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+        if let Some(folder) = path.parent() {
+            std::fs::create_dir_all(folder)?;
+        }
         std::fs::write(&draft, bytes)?;
         std::fs::rename(&draft, path)
     };
@@ -79,7 +75,10 @@ pub fn mirror(folder: &Path, tree: &Tree) -> Result<()> {
             std::fs::remove_file(entry.path()).map_err(|error| io_error("remove", entry.path(), &error))?;
         }
     }
-    tree.iter().try_for_each(|(path, bytes)| write(&folder.join(path), bytes))
+    for (path, bytes) in tree {
+        write(&folder.join(path), bytes)?;
+    }
+    Ok(())
 }
 
 /// The way from a folder to something in it, with `/` between the parts.
@@ -92,14 +91,14 @@ pub fn relative(folder: &Path, path: &Path) -> String {
 pub fn sources(root: &Path, extensions: &[&str]) -> Result<Vec<PathBuf>> {
     let has =
         |path: &Path, name| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(name));
-    Ok(own(root)?.into_iter().filter(|path| extensions.iter().any(|name| has(path, name))).collect())
+    Ok(user_files(root)?.into_iter().filter(|path| extensions.iter().any(|name| has(path, name))).collect())
 }
 
 /// The files in a folder, in order, without those that are hidden, built or installed.
-pub fn own(root: &Path) -> Result<Vec<PathBuf>> {
+pub fn user_files(root: &Path) -> Result<Vec<PathBuf>> {
     let mut found = Vec::new();
     let walk = WalkDir::new(root).follow_links(true).sort_by_file_name();
-    for entry in walk.into_iter().filter_entry(|entry| entry.depth() == 0 || is_own(entry)) {
+    for entry in walk.into_iter().filter_entry(|entry| entry.depth() == 0 || is_users(entry)) {
         let entry = match entry {
             Ok(entry) => entry,
             // A link that leads nowhere, or in a circle, holds no source.
@@ -113,7 +112,7 @@ pub fn own(root: &Path) -> Result<Vec<PathBuf>> {
     Ok(found)
 }
 
-fn is_own(entry: &DirEntry) -> bool {
+fn is_users(entry: &DirEntry) -> bool {
     let name = entry.file_name().to_string_lossy();
     let is_foreign = || {
         ["build", "target", "node_modules", "vendor"].contains(&&*name)

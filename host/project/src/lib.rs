@@ -1,5 +1,9 @@
 //! Starts guests from templates, and builds them with their languages' tools.
 //! Internal to Warpbox: this API may change in any release.
+//!
+//! A build compiles the `.cu` files that changed, writes the WIT and the SDK to `.warpbox`, runs the language's own
+//! tool, and joins the result with other components. It writes only `.ptx` files, `.warpbox` and `build`, apart from
+//! what that tool writes.
 
 mod component;
 mod compose;

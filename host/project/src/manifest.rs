@@ -69,10 +69,7 @@ pub fn plain_name(folder: &str) -> String {
     let words =
         folder.split(|c: char| !(c.is_ascii_alphanumeric() || c == '_')).filter(|word| !word.is_empty());
     let name = words.collect::<Vec<_>>().join("-").to_ascii_lowercase();
-    let name = match name.starts_with(|c: char| c.is_ascii_alphabetic()) {
-        true => name,
-        false => format!("app-{name}"),
-    };
+    let name = if name.starts_with(|c: char| c.is_ascii_alphabetic()) { name } else { format!("app-{name}") };
     name[..name.len().min(MAX_NAME_CHARACTERS)].trim_end_matches('-').into()
 }
 

@@ -57,18 +57,19 @@ impl Project {
     }
 
     /// The SDK that the manifest names, or else the one in this embedded folder.
-    pub fn sdk(&self, own: &str) -> Result<Tree> {
-        let own = embedded::tree(own);
-        let Some(path) = &self.manifest.sdk else { return Ok(own) };
+    pub fn sdk(&self, embedded_folder: &str) -> Result<Tree> {
+        let built_in = embedded::tree(embedded_folder);
+        let Some(path) = &self.manifest.sdk else { return Ok(built_in) };
         let folder = self.root.join(path);
-        if !own.keys().any(|file| folder.join(file).is_file()) {
-            let (language, file) = (self.language.title, manifest::FILE);
+        if !built_in.keys().any(|file| folder.join(file).is_file()) {
+            let language = self.language.title;
+            let file = manifest::FILE;
             let message = format!("{folder:?} holds no SDK for {language}; mend or remove `sdk` in {file}");
             return Err(Code::NotFound.because(message));
         }
         let is_wanted = |path: &PathBuf| path.extension().is_none_or(|extension| extension != "pyc");
         let read = |path: PathBuf| Ok((files::relative(&folder, &path), files::read(&path)?));
-        files::own(&folder)?.into_iter().filter(is_wanted).map(read).collect()
+        files::user_files(&folder)?.into_iter().filter(is_wanted).map(read).collect()
     }
 
     /// Writes `.warpbox/wit` and `.warpbox/sdk`. It needs no tool.

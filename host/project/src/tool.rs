@@ -67,9 +67,10 @@ pub fn output(command: &mut Command) -> Result<Vec<u8>> {
     let output = command.stdin(Stdio::null()).stderr(Stdio::inherit()).output();
     let output =
         output.map_err(|error| Code::Unsupported.because(format!("cannot start {program}: {error}")))?;
-    match output.status.success() {
-        true => Ok(output.stdout),
-        false => Err(Code::CompileFailed
-            .because(format!("{program} failed ({}); its messages are above", output.status))),
+    if output.status.success() {
+        Ok(output.stdout)
+    } else {
+        Err(Code::CompileFailed
+            .because(format!("{program} failed ({}); its messages are above", output.status)))
     }
 }

@@ -12,11 +12,13 @@ pub const WASI: &str = "0.2.12";
 pub fn wit(project: &Project) -> Result<Tree> {
     let version = project.language.wasi;
     let wasi = embedded::tree("wasi").into_iter().filter(|(path, _)| path.ends_with(".wit"));
-    let wasi = wasi.map(|(path, text)| (format!("deps/{path}"), files::tidy(&text).replace(WASI, version)));
+    let wasi = wasi
+        .map(|(path, text)| (format!("deps/{path}"), files::normalize_text(&text).replace(WASI, version)));
     // With one release of `wasi:io`, our pollables have the same type as everyone's.
     let ours = embedded::tree("wit").into_iter().filter(|(path, _)| !path.starts_with("deps/"));
     let ours = ours.map(|(path, text)| {
-        let text = files::tidy(&text).replace("wasi:io/poll@0.2.0", &format!("wasi:io/poll@{version}"));
+        let text =
+            files::normalize_text(&text).replace("wasi:io/poll@0.2.0", &format!("wasi:io/poll@{version}"));
         (format!("deps/warpbox/{path}"), text)
     });
     let mut tree: Tree = wasi.chain(ours).map(|(path, text)| (path, text.into())).collect();
@@ -34,12 +36,13 @@ pub fn wit(project: &Project) -> Result<Tree> {
 }
 
 fn standard(project: &Project) -> String {
-    let own: &[&str] = match project.manifest.http {
-        true => &["import wasi:http/outgoing-handler", "export wasi:http/incoming-handler"],
-        false => &["export wasi:cli/run"],
+    let interfaces: &[&str] = if project.manifest.http {
+        &["import wasi:http/outgoing-handler", "export wasi:http/incoming-handler"]
+    } else {
+        &["export wasi:cli/run"]
     };
     let imports = project.language.imports.iter().map(|name| format!("import {name}"));
-    let items = imports.chain(own.iter().map(|item| (*item).into()));
+    let items = imports.chain(interfaces.iter().map(|item| (*item).into()));
     let items: String = items.map(|item| format!("    {item}@{};\n", project.language.wasi)).collect();
     format!("package warpbox:app;\n\nworld {NAME} {{\n    include warpbox:gpu/imports@0.1.0;\n{items}}}\n")
 }

@@ -75,6 +75,20 @@ impl From<runtime::Parameter> for wit::Parameter {
     }
 }
 
+/// The type that an `element` of the WIT's `typed-arg` names. It is `None` for bytes.
+pub(crate) fn element_type(code: u32) -> runtime::Result<Option<runtime::ElementType>> {
+    use runtime::ElementType::*;
+    const FROM_ONE: [runtime::ElementType; 13] =
+        [Bool, Int8, Uint8, Int16, Uint16, Int32, Uint32, Int64, Uint64, Float16, Bfloat16, Float32, Float64];
+    let Some(index) = code.checked_sub(1) else { return Ok(None) };
+    match FROM_ONE.get(index as usize) {
+        Some(element) => Ok(Some(*element)),
+        None => Err(runtime::Code::Unsupported.because(format!(
+            "this host knows no element type {code}; upgrade it, or pass the data as bytes"
+        ))),
+    }
+}
+
 impl From<runtime::DeviceLimits> for wit::DeviceLimits {
     fn from(limits: runtime::DeviceLimits) -> Self {
         Self {

@@ -1,6 +1,6 @@
 //! Runs a `wasi:cli` guest to its end.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use warpbox_runtime::{Code, Error, Limits, Result, Runtime};
 use wasmtime::component::{Component, InstancePre, Linker, ResourceTable};
@@ -8,8 +8,9 @@ use wasmtime::{Config, Engine, Store};
 use wasmtime_wasi::p2::bindings;
 use wasmtime_wasi::{I32Exit, WasiCtx, WasiCtxView, WasiView};
 
-use crate::memory_limit::MemoryLimit;
-use crate::trap::{account, internal};
+use crate::memory_limit::{self, MemoryLimit};
+use crate::temporary::{self, Files, TemporaryFolder};
+use crate::trap::{describe, internal};
 use crate::{Directories, GpuContext, GpuContextView, GpuView};
 
 /// How often a guest with a time limit is made to let the host look at the clock.
@@ -21,7 +22,7 @@ const EPOCH: Duration = Duration::from_millis(10);
 pub struct GuestLimits {
     /// For the whole run, with the work that the guest leaves behind.
     pub timeout: Option<Duration>,
-    /// For all its memories and tables together.
+    /// For all its memories, tables and temporary files together.
     pub guest_memory: u64,
     pub handles: usize,
     pub component_size: u64,
@@ -70,6 +71,13 @@ struct Guest {
     gpu: GpuContext,
     table: ResourceTable,
     memory: MemoryLimit,
+    temporary: TemporaryFolder,
+}
+
+impl Guest {
+    fn files(&mut self) -> Files<'_> {
+        self.temporary.beside(&mut self.wasi, &mut self.table)
+    }
 }
 
 impl WasiView for Guest {
@@ -87,9 +95,11 @@ impl GpuView for Guest {
 impl Command {
     pub async fn load(runtime: &Runtime, wasm: Vec<u8>, limits: GuestLimits) -> Result<Self> {
         limits.check_component_size(wasm.len() as u64)?;
+        let mut config = Config::new();
         // Checking the clock slows a guest a little, so only one with a limit does it.
-        let engine =
-            Engine::new(Config::new().epoch_interruption(limits.timeout.is_some())).map_err(internal)?;
+        config.epoch_interruption(limits.timeout.is_some());
+        memory_limit::set_stack_size(&mut config);
+        let engine = Engine::new(&config).map_err(internal)?;
         let cache = runtime.cache().clone();
         let compiling =
             tokio::task::spawn_blocking(move || crate::component::compile(&engine, &cache, &wasm));
@@ -119,7 +129,9 @@ impl Command {
         let mut table = ResourceTable::new();
         // A pollable takes two entries, and WASI needs some of its own.
         table.set_max_capacity(self.limits.handles.saturating_mul(3).max(1 << 16));
-        let guest = Guest { wasi, gpu, table, memory: MemoryLimit::new(self.limits.guest_memory) };
+        let memory = MemoryLimit::new(self.limits.guest_memory);
+        let temporary = TemporaryFolder::new(&memory);
+        let guest = Guest { wasi, gpu, table, memory, temporary };
         let mut store = Store::new(self.component.engine(), guest);
         store.limiter(|guest| &mut guest.memory);
         store.set_hostcall_fuel(self.limits.guest_memory.try_into().unwrap_or(usize::MAX));
@@ -139,14 +151,21 @@ impl Command {
         store.epoch_deadline_callback(|_| {
             Ok(wasmtime::UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now())))
         });
-        let (engine, (_running, stopped)) = (store.engine().clone(), std::sync::mpsc::channel::<()>());
+        let engine = store.engine().clone();
+        let (_running, stopped) = std::sync::mpsc::channel::<()>();
         let tick = move || {
             while stopped.recv_timeout(EPOCH) == Err(std::sync::mpsc::RecvTimeoutError::Timeout) {
                 engine.increment_epoch();
             }
         };
         std::thread::Builder::new().name("warpbox-epoch".into()).spawn(tick).map_err(internal)?;
-        tokio::time::timeout(timeout, self.finish(store)).await.unwrap_or_else(|_| {
+        // The timer cannot fire while a proof or a read holds this thread.
+        let interrupt = store.data().gpu.tenant().interrupt().clone();
+        if let Some(deadline) = Instant::now().checked_add(timeout) {
+            interrupt.raise_at(deadline);
+        }
+        let finished = tokio::time::timeout(timeout, self.finish(store)).await;
+        finished.ok().filter(|_| !interrupt.is_raised()).unwrap_or_else(|| {
             let message = format!("the guest ran past its time limit of {timeout:?} and was stopped; raise `--timeout` if it needs longer");
             Err(Code::TimedOut.because(message).with("limit", "timeout"))
         })
@@ -154,7 +173,8 @@ impl Command {
 
     async fn finish(&self, store: &mut Store<Guest>) -> Result<Exit> {
         let code = self.call(store).await?;
-        let (tenant, mut unseen) = (store.data().gpu.tenant(), Vec::new());
+        let tenant = store.data().gpu.tenant();
+        let mut unseen = Vec::new();
         while let Err(error) = tenant.synchronize().await {
             unseen.push(error);
         }
@@ -175,18 +195,20 @@ impl Command {
             command.instantiate_async(&mut *store).await?.wasi_cli_run().call_run(&mut *store).await
         }
         .await;
-        ended.map(|status| i32::from(status.is_err())).or_else(|error| {
-            match error.downcast_ref::<I32Exit>() {
+        match ended {
+            Ok(status) => Ok(i32::from(status.is_err())),
+            Err(error) => match error.downcast_ref::<I32Exit>() {
                 Some(exit) => Ok(exit.0),
                 None => Err(trapped(&error, store.data().memory.was_reached)),
-            }
-        })
+            },
+        }
     }
 }
 
 fn link(component: &Component) -> Result<InstancePre<Guest>> {
     let mut linker = Linker::new(component.engine());
     wasmtime_wasi::p2::add_to_linker_async(&mut linker)
+        .and_then(|()| temporary::add_to_linker(&mut linker, Guest::files))
         .and_then(|()| crate::add_to_linker(&mut linker))
         .map_err(internal)?;
     linker.instantiate_pre(component).map_err(|error| {
@@ -196,14 +218,14 @@ fn link(component: &Component) -> Result<InstancePre<Guest>> {
 }
 
 fn trapped(error: &wasmtime::Error, is_out_of_memory: bool) -> Error {
-    let account = account(error);
+    let reason = describe(error);
     if is_out_of_memory {
         let message = format!(
-            "the guest reached its memory limit, which `--guest-memory` sets, and then stopped: {account}"
+            "the guest reached its memory limit, which `--guest-memory` sets, and then stopped: {reason}"
         );
         return Code::QuotaExceeded.because(message).with("limit", "guest-memory");
     }
-    Code::Other.because(format!("the guest stopped: {account}"))
+    Code::Other.because(format!("the guest stopped: {reason}"))
 }
 
 #[cfg(test)]

@@ -22,7 +22,8 @@ pub(crate) fn key(engine: &Engine, purpose: &str, identity: &[u8]) -> Key {
     Key::new(&[purpose.as_bytes(), &settings.finish().to_le_bytes(), identity])
 }
 
-pub(crate) fn precompile(engine: &Engine, wasm: &[u8]) -> Result<Vec<u8>> {
+/// Refuses a file whose first eight bytes show that it is no component.
+pub fn check_preamble(wasm: &[u8]) -> Result<()> {
     if !wasm.starts_with(MAGIC) {
         return Err(invalid(
             "it does not start like one. Make one with `warpbox build`, or `cargo build --target wasm32-wasip2`",
@@ -33,6 +34,11 @@ pub(crate) fn precompile(engine: &Engine, wasm: &[u8]) -> Result<Vec<u8>> {
             "it is a core module. Build for `wasm32-wasip2`, or wrap it with `wasm-tools component new`",
         ));
     }
+    Ok(())
+}
+
+pub(crate) fn precompile(engine: &Engine, wasm: &[u8]) -> Result<Vec<u8>> {
+    check_preamble(wasm)?;
     let damaged = |error| invalid(&format!("{error:#}. It may be cut short or damaged; build it again"));
     engine.precompile_component(wasm).map_err(damaged)
 }

@@ -8,11 +8,11 @@ use wasmtime::component::{Resource, ResourceTable};
 
 use crate::Directories;
 use crate::bindings::Answer;
-use crate::store::{Shelf, Store};
+use crate::store::{Storage, TenantStore};
 
 /// One guest's tenant and handles. Dropping it cancels the guest's work.
 pub struct GpuContext {
-    store: Arc<Store>,
+    storage: Arc<Storage>,
     pub(crate) arrays: Arc<Arrays>,
     pub(crate) calls: Calls,
     /// Apart from WASI's, whose entries can be far larger, so that each has a limit of its own.
@@ -31,31 +31,31 @@ impl GpuContext {
 
     /// The same, for a guest that may load the files in `directories`.
     pub fn with_directories(tenant: Tenant, max_handles: usize, directories: Directories) -> Self {
-        let shelf = Arc::new(Shelf::new(&tenant));
-        Self::of(Store { tenant: Arc::new(tenant), shelf, scope: 0, directories }, max_handles)
+        let tenant_store = Arc::new(TenantStore::new(&tenant));
+        Self::of(Storage { tenant: Arc::new(tenant), tenant_store, scope: 0, directories }, max_handles)
     }
 
-    pub(crate) fn of(store: Store, max_handles: usize) -> Self {
+    pub(crate) fn of(storage: Storage, max_handles: usize) -> Self {
         let mut table = ResourceTable::new();
         table.set_max_capacity(usize::MAX);
-        let arrays = Arc::new(Arrays::new(store.tenant.clone()));
-        let calls = Calls::new(store.shelf.costs.clone(), store.scope);
-        Self { store: Arc::new(store), arrays, calls, table, max_handles, handles: Arc::new(()) }
+        let arrays = Arc::new(Arrays::new(storage.tenant.clone()));
+        let calls = Calls::new(storage.tenant_store.costs.clone(), storage.scope);
+        Self { storage: Arc::new(storage), arrays, calls, table, max_handles, handles: Arc::new(()) }
     }
 
     pub fn tenant(&self) -> &Tenant {
-        &self.store.tenant
+        &self.storage.tenant
     }
 
-    /// A place, and the tenant with what it has stored, for a call that reads the guest's memory meanwhile.
-    pub(crate) fn detach(&self) -> (warpbox_runtime::Result<Place>, Arc<Store>) {
-        (self.place(), self.store.clone())
+    /// The tenant with what it has stored, for a call that borrows the guest's memory meanwhile.
+    pub(crate) fn storage(&self) -> Arc<Storage> {
+        self.storage.clone()
     }
 
     /// Room for one more handle. Take it before doing what the handle is for.
-    pub(crate) fn place(&self) -> warpbox_runtime::Result<Place> {
+    pub(crate) fn handle_permit(&self) -> warpbox_runtime::Result<HandlePermit> {
         if Arc::strong_count(&self.handles) <= self.max_handles {
-            return Ok(Place { _count: self.handles.clone() });
+            return Ok(HandlePermit { _count: self.handles.clone() });
         }
         let message = format!(
             "the guest holds {} handles, which is the limit (`handles`); drop some buffers or views",
@@ -76,19 +76,20 @@ pub trait GpuView: Send + 'static {
     fn gpu(&mut self) -> GpuContextView<'_>;
 }
 
-pub(crate) struct Place {
+/// Counts one handle towards the limit `handles`, until it is dropped.
+pub(crate) struct HandlePermit {
     _count: Arc<()>,
 }
 
 /// A resource of the guest's, which counts towards its limit.
 pub struct Handle<T> {
     pub(crate) value: T,
-    _place: Place,
+    _permit: HandlePermit,
 }
 
 impl<T> Handle<T> {
-    pub(crate) fn new(place: Place, value: T) -> Self {
-        Self { value, _place: place }
+    pub(crate) fn new(permit: HandlePermit, value: T) -> Self {
+        Self { value, _permit: permit }
     }
 }
 
@@ -100,19 +101,19 @@ impl GpuContextView<'_> {
     /// Gives the guest a handle to what was made, or the reason why nothing was.
     pub(crate) fn hand_over<T: Send + 'static>(
         &mut self,
-        made: warpbox_runtime::Result<(Place, T)>,
+        made: warpbox_runtime::Result<(HandlePermit, T)>,
     ) -> wasmtime::Result<(Answer<Resource<Handle<T>>>,)> {
         Ok((match made {
-            Ok((place, value)) => Ok(self.context.table.push(Handle::new(place, value))?),
+            Ok((permit, value)) => Ok(self.context.table.push(Handle::new(permit, value))?),
             Err(error) => Err(error.into()),
         },))
     }
 }
 
-/// Makes a resource only if there is a place for it.
-pub(crate) async fn placed<T>(
-    place: warpbox_runtime::Result<Place>,
+/// Makes a resource only if there is a permit for it.
+pub(crate) async fn with_permit<T>(
+    permit: warpbox_runtime::Result<HandlePermit>,
     make: impl Future<Output = warpbox_runtime::Result<T>>,
-) -> warpbox_runtime::Result<(Place, T)> {
-    Ok((place?, make.await?))
+) -> warpbox_runtime::Result<(HandlePermit, T)> {
+    Ok((permit?, make.await?))
 }

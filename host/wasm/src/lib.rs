@@ -7,11 +7,13 @@ mod bindings;
 mod command;
 mod component;
 mod context;
+mod executor;
 #[doc(hidden)]
 pub mod function;
 mod interface;
 mod memory_limit;
 mod store;
+mod temporary;
 mod trap;
 
 pub use command::{Command, Exit, GuestLimits};

@@ -4,6 +4,7 @@ use crate::Setting;
 use crate::terms::{Fact, Shape, Term, Terms};
 use crate::text::Instruction;
 
+/// Judges accesses against the memory of one launch.
 pub struct Judge<'a> {
     pub terms: &'a mut Terms,
     pub setting: &'a Setting<'a>,
@@ -24,7 +25,7 @@ fn bytes_of(ty: &str) -> Option<u64> {
     Some(if bits == "16x2" { 4 } else { bits.parse::<u64>().ok()? / 8 })
 }
 
-/// Of a plain load, store or atomic.
+/// The bytes that a plain load, store or atomic touches.
 pub fn size(inst: &Instruction) -> Option<u64> {
     Some(bytes_of(inst.words.last()?)? * if inst.has("v4") { 4 } else { 1 + u64::from(inst.has("v2")) })
 }
@@ -95,7 +96,8 @@ impl Judge<'_> {
                 Ok(self.confine(target, address, facts)? + self.confine(source, values[1], &reads)?)
             }
             "wmma" => {
-                let ([count, length, element], stride) = (lines(inst).ok_or(STRANGE)?, values[2]);
+                let [count, length, element] = lines(inst).ok_or(STRANGE)?;
+                let stride = values[2];
                 let [step, line, least] = [(count - 1) * element, length * element, length]
                     .map(|number| self.terms.of(Shape::Number(number)));
                 let excess = self.terms.apply("sub.32", &[stride, least]);
@@ -133,7 +135,9 @@ impl Judge<'_> {
         }
         // The address is `start + offset`, where the start is a constant or lies in an array.
         let array = Shape::Name(if access.space == "local" { "locals" } else { access.space }.into());
-        let (mut start, mut offset, mut names_array) = (0u64, Some(address), false);
+        let mut start = 0u64;
+        let mut offset = Some(address);
+        let mut names_array = false;
         while let Some(term) = offset {
             let (part, rest) = match *terms
                 .parts(term, &[if access.space == "global" { "add.64" } else { "add.32" }, "add.64"])
@@ -206,10 +210,10 @@ impl Judge<'_> {
         let [room, zero] = *terms.parts(limit, &["max.32", "max.64"]) else { return None };
         let [rest, one] = *terms.parts(room, &["add.32", "add.64"]) else { return None };
         let [bytes, span] = *terms.parts(rest, &["sub.32", "sub.64"]) else { return None };
-        let is_own = span == access.span || terms.parts(span, &["widen"]) == [access.span];
+        let is_its_span = span == access.span || terms.parts(span, &["widen"]) == [access.span];
         terms
             .number(bytes)
-            .filter(|_| is_own && terms.number(zero) == Some(0) && terms.number(one) == Some(1))
+            .filter(|_| is_its_span && terms.number(zero) == Some(0) && terms.number(one) == Some(1))
     }
 
     fn holds(&self, access: Access, start: u64, bytes: u64) -> bool {
@@ -231,7 +235,8 @@ impl Judge<'_> {
     }
 
     fn is_aligned(&self, value: Term, align: u64, facts: &[Fact]) -> bool {
-        let (terms, low_bits) = (&*self.terms, align - 1);
+        let terms = &*self.terms;
+        let low_bits = align - 1;
         let is_test = |(test, holds): Fact| {
             let [masked, zero] = *terms.parts(test, &["eq.32"]) else { return false };
             let [tested, mask] = *terms.parts(masked, &["and.32"]) else { return false };

@@ -1,7 +1,8 @@
 //! Confirms that no thread can go round for ever once its launch must stop.
 //!
 //! Some edges cannot be taken without end: the one past a poll, those that burn fuel, and those that
-//! close the guard's own loops. Without them, the kernel must have no cycle.
+//! close the guard's own loops. Without them, the kernel must have no cycle, which a topological
+//! sort (Kahn's algorithm) shows.
 
 use std::collections::HashSet;
 
@@ -13,7 +14,7 @@ pub fn confirm(kernel: &Kernel, trace: &Trace) -> Result<(), String> {
     let fuels: HashSet<&str> = trace.paid.values().copied().collect();
     let fuels: HashSet<&str> =
         fuels.into_iter().filter(|register| is_fuel(kernel, trace, register)).collect();
-    let next = |index: usize| (all[index].goes_on() && index + 1 < all.len()).then_some(index + 1);
+    let next = |index: usize| (all[index].falls_through() && index + 1 < all.len()).then_some(index + 1);
     let mut is_reached = vec![false; all.len()];
     let mut work = vec![0];
     while let Some(index) = work.pop() {
@@ -25,7 +26,7 @@ pub fn confirm(kernel: &Kernel, trace: &Trace) -> Result<(), String> {
     let is_bounded = |index: usize| {
         trace.paid.get(&index).is_some_and(|register| fuels.contains(register))
             || trace.counted.contains(&index)
-            || is_meeting(kernel, index)
+            || is_rendezvous(kernel, index)
     };
     let edges = |index: usize| {
         let jumps = all[index].targets.iter().copied().filter(move |_| !is_bounded(index));
@@ -33,12 +34,16 @@ pub fn confirm(kernel: &Kernel, trace: &Trace) -> Result<(), String> {
     };
     let reached = || (0..all.len()).filter(|index| is_reached[*index]);
     let mut entering = vec![0; all.len()];
-    reached().flat_map(edges).for_each(|to| entering[to] += 1);
+    for to in reached().flat_map(edges) {
+        entering[to] += 1;
+    }
     let mut free: Vec<usize> = reached().filter(|index| entering[*index] == 0).collect();
     while let Some(index) = free.pop() {
         for to in edges(index) {
             entering[to] -= 1;
-            free.extend((entering[to] == 0).then_some(to));
+            if entering[to] == 0 {
+                free.push(to);
+            }
         }
     }
     match reached().find(|index| entering[*index] > 0) {
@@ -60,7 +65,7 @@ fn is_fuel(kernel: &Kernel, trace: &Trace, register: &str) -> bool {
     let amount = |operand: &str| operand.parse::<i32>().is_ok_and(|amount| (1..=1 << 20).contains(&amount));
     let mut writes = all.iter().enumerate().filter(|(_, inst)| inst.results().contains(&register));
     writes.all(|(index, inst)| match (&inst.words[..], &inst.operands[..]) {
-        (["sub" | "min", "s32"], [_, own, by]) => *own == register && amount(by),
+        (["sub" | "min", "s32"], [_, source, by]) => *source == register && amount(by),
         (["mov", "b32"], [_, full]) => {
             amount(full) && (kernel.sources[..=index].iter().all(Vec::is_empty) || leads_to_poll(index))
         }
@@ -70,7 +75,7 @@ fn is_fuel(kernel: &Kernel, trace: &Trace, register: &str) -> bool {
 
 /// Whether a jump closes a loop in which the whole warp meets, and leaves if none of it can go on.
 /// That repeats only after other lanes have gone ahead, to polls of their own.
-fn is_meeting(kernel: &Kernel, end: usize) -> bool {
+fn is_rendezvous(kernel: &Kernel, end: usize) -> bool {
     let [start] = kernel.instructions[end].targets[..] else { return false };
     let body = kernel
         .instructions

@@ -19,6 +19,7 @@ pub struct Region {
     pub writable: bool,
 }
 
+/// What the audit knows of a launch.
 pub struct Setting<'a> {
     /// The bytes of the last parameter.
     pub hidden: &'a [u8],

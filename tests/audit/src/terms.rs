@@ -1,4 +1,4 @@
-//! Values as expressions. Two that are spelled alike have the same number.
+//! Values as expressions, by value numbering: two that are spelled alike are the same [`Term`].
 
 use std::collections::HashMap;
 
@@ -56,7 +56,8 @@ impl Terms {
         let (operation, bits) = name
             .split_once('.')
             .map_or((name, 64), |(operation, ty)| (operation, if ty.ends_with("32") { 32 } else { 64 }));
-        let (mask, signed) = (u64::MAX >> (64 - bits), |number: u64| (number << (64 - bits)) as i64);
+        let mask = u64::MAX >> (64 - bits);
+        let signed = |number: u64| (number << (64 - bits)) as i64;
         let folded = match (operation, &numbers[..]) {
             ("select", &[_, _, Some(condition)]) => return arguments[usize::from(condition == 0)],
             ("both", &[Some(0), _] | &[_, Some(0)]) => 0,
@@ -82,7 +83,7 @@ impl Terms {
         self.of(Shape::Number(folded & mask))
     }
 
-    /// Whether one of `facts` can only hold where some comparison that `is_enough` does.
+    /// Whether one of `facts` implies some comparison that `is_enough` accepts.
     pub fn follows(&self, facts: &[Fact], is_enough: &dyn Fn(Fact) -> bool) -> bool {
         let mut known = HashMap::new();
         facts.iter().any(|fact| self.leads_to(*fact, is_enough, &mut known, 32))
@@ -95,8 +96,11 @@ impl Terms {
         known: &mut HashMap<Fact, bool>,
         depth: u32,
     ) -> bool {
-        if let Some(answer) = known.get(&fact).copied().or((depth == 0).then_some(false)) {
-            return answer;
+        if let Some(answer) = known.get(&fact) {
+            return *answer;
+        }
+        if depth == 0 {
+            return false;
         }
         let mut leads = |term: Term, holds: bool| self.leads_to((term, holds), is_enough, known, depth - 1);
         let answer = match self.shape(term) {

@@ -54,15 +54,16 @@ impl<'a> Instruction<'a> {
     pub fn results(&self) -> Vec<&'a str> {
         let has_none = ["bra", "brx", "nanosleep", "bar"].contains(&self.words[0])
             || (self.is("barrier") && !self.has("red"));
-        let first = self.operands.first().filter(|first| !has_none && !first.starts_with('['));
-        first
-            .into_iter()
-            .flat_map(|first| first.split(['{', '}', ',', ' ', '|']))
-            .filter(|name| name.starts_with('%'))
-            .collect()
+        match self.operands.first() {
+            Some(first) if !has_none && !first.starts_with('[') => {
+                first.split(['{', '}', ',', ' ', '|']).filter(|name| name.starts_with('%')).collect()
+            }
+            _ => Vec::new(),
+        }
     }
 
-    pub fn goes_on(&self) -> bool {
+    /// Whether a thread can go from it to the next instruction.
+    pub fn falls_through(&self) -> bool {
         self.predicate.is_some() || !["bra", "brx", "exit"].contains(&self.words[0])
     }
 }
@@ -74,7 +75,9 @@ fn array(declaration: &str) -> Option<(&str, u64)> {
 
 impl<'a> Kernel<'a> {
     pub fn parse(ptx: &'a str) -> Result<Self, String> {
-        let (mut kernel, mut labels, mut tables) = (Self::default(), HashMap::new(), HashMap::new());
+        let mut kernel = Self::default();
+        let mut labels = HashMap::new();
+        let mut tables = HashMap::new();
         for line in ptx.lines().map(str::trim) {
             match line.split_once(':') {
                 _ if line.starts_with(".param") => kernel.params.push(array(line).ok_or(line)?),

@@ -1,4 +1,8 @@
 //! Goes through the text once, keeping what each register is known to hold.
+//!
+//! This is symbolic execution in one forward pass. A register's value is a [`Term`], and each access is judged with
+//! the facts that hold where it stands. What is known must be true of every thread that gets there, so at a label
+//! all is forgotten that could differ for a thread that jumps to it.
 
 use std::collections::{HashMap, HashSet};
 
@@ -31,6 +35,7 @@ struct Follower<'a> {
     writes: Vec<(usize, &'a str)>,
     /// Registers that are written once, before any jump or label.
     fixed: HashSet<&'a str>,
+    /// The index of the instruction that is being followed.
     now: usize,
     /// What the last jump that was not taken shows, unless a label has come since.
     passed: Option<Fact>,
@@ -39,14 +44,26 @@ struct Follower<'a> {
 
 pub fn follow<'a>(kernel: &'a Kernel<'a>, setting: &'a Setting) -> Result<Trace<'a>, String> {
     let all = &kernel.instructions;
+    // The straight code at the start, which every thread runs once.
     let opening = (0..all.len())
         .take_while(|index| kernel.sources[*index].is_empty() && all[*index].targets.is_empty())
         .count();
     let mut fixed: HashSet<&str> = all[..opening].iter().flat_map(Instruction::results).collect();
-    all[opening..].iter().flat_map(Instruction::results).for_each(|register| _ = fixed.remove(register));
-    let (terms, values, writes, passed, trace) = Default::default();
-    let (mut follower, mut index) =
-        (Follower { kernel, setting, terms, values, writes, fixed, now: 0, passed, trace }, 0);
+    for register in all[opening..].iter().flat_map(Instruction::results) {
+        fixed.remove(register);
+    }
+    let mut follower = Follower {
+        kernel,
+        setting,
+        terms: Terms::default(),
+        values: HashMap::new(),
+        writes: Vec::new(),
+        fixed,
+        now: 0,
+        passed: None,
+        trace: Trace::default(),
+    };
+    let mut index = 0;
     while index < all.len() {
         let is_search = |end: &usize| {
             all[index..*end].iter().any(|inst| inst.has("param") && inst.operands[1].starts_with("[%"))
@@ -70,10 +87,9 @@ impl<'a> Follower<'a> {
         let (Some(&first), Some(&last)) = (sources.first(), sources.last()) else { return };
         self.passed = None;
         if let Some(end) = simple_loop {
-            self.kernel.instructions[index..=end]
-                .iter()
-                .flat_map(Instruction::results)
-                .for_each(|register| _ = self.values.remove(register));
+            for register in self.kernel.instructions[index..=end].iter().flat_map(Instruction::results) {
+                self.values.remove(register);
+            }
             self.count(index, end);
             return;
         }
@@ -91,8 +107,9 @@ impl<'a> Follower<'a> {
         {
             return;
         }
-        let (counter, limit, step) =
-            (test.operands[1], self.value(test.operands[2]), self.value(add.operands[2]));
+        let counter = test.operands[1];
+        let limit = self.value(test.operands[2]);
+        let step = self.value(add.operands[2]);
         let is_left_alone =
             middle.iter().all(|inst| !inst.results().contains(&counter) && inst.targets.is_empty());
         let leaves = leave.predicate == Some(test.operands[0]) && leave.targets == [end + 1];
@@ -112,10 +129,12 @@ impl<'a> Follower<'a> {
         let written: HashSet<&str> = body.iter().flat_map(Instruction::results).collect();
         let mut endings: HashMap<&str, Vec<Term>> = HashMap::new();
         for _ in 0..MAX_ROWS {
-            (start..end).try_for_each(|index| self.step(index))?;
-            written
-                .iter()
-                .for_each(|register| endings.entry(register).or_default().push(self.value(register)));
+            for index in start..end {
+                self.step(index)?;
+            }
+            for register in &written {
+                endings.entry(register).or_default().push(self.value(register));
+            }
             let again = body[end - start].predicate.map(|predicate| self.value(predicate));
             if again.and_then(|again| self.terms.number(again)) == Some(0) {
                 for (register, values) in endings {
@@ -155,7 +174,9 @@ impl<'a> Follower<'a> {
             None => {
                 let value = self.terms.unknown();
                 self.values.insert(operand, value);
-                self.writes.extend((!self.fixed.contains(operand)).then_some((self.now, operand)));
+                if !self.fixed.contains(operand) {
+                    self.writes.push((self.now, operand));
+                }
                 value
             }
         }
@@ -166,14 +187,23 @@ impl<'a> Follower<'a> {
         self.now = index;
         let flaw = |what: &str| format!("{what}: {}", inst.line);
         let predicate = inst.predicate.map(|predicate| self.value(predicate));
-        let facts: Vec<Fact> =
-            predicate.map(|predicate| (predicate, true)).into_iter().chain(self.passed).collect();
+        let mut facts: Vec<Fact> = Vec::new();
+        if let Some(predicate) = predicate {
+            facts.push((predicate, true));
+        }
+        if let Some(fact) = self.passed {
+            facts.push(fact);
+        }
         let values: Vec<Term> =
             inst.operands.iter().map(|operand| self.value(operand.trim_matches(['[', ']']))).collect();
         let mut result = None;
         match inst.words[0] {
             "trap" | "call" | "ret" | "brkpt" => return Err(flaw("this is not allowed")),
-            "bra" => predicate.into_iter().for_each(|predicate| self.branch(index, predicate)),
+            "bra" => {
+                if let Some(predicate) = predicate {
+                    self.branch(index, predicate);
+                }
+            }
             "brx" if !Judge::is_below(&self.terms, &facts, values[0], inst.targets.len() as u64) => {
                 return Err(flaw("the index has no check"));
             }
@@ -190,7 +220,10 @@ impl<'a> Follower<'a> {
                 let is_stop = inst.is("ld")
                     && inst.has("volatile")
                     && self.terms.number(values[1]) == Some(self.setting.stop_word);
-                result = is_stop.then(|| self.terms.unknown()).map(|word| self.terms.apply("stop", &[word]));
+                if is_stop {
+                    let word = self.terms.unknown();
+                    result = Some(self.terms.apply("stop", &[word]));
+                }
             }
             _ => result = self.compute(inst, values.get(1..).unwrap_or_default()),
         }
@@ -202,13 +235,17 @@ impl<'a> Follower<'a> {
             }
             self.values.insert(register, value);
             let is_lasting = self.fixed.contains(register) && !inst.has("volatile");
-            self.writes.extend((!is_lasting).then_some((index, register)));
+            if !is_lasting {
+                self.writes.push((index, register));
+            }
         }
         Ok(())
     }
 
+    /// Notes whether a conditional jump is a poll, or is paid for with fuel.
     fn branch(&mut self, index: usize, predicate: Term) {
-        let (terms, token) = (&self.terms, self.setting.token);
+        let terms = &self.terms;
+        let token = self.setting.token;
         let is_not_stopped = |(test, holds): Fact| matches!(*terms.parts(test, &["eq.64"]), [word, other] if !holds && !terms.parts(word, &["stop"]).is_empty() && terms.number(other) == Some(token));
         if terms.follows(&[(predicate, false)], &is_not_stopped) {
             self.trace.polls.insert(index);
@@ -231,9 +268,11 @@ impl<'a> Follower<'a> {
 
     /// `None` if the load may be outside its parameter, and else its value if that is a hidden one.
     fn param(&mut self, inst: &Instruction, mut address: Term) -> Option<Option<Term>> {
-        let (size, mut offset) = (crate::access::size(inst)?, 0u64);
+        let size = crate::access::size(inst)?;
+        let mut offset = 0u64;
         while let [base, step] = *self.terms.parts(address, &["add.64"]) {
-            (address, offset) = (base, offset.checked_add(self.terms.number(step)?)?);
+            address = base;
+            offset = offset.checked_add(self.terms.number(step)?)?;
         }
         let Shape::Name(name) = self.terms.shape(address) else { return None };
         let position = self

@@ -18,8 +18,10 @@ const REDUCTIONS: [Reduction; 9] = {
     [Sum, Prod, Min, Max, Mean, Any, All, Argmin, Argmax]
 };
 
+/// An array under test, and what the model says that it holds.
 type Pair = (Array, Plain);
 
+/// Makes a random program, one operation at a time, on the device and in the model alike.
 struct Maker {
     desk: Desk,
     random: SmallRng,
@@ -82,7 +84,9 @@ impl Maker {
 
     /// Some subscripts, the shape that they give, and the flat place of each element of that.
     fn subscripts(&mut self, source: &Plain) -> (Vec<Subscript>, Vec<u64>, Vec<usize>) {
-        let (mut subscripts, mut shape, mut flats) = (Vec::new(), Vec::new(), vec![0]);
+        let mut subscripts = Vec::new();
+        let mut shape = Vec::new();
+        let mut flats = vec![0];
         for &length in &source.shape {
             let length = length as i64;
             if self.random.random_bool(0.1) {
@@ -137,8 +141,10 @@ impl Maker {
     }
 
     fn step(&mut self, source: &Pair) -> Option<Pair> {
-        let ((array, plain), rank) = (source, source.1.shape.len());
-        let (element, shape) = (plain.element, &plain.shape[..]);
+        let (array, plain) = source;
+        let rank = source.1.shape.len();
+        let element = plain.element;
+        let shape = &plain.shape[..];
         match self.random.random_range(0..15) {
             0..=3 => {
                 use Binary::*;
@@ -153,7 +159,8 @@ impl Maker {
                 Some((self.desk.two(operation, array, &other.0), wanted))
             }
             4 => {
-                let (yes, no) = (self.within(shape), self.within(shape));
+                let yes = self.within(shape);
+                let no = self.within(shape);
                 let result =
                     self.desk.select(Operand::Array(array), Operand::Array(&yes.0), Operand::Array(&no.0));
                 let pick = |place: &[u64]| if plain.at(place) != 0.0 { &yes.1 } else { &no.1 }.at(place);
@@ -162,7 +169,10 @@ impl Maker {
                     Plain::new(promoted(yes.1.element, no.1.element), shape, pick),
                 ))
             }
-            5 => Some(self.pick(&ELEMENTS)).map(|element| self.cast(source, element)),
+            5 => {
+                let element = self.pick(&ELEMENTS);
+                Some(self.cast(source, element))
+            }
             6 | 7 => {
                 let (subscripts, shape, flats) = self.subscripts(plain);
                 let values = flats.iter().map(|flat| plain.values[*flat]).collect();
@@ -187,7 +197,8 @@ impl Maker {
                 Some((block_on(self.desk.reshape(array, &[first as i64, -1])).unwrap(), wanted))
             }
             10 => {
-                let ((subscripts, window, flats), mut wanted) = (self.subscripts(plain), plain.clone());
+                let (subscripts, window, flats) = self.subscripts(plain);
+                let mut wanted = plain.clone();
                 let value = self.within(&window);
                 for (flat, place) in flats.iter().zip(places(&window)) {
                     wanted.values[*flat] = cast(value.1.at(&place), element);
@@ -199,7 +210,8 @@ impl Maker {
             }
             11 => {
                 let leading = self.random.random_range(0..=rank);
-                let (mask, value) = (self.fresh(&shape[..leading]), self.within(&shape[leading..]));
+                let mask = self.fresh(&shape[..leading]);
+                let value = self.within(&shape[leading..]);
                 let mask = self.cast(&mask, Boolean);
                 let pick = |place: &[u64]| {
                     if mask.1.at(&place[..leading]) != 0.0 { &value.1 } else { plain }.at(place)
@@ -208,12 +220,13 @@ impl Maker {
                 Some((block_on(result).unwrap(), Plain::new(element, shape, pick)))
             }
             12 => {
-                let (operation, axes) =
-                    (self.pick(&REDUCTIONS), (0..rank).filter(|_| self.random.random()).collect::<Vec<_>>());
+                let operation = self.pick(&REDUCTIONS);
+                let axes = (0..rank).filter(|_| self.random.random()).collect::<Vec<_>>();
                 self.reduce(source, operation, &axes)
             }
             13 if rank > 0 => {
-                let (axis, mut own) = (self.random.random_range(0..rank), shape.to_vec());
+                let axis = self.random.random_range(0..rank);
+                let mut own = shape.to_vec();
                 own[axis] = self.pick(&[0, 1, 2]);
                 let other = self.fresh(&own);
                 own[axis] += shape[axis];
@@ -233,7 +246,8 @@ impl Maker {
                     shape[..rank - 2].iter().map(|length| self.pick(&[1, *length])).collect();
                 let own = [&batch[..], &[shape[rank - 1], self.pick(&[1, 2, 5])]].concat();
                 let other = self.fresh(&own);
-                let (a, b) = (self.tamed(source), self.tamed(&other));
+                let a = self.tamed(source);
+                let b = self.tamed(&other);
                 Some((block_on(self.desk.matmul(&a.0, &b.0)).unwrap(), a.1.matmul(&b.1)))
             }
             _ => None,
@@ -266,18 +280,23 @@ fn random_programs_agree_with_the_model() {
             for _ in 0..24 {
                 let back = maker.pick(&[1, 1, 1, 2, 3, 6]).min(maker.made.len());
                 let source = maker.made[maker.made.len() - back].clone();
-                let next = maker.step(&source).filter(|pair| pair.1.values.len() < 2000);
-                maker.made.extend(next);
+                if let Some(next) = maker.step(&source).filter(|(_, plain)| plain.values.len() < 2000) {
+                    maker.made.push(next);
+                }
             }
             // What nobody holds any more may be changed in place.
             let Maker { made, random, desk } = &mut maker;
             let last = made.pop();
             made.retain(|_| random.random_bool(0.3));
-            made.extend(last);
+            if let Some(last) = last {
+                made.push(last);
+            }
             if seed.is_multiple_of(2) {
                 block_on(desk.evaluate(&made.iter().map(|pair| pair.0.clone()).collect::<Vec<_>>())).unwrap();
             }
-            maker.made.iter().rev().for_each(|pair| maker.check(pair, &format!("seed {seed}")));
+            for pair in maker.made.iter().rev() {
+                maker.check(pair, &format!("seed {seed}"));
+            }
         }
     });
 }
@@ -298,10 +317,9 @@ fn reductions_of_every_layout_agree_with_the_model() {
     for (number, (shape, axes)) in cases.into_iter().enumerate() {
         let source = maker.fresh(shape);
         for operation in REDUCTIONS.into_iter().skip(number % 3).step_by(if on_gpu() { 3 } else { 1 }) {
-            let result = maker.reduce(&source, operation, axes);
-            result.iter().for_each(|result| {
-                maker.check(result, &format!("{operation:?} of {shape:?} along {axes:?}"))
-            });
+            if let Some(result) = maker.reduce(&source, operation, axes) {
+                maker.check(&result, &format!("{operation:?} of {shape:?} along {axes:?}"));
+            }
         }
     }
 }
@@ -309,7 +327,8 @@ fn reductions_of_every_layout_agree_with_the_model() {
 #[test]
 fn products_take_vectors_transposes_and_blocks_where_they_lie() {
     let maker = Maker::new(0);
-    let (desk, number) = (&maker.desk, |place: &[u64]| (place[0] * 7 + place[1] * 3) as f64 % 5.0);
+    let desk = &maker.desk;
+    let number = |place: &[u64]| (place[0] * 7 + place[1] * 3) as f64 % 5.0;
     let (array, plain) = maker.put(Plain::new(Real32, &[6, 9], number));
     let block = desk.part(&array, &[super::span(1, 5), super::span(2, 8)]);
     let transposed = block_on(desk.transpose(&array, None)).unwrap();
@@ -317,8 +336,8 @@ fn products_take_vectors_transposes_and_blocks_where_they_lie() {
     maker.check(&(block_on(desk.matmul(&block, &array)).unwrap(), wanted), "a block");
     let wanted = plain.matmul(&Plain::new(Real32, &[9, 6], |place| plain.at(&[place[1], place[0]])));
     maker.check(&(block_on(desk.matmul(&array, &transposed)).unwrap(), wanted.clone()), "a transpose");
-    let (row, first) =
-        (desk.part(&array, &[Subscript::At(0)]), Plain::new(Real32, &[6], |place| wanted.at(&[0, place[0]])));
+    let row = desk.part(&array, &[Subscript::At(0)]);
+    let first = Plain::new(Real32, &[6], |place| wanted.at(&[0, place[0]]));
     maker.check(&(block_on(desk.matmul(&array, &row)).unwrap(), first.clone()), "by a vector");
     maker.check(&(block_on(desk.matmul(&row, &transposed)).unwrap(), first.clone()), "of a vector");
     maker.check(

@@ -17,8 +17,8 @@ fn numbers(count: u64) -> Vec<f64> {
 /// One of each kind of kernel, over 512 × 768 elements.
 fn assortment(desk: &Desk) -> Vec<Vec<f64>> {
     let x = desk.put(Real64, &[512, 768], &numbers(512 * 768));
-    let (row, column) =
-        (desk.part(&x, &[Subscript::At(3)]), desk.part(&x, &[Subscript::Ellipsis, span(0, 1)]));
+    let row = desk.part(&x, &[Subscript::At(3)]);
+    let column = desk.part(&x, &[Subscript::Ellipsis, span(0, 1)]);
     let row = desk.vector(&desk.get(&row));
     let chain = || desk.one(Unary::Sqrt, &desk.two(Multiply, &desk.two(Add, &x, &row), &column));
     let shifted = desk.two(
@@ -47,7 +47,8 @@ fn assortment(desk: &Desk) -> Vec<Vec<f64>> {
 fn kernels_lose_their_checks_and_split_and_page_with_the_same_bits() {
     let run = |device: String, split| {
         let mut config = config(&device);
-        (config.variant, config.split) = (Variant::Lean, split);
+        config.variant = Variant::Lean;
+        config.split = split;
         let runtime = Runtime::new(&config).unwrap();
         (assortment(&Desk::on(&runtime, Limits::default())), runtime.stats())
     };
@@ -68,7 +69,8 @@ fn several_results_come_from_one_kernel_that_serves_any_numbers_and_sizes() {
     limits.modules = 1;
     let desk = Desk::on(runtime(), limits);
     for (round, count) in [5, 1000, 77].into_iter().enumerate() {
-        let (values, factor) = (numbers(count), round as f64 + 0.5);
+        let values = numbers(count);
+        let factor = round as f64 + 0.5;
         let shared = desk.by(Multiply, &desk.vector(&values), factor);
         let results = [desk.by(Add, &shared, 3.0), desk.by(Less, &shared, 0.25)];
         block_on(desk.evaluate(&results)).unwrap();
@@ -85,7 +87,9 @@ fn several_results_come_from_one_kernel_that_serves_any_numbers_and_sizes() {
 #[test]
 fn a_long_loop_runs_in_bounded_pieces() {
     let desk = Desk::new();
-    let (mut x, mut y, mut wanted) = (desk.vector(&[1.0]), desk.vector(&[0.0]), [1.0, 0.0]);
+    let mut x = desk.vector(&[1.0]);
+    let mut y = desk.vector(&[0.0]);
+    let mut wanted = [1.0, 0.0];
     for _ in 0..2000 {
         x = desk.two(Subtract, &x, &desk.by(Multiply, &y, 0.01));
         y = desk.two(Add, &y, &desk.by(Multiply, &x, 0.01));
@@ -111,10 +115,12 @@ fn stencils_watched_loops_and_wide_sums_stay_small() {
     }
     assert_eq!(desk.get(&x), wanted);
 
-    let (before, mut most) = (desk.launches(), 1.0);
+    let before = desk.launches();
+    let mut most = 1.0;
     let mut x = desk.vector(&[1.0, 0.5]);
     for _ in 0..40 {
-        (x, most) = (desk.by(Multiply, &x, 0.9), most * 0.9);
+        x = desk.by(Multiply, &x, 0.9);
+        most *= 0.9;
         assert_eq!(desk.get(&desk.along(Reduction::Max, &x, None)), [most]);
     }
     assert!(
@@ -122,7 +128,7 @@ fn stencils_watched_loops_and_wide_sums_stay_small() {
         "each step but the last few is stored, so that its kernels repeat"
     );
 
-    let parts: Vec<Array> = (0..300).map(|own| desk.vector(&[own.into(), 1.0])).collect();
+    let parts: Vec<Array> = (0..300).map(|index| desk.vector(&[index.into(), 1.0])).collect();
     let sum = parts.iter().cloned().reduce(|sum, part| desk.two(Add, &part, &sum)).unwrap();
     assert_eq!(desk.get(&sum), [44_850.0, 300.0]);
     assert_eq!(desk.get(&block_on(desk.concatenate(&parts, 0)).unwrap())[598..], [299.0, 1.0]);
@@ -132,7 +138,8 @@ fn stencils_watched_loops_and_wide_sums_stay_small() {
 fn pending_work_does_not_hoard_the_quota() {
     let mut limits = Limits::default();
     limits.gpu_memory = Some(1 << 20);
-    let (desk, chunk) = (Desk::on(runtime(), limits), vec![1.0; 1 << 14]);
+    let desk = Desk::on(runtime(), limits);
+    let chunk = vec![1.0; 1 << 14];
     let sum = (0..40).fold(desk.vector(&chunk), |sum, _| desk.two(Add, &sum, &desk.vector(&chunk)));
     assert_eq!(desk.get(&sum), vec![41.0; 1 << 14]);
 
@@ -183,7 +190,8 @@ fn an_array_is_a_value_whatever_happens_to_its_buffer() {
 
 #[test]
 fn sums_lose_little_and_indices_pass_32_bits() {
-    let (desk, count) = (Desk::new(), 1 << 21);
+    let desk = Desk::new();
+    let count = 1 << 21;
     for (element, tenth, allowed) in [(Real32, 0.1f32.into(), 0.0), (Real64, 0.1, 1e-15)] {
         let tenths = block_on(desk.full(Some(element), &[count], Operand::Real(0.1))).unwrap();
         let sum = desk.get(&desk.along(Reduction::Sum, &tenths, None))[0];
@@ -191,7 +199,7 @@ fn sums_lose_little_and_indices_pass_32_bits() {
     }
     let all = block_on(desk.arange(Real64, 0.0, 1.0, 1 << 37)).unwrap();
     let sparse = desk.part(&all, &[Subscript::Span { start: Some(5), stop: None, step: 1 << 35 }]);
-    assert_eq!(desk.get(&sparse), [0.0, 1.0, 2.0, 3.0].map(|own| own * 2f64.powi(35) + 5.0));
+    assert_eq!(desk.get(&sparse), [0.0, 1.0, 2.0, 3.0].map(|index| index * 2f64.powi(35) + 5.0));
     assert_eq!(desk.get(&desk.along(Reduction::Max, &sparse, None)), [3.0 * 2f64.powi(35) + 5.0]);
 }
 
@@ -228,10 +236,13 @@ fn nvidias_assembler_accepts_the_guarded_kernels() {
         let x = desk.put(element, &[3], &[0.5; 3]);
         let y = [Tan, Arccos, Cbrt, Expm1, Erf, Erfc, Log1p, Log10, Sinh, Round]
             .iter()
-            .fold(x.clone(), |y, own| desk.one(*own, &y));
-        let y = [Power, FloorDivide, Arctan2, Hypot].iter().fold(y, |y, own| desk.two(*own, &y, &x));
+            .fold(x.clone(), |y, operation| desk.one(*operation, &y));
+        let y =
+            [Power, FloorDivide, Arctan2, Hypot].iter().fold(y, |y, operation| desk.two(*operation, &y, &x));
         let [i, j] = [&x, &y].map(|real| block_on(desk.cast(real, Int32)).unwrap());
-        desk.get(&[Power, Remainder, RightShift, Less].iter().fold(j, |k, own| desk.two(*own, &k, &i)));
+        desk.get(
+            &[Power, Remainder, RightShift, Less].iter().fold(j, |k, operation| desk.two(*operation, &k, &i)),
+        );
     }
     let texts = desk.kernel_texts();
     drop(desk);

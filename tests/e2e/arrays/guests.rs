@@ -66,6 +66,18 @@ fn the_faster_side_is_chosen_and_a_broken_twin_is_done_without() {
 }
 
 #[test]
+fn other_modes_report_a_broken_twin() {
+    for mode in ["gpu", "check"] {
+        let ran = scenario("offload-broken").args(&format!("--env WARPBOX_OFFLOAD={mode}")).run();
+        assert!(ran.status != Some(0) && ran.out.is_empty(), "{ran:?}");
+        assert!(
+            ran.err.contains("error[invalid-argument]") && !ran.err.contains("so it ran on the CPU"),
+            "{ran:?}"
+        );
+    }
+}
+
+#[test]
 fn the_manual_shows_the_example() {
     assert!(
         include_str!("../../../docs/arrays.md")

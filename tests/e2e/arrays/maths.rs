@@ -48,10 +48,18 @@ fn error(element: Element, got: f64, wanted: f64) -> f64 {
     (got - wanted).abs() / libm::ldexp(1.0, libm::ilogb(wanted).saturating_sub(digits).max(least))
 }
 
-fn judge(name: String, allowed: f64, errors: impl Iterator<Item = (f64, String)>) -> Option<String> {
+/// Adds a complaint if the worst of the errors, each with its input and result, is more than is allowed.
+fn judge(
+    complaints: &mut Vec<String>,
+    name: String,
+    allowed: f64,
+    errors: impl Iterator<Item = (f64, String)>,
+) {
     let (worst, place) = errors.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
     println!("{name}: {worst:.2}");
-    (worst > allowed).then(|| format!("{name} is {worst} ulp out at {place}"))
+    if worst > allowed {
+        complaints.push(format!("{name} is {worst} ulp out at {place}"));
+    }
 }
 
 #[test]
@@ -67,7 +75,9 @@ fn functions_of_one_number_are_within_a_few_ulp() {
         (Arccos, libm::acos, 2.0), (Arctan, libm::atan, 2.0), (Sinh, libm::sinh, 3.0), (Cosh, libm::cosh, 2.0),
         (Tanh, libm::tanh, 3.0), (Erf, libm::erf, 3.0), (Erfc, libm::erfc, 6.0),
     ];
-    let (desk, mut random, mut complaints) = (Desk::new(), SmallRng::seed_from_u64(1), Vec::new());
+    let desk = Desk::new();
+    let mut random = SmallRng::seed_from_u64(1);
+    let mut complaints = Vec::new();
     for element in [Real32, Real64] {
         // Of all doubles, the first lies nearest to a multiple of π/2.
         let hard = [6381956970095103.0 * 2f64.powi(797), 709.78, 710.4, -745.1, 88.7, 89.4, -103.9];
@@ -78,7 +88,7 @@ fn functions_of_one_number_are_within_a_few_ulp() {
             let results = inputs.iter().zip(desk.get(&desk.one(operation, &x)));
             let errors =
                 results.map(|(x, got)| (error(element, got, reference(*x)), format!("{x:e}: {got:e}")));
-            complaints.extend(judge(format!("{operation:?} of {element}"), allowed, errors));
+            judge(&mut complaints, format!("{operation:?} of {element}"), allowed, errors);
         }
     }
     assert!(complaints.is_empty(), "{complaints:#?}");
@@ -99,7 +109,9 @@ fn functions_of_two_numbers_are_within_a_few_ulp() {
         (Power, libm::pow, 1.0), (Arctan2, libm::atan2, 3.0), (Hypot, libm::hypot, 2.0), (Fmod, libm::fmod, 0.0),
         (Remainder, remainder, 0.5), (Divide, |a, b| a / b, 0.5),
     ];
-    let (desk, mut random, mut complaints) = (Desk::new(), SmallRng::seed_from_u64(2), Vec::new());
+    let desk = Desk::new();
+    let mut random = SmallRng::seed_from_u64(2);
+    let mut complaints = Vec::new();
     for element in [Real32, Real64] {
         let mut pairs: Vec<(f64, f64)> =
             edges().into_iter().flat_map(|a| edges().into_iter().map(move |b| (a, b))).collect();
@@ -116,7 +128,7 @@ fn functions_of_two_numbers_are_within_a_few_ulp() {
             let errors = results.map(|((a, b), got)| {
                 (error(element, got, reference(*a, *b)), format!("{a:e}, {b:e}: {got:e}"))
             });
-            complaints.extend(judge(format!("{operation:?} of {element}"), allowed, errors));
+            judge(&mut complaints, format!("{operation:?} of {element}"), allowed, errors);
         }
     }
     assert!(complaints.is_empty(), "{complaints:#?}");
@@ -140,7 +152,8 @@ fn results_that_are_whole_numbers_are_exact() {
 #[test]
 fn division_floors_and_integers_wrap_as_in_numpy() {
     let desk = Desk::new();
-    let (least, inf) = (f64::from(i32::MIN), f64::INFINITY);
+    let least = f64::from(i32::MIN);
+    let inf = f64::INFINITY;
     let [a, b] =
         [[7.0, -7.0, 7.0, -7.0, 5.0, least, -1.0, 3.0], [2.0, 2.0, -2.0, -2.0, 0.0, -1.0, -3.0, 40.0]];
     let [a, b] = [a, b].map(|values| desk.put(Int32, &[8], &values));

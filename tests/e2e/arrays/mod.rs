@@ -14,7 +14,7 @@ use pollster::block_on;
 use warpbox_array::{Array, Arrays, Binary, Element, Operand, Reduction, Subscript, Unary};
 use warpbox_runtime::{Limits, Runtime, Tenant};
 
-/// Calls that must succeed, with every element as an `f64`.
+/// A tenant's arrays, with short forms of calls that must succeed. They take and give every element as an `f64`.
 struct Desk {
     arrays: Arrays,
     tenant: Arc<Tenant>,

@@ -46,10 +46,10 @@ impl Plain {
         Self { element, shape: shape.into(), values }
     }
 
-    /// It broadcasts.
+    /// The index in `values` of a place, which may be one of a shape that this array broadcasts to.
     pub fn flat(&self, place: &[u64]) -> usize {
-        let own = self.shape.iter().zip(&place[place.len() - self.shape.len()..]);
-        own.fold(0, |flat, (length, at)| flat * length + at % length) as usize
+        let axes_and_indices = self.shape.iter().zip(&place[place.len() - self.shape.len()..]);
+        axes_and_indices.fold(0, |flat, (length, at)| flat * length + at % length) as usize
     }
 
     pub fn at(&self, place: &[u64]) -> f64 {
@@ -57,7 +57,8 @@ impl Plain {
     }
 
     pub fn binary(&self, operation: Binary, other: &Self) -> Option<Self> {
-        let (common, shape) = (promoted(self.element, other.element), broadcast(&self.shape, &other.shape)?);
+        let common = promoted(self.element, other.element);
+        let shape = broadcast(&self.shape, &other.shape)?;
         let element = match (operation, common) {
             (Binary::Subtract, Boolean) => return None,
             (Binary::Divide, Boolean | Int32) => Real64,
@@ -66,8 +67,10 @@ impl Plain {
         };
         let wrapped = |exact: i64, real: f64| if element == Int32 { (exact as i32).into() } else { real };
         Some(Self::new(element, &shape, |place| {
-            let (a, b) = (self.at(place), other.at(place));
-            let (i, j) = (i64::from(a as i32), i64::from(b as i32));
+            let a = self.at(place);
+            let b = other.at(place);
+            let i = i64::from(a as i32);
+            let j = i64::from(b as i32);
             match operation {
                 Binary::Add => wrapped(i + j, a + b),
                 Binary::Subtract => wrapped(i - j, a - b),
@@ -96,8 +99,8 @@ impl Plain {
                 .filter(move |axis| axes.contains(axis) == is_reduced)
                 .map(|axis| self.shape[axis])
         };
-        let (shape, inner): (Vec<u64>, _) =
-            (lengths(false).collect(), places(&lengths(true).collect::<Vec<_>>()));
+        let shape: Vec<u64> = lengths(false).collect();
+        let inner = places(&lengths(true).collect::<Vec<_>>());
         let element = match operation {
             Min | Max | Argmin | Argmax if inner.is_empty() => return None,
             Min | Max => self.element,
@@ -140,8 +143,8 @@ impl Plain {
 
     /// Of matrices, or batches of them.
     pub fn matmul(&self, other: &Self) -> Self {
-        let (a, b) = (self.shape.split_last_chunk().unwrap(), other.shape.split_last_chunk().unwrap());
-        let ((a_batch, [m, k]), (b_batch, [_, n])) = (a, b);
+        let (a_batch, [m, k]) = self.shape.split_last_chunk().unwrap();
+        let (b_batch, [_, n]) = other.shape.split_last_chunk().unwrap();
         let shape = [&broadcast(a_batch, b_batch).unwrap()[..], &[*m, *n]].concat();
         Self::new(promoted(self.element, other.element), &shape, |place| {
             let (batch, [i, j]) = place.split_last_chunk().unwrap();

@@ -22,7 +22,7 @@ fn refused<T>(call: impl Future<Output = Result<T>>, kind: Option<&str>, words: 
 fn numbers_are_weak_and_types_combine_as_in_numpy() {
     let desk = Desk::new();
     let arrays = [Boolean, Int32, Real32, Real64].map(|element| desk.put(element, &[], &[1.0]));
-    let [flag, whole, single, double] = [0, 1, 2, 3].map(|own| Operand::Array(&arrays[own]));
+    let [flag, whole, single, double] = [0, 1, 2, 3].map(|index| Operand::Array(&arrays[index]));
     for (operation, a, b, element, value) in [
         (Add, flag, flag, Boolean, 1.0),
         (Add, flag, Integer(2), Int32, 3.0),
@@ -49,7 +49,8 @@ fn numbers_are_weak_and_types_combine_as_in_numpy() {
 #[test]
 fn mistakes_are_named() {
     let desk = Desk::new();
-    let (x, three) = (desk.put(Int32, &[2, 2], &[0.0; 4]), desk.vector(&[0.0; 3]));
+    let x = desk.put(Int32, &[2, 2], &[0.0; 4]);
+    let three = desk.vector(&[0.0; 3]);
     let [a, b] = [&x, &three].map(Operand::Array);
     refused(desk.binary(Add, a, b), None, "shapes (2, 2) and (3,) cannot be broadcast");
     refused(desk.binary(Add, a, Integer(1 << 31)), Some("overflow"), "2147483648 is out of bounds");
@@ -82,7 +83,8 @@ fn mistakes_are_named() {
 
 #[test]
 fn a_guest_cannot_note_operations_without_end() {
-    let (desk, mut held) = (Desk::new(), Vec::new());
+    let desk = Desk::new();
+    let mut held = Vec::new();
     let error = loop {
         match block_on(desk.binary(Add, Real(1.0), Real(2.0))) {
             Ok(array) => held.push(array),
@@ -107,14 +109,16 @@ fn a_long_call_that_waits_for_nothing_lets_others_run() {
     let desk = Desk::new();
     let x = desk.vector(&[0.0; 1000]);
     let slices: Vec<_> = (1..1000).map(|length| desk.part(&x, &[span(0, length)])).collect();
-    let (mut call, mut context) = (pin!(desk.evaluate(&slices)), Context::from_waker(Waker::noop()));
+    let mut call = pin!(desk.evaluate(&slices));
+    let mut context = Context::from_waker(Waker::noop());
     let turns = (0..).take_while(|_| call.as_mut().poll(&mut context).is_pending()).count();
     assert!(turns >= 50 && desk.launches() == 0, "{turns}");
 }
 
 #[test]
 fn a_comparison_names_the_first_difference() {
-    let (desk, inf) = (Desk::new(), f64::INFINITY);
+    let desk = Desk::new();
+    let inf = f64::INFINITY;
     let cpu = desk.vector(&[f64::NAN, inf, 1e6, 1.0]);
     let compare = async |gpu: &[f64], tolerance| desk.compare("f", &cpu, &desk.vector(gpu), tolerance).await;
     block_on(compare(&[f64::NAN, inf, 1e6 + 1e-4, 1.0], None)).unwrap();

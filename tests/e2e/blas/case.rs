@@ -52,7 +52,9 @@ impl Stored {
         let transposed = random.random();
         let (rows, length) = if transposed { (columns, rows) } else { (rows, columns) };
         let mut gap = || *[0, 0, 1, 3, 8].choose(random).unwrap();
-        let (start, width, more) = (gap(), length + gap(), gap());
+        let start = gap();
+        let width = length + gap();
+        let more = gap();
         let (row_stride, batch_stride) = match random.random_range(0..4) {
             0 => (batches.max(1) * width + more, width),
             1 if is_input => (width, more),
@@ -75,7 +77,9 @@ impl Stored {
     fn fill(&self, mut value: impl FnMut() -> f64) -> Vec<f64> {
         let places = || self.indices().map(|[row, column, batch]| self.at(row, column, batch));
         let mut values = vec![f64::NAN; places().max().map_or(self.start as usize, |last| last + 1)];
-        places().for_each(|place| values[place] = value());
+        for place in places() {
+            values[place] = value();
+        }
         values
     }
 }
@@ -105,7 +109,8 @@ impl Case {
     /// `roundings` is how often a result may be rounded to its type.
     #[track_caller]
     pub fn check(&self, tenant: &Tenant, random: &mut SmallRng, roundings: f64) {
-        let (Product { element, k, alpha, beta, .. }, [a, b, c]) = (self.product, &self.matrices);
+        let Product { element, k, alpha, beta, .. } = self.product;
+        let [a, b, c] = &self.matrices;
         // What must not be read is NaN too.
         let bytes = [(a, alpha), (b, alpha), (c, beta)].map(|(matrix, factor)| {
             let values =
@@ -125,12 +130,19 @@ impl Case {
         for [row, column, batch] in c.indices() {
             let place = c.at(row, column, batch);
             let term = |i| alpha * left[a.at(row, i, batch)] * right[b.at(i, column, batch)];
-            let terms = (0..if alpha == 0.0 { 0 } else { k.into() }).map(term);
-            let terms = terms.chain((beta != 0.0).then(|| beta * before[place]));
-            let (wanted, bulk, peak) =
-                terms.fold((0.0, 0.0, 0.0), |(sum, bulk, peak): (f64, f64, f64), term| {
-                    (sum + term, bulk + term.abs(), peak.max((sum + term).abs()))
-                });
+            let mut terms: Vec<f64> = (0..if alpha == 0.0 { 0 } else { k.into() }).map(term).collect();
+            if beta != 0.0 {
+                terms.push(beta * before[place]);
+            }
+            // The sum, the sum of the terms' sizes, and the largest that the sum is along the way.
+            let mut wanted = 0.0f64;
+            let mut bulk = 0.0;
+            let mut peak = 0.0f64;
+            for term in terms {
+                wanted += term;
+                bulk += term.abs();
+                peak = peak.max(wanted.abs());
+            }
             // TF32, or a sum in a short type, would be many times further off.
             let rounded = if roundings > 1.0 { peak.max(1.0) } else { wanted.abs().max(1e-3) };
             let tolerance = 0.51 * stored * roundings * rounded + 8.0 * summed * bulk;

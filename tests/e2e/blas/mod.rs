@@ -1,6 +1,7 @@
 //! Matrix products. `auto` runs them by the device's library, and the other variants by our own kernels.
 
 mod case;
+mod long_sums;
 mod refusals;
 mod scheduling;
 
@@ -21,8 +22,10 @@ fn runtime(device: &str, change: impl FnOnce(&mut Config)) -> Runtime {
 
 /// Returns the runtime, for its totals.
 fn agrees_on_random_products(variant: Variant, rounds: usize) -> Runtime {
-    let (runtime, _turn) = (runtime(&device(), |config| config.variant = variant), among_others());
-    let (tenant, mut random) = (runtime.tenant(Limits::default()), SmallRng::seed_from_u64(variant as u64));
+    let runtime = runtime(&device(), |config| config.variant = variant);
+    let _turn = among_others();
+    let tenant = runtime.tenant(Limits::default());
+    let mut random = SmallRng::seed_from_u64(variant as u64);
     // Enough large tiles to be worth using, the last ones partly filled.
     let batches = tenant.device_limits().multiprocessors.div_ceil(8);
     for element in TYPES {
@@ -63,17 +66,19 @@ fn the_lean_kernels_agree_with_the_reference_and_keep_no_check() {
 
 #[test]
 fn a_product_past_a_grid_or_a_depth_takes_several_launches() {
-    let (runtime, _turn) = (runtime(&device(), |_| ()), among_others());
-    let (tenant, mut random) = (runtime.tenant(Limits::default()), SmallRng::seed_from_u64(1));
-    for (element, sizes, roundings) in [
-        (NumberType::F32, [2, 3, 20_000, 1], 2.0),
-        (NumberType::F16, [3, 2, 70_000, 1], 2.0),
-        (NumberType::F64, [1, 2, 1, 66_000], 1.0),
-        (NumberType::Bf16, [2_100_000, 1, 1, 1], 1.0),
+    let runtime = runtime(&device(), |_| ());
+    let _turn = among_others();
+    let tenant = runtime.tenant(Limits::default());
+    let mut random = SmallRng::seed_from_u64(1);
+    for (element, sizes, roundings, launches) in [
+        (NumberType::F32, [2, 3, 20_000, 1], 2.0, 2),
+        (NumberType::F16, [3, 2, 70_000, 1], 1.0, 3),
+        (NumberType::F64, [1, 2, 1, 66_000], 1.0, 2),
+        (NumberType::Bf16, [2_100_000, 1, 1, 1], 1.0, 2),
     ] {
         let before = runtime.stats().launches;
         Case::dense(Product { beta: 0.5, ..product(element, sizes) }).check(&tenant, &mut random, roundings);
-        assert_eq!(runtime.stats().launches, before + 2);
+        assert_eq!(runtime.stats().launches, before + launches);
     }
 }
 

@@ -18,10 +18,14 @@ pub fn matrix(data: &Buffer, row_stride: u64, batch_stride: u64) -> Matrix<'_> {
 
 #[test]
 fn each_mistake_is_named_and_changes_nothing() {
-    let (rig, stranger) = (Rig::new(), super::runtime("cpu", |_| ()).tenant(Limits::default()));
+    let rig = Rig::new();
+    let stranger = super::runtime("cpu", |_| ()).tenant(Limits::default());
     let [a, b, c] = [(); 3].map(|()| rig.buffer(&[7; 64]));
-    let (foreign, read_only) = (block_on(stranger.zeroed(256)).unwrap(), c.read_only());
-    let (odd, short, tail) = (a.slice(2, 200).unwrap(), b.slice(0, 63).unwrap(), c.slice(60, 64).unwrap());
+    let foreign = block_on(stranger.zeroed(256)).unwrap();
+    let read_only = c.read_only();
+    let odd = a.slice(2, 200).unwrap();
+    let short = b.slice(0, 63).unwrap();
+    let tail = c.slice(60, 64).unwrap();
     let square = |data| matrix(data, 4, 16);
     let one = [4, 4, 4, 1];
     let invalid = Code::InvalidArgument;
@@ -72,8 +76,10 @@ fn each_mistake_is_named_and_changes_nothing() {
 fn whatever_is_accepted_stays_inside_its_views() {
     const SIZES: [u32; 12] = [0, 1, 1, 1, 2, 2, 3, 5, 9, 1 << 16, i32::MAX as u32, u32::MAX];
     const STRIDES: [u64; 14] = [0, 1, 2, 3, 5, 9, 9, 32, 32, 1 << 31, 1 << 32, 1 << 61, 1 << 63, u64::MAX];
-    let (runtime, _turn) = (runtime(&device(), |_| ()), among_others());
-    let (tenant, mut random) = (runtime.tenant(Limits::default()), SmallRng::seed_from_u64(2));
+    let runtime = runtime(&device(), |_| ());
+    let _turn = among_others();
+    let tenant = runtime.tenant(Limits::default());
+    let mut random = SmallRng::seed_from_u64(2);
     let all = block_on(tenant.buffer_from_bytes(&[0x3c; 4096])).unwrap();
     for _ in 0..30_000 {
         let views = [512, 1536, 2560].map(|at| all.slice(at + 2 * random.random_range(0..2), 508).unwrap());

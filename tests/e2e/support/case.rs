@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::{Ran, data, json, on_device};
+use super::{Ran, data, json, on_device, on_gpu};
 
 /// Every folder in `corpus` or `faults`.
 pub fn all(kind: &str) -> Vec<PathBuf> {
@@ -18,6 +18,18 @@ pub fn all(kind: &str) -> Vec<PathBuf> {
     folders
 }
 
+/// The faulty kernels that this device may run. A GPU gets only those that end by themselves, and the tests of time
+/// limits stand in for the others there.
+pub fn runnable_faults() -> Vec<PathBuf> {
+    const ENDLESS: [&str; 3] = ["barrier-against-shuffle", "endless-loop", "huge-grid"];
+    let mut cases = all("faults");
+    assert_eq!(cases.len(), 18);
+    if on_gpu() {
+        cases.retain(|folder| !ENDLESS.iter().any(|name| folder.ends_with(name)));
+    }
+    cases
+}
+
 /// A copy of a case that a test can change.
 pub fn copy(name: &str) -> tempfile::TempDir {
     let folder = tempfile::tempdir().unwrap();
@@ -27,6 +39,7 @@ pub fn copy(name: &str) -> tempfile::TempDir {
     folder
 }
 
+/// Changes the `case.json` in `folder`.
 pub fn edit(folder: &Path, change: impl FnOnce(&mut Value)) {
     let mut case = json(folder.join("case.json"));
     change(&mut case);
@@ -73,24 +86,26 @@ pub fn compare(folder: &Path, out: &Path) -> Result<(), String> {
     Ok(())
 }
 
+/// Compares two `.npy` files within the tolerances of `arg`. Only floats may differ.
 fn close(got: &[u8], wanted: &[u8], arg: &Value) -> Result<(), String> {
     let start = 10 + usize::from(u16::from_le_bytes([wanted[8], wanted[9]]));
     let header = String::from_utf8_lossy(&wanted[..start]);
-    let (size, number): (usize, fn(&[u8]) -> f64) = match () {
-        () if arg["as"] == "bf16" => (2, |bytes| bytemuck::pod_read_unaligned::<half::bf16>(bytes).into()),
-        () if header.contains("<f2") => (2, |bytes| bytemuck::pod_read_unaligned::<half::f16>(bytes).into()),
-        () if header.contains("<f4") => (4, |bytes| bytemuck::pod_read_unaligned::<f32>(bytes).into()),
-        () if header.contains("<f8") => (8, bytemuck::pod_read_unaligned),
-        () => {
-            return Err(format!(
-                "byte {:?} differs",
-                got.iter().zip(wanted).position(|(a, b)| a != b).map(|at| at - start)
-            ));
-        }
+    let (size, number): (usize, fn(&[u8]) -> f64) = if arg["as"] == "bf16" {
+        (2, |bytes| bytemuck::pod_read_unaligned::<half::bf16>(bytes).into())
+    } else if header.contains("<f2") {
+        (2, |bytes| bytemuck::pod_read_unaligned::<half::f16>(bytes).into())
+    } else if header.contains("<f4") {
+        (4, |bytes| bytemuck::pod_read_unaligned::<f32>(bytes).into())
+    } else if header.contains("<f8") {
+        (8, bytemuck::pod_read_unaligned)
+    } else {
+        let first = got.iter().zip(wanted).position(|(a, b)| a != b);
+        return Err(format!("byte {:?} differs", first.map(|at| at - start)));
     };
     let [rtol, atol] = ["rtol", "atol"].map(|name| arg[name].as_f64().unwrap());
     for (index, (got, wanted)) in got[start..].chunks(size).zip(wanted[start..].chunks(size)).enumerate() {
-        let (a, b) = (number(got), number(wanted));
+        let a = number(got);
+        let b = number(wanted);
         let is_near = rtol + atol > 0.0 && (a - b).abs() <= atol + rtol * b.abs();
         if got != wanted && !(a.is_nan() && b.is_nan()) && !is_near {
             return Err(format!("element {index} is {a:?}, not {b:?}"));

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::Warpbox;
 
+/// Polls until `holds` does, and fails the test after a minute, which is far more than anything should take.
 #[track_caller]
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let start = Instant::now();
@@ -18,7 +19,7 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     }
 }
 
-/// It is killed when it is dropped, and shows the end of its log if the test has failed.
+/// A running server or lender. It is killed when it is dropped, and shows the end of its log if the test has failed.
 pub struct Daemon {
     pub child: Child,
     /// Where it says that it listens.
@@ -29,11 +30,16 @@ pub struct Daemon {
 impl Daemon {
     pub fn start(Warpbox(mut command): Warpbox) -> Self {
         let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        let (out, err) = (child.stdout.take().unwrap(), child.stderr.take().unwrap());
+        let out = child.stdout.take().unwrap();
+        let err = child.stderr.take().unwrap();
         let mut daemon = Self { child, address: String::new(), log: Arc::default() };
-        let (log, lines) = (daemon.log.clone(), BufReader::new(err).lines().map_while(Result::ok));
-        let reader =
-            std::thread::spawn(move || lines.for_each(|line| *log.lock().unwrap() += &(line + "\n")));
+        let log = daemon.log.clone();
+        let lines = BufReader::new(err).lines().map_while(Result::ok);
+        let reader = std::thread::spawn(move || {
+            for line in lines {
+                *log.lock().unwrap() += &(line + "\n");
+            }
+        });
         let line = BufReader::new(out).lines().next().and_then(Result::ok).unwrap_or_default();
         let Some(address) = line.strip_prefix("Listening on ") else {
             reader.join().unwrap();
@@ -57,7 +63,8 @@ impl Daemon {
     }
 
     pub fn kill(&mut self) {
-        let _ = (self.child.kill(), self.child.wait());
+        let _ = self.child.kill();
+        let _ = self.child.wait();
     }
 }
 

@@ -3,6 +3,7 @@
 pub mod case;
 #[allow(dead_code, reason = "it serves the other test targets")]
 pub mod daemon;
+pub mod long_sums;
 pub mod rig;
 
 use std::ffi::OsStr;
@@ -10,12 +11,15 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{LazyLock, OnceLock, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
+/// The unpacked archive of `cargo xtask gpu-bundle`, if the tests run from one.
 fn bundle() -> Option<PathBuf> {
     std::env::var_os("WARPBOX_TEST_BUNDLE").map(PathBuf::from)
 }
 
-pub fn repository() -> Option<PathBuf> {
-    bundle().is_none().then(|| Path::new(env!("CARGO_MANIFEST_DIR")).join("../.."))
+/// A bundle has no repository, so its `run.sh` skips the tests that call this.
+pub fn repository() -> PathBuf {
+    assert!(bundle().is_none(), "this test needs the repository, and cannot run from a bundle");
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
 }
 
 pub fn binary() -> PathBuf {
@@ -23,7 +27,7 @@ pub fn binary() -> PathBuf {
 }
 
 pub fn data() -> PathBuf {
-    bundle().map_or_else(|| repository().unwrap().join("tests/data"), |bundle| bundle.join("data"))
+    bundle().map_or_else(|| repository().join("tests/data"), |bundle| bundle.join("data"))
 }
 
 pub fn cache() -> PathBuf {
@@ -38,6 +42,13 @@ pub fn on_gpu() -> bool {
     device() != "cpu"
 }
 
+/// The device under test, for a test that is ignored because it needs a GPU.
+#[track_caller]
+pub fn gpu() -> String {
+    assert!(on_gpu(), "this test needs a GPU; name one in WARPBOX_TEST_DEVICE, such as `cuda:0`");
+    device()
+}
+
 /// Processes take turns on a GPU, which would upset the tests of what overlaps. They run alone.
 static DEVICE: LazyLock<RwLock<()>> = LazyLock::new(RwLock::default);
 
@@ -49,6 +60,7 @@ pub fn among_others() -> RwLockReadGuard<'static, ()> {
     DEVICE.read().unwrap_or_else(|poisoned| poisoned.into_inner())
 }
 
+/// The path of a guest. Outside a bundle, the first call builds them all.
 pub fn guest(name: &str) -> PathBuf {
     static BUILT: OnceLock<PathBuf> = OnceLock::new();
     let build = || {
@@ -68,6 +80,7 @@ pub fn guest(name: &str) -> PathBuf {
         .join(format!("{name}.wasm"))
 }
 
+/// A command line of the `warpbox` binary that has not run yet.
 pub struct Warpbox(pub Command);
 
 /// The binary, with some arguments that hold no spaces.
@@ -110,12 +123,15 @@ impl Warpbox {
 
     fn run_now(mut self) -> Ran {
         let output = self.0.output().unwrap();
-        let [out, err] =
-            [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        Ran { status: output.status.code(), out, err }
+        Ran {
+            status: output.status.code(),
+            out: String::from_utf8_lossy(&output.stdout).into_owned(),
+            err: String::from_utf8_lossy(&output.stderr).into_owned(),
+        }
     }
 }
 
+/// How a command ended, and what it printed.
 #[derive(Debug)]
 pub struct Ran {
     pub status: Option<i32>,
@@ -156,8 +172,8 @@ pub fn json(path: impl AsRef<Path>) -> serde_json::Value {
 
 /// Runs `check` on a few threads, and returns its complaints.
 pub fn complaints<T: Sync>(items: &[T], check: impl Fn(&T) -> Result<(), String> + Sync) -> Vec<String> {
-    let (next, threads) =
-        (std::sync::atomic::AtomicUsize::new(0), std::thread::available_parallelism().unwrap().get().min(6));
+    let next = std::sync::atomic::AtomicUsize::new(0);
+    let threads = std::thread::available_parallelism().unwrap().get().min(6);
     let work = || {
         let mine = std::iter::from_fn(|| items.get(next.fetch_add(1, std::sync::atomic::Ordering::Relaxed)));
         mine.filter_map(|item| check(item).err()).collect::<Vec<_>>()

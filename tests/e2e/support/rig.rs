@@ -7,10 +7,14 @@ use std::time::Duration;
 use pollster::block_on;
 use warpbox_runtime::{Arg, Buffer, Config, Kernel, Limits, Result, Runtime, Shape, Tenant, Variant};
 
+/// Far more than any kernel that is meant to end takes.
+const KERNEL_TIMEOUT: Duration = Duration::from_secs(20);
+
 pub fn config(device: &str) -> Config {
     let mut config = Config::default();
-    (config.devices, config.helper, config.cache_directory) =
-        (vec![device.parse().unwrap()], super::binary(), Some(super::cache()));
+    config.devices = vec![device.parse().unwrap()];
+    config.helper = super::binary();
+    config.cache_directory = Some(super::cache());
     config
 }
 
@@ -26,12 +30,21 @@ pub fn each_variant(test: impl Fn()) {
     }
 }
 
+/// A runtime for the checked variant and one for the lean, each made when it is first used.
+type Runtimes = [OnceLock<Runtime>; 2];
+
+fn runtime_for(runtimes: &'static Runtimes, device: &str, variant: Variant) -> &'static Runtime {
+    runtimes[usize::from(variant == Variant::Lean)].get_or_init(|| {
+        let mut config = config(device);
+        config.variant = variant;
+        Runtime::new(&config).unwrap()
+    })
+}
+
 /// All these tests share a runtime for each variant, so a failure that harmed the device would fail the others.
 fn shared_runtime(variant: Variant) -> &'static Runtime {
-    static RUNTIMES: [OnceLock<Runtime>; 2] = [const { OnceLock::new() }; 2];
-    let mut config = config(&super::device());
-    config.variant = variant;
-    RUNTIMES[usize::from(variant == Variant::Lean)].get_or_init(|| Runtime::new(&config).unwrap())
+    static RUNTIMES: Runtimes = [const { OnceLock::new() }; 2];
+    runtime_for(&RUNTIMES, &super::device(), variant)
 }
 
 pub fn runtime() -> &'static Runtime {
@@ -56,6 +69,7 @@ pub fn ptx(declarations: &str, body: &str) -> String {
     )
 }
 
+/// A tenant for one test. While it lives, no test has the device to itself.
 pub struct Rig {
     pub tenant: Tenant,
     _turn: std::sync::RwLockReadGuard<'static, ()>,
@@ -67,7 +81,13 @@ impl Rig {
     }
 
     pub fn of(variant: Variant) -> Self {
-        Self::on(shared_runtime(variant), Duration::from_secs(20))
+        Self::on(shared_runtime(variant), KERNEL_TIMEOUT)
+    }
+
+    /// Always on the CPU device, for kernels that would hang a GPU.
+    pub fn on_cpu() -> Self {
+        static RUNTIMES: Runtimes = [const { OnceLock::new() }; 2];
+        Self::on(runtime_for(&RUNTIMES, "cpu", VARIANT.get()), KERNEL_TIMEOUT)
     }
 
     pub fn on(runtime: &Runtime, kernel_timeout: Duration) -> Self {

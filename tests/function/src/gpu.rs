@@ -15,7 +15,8 @@ pub fn kernel(name: &str) -> warpbox::Result<Kernel> {
 
 /// `seed`, `n`: launches one kernel, checks every element, and answers `ok SEED`.
 pub fn check(query: &Query) -> Result<String> {
-    let (seed, n) = (query.word("seed", 0), query.word("n", 256));
+    let seed = query.word("seed", 0);
+    let n = query.word("n", 256);
     let out = Buffer::<u32>::zeroed(n.into())?;
     kernel("affine")?.launch(Shape::covering(n), (n, seed, &out))?;
     match (0..n).zip(out.to_vec()?).find(|(index, value)| *value != seed.wrapping_add(3 * index)) {
@@ -27,7 +28,8 @@ pub fn check(query: &Query) -> Result<String> {
 /// A buffer that a kernel will have overrun.
 pub fn spoiled() -> warpbox::Result<Buffer<u32>> {
     let out = Buffer::zeroed(8)?;
-    kernel("set")?.launch(Shape::new(4, 64), (7u32, &out)).map(|()| out)
+    kernel("set")?.launch(Shape::new(4, 64), (7u32, &out))?;
+    Ok(out)
 }
 
 /// Overruns a buffer. With `unseen=1` it never looks at the result.
@@ -41,7 +43,8 @@ pub fn fault(query: &Query) -> Result<String> {
 pub fn endless() -> warpbox::Result<Buffer<u32>> {
     let out = Buffer::zeroed(1)?;
     let rounds = if warpbox::limits().accelerated { 1_000_000_000 } else { u64::MAX };
-    kernel("work")?.launch(Shape::new(1, 32), (rounds, &out)).map(|()| out)
+    kernel("work")?.launch(Shape::new(1, 32), (rounds, &out))?;
+    Ok(out)
 }
 
 /// Waits for a kernel that never ends.
@@ -54,7 +57,8 @@ pub fn hang() -> Result<String> {
 /// `count` (without end), `bytes`: queues launches and writes, and never waits for them.
 pub fn flood(query: &Query) -> Result<String> {
     let words = vec![1u32; query.number("bytes", 64 << 10) as usize / 4 + 32];
-    let (set, out) = (kernel("set")?, Buffer::from_slice(&words)?);
+    let set = kernel("set")?;
+    let out = Buffer::from_slice(&words)?;
     for round in 0..query.number("count", u64::MAX) {
         out.write(0, &words)?;
         set.launch(Shape::new(1, 32), (round as u32, &out))?;
@@ -64,7 +68,8 @@ pub fn flood(query: &Query) -> Result<String> {
 
 /// `bytes`, `ms`: makes buffers until the quota refuses, holds them, and answers their total size.
 pub fn fill(query: &Query) -> Result<String> {
-    let (bytes, mut held) = (query.number("bytes", 1 << 20), Vec::new());
+    let bytes = query.number("bytes", 1 << 20);
+    let mut held = Vec::new();
     loop {
         match Buffer::<u8>::zeroed(bytes) {
             Ok(buffer) => held.push(buffer),
@@ -80,7 +85,8 @@ pub fn fill(query: &Query) -> Result<String> {
 
 /// `count`, `bytes`: makes and drops tiny and huge buffers and views, and answers how many were refused.
 pub fn churn(query: &Query) -> Result<String> {
-    let (huge, mut refused) = (query.number("bytes", 1 << 20), 0);
+    let huge = query.number("bytes", 1 << 20);
+    let mut refused = 0;
     for size in [1, huge, 0, 513, u64::MAX].into_iter().cycle().take(query.number("count", 100) as usize) {
         match Buffer::<u8>::zeroed(size) {
             Ok(buffer) => buffer.slice(..size.min(64))?.fill(1)?,
@@ -94,7 +100,8 @@ pub fn churn(query: &Query) -> Result<String> {
 /// `bytes`, `ms`: holds a buffer on the device for a while.
 pub fn hold(query: &Query) -> Result<String> {
     let buffer = Buffer::<u8>::zeroed(query.number("bytes", 1 << 20))?;
-    buffer.fill(1).and_then(|()| buffer.wait())?;
+    buffer.fill(1)?;
+    buffer.wait()?;
     println!("holding");
     std::thread::sleep(Duration::from_millis(query.number("ms", 1000)));
     Ok("held".into())
@@ -109,11 +116,15 @@ pub fn variable(query: &Query) -> Result<String> {
 
 /// `mark`: answers how many words of fresh global and shared memory are not zero, and marks both.
 pub fn leftovers(query: &Query) -> Result<String> {
-    let (value, shape) = (query.word("mark", 0xabcd), Shape::new(4, 256));
-    let (fresh, found) = (Buffer::<u32>::zeroed(1024)?, Buffer::<u32>::zeroed(1024)?);
+    let value = query.word("mark", 0xabcd);
+    let shape = Shape::new(4, 256);
+    let fresh = Buffer::<u32>::zeroed(1024)?;
+    let found = Buffer::<u32>::zeroed(1024)?;
     kernel("mark")?.launch(shape, (value, &found))?;
     let words = [fresh.to_vec()?, found.to_vec()?].concat();
-    fresh.fill(value).and_then(|()| found.fill(value)).and_then(|()| warpbox::synchronize())?;
+    fresh.fill(value)?;
+    found.fill(value)?;
+    warpbox::synchronize()?;
     Ok(words.iter().filter(|word| **word != 0).count().to_string())
 }
 
@@ -121,10 +132,13 @@ pub fn leftovers(query: &Query) -> Result<String> {
 /// and for at least `ms`. It answers the number of launches and the microseconds that they took.
 pub fn work(query: &Query) -> Result<String> {
     let rounds = query.number("rounds", 1000);
-    let (kernel, out) = (kernel("work")?, Buffer::<u32>::zeroed(1)?);
+    let kernel = kernel("work")?;
+    let out = Buffer::<u32>::zeroed(1)?;
     let shape = Shape::new(query.word("blocks", 16), query.word("threads", 32));
-    let (count, time) = (query.number("count", 1), Duration::from_millis(query.number("ms", 0)));
-    let (start, mut launches) = (Instant::now(), 0);
+    let count = query.number("count", 1);
+    let time = Duration::from_millis(query.number("ms", 0));
+    let start = Instant::now();
+    let mut launches = 0;
     while launches < count || start.elapsed() < time {
         kernel.launch(shape, (rounds, &out))?;
         out.wait()?;
@@ -135,7 +149,8 @@ pub fn work(query: &Query) -> Result<String> {
 
 /// `count`, `salt`: loads and runs modules whose code differs, for each salt too.
 pub fn modules(query: &Query) -> Result<String> {
-    let (out, count) = (Buffer::<u32>::zeroed(1)?, query.word("count", 1));
+    let out = Buffer::<u32>::zeroed(1)?;
+    let count = query.word("count", 1);
     for index in 0..count {
         let constant = query.word("salt", 0).wrapping_mul(65_537).wrapping_add(index);
         let work = Module::from_ptx(&PTX.replace("12345", &constant.to_string()))?.kernel("work")?;
@@ -147,11 +162,13 @@ pub fn modules(query: &Query) -> Result<String> {
 
 /// Compiles the request's body as CUDA C++.
 pub fn compile(source: Body) -> Result<String> {
-    Ok(Module::from_cuda(&source.into_string()?).map(|_| "compiled".into())?)
+    Module::from_cuda(&source.into_string()?)?;
+    Ok("compiled".into())
 }
 
 /// `value`: a kernel prints `the kernel says VALUE`.
 pub fn printf(query: &Query) -> Result<String> {
     kernel("say")?.launch(Shape::new(1, 1), (query.word("value", 0),))?;
-    Ok(warpbox::synchronize().map(|()| "printed".into())?)
+    warpbox::synchronize()?;
+    Ok("printed".into())
 }

@@ -2,8 +2,10 @@
 //! one, and the query holds its arguments, each of which has a default. A route that meets an error
 //! answers 500 with its text, such as `error[kernel-fault]: ...`.
 
+mod code;
 mod gpu;
 mod process;
+mod processor;
 mod query;
 mod store;
 
@@ -19,8 +21,12 @@ fn handle(request: Request<Body>) -> Result<Response<Body>> {
     let answer = match head.uri.path().rsplit('/').next().unwrap_or_default() {
         "echo" => return Ok(Response::new(body)),
         "stream" => return Ok(Response::new(process::stream(&query))),
+        "headers" => return process::with_headers(body),
         "request" => Ok(process::describe(&head.method, &head.uri, &head.headers)),
         "compile" => gpu::compile(body),
+        "kernels" => processor::kernels(&query, body),
+        "cuda" => code::cuda(body),
+        "ptx" => code::ptx(&query, body),
         "count" => process::count(body),
         "" | "hello" => Ok("hello".into()),
         route => text(route, &query),
@@ -53,6 +59,10 @@ fn text(route: &str, query: &Query) -> Result<String> {
         "remove" => store::remove(query),
         "load" => store::load(query),
         "spin" => process::spin(query),
+        "burn" => processor::burn(query),
+        "shift" => processor::shift(query),
+        "prove" => processor::prove(query),
+        "download" => processor::download(query),
         "sleep" => process::sleep(query),
         "recurse" => Ok(process::recurse(0).to_string()),
         "grow" => process::grow(),

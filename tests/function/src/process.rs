@@ -5,14 +5,14 @@ use std::io::{self, Read};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
-use warpbox::http::{Body, HeaderMap, Method, Request, Result, Uri};
+use warpbox::http::{Body, HeaderMap, Method, Request, Response, Result, Uri};
 
 use crate::gpu;
 use crate::query::Query;
 
 /// Never ends. With `gpu=1`, nor does a kernel that it starts first.
 pub fn spin(query: &Query) -> Result<String> {
-    let _busy = query.flag("gpu").then(gpu::endless).transpose()?;
+    let _busy = if query.flag("gpu") { Some(gpu::endless()?) } else { None };
     println!("spinning");
     loop {
         black_box(());
@@ -21,7 +21,7 @@ pub fn spin(query: &Query) -> Result<String> {
 
 /// `ms`: waits in a host call. With `gpu=1`, an endless kernel runs meanwhile.
 pub fn sleep(query: &Query) -> Result<String> {
-    let _busy = query.flag("gpu").then(gpu::endless).transpose()?;
+    let _busy = if query.flag("gpu") { Some(gpu::endless()?) } else { None };
     println!("sleeping");
     std::thread::sleep(Duration::from_millis(query.number("ms", 3_600_000)));
     Ok("slept".into())
@@ -65,20 +65,36 @@ pub fn describe(method: &Method, uri: &Uri, headers: &HeaderMap) -> String {
     format!("{method} {uri}\n{}", headers.collect::<String>())
 }
 
+/// An empty response, with each line of the request's body as a header.
+pub fn with_headers(lines: Body) -> Result<Response<Body>> {
+    let mut response = Response::builder();
+    for (name, value) in lines.into_string()?.lines().filter_map(|line| line.split_once(": ")) {
+        response = response.header(name, value);
+    }
+    Ok(response.body(String::new().into())?)
+}
+
 /// The length of the request's body.
 pub fn count(mut body: Body) -> Result<String> {
     Ok(io::copy(&mut body, &mut io::sink())?.to_string())
 }
 
-/// `bytes` of `x`, by default without end. With `panic=1`, the guest traps after the last.
+/// `bytes` of `x`, by default without end. With `panic=1`, the guest traps after the last, and with
+/// `exit=1` it exits as if all were well.
 pub fn stream(query: &Query) -> Body {
-    struct Ending(bool);
+    struct Ending {
+        panics: bool,
+        exits: bool,
+    }
     impl Read for Ending {
         fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
-            if self.0 { panic!("as asked") } else { Ok(0) }
+            assert!(!self.panics, "as asked");
+            if self.exits {
+                std::process::exit(0);
+            }
+            Ok(0)
         }
     }
-    Body::from_reader(
-        io::repeat(b'x').take(query.number("bytes", u64::MAX)).chain(Ending(query.flag("panic"))),
-    )
+    let ending = Ending { panics: query.flag("panic"), exits: query.flag("exit") };
+    Body::from_reader(io::repeat(b'x').take(query.number("bytes", u64::MAX)).chain(ending))
 }

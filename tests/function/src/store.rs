@@ -9,12 +9,14 @@ use crate::query::Query;
 /// `key`, `value`, `bytes`: keeps words of that value, and then overwrites the original. With
 /// `spoiled=1` it tries to keep what a failed launch wrote.
 pub fn put(query: &Query) -> Result<String> {
-    let buffer = match query.flag("spoiled") {
-        true => gpu::spoiled()?,
-        false => Buffer::from_slice(&vec![query.word("value", 1); query.number("bytes", 4) as usize / 4])?,
+    let buffer = if query.flag("spoiled") {
+        gpu::spoiled()?
+    } else {
+        Buffer::from_slice(&vec![query.word("value", 1); query.number("bytes", 4) as usize / 4])?
     };
     store::put(query.text("key"), &buffer)?;
-    Ok(buffer.fill(0).map(|()| "kept".into())?)
+    buffer.fill(0)?;
+    Ok("kept".into())
 }
 
 /// `key`: answers the first word, or `none`. With `write=1` it tries to change it.
@@ -27,12 +29,14 @@ pub fn get(query: &Query) -> Result<String> {
 }
 
 pub fn remove(query: &Query) -> Result<String> {
-    Ok(store::remove(query.text("key")).map(|()| "removed".into())?)
+    store::remove(query.text("key"))?;
+    Ok("removed".into())
 }
 
 /// `path`, `offset`, `size`: loads part of a file, and answers its length and the sum of its bytes.
 pub fn load(query: &Query) -> Result<String> {
-    let (path, offset) = (query.text("path"), query.number("offset", 0));
+    let path = query.text("path");
+    let offset = query.number("offset", 0);
     let loaded = match query.text("size") {
         "" => store::load_file::<u8>(path, offset..)?,
         size => store::load_file(path, offset..offset.saturating_add(size.parse()?))?,

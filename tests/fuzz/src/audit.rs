@@ -23,7 +23,8 @@ impl Audit {
         // The sizes are odd and all differ, and every third buffer is read-only.
         let bind = |(target, _)| match target {
             Target::Argument(position) => {
-                let (address, size) = (u64::from(position + 8) << 40, 100_001 + 6 * u64::from(position));
+                let address = u64::from(position + 8) << 40;
+                let size = 100_001 + 6 * u64::from(position);
                 Some(Binding { position, address, size, writable: position % 24 != 16 })
             }
             Target::Data { .. } => None,
@@ -35,12 +36,10 @@ impl Audit {
             .map(|(n, size)| Region { start: n * CONTROL, size: size as u64, writable: true })
             .collect();
         for (target, effect) in valid.effects() {
-            let region = |buffer: Binding| Region {
-                start: buffer.address,
-                size: buffer.size,
-                writable: buffer.writable && effect.writes,
-            };
-            regions.extend(target.resolve(&bindings, DATA).map(region));
+            if let Some(buffer) = target.resolve(&bindings, DATA) {
+                let writable = buffer.writable && effect.writes;
+                regions.push(Region { start: buffer.address, size: buffer.size, writable });
+            }
         }
         let shape = Shape { grid: [3, 2, 1], block: [32, 2, 1], shared_bytes: 4096 };
         let environment = Environment {
@@ -49,7 +48,7 @@ impl Audit {
             mailbox: 2 * CONTROL,
             report: 3 * CONTROL,
             printed: 4 * CONTROL,
-            proof: &Proof::checked(valid, &shape.question(shape.whole(), &[], &bindings)),
+            proof: &Proof::checked(valid, &shape.launch_params(shape.whole(), &[], &bindings)),
             data: DATA,
             bindings: &bindings,
             grid: shape.grid,
@@ -64,10 +63,16 @@ impl Audit {
 
     /// Audits `text`, which is [`Self::text`] or has been changed from it.
     pub fn of(&self, text: &str) -> Result<Tally, String> {
-        let (hidden, regions, stop_word) = (&self.hidden, &self.regions, CONTROL + control::STOP as u64);
+        let stop_word = CONTROL + control::STOP as u64;
         warpbox_audit::audit(
             text,
-            &Setting { hidden, regions, shared_bytes: self.shared_bytes, stop_word, token: TOKEN },
+            &Setting {
+                hidden: &self.hidden,
+                regions: &self.regions,
+                shared_bytes: self.shared_bytes,
+                stop_word,
+                token: TOKEN,
+            },
         )
     }
 

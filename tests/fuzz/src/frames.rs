@@ -20,14 +20,15 @@ pub struct FrameFuzzer {
     encoder: Encoder,
 }
 
-/// Of any length, as a varint.
+/// A number whose varint is as likely to be short as long.
 fn number(random: &mut SmallRng) -> u64 {
     random.random::<u64>() >> random.random_range(0..64)
 }
 
 fn request(random: &mut SmallRng) -> Request {
     let [op, size, other] = [(); 3].map(|()| number(random));
-    let (spot, small) = (Spot { allocation: other as u32, offset: -(size as i64 >> 1) }, size as u32);
+    let spot = Spot { allocation: other as u32, offset: -(size as i64 >> 1) };
+    let small = size as u32;
     match random.random_range(0..9) {
         0 => Request::Allocate { allocation: small, size },
         1 => Request::Open {
@@ -86,7 +87,10 @@ fn mangle(random: &mut SmallRng, bytes: &mut Vec<u8>) {
         match random.random_range(0..6) {
             0 => bytes[at] ^= 1 << random.random_range(0..8),
             1 => bytes[at] = *[0, 1, 0x7f, 0x80, 0xff].choose(random).expect("there are five"),
-            2 => bytes[at..].iter_mut().take(10).for_each(|byte| *byte = 0xff),
+            2 => {
+                let end = bytes.len().min(at + 10);
+                bytes[at..end].fill(0xff);
+            }
             3 => bytes.insert(at, random.random()),
             4 => bytes.truncate(at + 1),
             _ => bytes[at] = random.random(),
@@ -100,10 +104,12 @@ fn mangle(random: &mut SmallRng, bytes: &mut Vec<u8>) {
 }
 
 fn decode<T: serde::de::DeserializeOwned>(bytes: &[u8], piece: usize) -> Result<Vec<(T, Vec<u8>)>> {
-    let (mut decoder, mut messages) = (Decoder::default(), Vec::new());
+    let mut decoder = Decoder::default();
+    let mut messages = Vec::new();
     for piece in bytes.chunks(piece) {
         let Some(mut frame) = decoder.feed(piece)? else { continue };
-        let (first, mut size) = (messages.len(), 0);
+        let first = messages.len();
+        let mut size = 0;
         while let Some((message, payload)) = frame.take()? {
             size += payload.len();
             messages.push((message, payload.to_vec()));
@@ -122,9 +128,11 @@ impl FrameFuzzer {
         counts: &mut Counts,
         make: fn(&mut SmallRng) -> T,
     ) -> std::result::Result<Vec<T>, String> {
-        let (mut draft, mut messages) = (Draft::default(), Vec::new());
+        let mut draft = Draft::default();
+        let mut messages = Vec::new();
         while draft.has_room() && (messages.is_empty() || random.random_bool(0.7)) {
-            let (message, payload) = (make(random), payload(random));
+            let message = make(random);
+            let payload = payload(random);
             draft.push(&message, payload.clone().into());
             messages.push((message, payload));
         }
@@ -150,7 +158,9 @@ impl FrameFuzzer {
                 Err(error) => return Err(format!("an odd refusal: {error}")),
             };
             count(counts, fate, 1);
-            taken.extend(decoded.into_iter().flatten().map(|(message, _)| message));
+            if let Ok(messages) = decoded {
+                taken.extend(messages.into_iter().map(|(message, _)| message));
+            }
         }
         Ok(taken)
     }

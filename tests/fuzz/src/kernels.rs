@@ -24,6 +24,7 @@ pub struct KernelFuzzer {
     rig: Rig,
 }
 
+/// The kernel of one round, in each of its forms.
 struct Subject {
     generated: Generated,
     valid: Arc<Valid>,
@@ -60,15 +61,14 @@ impl Fuzzer for KernelFuzzer {
             Module::parse(&source).and_then(|module| Valid::new(module.link("k")?, DEFAULT_LOCAL_BYTES));
         let valid = Arc::new(valid.map_err(|error| error.render(&source))?);
         count(counts, "audited checks", Audit::new(&valid).run()?.checks);
-        let program = self.rig.program(|device, done| device.prepare(valid.clone(), done))?;
+        let program = self.rig.device.prepare(valid.clone()).map_err(|error| error.to_string())?;
         let subject = Subject { generated, memo: Memo::new(valid.clone()), valid, program };
         for _ in 0..LAUNCHES {
             let trial = self.plan(&subject, random);
             let outcome = self.compare(&subject, &trial, counts);
-            trial
-                .memory
-                .iter()
-                .for_each(|(address, bytes)| self.rig.device.free(*address, bytes.len() as u64));
+            for (address, bytes) in &trial.memory {
+                self.rig.device.free(*address, bytes.len() as u64);
+            }
             let Trial { shape, part, params, bindings, .. } = trial;
             let scalars: Vec<i32> =
                 bytemuck::pod_collect_to_vec(&params[SCALARS as usize..FIRST_POINTER as usize]);
@@ -93,7 +93,8 @@ impl KernelFuzzer {
         ];
         let blocks = grid.map(|length| random.random_range(1..=length.min(4)));
         let first = [0, 1, 2].map(|axis| if random.random() { grid[axis] - blocks[axis] } else { 0 });
-        let (shape, part) = (Shape { grid, block: generated.block, shared_bytes: 0 }, Part { first, blocks });
+        let shape = Shape { grid, block: generated.block, shared_bytes: 0 };
+        let part = Part { first, blocks };
         let mut params = vec![0; valid.kernel().param_bytes()];
         for (position, size) in [(0, 4), (4, 4), (8, 8)] {
             params[SCALARS as usize + position..][..size]
@@ -114,8 +115,10 @@ impl KernelFuzzer {
         let point = |params: &mut Vec<u8>, position: u32, to: u64| {
             params[position as usize..][..8].copy_from_slice(&to.to_le_bytes())
         };
-        bindings.iter().for_each(|binding| point(&mut params, binding.position, binding.address + MIDDLE));
-        let rough = valid.prove(&shape.question(part, &params, &bindings));
+        for binding in &bindings {
+            point(&mut params, binding.position, binding.address + MIDDLE);
+        }
+        let rough = valid.prove(&shape.launch_params(part, &params, &bindings));
 
         let mut memory = Vec::new();
         let mut allocate = |bytes: Vec<u8>| {
@@ -173,17 +176,16 @@ impl KernelFuzzer {
         for (address, bytes) in &trial.memory {
             self.rig.run(Work::Upload { to: *address, from: (Box::new(bytes.clone()) as Staging).into() });
         }
-        let (params, bindings, proof) = (trial.params[..].into(), trial.bindings[..].into(), proof.clone());
         let launch = Launch {
             program,
             shape: trial.shape,
-            params,
-            bindings,
+            params: trial.params[..].into(),
+            bindings: trial.bindings[..].into(),
             tensor_maps: Vec::new(),
             data: trial.memory[0].0,
             is_brief: false,
             is_bulk: false,
-            proof,
+            proof: proof.clone(),
             variant,
             time_limit: std::time::Duration::MAX,
         };
@@ -204,14 +206,15 @@ impl KernelFuzzer {
         trial: &Trial,
         counts: &mut Counts,
     ) -> Result<(), String> {
-        let question = trial.shape.question(trial.part, &trial.params, &trial.bindings);
-        let (proof, fresh) = (memo.prove(&question), valid.prove(&question));
+        let launch_params = trial.shape.launch_params(trial.part, &trial.params, &trial.bindings);
+        let proof = memo.prove(&launch_params);
+        let fresh = valid.prove(&launch_params);
         if (&proof.claims, &proof.touched) != (&fresh.claims, &fresh.touched) {
             return Err("a remembered proof is not the launch's own".into());
         }
         let checked = self.launch(trial, program.clone(), &proof, Variant::Checked)?;
-        let lean_program =
-            self.rig.program(|device, done| device.specialize(program, &proof.claims, done))?;
+        let lean_program = pollster::block_on(self.rig.device.specialize(program, &proof.claims))
+            .map_err(|error| error.to_string())?;
         let lean = self.launch(trial, lean_program, &proof, Variant::Lean)?;
 
         let removed = valid.removed(&proof.claims);

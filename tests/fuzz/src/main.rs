@@ -26,7 +26,8 @@ fn main() -> ExitCode {
         "frames" => Box::new(FrameFuzzer::default()),
         _ => Box::new(KernelFuzzer::default()),
     };
-    let (start, mut counts) = (Instant::now(), Counts::new());
+    let start = Instant::now();
+    let mut counts = Counts::new();
     for seed in first.. {
         let outcome = catch_unwind(AssertUnwindSafe(|| fuzzer.round(seed, &mut counts)));
         if let Err(finding) = outcome.unwrap_or_else(|_| Err("it panicked".into())) {

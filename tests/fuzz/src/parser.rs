@@ -5,7 +5,7 @@ use std::path::Path;
 use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
-use warpbox_ptx::{Binding, DEFAULT_LOCAL_BYTES, Guarded, Module, Question, Source, Target, Valid};
+use warpbox_ptx::{Binding, DEFAULT_LOCAL_BYTES, Guarded, LaunchParams, Module, Source, Target, Valid};
 
 use crate::{Audit, Counts, Fuzzer, count};
 
@@ -40,9 +40,11 @@ impl ParserFuzzer {
         let by_line = random.random_bool(0.4);
         let mut pieces: Vec<&str> =
             if by_line { text.split_inclusive('\n').collect() } else { text.split_inclusive(ENDS).collect() };
-        let (at, other) = (random.random_range(0..pieces.len()), random.random_range(0..pieces.len()));
+        let at = random.random_range(0..pieces.len());
+        let other = random.random_range(0..pieces.len());
         let odd: Vec<&str> = ODD.split_whitespace().collect();
-        let (stem, mut made) = (pieces[at].trim_end_matches(ENDS), String::new());
+        let stem = pieces[at].trim_end_matches(ENDS);
+        let mut made = String::new();
         // A word is best replaced by one that starts alike, which often keeps the text valid.
         let alike =
             pieces[other..].iter().find(|piece| piece.get(..2) == stem.get(..2)).unwrap_or(&pieces[other]);
@@ -119,11 +121,9 @@ fn lean_text(valid: &Valid, random: &mut SmallRng) -> String {
             });
         }
     }
-    let (grid, block) = (
-        [1 << random.random_range(0..31), random.random_range(1..9), 1],
-        [1 << random.random_range(0..9), 1 << random.random_range(0..3), 1],
-    );
-    let launch = Question {
+    let grid = [1 << random.random_range(0..31), random.random_range(1..9), 1];
+    let block = [1 << random.random_range(0..9), 1 << random.random_range(0..3), 1];
+    let launch = LaunchParams {
         params: &params,
         bindings: &bindings,
         grid,

@@ -1,48 +1,40 @@
-//! The CPU device with one thread, driven directly. Its blocks so run in order.
+//! The CPU device with one thread, driven directly. So its blocks run in order.
 
 use std::num::NonZero;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, channel};
 
 use warpbox_cpu::{Cpu, Options};
-use warpbox_device::{Device, Event, Finished, Operation, Program, Result, Work};
+use warpbox_device::{Device, Event, Finished, Operation, Work};
 
 pub struct Rig {
     pub device: Cpu,
-    news: Receiver<()>,
+    notified: Receiver<()>,
     last_id: u64,
 }
 
 impl Default for Rig {
     fn default() -> Self {
-        let (notify, news) = channel();
+        let (notify, notified) = channel();
         let options = Options { threads: NonZero::<usize>::MIN, ..Options::default() };
         let device = Cpu::open(options, Arc::new(move || _ = notify.send(()))).expect("the CPU device opens");
-        Self { device, news, last_id: 0 }
+        Self { device, notified, last_id: 0 }
     }
 }
 
 impl Rig {
-    pub fn program(
-        &self,
-        make: impl FnOnce(&Cpu, Box<dyn FnOnce(Result<Program>) + Send>),
-    ) -> std::result::Result<Program, String> {
-        let (done, made) = channel();
-        make(&self.device, Box::new(move |program| _ = done.send(program)));
-        made.recv().map_err(|_| "preparing the kernel panicked")?.map_err(|error| error.to_string())
-    }
-
     pub fn run(&mut self, work: Work) -> Finished {
         self.last_id += 1;
         self.device.submit(&mut vec![Operation {
             id: self.last_id,
+            owner: Default::default(),
             after: Default::default(),
             timed: false,
             work,
         }]);
         let mut events = Vec::new();
         loop {
-            self.news
+            self.notified
                 .recv_timeout(std::time::Duration::from_secs(60))
                 .expect("the device neither hangs nor panics");
             self.device.poll(&mut events);

@@ -48,8 +48,8 @@ fn every_access_and_cycle_of_the_corpus_passes_the_audit() {
         .iter()
         .map(|audit| audit.run().unwrap_or_else(|flaw| panic!("{flaw}")))
         .collect();
-    let (checks, polls) =
-        tallies.iter().fold((0, 0), |(checks, polls), tally| (checks + tally.checks, polls + tally.polls));
+    let checks: usize = tallies.iter().map(|tally| tally.checks).sum();
+    let polls: usize = tallies.iter().map(|tally| tally.polls).sum();
     assert!(
         tallies.len() >= 85 && checks > 1000 && polls > 50,
         "{} kernels, {checks} checks, {polls} polls",

@@ -75,7 +75,8 @@ fn shifted_twin(x: Array<f32>, by: f32) -> Result<(Array<f32>, Array<f32>)> {
 
 fn saxpy_twin(a: f32, x: Array<f32>, y: Array<f32>) -> Result<Array<f32>> {
     let kernel = Module::from_ptx(include_str!("../../../examples/saxpy/src/saxpy.ptx"))?.kernel("saxpy")?;
-    let (len, result) = (x.size()? as u32, Buffer::zeroed(x.size()?)?);
+    let len = x.size()? as u32;
+    let result = Buffer::zeroed(x.size()?)?;
     result.copy_from(&y.to_buffer()?)?;
     kernel.launch(Shape::covering(len), (len, a, &x.to_buffer()?, &result))?;
     Ok(result.into())
@@ -101,7 +102,7 @@ fn broken_twin(x: Array<i32>) -> Result<Array<i32>> {
 
 /// An array twin feeds a kernel twin, and one element is read.
 pub fn chain() {
-    let (above, below) = shifted(&(0..1000).map(|own| own as f32).collect(), 1.0);
+    let (above, below) = shifted(&(0..1000).map(|index| index as f32).collect(), 1.0);
     let result = saxpy(2.0, &above, &below);
     println!("{} {}", result[999], above.is_fetched());
 }
@@ -113,13 +114,23 @@ pub fn checked() {
     rough(&[9.0, 2.0], 0.5);
 }
 
+/// Outside `auto`, a twin that fails stops the program.
+pub fn broken_twin_once() {
+    println!("{}", broken(&vec![7, 8].into()));
+}
+
 /// One side sleeps far longer than the other could take on a busy machine.
 pub fn choice() -> Result<()> {
     for (slow_side, values) in [(0, &[1; 100][..]), (1, &[1; 10])] {
         let before = CALLS[slow_side].load(Relaxed);
-        (0..30).for_each(|_| assert_eq!(dawdle(values, slow_side), values.len() as i32));
+        for _ in 0..30 {
+            assert_eq!(dawdle(values, slow_side), values.len() as i32);
+        }
         assert_eq!(CALLS[slow_side].load(Relaxed) - before, 2, "the slow side has one trial");
     }
-    let there = || Data::from_array(&Array::arange(7.0, 1.0, 3));
-    (0..5).try_for_each(|_| there().map(|data| assert_eq!(broken(&data), 7)))
+    for _ in 0..5 {
+        let on_device = Data::from_array(&Array::arange(7.0, 1.0, 3))?;
+        assert_eq!(broken(&on_device), 7);
+    }
+    Ok(())
 }

@@ -18,45 +18,58 @@ pub fn run() -> Result<()> {
 /// With a time limit of a second. A load on a GPU waits for running kernels, so if a launch, a fill or a
 /// product had to load its code, the slow kernel would hold it up, and could not be cancelled.
 pub fn beside_slow() -> Result<()> {
-    let (module, side) = (module()?, if warpbox::limits().accelerated { 1024 } else { 16 });
-    let (spin, set) = (module.kernel("spin")?, module.kernel("set")?);
-    let (input, slow) = (Buffer::from_slice(&[2, 2])?, Buffer::<i32>::zeroed(1)?);
-    let (ones, out) = (Buffer::zeroed(1 << 20)?, Buffer::zeroed(1 << 20)?);
+    let module = module()?;
+    let side = if warpbox::limits().accelerated { 1024 } else { 16 };
+    let spin = module.kernel("spin")?;
+    let set = module.kernel("set")?;
+    let input = Buffer::from_slice(&[2, 2])?;
+    let slow = Buffer::<i32>::zeroed(1)?;
+    let ones = Buffer::zeroed(1 << 20)?;
+    let out = Buffer::zeroed(1 << 20)?;
     ones.fill(f16::ONE)?;
-    let multiply = |[m, n, k]: [u32; 3]| {
+    let multiply = |[m, n, k]: [u32; 3]| -> Result<()> {
         blas::multiply(Matrix::new(&ones, m, k), Matrix::new(&ones, k, n), Matrix::new(&out, m, n))?;
-        out.get(0).map(|sum| assert_eq!(f32::from(sum), k as f32))
+        assert_eq!(f32::from(out.get(0)?), k as f32);
+        Ok(())
     };
     // With nothing to sum, this loads only the host's own kernels.
-    [[1, 1, 0], [side, side, 0]].into_iter().try_for_each(multiply)?;
+    multiply([1, 1, 0])?;
+    multiply([side, side, 0])?;
     let shapes = [[side; 3], [8, 8, 16 * side], [1, 33, 65]];
 
     spin.launch(threads(32), (many_rounds(), &input, &slow))?;
-    let (pending, bytes) = (slow.pending()?, Buffer::<u8>::zeroed(5 << 20)?);
+    let pending = slow.pending()?;
+    let bytes = Buffer::<u8>::zeroed(5 << 20)?;
     set.launch(threads(1), (7, &bytes))?;
     for (start, length) in [(1, 3), (4, 64), (3, 70_001), (256, 1 << 21), (6, 1 << 21)] {
-        let (view, far) = (bytes.slice(start..start + length)?, bytes.slice((5 << 20) - length..)?);
+        let view = bytes.slice(start..start + length)?;
+        let far = bytes.slice((5 << 20) - length..)?;
         view.fill(9)?;
         far.copy_from(&view)?;
         assert_eq!(far.get(length - 1)?, 9);
     }
     assert!(!pending.is_over());
-    shapes.into_iter().try_for_each(multiply)?;
+    for shape in shapes {
+        multiply(shape)?;
+    }
     fails(slow.wait(), ErrorCode::TimedOut, "spin");
 
     slow.fill(0)?;
     spin.launch(threads(32), (many_rounds(), &input, &slow))?;
     let pending = slow.pending()?;
-    shapes.into_iter().try_for_each(multiply)?;
+    for shape in shapes {
+        multiply(shape)?;
+    }
     assert!(!pending.is_over());
     fails(slow.wait(), ErrorCode::TimedOut, "spin");
     Ok(())
 }
 
 fn products<T: Number + PartialEq + Debug>(number: fn(f32) -> T) -> Result<()> {
-    let (values, out) =
-        (Buffer::from_slice(&[1.0, 2.0, 3.0, 4.0, 5.0, 6.0].map(number))?, Buffer::zeroed(4)?);
-    let (a, c) = (Matrix::new(&values, 2, 3), Matrix::new(&out, 2, 2));
+    let values = Buffer::from_slice(&[1.0, 2.0, 3.0, 4.0, 5.0, 6.0].map(number))?;
+    let out = Buffer::zeroed(4)?;
+    let a = Matrix::new(&values, 2, 3);
+    let c = Matrix::new(&out, 2, 2);
     blas::multiply(a, a.transposed(), c)?;
     assert_eq!(out.to_vec()?, [14.0, 32.0, 32.0, 77.0].map(number));
 

@@ -1,5 +1,6 @@
 //! The interface, used rightly.
 
+use warpbox::sys::compute;
 use warpbox::{Buffer, CudaOptions, ErrorCode, Module, Null, Packed, ParameterKind, Result, Shape};
 
 use crate::{fails, module, threads};
@@ -33,7 +34,8 @@ pub fn buffers() -> Result<()> {
 pub fn large_transfers() -> Result<()> {
     let count = (150 << 20) / 4 + 3;
     let values: Vec<u32> = (0..count).map(|index: u32| index.wrapping_mul(0x9e37_79b9)).collect();
-    let (buffer, len) = (Buffer::from_slice(&values)?, u64::from(count));
+    let buffer = Buffer::from_slice(&values)?;
+    let len = u64::from(count);
     assert!(buffer.read(..)?[..] == values[..]);
     buffer.slice(5..)?.copy_from(&buffer.slice(..len - 5)?)?;
     assert!(buffer.read(5..)?[..] == values[..values.len() - 5]);
@@ -44,7 +46,8 @@ pub fn large_transfers() -> Result<()> {
 
 pub fn arguments() -> Result<()> {
     let module = module()?;
-    let (job, shifted) = (module.kernel("job")?, module.kernel("shifted")?);
+    let job = module.kernel("job")?;
+    let shifted = module.kernel("shifted")?;
     assert!(module.kernel_names().contains(&"_Z3setiPi".to_owned()));
     let kinds = |name| {
         Ok::<_, warpbox::Error>(
@@ -54,13 +57,27 @@ pub fn arguments() -> Result<()> {
     assert_eq!(kinds("_Z3setiPi")?, [(ParameterKind::Integer, 4), (ParameterKind::Pointer, 8)]);
     assert_eq!(kinds("job")?, [(ParameterKind::Bytes, 24), (ParameterKind::Pointer, 8)]);
 
-    let (input, out) = (Buffer::from_slice(&[1, 2, 3, 4])?, Buffer::<i32>::zeroed(2)?);
+    let input = Buffer::from_slice(&[1, 2, 3, 4])?;
+    let out = Buffer::<i32>::zeroed(2)?;
     let fields: [u32; 6] = [0, 0, 100, 2.0f32.to_bits(), 0, 0];
     let packed = Packed::new(&fields).pointer(16, out.at(0)).pointer(0, input.at(2));
     job.launch(threads(2), (&packed, Null))?;
     assert_eq!(out.to_vec()?, [106, 108]);
     job.launch(threads(2), (&packed, &input))?;
     assert_eq!(out.to_vec()?, [107, 109]);
+
+    // Numbers are converted, and a cast or the untyped launch passes bytes as they are.
+    let set = module.kernel("set")?;
+    let floats = Buffer::<f32>::zeroed(3)?;
+    set.launch(threads(1), (0x3f80_0000u64, &floats.cast::<i32>()?))?;
+    set.launch(threads(1), (0x4000_0000, &floats.slice(1..)?.cast::<u8>()?))?;
+    let raw = compute::Module::from_ptx(include_str!("kernels.ptx"))?.kernel("set")?;
+    let last = floats.slice(2..)?;
+    raw.launch(threads(1).into(), &[compute::Arg::Int32(0x4040_0000), compute::Arg::Buffer(last.raw())])?;
+    assert_eq!(floats.to_vec()?, [1.0, 2.0, 3.0]);
+    let future_type = compute::TypedPointer { target: last.raw(), element: 99, offset: 0 };
+    let args = [compute::TypedArg::Integer(1), compute::TypedArg::Pointer(future_type)];
+    fails(raw.launch_typed(threads(1).into(), &args).map_err(Into::into), ErrorCode::Unsupported, "type 99");
 
     // From a pointer at its end, the kernel can reach back into all of a buffer.
     shifted.launch(threads(2), (-4, input.at(4), &out))?;
@@ -71,7 +88,9 @@ pub fn arguments() -> Result<()> {
 }
 
 pub fn variables() -> Result<()> {
-    let (first, second, input) = (module()?, module()?, Buffer::from_slice(&[1, 2, 3])?);
+    let first = module()?;
+    let second = module()?;
+    let input = Buffer::from_slice(&[1, 2, 3])?;
     second.variable("scale")?.write(0, &[10])?;
     for module in [&first, &second, &first] {
         module.kernel("tally")?.launch(threads(3), (&input,))?;
@@ -82,8 +101,9 @@ pub fn variables() -> Result<()> {
 }
 
 pub fn timing() -> Result<()> {
-    let (spin, input, out) =
-        (module()?.kernel("spin")?, Buffer::<i32>::zeroed(2)?, Buffer::<i32>::zeroed(1)?);
+    let spin = module()?.kernel("spin")?;
+    let input = Buffer::<i32>::zeroed(2)?;
+    let out = Buffer::<i32>::zeroed(1)?;
     let timing = spin.launch_timed(threads(1), (20_000u64, &input, &out))?;
     let pending = out.pending()?;
     pending.block();
@@ -96,8 +116,9 @@ pub fn timing() -> Result<()> {
 
 /// Far more than the queue holds, so the calls must wait for room.
 pub fn flood() -> Result<()> {
-    let (add, ones, sum) =
-        (module()?.kernel("add")?, Buffer::<i32>::zeroed(1024)?, Buffer::<i32>::zeroed(4)?);
+    let add = module()?.kernel("add")?;
+    let ones = Buffer::<i32>::zeroed(1024)?;
+    let sum = Buffer::<i32>::zeroed(4)?;
     for round in 0..3000 {
         ones.write(0, &[round; 1024])?;
         add.launch(threads(4), (&ones, &sum))?;
@@ -114,7 +135,8 @@ pub fn cuda() -> Result<()> {
         .instantiate("fill<int, 3>")
         .instantiate("fill<float, 2>");
     let module = Module::from_cuda_with(source, &options)?;
-    let (whole, real) = (Buffer::<i32>::zeroed(2)?, Buffer::<f32>::zeroed(2)?);
+    let whole = Buffer::<i32>::zeroed(2)?;
+    let real = Buffer::<f32>::zeroed(2)?;
     module.kernel("fill<int, 3>")?.launch(threads(2), (&whole,))?;
     module.kernel("fill<float,2>")?.launch(threads(2), (&real,))?;
     assert_eq!((whole.to_vec()?, real.to_vec()?), (vec![34; 2], vec![24.0; 2]));

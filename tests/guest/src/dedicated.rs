@@ -55,8 +55,10 @@ fn on_cpu() -> Result<()> {
 
 /// The host, guarded kernels and unguarded ones all see one copy, which is their module's own.
 fn variables() -> Result<()> {
-    let (first, second) = (Module::from_ptx(REFUSED)?, Module::from_ptx(REFUSED)?);
-    let (add, add_chosen) = (first.kernel("add")?, first.kernel("add_chosen")?);
+    let first = Module::from_ptx(REFUSED)?;
+    let second = Module::from_ptx(REFUSED)?;
+    let add = first.kernel("add")?;
+    let add_chosen = first.kernel("add_chosen")?;
     let total = first.variable::<u32>("total")?;
     for _ in 0..100 {
         add.launch(threads(1), (1u32,))?;
@@ -80,8 +82,11 @@ fn numbers(count: usize, seed: usize) -> Vec<f32> {
 
 fn multiply(module: &Module) -> Result<()> {
     assert_eq!(warpbox::limits().compute_capability, 90);
-    let (rows, columns, depth) = (192, 16, 48);
-    let (a, b) = (numbers(rows * depth, 1), numbers(columns * depth, 2));
+    let rows = 192;
+    let columns = 16;
+    let depth = 48;
+    let a = numbers(rows * depth, 1);
+    let b = numbers(columns * depth, 2);
     let c = Buffer::from_slice(&vec![f32::NAN; rows * columns])?;
     let args = (&Buffer::from_slice(&a)?, &Buffer::from_slice(&b)?.read_only()?, &c, depth as i32);
     module.kernel("multiply")?.launch(Shape::new(3, 128), args)?;
@@ -94,11 +99,14 @@ fn multiply(module: &Module) -> Result<()> {
 
 /// The tiles overhang the tensor, whose input starts inside a buffer and whose output has padded rows.
 fn scale_tiles() -> Result<()> {
-    let (columns, rows, pitch, skipped) = (100, 21, 108, 12);
+    let columns = 100;
+    let rows = 21;
+    let pitch = 108;
+    let skipped = 12;
     let kernel = Module::from_ptx(HOPPER)?.kernel("scale_tiles")?;
     let values = numbers(skipped + rows * columns, 3);
-    let (layout, output) =
-        (matrix(columns as u64, rows as u64), Buffer::<f32>::zeroed((rows * pitch) as u64)?);
+    let layout = matrix(columns as u64, rows as u64);
+    let output = Buffer::<f32>::zeroed((rows * pitch) as u64)?;
     let from = TensorMap::tiled(&Buffer::from_slice(&values)?.slice(skipped as u64..)?, &layout)?;
     let to = TensorMap::tiled(&output, &Layout { strides: vec![4 * pitch as u64], ..layout })?;
     output.fill(-1.0)?;
@@ -112,7 +120,8 @@ fn scale_tiles() -> Result<()> {
 }
 
 fn clusters() -> Result<()> {
-    let (ranks, out) = (Module::from_ptx(HOPPER)?.kernel("ranks")?, Buffer::from_slice(&[9u32; 4])?);
+    let ranks = Module::from_ptx(HOPPER)?.kernel("ranks")?;
+    let out = Buffer::from_slice(&[9u32; 4])?;
     ranks.launch(Shape::new(3, 1), (&out,))?;
     fails(warpbox::synchronize(), ErrorCode::InvalidArgument, "CLUSTER");
     out.fill(9)?;

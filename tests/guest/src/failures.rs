@@ -6,7 +6,8 @@ use warpbox::{Buffer, Module, Packed, Result, Shape, synchronize};
 use crate::{fails, many_rounds, module, threads};
 
 pub fn wrong_calls() -> Result<()> {
-    let (module, buffer) = (module()?, Buffer::<i32>::zeroed(4)?);
+    let module = module()?;
+    let buffer = Buffer::<i32>::zeroed(4)?;
     fails(buffer.slice(2..5), InvalidArgument, "do not fit");
     fails(buffer.raw().read(u64::MAX, 2).map_err(Into::into), InvalidArgument, "do not fit");
     fails(buffer.write(3, &[1, 2]), InvalidArgument, "do not fit");
@@ -23,12 +24,22 @@ pub fn wrong_calls() -> Result<()> {
     fails(Module::from_ptx(&" ".repeat((64 << 20) + 1)), QuotaExceeded, "ptx-size");
     fails(Module::from_cuda(&" ".repeat((16 << 20) + 1)), QuotaExceeded, "cuda-size");
 
-    let (set, job) = (module.kernel("set")?, module.kernel("job")?);
+    let set = module.kernel("set")?;
+    let job = module.kernel("job")?;
     fails(set.launch(threads(1), (1,)), InvalidArgument, "takes 2 arguments");
-    fails(set.launch(threads(1), (1u64, &buffer)), InvalidArgument, "integer of 4 bytes as argument 0");
-    fails(set.launch(threads(1), (1.0f32, &buffer)), InvalidArgument, "given a float");
-    fails(set.launch(threads(1), (&buffer, 1)), InvalidArgument, "given a buffer");
+    fails(set.launch(threads(1), (1u64 << 32, &buffer)), InvalidArgument, "integer of 4 bytes as argument 0");
+    fails(set.launch(threads(1), (1.0f32, &buffer)), InvalidArgument, "given the float 1.0");
+    fails(set.launch(threads(1), (&buffer, &buffer)), InvalidArgument, "given a buffer");
+    fails(set.launch(threads(1), (1, 64)), InvalidArgument, "takes a buffer");
     fails(set.launch(threads(1), (1, buffer.at(5))), InvalidArgument, "offset 20");
+    let floats = Buffer::<f32>::zeroed(1)?;
+    fails(set.launch(threads(1), (1, &floats)), InvalidArgument, "int32 elements as argument 1");
+    let array = warpbox::Array::from_slice(&[0]).to_buffer()?;
+    fails(set.launch(threads(1), (1, &array)), InvalidArgument, "given an array");
+    let writes_array = Packed::new(&[0u64; 3]).pointer(0, buffer.at(0)).pointer(16, array.at(0));
+    fails(job.launch(threads(1), (writes_array, &buffer)), InvalidArgument, "given an array");
+    let reads_floats = Packed::new(&[0u64; 3]).pointer(0, floats.at(0)).pointer(16, buffer.at(0));
+    fails(job.launch(threads(1), (reads_floats, &buffer)), InvalidArgument, "given float32");
     for block in [(0, 1, 1), (1025, 1, 1), (1, 1, 65), (u32::MAX, u32::MAX, u32::MAX)] {
         fails(set.launch(Shape::new(1, block), (1, &buffer)), InvalidArgument, "block");
     }
@@ -45,10 +56,13 @@ pub fn wrong_calls() -> Result<()> {
 
 pub fn fault() -> Result<()> {
     let module = module()?;
-    let (set, add) = (module.kernel("set")?, module.kernel("add")?);
-    let (whole, derived, other) =
-        (Buffer::from_slice(&[1; 8])?, Buffer::<i32>::zeroed(4)?, Buffer::<i32>::zeroed(4)?);
-    let (low, high) = (whole.slice(..4)?, whole.slice(4..)?);
+    let set = module.kernel("set")?;
+    let add = module.kernel("add")?;
+    let whole = Buffer::from_slice(&[1; 8])?;
+    let derived = Buffer::<i32>::zeroed(4)?;
+    let other = Buffer::<i32>::zeroed(4)?;
+    let low = whole.slice(..4)?;
+    let high = whole.slice(4..)?;
     set.launch(threads(5), (9, &low))?;
     add.launch(threads(4), (&low, &derived))?;
     add.launch(threads(4), (&high, &other))?;
@@ -82,9 +96,11 @@ pub fn fault() -> Result<()> {
 
 pub fn timeout() -> Result<()> {
     let module = module()?;
-    let (spin, add) = (module.kernel("spin")?, module.kernel("add")?);
-    let (input, out, other) =
-        (Buffer::from_slice(&[2, 2])?, Buffer::<i32>::zeroed(1)?, Buffer::<i32>::zeroed(2)?);
+    let spin = module.kernel("spin")?;
+    let add = module.kernel("add")?;
+    let input = Buffer::from_slice(&[2, 2])?;
+    let out = Buffer::<i32>::zeroed(1)?;
+    let other = Buffer::<i32>::zeroed(2)?;
     for _ in 0..3 {
         spin.launch(Shape::new(4, 64), (many_rounds(), &input, &out))?;
     }
@@ -106,13 +122,18 @@ pub fn timeout() -> Result<()> {
 
 /// More slow kernels than there are streams. Copies and cancellations must still get through.
 pub fn busy() -> Result<()> {
-    let (spin, input) = (module()?.kernel("spin")?, Buffer::from_slice(&[0, 0])?);
+    let spin = module()?.kernel("spin")?;
+    let input = Buffer::from_slice(&[0, 0])?;
     let outs = (0..40).map(|_| Buffer::<i32>::zeroed(1)).collect::<Result<Vec<_>>>()?;
-    outs.iter().try_for_each(|out| spin.launch(Shape::new(8, 32), (many_rounds(), &input, out)))?;
+    for out in &outs {
+        spin.launch(Shape::new(8, 32), (many_rounds(), &input, out))?;
+    }
     let last = outs[39].pending()?;
     assert_eq!(Buffer::from_slice(&[4, 5])?.to_vec()?, [4, 5]);
     assert!(!last.is_over());
-    outs.iter().for_each(|out| _ = fails(out.wait(), TimedOut, "spin"));
+    for out in &outs {
+        fails(out.wait(), TimedOut, "spin");
+    }
     synchronize()
 }
 
@@ -136,7 +157,8 @@ pub fn quota() -> Result<()> {
 
 /// On a device of 8 MiB, with as much on the host.
 pub fn out_of_memory() -> Result<()> {
-    let (first, second) = (Buffer::<u8>::zeroed(6 << 20)?, Buffer::<u8>::zeroed(6 << 20)?);
+    let first = Buffer::<u8>::zeroed(6 << 20)?;
+    let second = Buffer::<u8>::zeroed(6 << 20)?;
     fails(Buffer::<u8>::zeroed(6 << 20), OutOfMemory, "no room");
     first.fill(1)?;
     second.fill(2)?;
@@ -153,7 +175,9 @@ pub fn counts() -> Result<()> {
     drop(kept);
     drop(module()?);
     let buffer = Buffer::<u8>::zeroed(1)?;
-    (0..1000).try_for_each(|_| buffer.pending().map(drop))?;
+    for _ in 0..1000 {
+        buffer.pending()?;
+    }
     let views = (0..99).map(|_| buffer.read_only()).collect::<Result<Vec<_>>>()?;
     fails(buffer.slice(..), QuotaExceeded, "`handles`");
     fails(buffer.pending(), QuotaExceeded, "`handles`");

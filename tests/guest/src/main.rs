@@ -47,6 +47,7 @@ fn main() -> warpbox::Result<()> {
         "offload-chain" => arrays::chain(),
         "offload-check" => arrays::checked(),
         "offload-choice" => arrays::choice()?,
+        "offload-broken" => arrays::broken_twin_once(),
         "blas" => blas::run()?,
         "blas-beside-slow" => blas::beside_slow()?,
         "cuda" => calls::cuda()?,

@@ -32,7 +32,11 @@ pub fn run(scenario: &str, args: &[String]) -> Result<()> {
         "grow" => drop(black_box(vec![1u8; 64 << 20])),
         "echo" => println!("{args:?} {:?}", std::env::vars().collect::<Vec<_>>()),
         "load" => drop(warpbox::store::load_file::<u8>(&args[0], ..)?.to_vec()?),
-        "cat" => args.iter().for_each(|path| println!("{:?}", std::fs::read_to_string(path).ok())),
+        "cat" => {
+            for path in args {
+                println!("{:?}", std::fs::read_to_string(path).ok());
+            }
+        }
         _ => panic!("there is no scenario `{scenario}`"),
     }
     Ok(())

@@ -25,7 +25,7 @@ pub fn many_rounds() -> u64 {
     if on_gpu() { 10_000_000 } else { u64::MAX }
 }
 
-/// It is killed when it is dropped.
+/// A running `warpbox lend`. It is killed when it is dropped, and fails the test if it has panicked.
 pub struct Lender {
     pub daemon: Daemon,
     pub address: SocketAddr,
@@ -67,7 +67,8 @@ impl Lender {
     /// For a borrower that it has never met, which comes by way of this address.
     pub fn config(&self, address: SocketAddr) -> Config {
         let mut config = config(&format!("remote:{address}"));
-        (config.key_file, config.cache_directory) = (Some(self.key_file()), None);
+        config.key_file = Some(self.key_file());
+        config.cache_directory = None;
         config
     }
 
@@ -115,16 +116,19 @@ impl Borrower {
         block_on(self.tenant.buffer_from_bytes(bytemuck::cast_slice(words))).unwrap()
     }
 
-    /// Adds each word of one buffer to that of another. They have a multiple of 64.
+    /// Adds each word of one buffer to that of another. Each has a multiple of 64 words.
     pub fn add(&self, from: &Buffer, to: &Buffer) -> Result<()> {
         let blocks = (to.size() / 256) as u32;
         block_on(block_on(self.module.kernel("add"))?.launch(shape(blocks, 64), &[from.into(), to.into()]))
     }
 
+    /// Launches a kernel that loops so many times, and returns the buffer that it will write.
     pub fn spin(&self, rounds: u64) -> Buffer {
-        let (input, out) = (self.buffer(&[0; 2]), self.buffer(&[0]));
+        let input = self.buffer(&[0; 2]);
+        let out = self.buffer(&[0]);
         let args = [Arg::U64(rounds), (&input).into(), (&out).into()];
-        block_on(self.kernel("spin").launch(shape(1, 1), &args)).map(|()| out.clone()).unwrap()
+        block_on(self.kernel("spin").launch(shape(1, 1), &args)).unwrap();
+        out
     }
 
     pub fn try_sum(&self) -> Result<Vec<u32>> {

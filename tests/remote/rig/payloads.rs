@@ -11,7 +11,9 @@ pub fn make(kind: &str, size: usize) -> Vec<u8> {
     match kind {
         "photo" => {
             let value = |index: usize| {
-                let (channel, x, y) = ((index % 3) as f32, (index / 3 % 1024) as f32, (index / 3072) as f32);
+                let channel = (index % 3) as f32;
+                let x = (index / 3 % 1024) as f32;
+                let y = (index / 3072) as f32;
                 (128.0 + 60.0 * (x / 37.0 + channel).sin() + 50.0 * (y / 23.0).cos() + 2.0 * normal()).round()
                     as u8
             };

@@ -31,6 +31,7 @@ impl Shaping {
     }
 }
 
+/// The counters and switches of one direction, [`UP`] or [`DOWN`].
 #[derive(Default)]
 pub struct Direction {
     /// Bytes taken from the sender, and given to the receiver.
@@ -42,7 +43,7 @@ pub struct Direction {
     pub cut_after: AtomicU64,
     /// Changes a byte in the middle of the next large packet.
     pub garbles: AtomicBool,
-    /// If set, it gets a copy of them.
+    /// If set, every byte that is given is also added to this.
     pub tap: Mutex<Option<Vec<u8>>>,
 }
 
@@ -71,12 +72,15 @@ impl std::ops::Deref for Proxy {
 
 impl Proxy {
     pub fn start(target: SocketAddr, shaping: Shaping) -> Self {
-        let (listener, controls) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Controls>::default());
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let controls = Arc::<Controls>::default();
         let proxy = Self { address: listener.local_addr().unwrap(), controls: controls.clone() };
         spawn(move || {
             for near in listener.incoming().flatten().take_while(|_| !controls.is_gone.load(SeqCst)) {
-                let far = (!controls.is_down.load(SeqCst)).then(|| TcpStream::connect(target).ok()).flatten();
-                let Some(far) = far else { continue };
+                if controls.is_down.load(SeqCst) {
+                    continue;
+                }
+                let Ok(far) = TcpStream::connect(target) else { continue };
                 controls.connections.fetch_add(1, SeqCst);
                 let copy = |stream: &TcpStream| stream.try_clone().unwrap();
                 controls.streams.lock().unwrap().extend([&near, &far].map(copy));
@@ -89,7 +93,9 @@ impl Proxy {
 
     /// Ends the present connections. What is on its way is lost.
     pub fn cut(&self) {
-        self.streams.lock().unwrap().drain(..).for_each(|stream| drop(stream.shutdown(Shutdown::Both)));
+        for stream in self.streams.lock().unwrap().drain(..) {
+            let _ = stream.shutdown(Shutdown::Both);
+        }
     }
 }
 
@@ -101,7 +107,8 @@ impl Drop for Proxy {
     }
 }
 
-/// A bucket that holds no spare tokens: each packet leaves when the one before it has, at the link's rate.
+/// Carries one direction of a connection, with a thread that reads and a thread that delivers. The rate is a leaky
+/// bucket's: each packet leaves when the one before it has, at the link's rate, so there are no bursts.
 /// Times are worked out and not measured, so a thread that oversleeps delays a packet but does not slow the link.
 fn carry(
     controls: &Arc<Controls>,
@@ -110,12 +117,15 @@ fn carry(
     mut from: TcpStream,
     mut to: TcpStream,
 ) {
-    let (rate, (packets, in_flight)) = (shaping.bytes_per_second(), mpsc::channel::<(Instant, Vec<u8>)>());
-    let (near, far, source) = (controls.clone(), controls.clone(), from.try_clone().unwrap());
+    let rate = shaping.bytes_per_second();
+    let (packets, in_flight) = mpsc::channel::<(Instant, Vec<u8>)>();
+    let near = controls.clone();
+    let far = controls.clone();
+    let source = from.try_clone().unwrap();
     to.set_nodelay(true).unwrap();
     spawn(move || {
-        let (mut packet, mut free_at) =
-            (vec![0; (rate / 2000.0).clamp(1500.0, 262_144.0) as usize], Instant::now());
+        let mut packet = vec![0; (rate / 2000.0).clamp(1500.0, 262_144.0) as usize];
+        let mut free_at = Instant::now();
         while let Ok(length @ 1..) = from.read(&mut packet) {
             near.directions[direction].taken.fetch_add(length as u64, SeqCst);
             free_at = free_at.max(Instant::now()) + Duration::from_secs_f64(length as f64 / rate);
@@ -126,25 +136,30 @@ fn carry(
         }
     });
     spawn(move || {
-        let (own, mut carried) = (&far.directions[direction], 0);
+        let way = &far.directions[direction];
+        let mut carried = 0;
         for (arrival, mut packet) in in_flight {
             sleep(arrival.saturating_duration_since(Instant::now()));
-            while own.is_held.load(SeqCst) && !far.is_gone.load(SeqCst) {
+            while way.is_held.load(SeqCst) && !far.is_gone.load(SeqCst) {
                 sleep(Duration::from_millis(2));
             }
-            if packet.len() > 1000 && own.garbles.swap(false, SeqCst) {
+            if packet.len() > 1000 && way.garbles.swap(false, SeqCst) {
                 packet[500] ^= 1;
             }
-            let room = Some(own.cut_after.load(SeqCst)).filter(|most| *most > 0).unwrap_or(u64::MAX);
+            let cut_after = way.cut_after.load(SeqCst);
+            let room = if cut_after == 0 { u64::MAX } else { cut_after };
             let length = room.saturating_sub(carried).min(packet.len() as u64) as usize;
-            own.tap.lock().unwrap().iter_mut().for_each(|tap| tap.extend(&packet[..length]));
+            if let Some(tap) = way.tap.lock().unwrap().as_mut() {
+                tap.extend(&packet[..length]);
+            }
             carried += length as u64;
-            own.given.fetch_add(length as u64, SeqCst);
+            way.given.fetch_add(length as u64, SeqCst);
             if to.write_all(&packet[..length]).is_err() {
                 break;
             }
             if length < packet.len() {
-                let _ = (to.shutdown(Shutdown::Both), source.shutdown(Shutdown::Both));
+                let _ = to.shutdown(Shutdown::Both);
+                let _ = source.shutdown(Shutdown::Both);
                 break;
             }
         }

@@ -1,3 +1,5 @@
+#include <cuda_bf16.h>
+
 struct Job {
     float* out;
     int count;
@@ -14,3 +16,5 @@ __global__ void fill(Job job) {
 __global__ void put(float* place, const float* absent, signed char value, float scale) {
     *place = absent ? *absent : value * scale;
 }
+
+extern "C" __global__ void widen(float* out, __nv_bfloat16 gain) { *out = __bfloat162float(gain); }

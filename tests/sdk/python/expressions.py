@@ -40,9 +40,12 @@ class Unsuitable(Exception):
 
 class Program:
     def __init__(self, rng):
-        self.rng, self.lines, self.error = rng, [], None
+        self.rng = rng
+        self.lines = []
+        self.error = None
         self.values = {"np": np, "nan": math.nan, "inf": math.inf}
-        self.usable, self.tolerances = [], {}
+        self.usable = []
+        self.tolerances = {}
         self.sides = [rng.choice([0, 1, 2, 3, 3, 5, 7, 7]) for _ in range(3)]
         if rng.random() < 0.1:
             self.sides = [rng.choice([1, 2]), rng.choice([3, 33]), rng.choice([67, 257])]
@@ -143,7 +146,8 @@ class Program:
         return bound
 
     def source(self):
-        rng, dtype = self.rng, self.rng.choice(DTYPES + DTYPES[1:])
+        rng = self.rng
+        dtype = self.rng.choice(DTYPES + DTYPES[1:])
         shape = tuple(side if rng.random() < 0.8 else 1 for side in self.sides[rng.choice([0, 1, 1, 2, 3]) :])
         if rng.random() < 0.15:
             choices = [
@@ -156,7 +160,9 @@ class Program:
         return self.define(f"np.array({values}, np.{dtype}).reshape({shape}).copy()")
 
     def elementwise(self):
-        rng, (x, value), (a, b) = self.rng, self.pick(), self.pair()
+        rng = self.rng
+        x, value = self.pick()
+        a, b = self.pair()
         match rng.randrange(14):
             case 0 | 1:
                 name = self.word(EXACT)
@@ -200,11 +206,9 @@ class Program:
                 self.define(f"{x}.astype(np.{dtype})")
 
     def reduction(self):
-        rng, (x, value), name = (
-            self.rng,
-            self.pick(),
-            self.word("sum prod mean var min max any all argmin argmax"),
-        )
+        rng = self.rng
+        x, value = self.pick()
+        name = self.word("sum prod mean var min max any all argmin argmax")
         axis = rng.choice([None, self.axis(value), self.axis(value), (self.axis(value), self.axis(value))])
         scale = None
         if name.startswith("arg") and isinstance(axis, tuple):
@@ -222,7 +226,8 @@ class Program:
         self.define(f"{call}axis={axis}, keepdims={rng.random() < 0.3})", scale)
 
     def product(self):
-        (a, first), (b, value) = self.pick(), self.pick()
+        a, first = self.pick()
+        b, value = self.pick()
         # With a single number, `dot` lets BLAS skip a product by 0, and a scalar has no `@`.
         if first.size == 1 or value.size == 1:
             self.avoid(lambda x: ~np.isfinite(x), a, b)
@@ -234,7 +239,9 @@ class Program:
         )
 
     def arrangement(self):
-        rng, (x, value), (y, _) = self.rng, self.pick(), self.pick()
+        rng = self.rng
+        x, value = self.pick()
+        y, _ = self.pick()
         order = rng.sample(range(value.ndim), value.ndim)
         owner = x if value.base is None and value.ndim else f"{x}.copy()"
         views = [f"{x}[{self.key(value)}]"] * 5 + [f"{x}.T", f"{x}.transpose({order})", f"{x}.squeeze()"]
@@ -255,7 +262,9 @@ class Program:
         self.define(rng.choice(views + copies))
 
     def assignment(self):
-        rng, (x, value), y = self.rng, self.pick(), self.operand()
+        rng = self.rng
+        x, value = self.pick()
+        y = self.operand()
         [given] = self.evaluate(y)
         if value.ndim == 0 or np.shares_memory(value, given):
             raise Unsuitable
@@ -266,7 +275,9 @@ class Program:
             raise Unsuitable
         mask = f"{x} > {rng.randint(-1, 2)}"
         choices = [f"{x}[{self.key(value)}] = {y}", f"{x} {self.word(OPERATORS)}= {y}"] * 2
-        choices += [f"{x}[{mask}] *= 2"] + [f"{x}[{mask}] = {y}"] * 2 * (given.ndim == 0)
+        choices.append(f"{x}[{mask}] *= 2")
+        if given.ndim == 0:
+            choices += [f"{x}[{mask}] = {y}"] * 2
         self.run(rng.choice(choices))
 
     def grow(self):
@@ -283,14 +294,19 @@ class Program:
                 continue
 
     def result(self, name):
-        value, tolerance = self.values[name], self.tolerances[name]
-        texts = (
-            [str(value), repr(value)]
-            if name in self.usable and value.ndim
-            else [str(value)] * (not any(tolerance))
-        )
-        return {"dtype": value.dtype.name, "shape": value.shape, "tolerance": tolerance, "texts": texts} | {
-            "values": value.ravel().tolist()
+        value = self.values[name]
+        tolerance = self.tolerances[name]
+        texts = []
+        if name in self.usable and value.ndim:
+            texts = [str(value), repr(value)]
+        elif not any(tolerance):
+            texts = [str(value)]
+        return {
+            "dtype": value.dtype.name,
+            "shape": value.shape,
+            "tolerance": tolerance,
+            "texts": texts,
+            "values": value.ravel().tolist(),
         }
 
     def case(self):

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Client, Reply, eventually, function};
 
+/// The bytes of the test function.
 pub fn component() -> &'static [u8] {
     static BYTES: LazyLock<Vec<u8>> = LazyLock::new(|| std::fs::read(function()).unwrap());
     &BYTES
@@ -18,14 +19,11 @@ pub fn hash(bytes: impl AsRef<[u8]>) -> String {
 impl Client {
     #[track_caller]
     pub fn api(&self, method: &str, path: &str, body: Value) -> Reply {
-        self.send(
-            method,
-            &format!("/_warpbox/v1/{path}"),
-            if body.is_null() { String::new() } else { body.to_string() },
-        )
+        let body = if body.is_null() { String::new() } else { body.to_string() };
+        self.send(method, &format!("/_warpbox/v1/{path}"), body)
     }
 
-    /// The path of something of its tenant's.
+    /// The admin API's path of something that belongs to this client's tenant.
     pub fn own(&self, rest: &str) -> String {
         format!("/_warpbox/v1/tenants/{}/{rest}", self.tenant)
     }
@@ -62,7 +60,7 @@ impl Client {
         self.send("HEAD", &self.own(&format!("blobs/{}", hash(bytes))), "").status == 204
     }
 
-    /// Of the test function, unless it names another component.
+    /// Deploys a new version. It runs the test function, unless `deployment` names another component.
     #[track_caller]
     pub fn deploy(&self, name: &str, mut deployment: Value) -> Reply {
         deployment.as_object_mut().unwrap().entry("component").or_insert_with(|| hash(component()).into());
@@ -95,7 +93,7 @@ impl Client {
         });
     }
 
-    /// As the operator.
+    /// Lists the cells, which only the operator may do.
     pub fn cells(&self) -> Vec<Value> {
         serde_json::from_value(self.api("GET", "usage", Value::Null).json()["cells"].take()).unwrap()
     }

@@ -12,7 +12,7 @@ use super::{Client, Server, eventually};
 /// It calls until it is dropped, which fails the test if an answer was wrong.
 pub struct Bystander {
     pub client: Client,
-    /// The thread stops when it holds the only copy.
+    /// How many right answers have come. The thread stops once it holds the only reference to this.
     answers: Arc<AtomicU32>,
     thread: Option<JoinHandle<()>>,
 }
@@ -24,7 +24,8 @@ impl Bystander {
 
     pub fn new(client: Client) -> Self {
         let answers = Arc::new(AtomicU32::new(0));
-        let (caller, count) = (client.clone(), answers.clone());
+        let caller = client.clone();
+        let count = answers.clone();
         let thread = std::thread::spawn(move || {
             while Arc::strong_count(&count) > 1 {
                 let seed = count.load(SeqCst);
@@ -41,8 +42,8 @@ impl Bystander {
     /// Waits for a call that begins from now on to be answered.
     #[track_caller]
     pub fn is_served(&self) {
-        let (before, has_failed) =
-            (self.answers.load(SeqCst), || self.thread.as_ref().unwrap().is_finished());
+        let before = self.answers.load(SeqCst);
+        let has_failed = || self.thread.as_ref().unwrap().is_finished();
         eventually("the bystander is answered", || has_failed() || self.answers.load(SeqCst) >= before + 2);
         assert!(!has_failed(), "the bystander got a wrong answer");
     }

@@ -37,7 +37,7 @@ impl Client {
         Self { key: key.map(String::from), ..self.clone() }
     }
 
-    /// For a server that has been restarted.
+    /// The same client at another address: a restarted server, or another node.
     pub fn at(&self, url: &str) -> Self {
         Self { url: url.into(), ..self.clone() }
     }
@@ -61,14 +61,14 @@ impl Client {
         path: &str,
         body: &[u8],
     ) -> Result<(Reply, Result<(), ureq::Error>), ureq::Error> {
-        let request = Request::builder().method(method).uri(format!("{}{path}", self.url));
-        let request = self
-            .key
-            .iter()
-            .fold(request, |request, key| request.header("authorization", format!("Bearer {key}")));
-        let response = match body.is_empty() {
-            true => self.agent.run(request.body(())?),
-            false => self.agent.run(request.body(body)?),
+        let mut request = Request::builder().method(method).uri(format!("{}{path}", self.url));
+        if let Some(key) = &self.key {
+            request = request.header("authorization", format!("Bearer {key}"));
+        }
+        let response = if body.is_empty() {
+            self.agent.run(request.body(())?)
+        } else {
+            self.agent.run(request.body(body)?)
         };
         let (head, mut body) = response?.into_parts();
         let bytes = body.with_config().limit(1 << 30).read_to_vec();
@@ -86,6 +86,7 @@ impl Client {
         self.send("GET", path, "")
     }
 
+    /// The path of a route of its function.
     pub fn route(&self, route: &str) -> String {
         if self.tenant.is_empty() { format!("/{route}") } else { format!("/{}/f/{route}", self.tenant) }
     }
@@ -112,17 +113,24 @@ impl Client {
         raw
     }
 
+    /// Starts a call of a route, and waits for nothing.
     pub fn begin(&self, route: &str) -> Raw {
         self.open("GET", &self.route(route), "")
     }
 }
 
+/// A connection on which the test writes HTTP by hand. Dropping it closes it.
 pub struct Raw(pub TcpStream);
 
 impl Raw {
     #[track_caller]
     pub fn write(&mut self, bytes: impl AsRef<[u8]>) {
         self.0.write_all(bytes.as_ref()).unwrap();
+    }
+
+    /// Leaves with a TCP reset, which the server gets even while it reads nothing.
+    pub fn reset(self) {
+        tokio::net::TcpSocket::from_std_stream(self.0).set_zero_linger().unwrap();
     }
 
     /// All that comes until the server closes the connection.
@@ -167,7 +175,7 @@ impl Reply {
         self.headers.get(name).map_or("", |value| value.to_str().unwrap())
     }
 
-    /// By the server.
+    /// Asserts that the server itself refused the request, with this status, this code and these words.
     #[track_caller]
     pub fn refused(self, status: u16, code: &str, words: &str) -> Self {
         let error = serde_json::from_str::<Value>(&self.text).unwrap_or_default()["error"].take();
@@ -180,7 +188,7 @@ impl Reply {
         self
     }
 
-    /// In the function, which answered with the error that it got.
+    /// Asserts that the function ran, met an error with these words, and answered with it.
     #[track_caller]
     pub fn met(self, words: &str) -> Self {
         assert!(

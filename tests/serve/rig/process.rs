@@ -15,7 +15,7 @@ fn status(pid: u32, field: &str) -> Option<String> {
     status.lines().find_map(|line| Some(line.strip_prefix(field)?.split_whitespace().next()?.into()))
 }
 
-/// A zombie is not, though nothing in a container may ever reap it.
+/// A zombie counts as dead, since in a container nothing may ever reap it.
 pub fn is_alive(pid: u32) -> bool {
     status(pid, "State:").is_some_and(|state| state != "Z")
 }
@@ -29,9 +29,9 @@ pub fn open_files(pid: u32) -> usize {
     std::fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count()
 }
 
-pub fn children(parent: u32) -> usize {
-    let all = std::fs::read_dir("/proc")
-        .unwrap()
-        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-    all.filter(|pid| status(*pid, "PPid:") == Some(parent.to_string())).count()
+/// The living processes that any thread of `parent` has started.
+pub fn children(parent: u32) -> Vec<u32> {
+    let entries = std::fs::read_dir("/proc").unwrap();
+    let all = entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    all.filter(|pid| status(*pid, "PPid:") == Some(parent.to_string()) && is_alive(*pid)).collect()
 }

@@ -26,7 +26,7 @@ fn folder() -> Arc<TempDir> {
     Arc::new(tempfile::tempdir().unwrap())
 }
 
-/// It is killed when it is dropped.
+/// A running `warpbox serve`. It is killed when it is dropped.
 pub struct Server {
     daemon: Daemon,
     pub url: String,
@@ -35,11 +35,12 @@ pub struct Server {
 }
 
 impl Server {
+    /// Serves the test function alone, with no tenants or keys.
     pub fn app(flags: &str) -> Self {
         Self::launch(on_device("serve").arg(function()).args(flags), folder())
     }
 
-    /// For many tenants, with some lines of `[limits]`.
+    /// Serves many tenants, with these lines of `[limits]` in its configuration.
     pub fn with_limits(limits: &str) -> Self {
         function();
         let folder = folder();
@@ -77,6 +78,7 @@ impl Server {
         process::signal(self.pid(), signal);
     }
 
+    /// Waits for it to exit by itself.
     pub fn exit(&mut self) -> ExitStatus {
         eventually("the server has exited", || self.daemon.child.try_wait().unwrap().is_some());
         self.daemon.child.wait().unwrap()

@@ -35,14 +35,20 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let is_wanted = |name: &str| arguments.names.is_empty() || arguments.names.iter().any(|own| own == name);
+    let is_wanted = |name: &str| crate::is_among(&arguments.names, name);
     if is_wanted("forwarding") || is_wanted("deployment") {
         let nats = Nats::start(3, "");
         println!("| Three NATS servers, on loopback | Result |\n|---|---|");
-        is_wanted("forwarding").then(|| forwarding(&nats, arguments)).transpose()?;
-        is_wanted("deployment").then(|| deployment(&nats, arguments)).transpose()?;
+        if is_wanted("forwarding") {
+            forwarding(&nats, arguments)?;
+        }
+        if is_wanted("deployment") {
+            deployment(&nats, arguments)?;
+        }
     }
-    is_wanted("simulation").then(|| simulation(arguments.nodes));
+    if is_wanted("simulation") {
+        simulation(arguments.nodes);
+    }
     Ok(())
 }
 
@@ -53,11 +59,13 @@ fn nodes(
     flags: [&[&str]; 3],
 ) -> Result<Vec<Server>> {
     let start = |index: usize| {
-        let (url, name) = (nats.url(index), format!("n{index}"));
-        let own = ["--cluster", &url, "--node-name", &name, "--limit", "spares=0"];
-        Server::launch(device, &guests.join("test_function.wasm"), &[&own, flags[index]].concat())
+        let url = nats.url(index);
+        let name = format!("n{index}");
+        let common = ["--cluster", &url, "--node-name", &name, "--limit", "spares=0"];
+        Server::launch(device, &guests.join("test_function.wasm"), &[&common, flags[index]].concat())
     };
-    let (nodes, began) = ((0..3).map(start).collect::<Result<Vec<_>>>()?, Instant::now());
+    let nodes = (0..3).map(start).collect::<Result<Vec<_>>>()?;
+    let began = Instant::now();
     for node in &nodes {
         while serde_json::from_str::<Value>(&node.send("GET", "/_warpbox/v1/usage", &[])?)?["nodes"]
             .as_array()
@@ -76,7 +84,9 @@ fn forwarding(nats: &Nats, arguments: &Arguments) -> Result<()> {
     nodes[0].add("near", 1)?;
     let began = Instant::now();
     while began.elapsed() < Duration::from_secs(2) {
-        nodes.iter().try_for_each(|node| node.check("near").map(drop))?;
+        for node in &nodes {
+            node.check("near")?;
+        }
     }
     for (name, rounds, pause) in [("back to back", 1500, Duration::ZERO), ("0.6 s apart", 11, PAUSE)] {
         let mut times = [Vec::new(), Vec::new()];
@@ -112,19 +122,24 @@ fn forwarding(nats: &Nats, arguments: &Arguments) -> Result<()> {
 fn deployment(nats: &Nats, arguments: &Arguments) -> Result<()> {
     let nodes = nodes(nats, arguments, [&[], &[], &[]])?;
     nodes[0].add("fresh", 1)?;
-    nodes.iter().try_for_each(|node| node.check("fresh").map(drop))?;
+    for node in &nodes {
+        node.check("fresh")?;
+    }
     let home = "/_warpbox/v1/tenants/fresh";
     let component = blake3::hash(&std::fs::read(arguments.guests.join("test_function.wasm"))?).to_string();
-    let (mut acknowledged, mut callable) = (Vec::new(), Vec::new());
+    let mut acknowledged = Vec::new();
+    let mut callable = Vec::new();
     for round in 0..30 {
-        let (author, file) = (&nodes[round % 3], format!("{round:08}").repeat(1 << 17));
+        let author = &nodes[round % 3];
+        let file = format!("{round:08}").repeat(1 << 17);
         let hash = blake3::hash(file.as_bytes()).to_string();
         author.send("PUT", &format!("{home}/blobs/{hash}"), file.as_bytes())?;
-        let (version, began) = (json!({"component": component, "files": {"file": hash}}), Instant::now());
+        let version = json!({"component": component, "files": {"file": hash}});
+        let began = Instant::now();
         author.send("POST", &format!("{home}/functions/f/versions"), version.to_string().as_bytes())?;
         acknowledged.push(began.elapsed().as_secs_f64());
         let began = Instant::now();
-        let wait = |node: &Server| {
+        let wait = |node: &Server| -> Result<()> {
             while !node.send("GET", "/fresh/f/read?path=/file", &[]).is_ok_and(|text| text == file) {
                 ensure!(
                     began.elapsed().as_secs() < 20,
@@ -135,7 +150,10 @@ fn deployment(nats: &Nats, arguments: &Arguments) -> Result<()> {
         };
         std::thread::scope(|scope| {
             let waits: Vec<_> = nodes.iter().map(|node| scope.spawn(|| wait(node))).collect();
-            waits.into_iter().try_for_each(|wait| wait.join().ok().context("a caller panicked")?)
+            for wait in waits {
+                wait.join().ok().context("a caller panicked")??;
+            }
+            anyhow::Ok(())
         })?;
         callable.push(began.elapsed().as_secs_f64());
     }
@@ -145,14 +163,19 @@ fn deployment(nats: &Nats, arguments: &Arguments) -> Result<()> {
     let totals = || {
         let connections =
             (0..3).filter_map(|index| nats.monitor(index, "connz")["connections"].as_array().cloned());
-        connections.flatten().fold([0.0; 2], |[messages, bytes], own| {
+        connections.flatten().fold([0.0; 2], |[messages, bytes], connection| {
             let both = |name: &str| {
-                ["in", "out"].iter().filter_map(|way| own[format!("{way}_{name}")].as_f64()).sum::<f64>()
+                ["in", "out"]
+                    .iter()
+                    .filter_map(|way| connection[format!("{way}_{name}")].as_f64())
+                    .sum::<f64>()
             };
             [messages + both("msgs"), bytes + both("bytes")]
         })
     };
-    let (before, (), after) = (totals(), std::thread::sleep(Duration::from_secs(10)), totals());
+    let before = totals();
+    std::thread::sleep(Duration::from_secs(10));
+    let after = totals();
     let [messages, bytes] = [0, 1].map(|index| (after[index] - before[index]) / 10.0 / 3.0);
     println!(
         "| An idle node's traffic, both ways | {messages:.1} messages/s, {bytes:.0} bytes/s of payload |"

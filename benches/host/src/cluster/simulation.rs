@@ -5,8 +5,11 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::num::NonZero;
+use std::sync::Arc;
 use std::time::Duration;
 
+use lru::LruCache;
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use warpbox_routing::{Gate, Key, Offer, Report, Ring, Roster, Router};
@@ -16,7 +19,7 @@ const LOAD_SECONDS: f64 = 0.25;
 /// The mean of each node's calls under way, loading aside.
 const BUSYNESS: f64 = 8.0;
 /// How many functions' weights a node has room for.
-const ROOM: usize = 250;
+const ROOM: NonZero<usize> = NonZero::new(250).unwrap();
 /// The loads are averaged over the last third, so that the caches have filled.
 const SECONDS: f64 = 60.0;
 
@@ -54,8 +57,8 @@ struct Node {
     roster: Roster,
     router: Router,
     gate: Gate,
-    /// The latest first.
-    weights: Vec<u32>,
+    /// The functions whose weights it holds.
+    weights: LruCache<u32, ()>,
     busy_seconds: f64,
 }
 
@@ -76,8 +79,8 @@ struct Counts {
 
 struct World {
     nodes: Vec<Node>,
-    /// Every roster would make the same.
-    ring: std::sync::Arc<Ring>,
+    /// All rosters would make the same ring, so the nodes share one.
+    ring: Arc<Ring>,
     events: BinaryHeap<Reverse<(Duration, Event)>>,
     counts: Counts,
 }
@@ -85,12 +88,19 @@ struct World {
 impl World {
     fn new(count: usize) -> Self {
         let node = |seed| {
-            let (router, gate) = (Router::new(seed as u64), Gate::new(1));
-            Node { roster: Roster::default(), router, gate, weights: Vec::new(), busy_seconds: 0.0 }
+            let router = Router::new(seed as u64);
+            let gate = Gate::new(1);
+            Node { roster: Roster::default(), router, gate, weights: LruCache::new(ROOM), busy_seconds: 0.0 }
         };
-        let (ring, events, counts) = Default::default();
-        let mut world = Self { nodes: (0..count).map(node).collect(), ring, events, counts };
-        (0..count).for_each(|node| world.announce(Duration::ZERO, node));
+        let mut world = Self {
+            nodes: (0..count).map(node).collect(),
+            ring: Arc::default(),
+            events: BinaryHeap::new(),
+            counts: Counts::default(),
+        };
+        for node in 0..count {
+            world.announce(Duration::ZERO, node);
+        }
         world.ring = world.nodes[0].roster.ring();
         let period = world.nodes[0].roster.period();
         let first = |node| Reverse((period.mul_f64(node as f64 / count as f64), Event::Announce(node)));
@@ -99,9 +109,12 @@ impl World {
     }
 
     fn announce(&mut self, now: Duration, node: usize) {
-        let (id, load) = (node as u64, self.nodes[node].gate.load(now));
+        let id = node as u64;
+        let load = self.nodes[node].gate.load(now);
         let report = Report { node: id, seat: id, cells: 1, has_gpu: true, load };
-        self.nodes.iter_mut().for_each(|hearer| hearer.roster.hear(now, report));
+        for hearer in &mut self.nodes {
+            hearer.roster.hear(now, report);
+        }
         self.counts.announcements += 1.0;
     }
 
@@ -127,37 +140,36 @@ impl World {
             let node = id as usize;
             self.counts.offers += 1.0;
             self.counts.probes += f64::from(node != entry && !self.nodes[entry].roster.is_fresh(now, id));
-            let [own, other] = [entry, node].map(|node| self.nodes[node].gate.load(now));
-            self.nodes[entry].roster.hear_load(now, id, other);
+            let entry_load = self.nodes[entry].gate.load(now);
+            let node_load = self.nodes[node].gate.load(now);
+            self.nodes[entry].roster.hear_load(now, id, node_load);
             let asked = &mut self.nodes[node];
-            asked.roster.hear_load(now, entry as u64, own);
-            asked.roster.hear_load(now, id, other);
+            asked.roster.hear_load(now, entry as u64, entry_load);
+            asked.roster.hear_load(now, id, node_load);
             if insists || asked.gate.admits(now, key, asked.roster.mean_load()) {
                 self.nodes[entry].router.settle(now, &search);
                 return node;
             }
-            search.busy(other);
+            search.busy(node_load);
         }
     }
 
     fn start(&mut self, now: Duration, index: usize, function: u32, seconds: f64) {
         let node = &mut self.nodes[index];
-        let place = node.weights.iter().position(|held| *held == function);
-        node.weights.truncate(ROOM - usize::from(place.is_none()));
-        place.into_iter().for_each(|place| _ = node.weights.remove(place));
-        node.weights.insert(0, function);
-        let seconds = seconds + if place.is_some() { 0.0 } else { LOAD_SECONDS };
+        let is_resident = node.weights.put(function, ()).is_some();
+        let seconds = seconds + if is_resident { 0.0 } else { LOAD_SECONDS };
         node.gate.begin(now, function.into());
         node.busy_seconds += seconds;
         self.events
             .push(Reverse((now + Duration::from_secs_f64(seconds), Event::End(index, function.into()))));
         self.counts.calls += 1.0;
-        self.counts.hits += f64::from(place.is_some());
+        self.counts.hits += f64::from(is_resident);
     }
 }
 
 pub fn simulate(Scenario { nodes, functions, skew, policy }: Scenario) -> Outcome {
-    let (mut world, mut random) = (World::new(nodes), SmallRng::seed_from_u64(1));
+    let mut world = World::new(nodes);
+    let mut random = SmallRng::seed_from_u64(1);
     let add = |total: &mut f64, rank: usize| {
         *total += (rank as f64).powf(-skew);
         Some(*total)
@@ -167,13 +179,15 @@ pub fn simulate(Scenario { nodes, functions, skew, policy }: Scenario) -> Outcom
     let mut seconds = 0.0;
     for end in [SECONDS * 2.0 / 3.0, SECONDS] {
         world.counts = Counts::default();
-        world.nodes.iter_mut().for_each(|node| node.busy_seconds = 0.0);
+        for node in &mut world.nodes {
+            node.busy_seconds = 0.0;
+        }
         while seconds < end {
             seconds += exponential(&mut random, CALL_SECONDS / BUSYNESS / nodes as f64);
             let now = Duration::from_secs_f64(seconds);
             world.run_until(now);
-            let (draw, entry) =
-                (random.random::<f64>() * popularity[functions - 1], random.random_range(0..nodes));
+            let draw = random.random::<f64>() * popularity[functions - 1];
+            let entry = random.random_range(0..nodes);
             let function = popularity.partition_point(|total| *total < draw) as u32;
             let node = match policy {
                 Policy::Warpbox => world.route(now, entry, function.into()),
@@ -183,8 +197,8 @@ pub fn simulate(Scenario { nodes, functions, skew, policy }: Scenario) -> Outcom
             world.start(now, node, function, exponential(&mut random, CALL_SECONDS));
         }
     }
-    let (loads, Counts { calls, hits, offers, probes, announcements }) =
-        (world.nodes.iter().map(|node| node.busy_seconds), &world.counts);
+    let loads = world.nodes.iter().map(|node| node.busy_seconds);
+    let Counts { calls, hits, offers, probes, announcements } = &world.counts;
     Outcome {
         resident: hits / calls,
         peak: loads.clone().fold(0.0, f64::max) / loads.sum::<f64>() * nodes as f64,

@@ -2,6 +2,8 @@
 
 use std::fmt::{Error, Write};
 
+use warpbox_runtime::Variant;
+
 use super::{Row, geometric_mean};
 
 const ROW: usize = 26;
@@ -10,13 +12,27 @@ const TOP: usize = 64;
 const ZERO: f64 = 230.0;
 const SCALE: f64 = 8.0;
 const MOST: f64 = 55.0;
-const SERIES: [(usize, &str, &str); 2] = [(1, "lean", "#0b6bcb"), (2, "checked", "#b8bec6")];
+
+/// The bars of one variant.
+struct Series {
+    variant: Variant,
+    name: &'static str,
+    colour: &'static str,
+}
+
+const SERIES: [Series; 2] = [
+    Series { variant: Variant::Lean, name: "lean", colour: "#0b6bcb" },
+    Series { variant: Variant::Checked, name: "checked", colour: "#b8bec6" },
+];
 
 pub fn draw(rows: &[Row]) -> Result<String, Error> {
-    let mut bars: Vec<_> =
-        rows.iter().map(|row| (row.name, SERIES.map(|(variant, ..)| row.overhead(variant)))).collect();
-    bars.push(("Geometric mean", SERIES.map(|(variant, ..)| geometric_mean(rows, variant))));
-    let (bottom, mut svg) = (TOP + ROW * bars.len(), String::new());
+    let mut bars: Vec<_> = rows
+        .iter()
+        .map(|row| (row.name, SERIES.map(|Series { variant, .. }| row.overhead(variant))))
+        .collect();
+    bars.push(("Geometric mean", SERIES.map(|Series { variant, .. }| geometric_mean(rows, variant))));
+    let bottom = TOP + ROW * bars.len();
+    let mut svg = String::new();
     writeln!(
         svg,
         r#"<svg xmlns="http://www.w3.org/2000/svg" width="740" height="{}" font-family="sans-serif" font-size="12">"#,
@@ -27,7 +43,7 @@ pub fn draw(rows: &[Row]) -> Result<String, Error> {
         svg,
         r#"<text x="12" y="24" font-size="15" font-weight="bold">Time added by the guard, over the same PTX unguarded</text>"#
     )?;
-    for (x, (_, name, colour)) in [12, 72].into_iter().zip(SERIES) {
+    for (x, Series { name, colour, .. }) in [12, 72].into_iter().zip(SERIES) {
         writeln!(
             svg,
             r#"<rect x="{x}" y="36" width="10" height="10" fill="{colour}"/><text x="{}" y="45">{name}</text>"#,
@@ -45,7 +61,9 @@ pub fn draw(rows: &[Row]) -> Result<String, Error> {
     }
     for (top, (name, overheads)) in (TOP..).step_by(ROW).zip(bars) {
         writeln!(svg, r#"<text x="12" y="{}">{name}</text>"#, top + 16)?;
-        for ((y, overhead), (.., colour)) in [top + 2, top + 13].into_iter().zip(overheads).zip(SERIES) {
+        for ((y, overhead), Series { colour, .. }) in
+            [top + 2, top + 13].into_iter().zip(overheads).zip(SERIES)
+        {
             let end = ZERO + SCALE * overhead.clamp(-8.0, MOST);
             writeln!(svg, r#"<path d="M{ZERO} {y}H{end:.1}v10H{ZERO}z" fill="{colour}"/>"#)?;
             writeln!(

@@ -4,35 +4,37 @@ mod chart;
 pub mod stop;
 mod workloads;
 
-use std::fmt::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use pollster::block_on;
-use warpbox_runtime::{Arg, Buffer, Config, Kernel, Limits, Runtime, Shape, Tenant, Variant};
+use warpbox_runtime::{Arg, Buffer, Kernel, Limits, Runtime, Shape, Stats, Tenant, Variant};
 
 use self::workloads::{Input, Workload};
 use crate::native::{Function, Native, Stream};
 use crate::sample::{Sample, interleave};
 
-/// Seconds unguarded, lean and checked; and the checks that the lean variant keeps, of how many.
+/// One kernel's seconds in each form, and how many of its checks the lean variant keeps.
 pub struct Row {
     name: &'static str,
-    times: [Sample; 3],
-    checks: (u64, u64),
+    unguarded: Sample,
+    lean: Sample,
+    checked: Sample,
+    checks_kept: u64,
+    checks: u64,
 }
 
 impl Row {
-    /// In percent, for the lean variant (1) or the checked one (2).
-    fn overhead(&self, variant: usize) -> f64 {
-        100.0 * (self.times[variant].median() / self.times[0].median() - 1.0)
+    /// The time that a variant adds, in percent.
+    fn overhead(&self, variant: Variant) -> f64 {
+        let guarded = if variant == Variant::Lean { self.lean } else { self.checked };
+        100.0 * (guarded.median() / self.unguarded.median() - 1.0)
     }
 }
 
 fn runtime(variant: Variant) -> Result<Runtime> {
-    let mut config = Config::default();
-    (config.devices, config.variant) = (vec!["cuda:0".parse().map_err(anyhow::Error::msg)?], variant);
-    config.helper = std::env::current_exe()?.with_file_name("warpbox");
+    let mut config = crate::config("cuda:0")?;
+    config.variant = variant;
     Ok(Runtime::new(&config)?)
 }
 
@@ -111,9 +113,11 @@ impl Unguarded {
 
 fn measure(name: &'static str, workload: &Workload, runtimes: &[Runtime; 2]) -> Result<Row> {
     let before = runtimes[0].stats();
-    let [lean, checked] = [Guarded::new(&runtimes[0], workload)?, Guarded::new(&runtimes[1], workload)?];
+    let lean = Guarded::new(&runtimes[0], workload)?;
+    let checked = Guarded::new(&runtimes[1], workload)?;
     let native = Native::open(workload.ptx)?;
-    let (unguarded, stream) = (Unguarded::new(&native, workload)?, native.stream()?);
+    let unguarded = Unguarded::new(&native, workload)?;
+    let stream = native.stream()?;
     let times = interleave([&mut || unguarded.run(stream), &mut || lean.run(), &mut || checked.run()])?;
 
     // Each has now run equally often, so all must hold the same.
@@ -128,45 +132,44 @@ fn measure(name: &'static str, workload: &Workload, runtimes: &[Runtime; 2]) -> 
         }
     }
     let after = runtimes[0].stats();
-    let totals = |stats: &warpbox_runtime::Stats| {
-        [
-            stats.global_checks_kept + stats.private_checks_kept,
-            stats.global_checks_removed + stats.private_checks_removed,
-        ]
-    };
-    let [kept, removed] = [0, 1]
-        .map(|index| (totals(&after)[index] - totals(&before)[index]) / (after.launches - before.launches));
-    Ok(Row { name, times, checks: (kept, kept + removed) })
+    let kept = |stats: &Stats| stats.global_checks_kept + stats.private_checks_kept;
+    let removed = |stats: &Stats| stats.global_checks_removed + stats.private_checks_removed;
+    let launches = after.launches - before.launches;
+    let checks_kept = (kept(&after) - kept(&before)) / launches;
+    let checks_removed = (removed(&after) - removed(&before)) / launches;
+    let [unguarded, lean, checked] = times;
+    Ok(Row { name, unguarded, lean, checked, checks_kept, checks: checks_kept + checks_removed })
 }
 
-fn geometric_mean(rows: &[Row], variant: usize) -> f64 {
+fn geometric_mean(rows: &[Row], variant: Variant) -> f64 {
     let logarithms = rows.iter().map(|row| (1.0 + row.overhead(variant) / 100.0).ln());
     100.0 * ((logarithms.sum::<f64>() / rows.len() as f64).exp() - 1.0)
 }
 
 /// Prints the table, and draws it in `chart`. Only kernels whose names hold `filter` are run.
 pub fn run(filter: &str, chart: &Path) -> Result<()> {
-    let (runtimes, mut rows) = ([runtime(Variant::Lean)?, runtime(Variant::Checked)?], Vec::new());
+    let runtimes = [runtime(Variant::Lean)?, runtime(Variant::Checked)?];
+    let mut rows = Vec::new();
     println!(
         "| Kernel | Unguarded, ms | Lean, ms | Lean | Checks kept | Checked |\n|---|---|---|---|---|---|"
     );
     for (name, make) in workloads::all().into_iter().filter(|(name, _)| name.contains(filter)) {
         let row = measure(name, &make(), &runtimes).context(name)?;
-        let mut line = format!("| {name} |");
-        row.times[..2].iter().try_for_each(|time| write!(line, " {} |", time.map(|time| time * 1e3)))?;
         println!(
-            "{line} {:+.1}% | {} of {} | {:+.0}% |",
-            row.overhead(1),
-            row.checks.0,
-            row.checks.1,
-            row.overhead(2)
+            "| {name} | {} | {} | {:+.1}% | {} of {} | {:+.0}% |",
+            row.unguarded.map(|seconds| seconds * 1e3),
+            row.lean.map(|seconds| seconds * 1e3),
+            row.overhead(Variant::Lean),
+            row.checks_kept,
+            row.checks,
+            row.overhead(Variant::Checked)
         );
         rows.push(row);
     }
     println!(
         "| Geometric mean | | | {:+.1}% | | {:+.0}% |",
-        geometric_mean(&rows, 1),
-        geometric_mean(&rows, 2)
+        geometric_mean(&rows, Variant::Lean),
+        geometric_mean(&rows, Variant::Checked)
     );
     std::fs::write(chart, chart::draw(&rows)?).with_context(|| format!("cannot write {}", chart.display()))
 }

@@ -141,7 +141,8 @@ pub fn all() -> Vec<(&'static str, Recipe)> {
         }),
         ("SpMV", || {
             // Rows have 8 to 24 entries, within 4,096 columns of the diagonal.
-            let (mut end, mut entry) = (0, 0);
+            let mut end = 0;
+            let mut entry = 0;
             let starts = random(ROWS + 1, |random| {
                 end += 16;
                 (end - 16 + random.random_range(-4..=4)).clamp(0, 16 * ROWS)
@@ -170,7 +171,8 @@ pub fn all() -> Vec<(&'static str, Recipe)> {
             launch(OWN, "gather", [N / 256, 1], [256, 1], 0, inputs)
         }),
         ("embedding lookup", || {
-            let (tokens, ids) = (N / 1024, random(N / 1024, |random| random.random_range(0..32_768i64)));
+            let tokens = N / 1024;
+            let ids = random(N / 1024, |random| random.random_range(0..32_768i64));
             let inputs = vec![floats(N / 2), ids, zeros(4 * N), Int(tokens), Int(1024), Long(-100)];
             launch(corpus!("embedding_gather"), "embed", [tokens / 4, 1], [32, 4], 0, inputs)
         }),

@@ -13,10 +13,11 @@ use std::path::PathBuf;
 use std::thread::scope;
 
 use anyhow::{Result, anyhow};
-use warpbox_runtime::{Compression, Config, Runtime};
+use warpbox_runtime::{Compression, Runtime, Stats};
 
-use self::proxy::{Proxy, Shaping};
-use crate::daemon::Daemon;
+pub use self::proxy::{Proxy, Shaping};
+use crate::config;
+use crate::daemon::{Daemon, Log};
 
 const LINKS: [Shaping; 3] = [Shaping::new(10.0, 40), Shaping::new(100.0, 10), Shaping::new(1000.0, 1)];
 
@@ -39,18 +40,18 @@ pub struct Arguments {
     names: Vec<String>,
 }
 
-struct Lender {
-    address: SocketAddr,
-    key_file: PathBuf,
+pub struct Lender {
+    pub address: SocketAddr,
+    pub key_file: PathBuf,
     folder: tempfile::TempDir,
     _daemon: Daemon,
 }
 
 impl Lender {
-    fn start(device: &str) -> Result<Self> {
+    pub fn start(device: &str) -> Result<Self> {
         let folder = tempfile::tempdir()?;
         let key_file = folder.path().join("key");
-        let daemon = Daemon::start("lend", |command| {
+        let daemon = Daemon::start("lend", Log::Kept, |command| {
             command.args(["--device", device, "--limit", "borrowers=256", "--key-file"]).arg(&key_file)
         })?;
         Ok(Self { address: daemon.address.parse()?, key_file, folder, _daemon: daemon })
@@ -60,16 +61,30 @@ impl Lender {
     fn borrow(&self, link: Shaping, compression: Compression) -> Result<(Runtime, Proxy)> {
         let proxy = Proxy::start(self.address, link);
         let mut config = config(&format!("remote:{}", proxy.address))?;
-        (config.key_file, config.compression) = (Some(self.key_file.clone()), compression);
+        config.key_file = Some(self.key_file.clone());
+        config.compression = compression;
         Ok((Runtime::new(&config)?, proxy))
     }
 }
 
-fn config(device: &str) -> Result<Config> {
-    let mut config = Config::default();
-    config.devices = vec![device.parse().map_err(anyhow::Error::msg)?];
-    config.helper = std::env::current_exe()?.with_file_name("warpbox");
-    Ok(config)
+/// What one round took.
+#[derive(Clone, Copy)]
+struct Round {
+    seconds: f64,
+    wire_bytes: u64,
+    round_trips: u64,
+}
+
+impl Round {
+    /// From the runtime's totals before and after it.
+    fn new(seconds: f64, before: &Stats, after: &Stats) -> Self {
+        let wire_bytes = |stats: &Stats| stats.wire_bytes_sent + stats.wire_bytes_received;
+        Self {
+            seconds,
+            wire_bytes: wire_bytes(after) - wire_bytes(before),
+            round_trips: after.round_trips - before.round_trips,
+        }
+    }
 }
 
 fn side_by_side<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> Result<R> + Sync) -> Result<Vec<R>> {
@@ -80,12 +95,13 @@ fn side_by_side<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> Result<R> + 
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let is_wanted = |name: &str| arguments.names.is_empty() || arguments.names.iter().any(|own| own == name);
+    let is_wanted = |name: &str| crate::is_among(&arguments.names, name);
     let lender = Lender::start(&arguments.device)?;
     println!("{} through simulated links. Milliseconds: medians, with quartiles.", arguments.device);
-    // Slow links leave the daemonor idle, so all of them are measured at once.
+    // Slow links leave the processor idle, so all of them are measured at once.
     let waits = scope(|scope| {
-        let waits = is_wanted("chatty").then(|| scope.spawn(|| latency::read_after_each(&lender)));
+        let waits =
+            if is_wanted("chatty") { Some(scope.spawn(|| latency::read_after_each(&lender))) } else { None };
         if is_wanted("slow") {
             transfers::slow(&lender, arguments)?;
         }

@@ -7,7 +7,7 @@ use pollster::block_on;
 use warpbox_runtime::{Compression, Kernel, Limits, Runtime, Shape, Tenant};
 
 use super::proxy::{Proxy, Shaping};
-use super::{Arguments, LINKS, Lender, payloads, side_by_side};
+use super::{Arguments, LINKS, Lender, Round, payloads, side_by_side};
 use crate::sample::Sample;
 
 const ROUNDS: usize = 10;
@@ -31,35 +31,32 @@ struct Contender {
     _proxy: Proxy,
 }
 
-#[derive(Clone, Copy)]
-struct Round {
-    seconds: f64,
-    wire_bytes: u64,
-    round_trips: u64,
-}
-
 impl Contender {
     fn new(lender: &Lender, link: Shaping, compression: Compression, payload: &[u8]) -> Result<Self> {
         let (runtime, proxy) = lender.borrow(link, compression)?;
         let tenant = runtime.tenant(Limits::default());
         let copy = block_on(async { tenant.module_from_ptx("copy.ptx", COPY).await?.kernel("copy").await })?;
         let contender = Self { runtime, tenant, copy, _proxy: proxy };
-        contender.round(&payload[..1 << 20]).map(|_| contender)
+        // A first round loads the kernel.
+        contender.round(&payload[..1 << 20])?;
+        Ok(contender)
     }
 
     fn round(&self, payload: &[u8]) -> Result<Round> {
-        let (size, before, start) = (payload.len() as u64, self.runtime.stats(), Instant::now());
+        let size = payload.len() as u64;
+        let before = self.runtime.stats();
+        let start = Instant::now();
         let copy = block_on(async {
-            let (from, to) = (self.tenant.buffer_from_bytes(payload).await?, self.tenant.zeroed(size).await?);
+            let from = self.tenant.buffer_from_bytes(payload).await?;
+            let to = self.tenant.zeroed(size).await?;
             let shape = Shape { grid: [(size / 4096) as u32, 1, 1], block: [256, 1, 1], shared_bytes: 0 };
             self.copy.launch(shape, &[(&from).into(), (&to).into()]).await?;
             to.read(0, size).await
         })?;
-        let (seconds, after) = (start.elapsed().as_secs_f64(), self.runtime.stats());
+        let seconds = start.elapsed().as_secs_f64();
+        let after = self.runtime.stats();
         ensure!(copy == payload, "the payload came back changed");
-        let [before, after] =
-            [before, after].map(|own| (own.wire_bytes_sent + own.wire_bytes_received, own.round_trips));
-        Ok(Round { seconds, wire_bytes: after.0 - before.0, round_trips: after.1 - before.1 })
+        Ok(Round::new(seconds, &before, &after))
     }
 }
 
@@ -96,18 +93,19 @@ impl Row<'_> {
     /// `results` has the rounds of each mode.
     fn text(&self, results: &[Vec<Round>]) -> Result<String> {
         let time =
-            |rounds: &[Round]| Sample::of(&mut rounds.iter().map(|own| own.seconds).collect::<Vec<_>>());
+            |rounds: &[Round]| Sample::of(&mut rounds.iter().map(|round| round.seconds).collect::<Vec<_>>());
         let mut text = format!("| {} {} |", self.title(), results[0].len());
         for rounds in results {
-            let wire = rounds.iter().map(|own| own.wire_bytes).sum::<u64>() as f64 / rounds.len() as f64;
+            let wire = rounds.iter().map(|round| round.wire_bytes).sum::<u64>() as f64 / rounds.len() as f64;
             text += &format!(
                 " {:.1} | {:.2} |",
                 time(rounds).map(|seconds| seconds * 1e3),
                 wire / f64::from(1 << 20)
             );
         }
-        let (size, auto, round_trips) =
-            (self.payload.len() as f64, time(&results[0]).median(), results[0][0].round_trips);
+        let size = self.payload.len() as f64;
+        let auto = time(&results[0]).median();
+        let round_trips = results[0][0].round_trips;
         let ratio = size / zstd::bulk::compress(self.payload, 3)?.len() as f64;
         // Later waits overlap the transfer, so they are not taken off.
         let latency = self.link.round_trip.as_secs_f64();
@@ -122,7 +120,8 @@ impl Row<'_> {
 /// The rows of one size, or of several, run side by side unless some are picked out.
 fn table(
     arguments: &Arguments,
-    (links, seconds): (&[Shaping], f64),
+    links: &[Shaping],
+    seconds: f64,
     groups: &[&[usize]],
     measure: impl Fn(&Row, usize) -> Result<Vec<Vec<Round>>> + Sync,
 ) -> Result<()> {
@@ -142,9 +141,12 @@ fn table(
             let row = Row { payload: &payloads::make(kind, size), ..blank };
             Ok(row.text(&measure(&row, rounds)?)? + "\n")
         };
-        match arguments.only {
-            Some(_) => rows.iter().try_for_each(|row| run(row).map(|text| print!("{text}")))?,
-            None => print!("{}", side_by_side(&rows, run)?.concat()),
+        if arguments.only.is_some() {
+            for row in &rows {
+                print!("{}", run(row)?);
+            }
+        } else {
+            print!("{}", side_by_side(&rows, run)?.concat());
         }
     }
     Ok(())
@@ -153,7 +155,7 @@ fn table(
 /// Each mode has a link of its own, and all run at once.
 pub fn slow(lender: &Lender, arguments: &Arguments) -> Result<()> {
     let sizes: &[usize] = if arguments.full { &[1, 10, 100] } else { &[1, 10] };
-    table(arguments, (&LINKS[..2], SLOW_SECONDS), &[sizes], |row, rounds| {
+    table(arguments, &LINKS[..2], SLOW_SECONDS, &[sizes], |row, rounds| {
         side_by_side(modes(arguments), |mode| {
             let contender = Contender::new(lender, row.link, *mode, row.payload)?;
             (0..rounds).map(|_| contender.round(row.payload)).collect()
@@ -163,7 +165,7 @@ pub fn slow(lender: &Lender, arguments: &Arguments) -> Result<()> {
 
 /// The modes take turns.
 pub fn fast(lender: &Lender, arguments: &Arguments) -> Result<()> {
-    table(arguments, (&LINKS[2..], FAST_SECONDS), &[&[1], &[10], &[100]], |row, rounds| {
+    table(arguments, &LINKS[2..], FAST_SECONDS, &[&[1], &[10], &[100]], |row, rounds| {
         let contenders =
             modes(arguments).iter().map(|mode| Contender::new(lender, row.link, *mode, row.payload));
         let contenders = contenders.collect::<Result<Vec<_>>>()?;

@@ -13,13 +13,22 @@ const DEPLOYERS: usize = 4;
 const KILLS: usize = 3;
 
 pub fn thousand_tenants(server: &Server) -> Result<()> {
-    let (before, start) = (server.memory_bytes()?, Instant::now());
+    let before = server.memory_bytes()?;
+    let start = Instant::now();
     let names: Vec<String> = (0..TENANTS).map(|index| format!("t{index}")).collect();
     std::thread::scope(|scope| {
-        let deploy = |names: &[String]| names.iter().try_for_each(|name| server.add(name, 1));
+        let deploy = |names: &[String]| -> Result<()> {
+            for name in names {
+                server.add(name, 1)?;
+            }
+            Ok(())
+        };
         let deployers: Vec<_> =
             names.chunks(TENANTS / DEPLOYERS).map(|names| scope.spawn(move || deploy(names))).collect();
-        deployers.into_iter().try_for_each(|deployer| deployer.join().expect("it does not panic"))
+        for deployer in deployers {
+            deployer.join().expect("it does not panic")?;
+        }
+        anyhow::Ok(())
     })?;
     println!("{TENANTS} tenants deployed one component in {:.1} s", start.elapsed().as_secs_f64());
     for pass in ["each one's first request", "each one's second"] {
@@ -41,7 +50,8 @@ pub fn thousand_tenants(server: &Server) -> Result<()> {
 pub fn own_components(server: &Server) -> Result<()> {
     let before = server.memory_bytes()?;
     for index in 0..COMPONENTS {
-        let (name, section) = (format!("own{index}"), [0, 3, 1, b'n', index]);
+        let name = format!("own{index}");
+        let section = [0, 3, 1, b'n', index];
         server.deploy(&name, 1, &[&server.function[..], &section].concat(), &[])?;
         server.check(&name)?;
     }
@@ -59,8 +69,8 @@ pub fn killed_cell(server: &Server) -> Result<()> {
         server.check("first")?;
         let cells = server.cells()?;
         let shared = cells.iter().find(|cell| cell["kind"] == "shared").and_then(|cell| cell["pid"].as_i64());
-        let (pid, start) =
-            (shared.and_then(|pid| Pid::from_raw(pid as i32)).context("no shared cell")?, Instant::now());
+        let pid = shared.and_then(|pid| Pid::from_raw(pid as i32)).context("no shared cell")?;
+        let start = Instant::now();
         kill_process(pid, Signal::KILL)?;
         while server.check("first").is_err() {
             ensure!(start.elapsed().as_secs() < 10, "it never served again");

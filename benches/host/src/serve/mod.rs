@@ -1,7 +1,10 @@
 //! `warpbox serve` with many tenants, measured from a client on loopback.
 
 mod crowd;
+mod misbehaviour;
+mod mps;
 mod neighbours;
+mod processes;
 mod server;
 mod throughput;
 
@@ -13,8 +16,17 @@ use anyhow::{Result, ensure};
 pub use self::server::Server;
 pub use self::throughput::lone_process;
 
-const NAMES: [&str; 8] =
-    ["tenants", "components", "throughput", "grids", "weights", "embedding", "blocks", "killed"];
+const NAMES: [&str; 9] = [
+    "tenants",
+    "components",
+    "throughput",
+    "grids",
+    "weights",
+    "embedding",
+    "blocks",
+    "killed",
+    "misbehaviour",
+];
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -65,21 +77,22 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     server.add("first", 1)?;
     println!("the first request ever: {:.1} ms", server.check("first")? * 1e3);
     let mut failures = 0;
-    for name in NAMES
-        .into_iter()
-        .filter(|name| arguments.names.is_empty() || arguments.names.iter().any(|own| own == name))
-    {
+    for name in NAMES.into_iter().filter(|name| crate::is_among(&arguments.names, name)) {
         let outcome = match name {
             "tenants" => crowd::thousand_tenants(&server),
             "components" => crowd::own_components(&server),
-            "throughput" => throughput::eight_tenants(&server, arguments.device == "cuda:0"),
+            "throughput" => throughput::run(&server, arguments.device == "cuda:0"),
             "grids" => neighbours::long_grids(&server),
             "weights" => neighbours::weights(&server),
             "embedding" => embedding(&server, arguments),
             "blocks" => neighbours::long_blocks(&server),
+            "misbehaviour" => misbehaviour::run(arguments),
             _ => crowd::killed_cell(&server),
         };
-        failures += outcome.inspect_err(|error| println!("{name} failed: {error:#}")).map_or(1, |()| 0);
+        if let Err(error) = outcome {
+            println!("{name} failed: {error:#}");
+            failures += 1;
+        }
     }
     ensure!(failures == 0, "{failures} benchmarks failed");
     Ok(())
@@ -91,7 +104,8 @@ fn embedding(server: &Server, Arguments { guests, model, device, .. }: &Argument
     server.deploy("embedder", 1, &std::fs::read(guests.join("embeddings.wasm"))?, &files)?;
     let text = std::fs::read(model.join("text.txt"))?;
     let call = || server.send("POST", "/embedder/f", &text);
-    let (start, mut answer) = (Instant::now(), call()?);
+    let start = Instant::now();
+    let mut answer = call()?;
     println!("embedding, first request: {:.0} ms", start.elapsed().as_secs_f64() * 1e3);
     // Lean variants are compiled meanwhile.
     while start.elapsed() < Duration::from_secs(4) {
@@ -99,7 +113,8 @@ fn embedding(server: &Server, Arguments { guests, model, device, .. }: &Argument
     }
     std::fs::write(model.join("answer.json"), &answer)?;
     let timed = |_| {
-        let (start, again) = (Instant::now(), call()?);
+        let start = Instant::now();
+        let again = call()?;
         let seconds = start.elapsed().as_secs_f64();
         let cosine: f64 = vector(&again)?.iter().zip(vector(&answer)?).map(|(a, b)| a * b).sum();
         ensure!(cosine >= 0.9999, "the answer changed");
@@ -110,6 +125,7 @@ fn embedding(server: &Server, Arguments { guests, model, device, .. }: &Argument
     Ok(())
 }
 
-fn vector(answer: &str) -> Result<Vec<f64>> {
+/// The first embedding in an answer of `examples/embeddings`.
+pub fn vector(answer: &str) -> Result<Vec<f64>> {
     Ok(serde_json::from_value(serde_json::from_str::<serde_json::Value>(answer)?["embeddings"][0].take())?)
 }

@@ -56,7 +56,8 @@ pub fn weights(server: &Server) -> Result<()> {
         let rates =
             scope(|scope| [0, 1].map(|index| scope.spawn(move || run(index, MILLISECONDS))).map(joined));
         let [light, heavy] = rates;
-        let [light, heavy] = [light? / alone[0], heavy? / alone[1]];
+        let light = light? / alone[0];
+        let heavy = heavy? / alone[1];
         println!(
             "weights 1 and 3, grids of {:.1} and {:.1} ms: {:.1}% and {:.1}% of the work, which is {:.1}% of their speed alone",
             1e3 / alone[0],
@@ -72,9 +73,14 @@ pub fn weights(server: &Server) -> Result<()> {
 pub fn long_blocks(server: &Server) -> Result<()> {
     server.add("blocks", 1)?;
     server.add("loader", 1)?;
-    let (grid, is_over) = (server.lasting(WAVE, 256, 0.1)?, AtomicBool::new(false));
-    let repeat =
-        |call: &dyn Fn(u32) -> Result<()>| (0..).take_while(|_| !is_over.load(Relaxed)).try_for_each(call);
+    let grid = server.lasting(WAVE, 256, 0.1)?;
+    let is_over = AtomicBool::new(false);
+    let repeat = |call: &dyn Fn(u32) -> Result<()>| -> Result<()> {
+        for round in (0..).take_while(|_| !is_over.load(Relaxed)) {
+            call(round)?;
+        }
+        Ok(())
+    };
     let load = |salt| server.send("GET", &format!("/loader/f/modules?salt={salt}"), &[]).map(drop);
     let during = |milliseconds| {
         let end = Instant::now() + Duration::from_millis(milliseconds);

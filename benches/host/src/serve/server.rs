@@ -1,13 +1,15 @@
 //! A real server, and calls of its admin API and of the test function.
 
 use std::fs;
+use std::io::Write;
+use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
-use crate::daemon::Daemon;
+use crate::daemon::{Daemon, Log};
 
 pub struct Server {
     daemon: Daemon,
@@ -16,6 +18,32 @@ pub struct Server {
     pub function: Vec<u8>,
     _folder: tempfile::TempDir,
 }
+
+/// An answer whose status is not a success.
+#[derive(Debug)]
+pub struct Refused {
+    request: String,
+    status: ureq::http::StatusCode,
+    body: String,
+}
+
+impl Refused {
+    /// Whether the server, or the test function in its own answer, gives this error code.
+    pub fn has_code(&self, code: &str) -> bool {
+        match serde_json::from_str::<Value>(&self.body) {
+            Ok(answer) => answer["error"]["code"] == code,
+            Err(_) => self.body.starts_with(&format!("error[{code}]")),
+        }
+    }
+}
+
+impl std::fmt::Display for Refused {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}: {} {}", self.request, self.status, self.body)
+    }
+}
+
+impl std::error::Error for Refused {}
 
 /// A kernel whose threads do only arithmetic.
 #[derive(Clone, Copy)]
@@ -28,15 +56,20 @@ pub struct Work {
 impl Server {
     pub fn start(device: &str, function: &Path) -> Result<Self> {
         let server = Self::launch(device, function, &[])?;
-        server.await_spare().map(|()| server)
+        server.await_spare()?;
+        Ok(server)
     }
 
     /// With some more flags.
     pub fn launch(device: &str, function: &Path, flags: &[&str]) -> Result<Self> {
+        Self::launch_with(device, function, flags, Log::Kept)
+    }
+
+    pub fn launch_with(device: &str, function: &Path, flags: &[&str], log: Log) -> Result<Self> {
         let folder = tempfile::tempdir()?;
         let config = folder.path().join("warpbox.toml");
         fs::write(&config, "")?;
-        let daemon = Daemon::start("serve", |command| {
+        let daemon = Daemon::start("serve", log, |command| {
             command.args(["--device", device, "--kernel-timeout", "10s", "--config"]).arg(config).args(flags)
         })?;
         let settings = ureq::Agent::config_builder()
@@ -55,6 +88,7 @@ impl Server {
         })
     }
 
+    /// Returns the answer's body. Any status but a success is a [`Refused`].
     pub fn send(&self, method: &str, path: &str, body: &[u8]) -> Result<String> {
         let request =
             ureq::http::Request::builder().method(method).uri(format!("{}{path}", self.daemon.address));
@@ -65,8 +99,23 @@ impl Server {
             self.agent.run(request.body(body)?)
         }?;
         let text = response.body_mut().read_to_string()?;
-        ensure!(response.status().is_success(), "{method} {path}: {} {text}", response.status());
+        if !response.status().is_success() {
+            bail!(Refused { request: format!("{method} {path}"), status: response.status(), body: text });
+        }
         Ok(text)
+    }
+
+    /// Posts a request and waits for nothing. Dropping the result abandons it.
+    pub fn begin(&self, path: &str, body: &[u8]) -> Result<TcpStream> {
+        let host = self.daemon.address.trim_start_matches("http://");
+        let head = format!(
+            "POST {path} HTTP/1.1\r\nhost: {host}\r\nauthorization: {}\r\ncontent-length: {}\r\n\r\n",
+            self.authorization,
+            body.len()
+        );
+        let mut stream = TcpStream::connect(host)?;
+        stream.write_all(&[head.as_bytes(), body].concat())?;
+        Ok(stream)
     }
 
     /// A tenant with the test function.
@@ -97,7 +146,8 @@ impl Server {
 
     /// The seconds of a request that launches one small kernel and checks its result.
     pub fn check(&self, tenant: &str) -> Result<f64> {
-        let (path, start) = (format!("/{tenant}/f/check?seed=7"), Instant::now());
+        let path = format!("/{tenant}/f/check?seed=7");
+        let start = Instant::now();
         let answer = self.send("GET", &path, &[])?;
         ensure!(answer == "ok 7", "{tenant} answered {answer}");
         Ok(start.elapsed().as_secs_f64())
@@ -123,7 +173,9 @@ impl Server {
         let time = |rounds: f64, milliseconds| {
             self.work("first", Work { blocks, threads, rounds: rounds as u64 }, milliseconds).map(f64::recip)
         };
-        let (aim, overhead, mut rounds) = (seconds.min(1e-3), time(1.0, 300)?, 20_000.0);
+        let aim = seconds.min(1e-3);
+        let overhead = time(1.0, 300)?;
+        let mut rounds = 20_000.0;
         for _ in 0..4 {
             time(rounds, 100)?;
             rounds *= (aim / (time(rounds, 30)? - overhead).max(1e-6)).min(10.0);

@@ -1,28 +1,35 @@
-//! Eight tenants that each launch a small kernel and wait, against native threads and processes.
+//! Tenants that each launch a small kernel and wait, against native threads, processes, and processes under MPS.
 
-use std::io::{BufRead, BufReader, Write};
-use std::process::{Child, Command, Stdio};
+use std::sync::Barrier;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
 
 use super::Server;
+use super::mps::Mps;
+use super::processes::Processes;
 use super::server::Work;
 use crate::native::Native;
 
 const KERNELS: &str = include_str!("../../../../tests/function/src/kernels.ptx");
-const TENANTS: usize = 8;
+/// The two numbers of tenants that are measured.
+const FEW: usize = 8;
+const MANY: usize = 16;
 const ROUNDS: usize = 5;
 const MILLISECONDS: u64 = 300;
 const BLOCKS: u32 = 16;
 const THREADS: u32 = 128;
+const KERNEL_SECONDS: f64 = 50e-6;
 
 /// Each call of the result launches and waits for a while, and gives the launches in a second.
 fn native(rounds: u64) -> Result<impl Fn() -> Result<f64>> {
     let native = Native::open(KERNELS)?;
-    let (kernel, stream, out) = (native.function("_Z4workyPj")?, native.stream()?, native.words(1)?);
+    let kernel = native.function("_Z4workyPj")?;
+    let stream = native.stream()?;
+    let out = native.words(1)?;
     Ok(move || {
-        let (start, mut launches) = (Instant::now(), 0.0);
+        let start = Instant::now();
+        let mut launches = 0.0;
         while start.elapsed() < Duration::from_millis(MILLISECONDS) {
             stream.launch(kernel, BLOCKS, THREADS, [rounds, out])?;
             stream.synchronize()?;
@@ -36,64 +43,127 @@ fn native(rounds: u64) -> Result<impl Fn() -> Result<f64>> {
 pub fn lone_process(rounds: u64) -> Result<()> {
     warpbox_cuda::Driver::load()?;
     let round = native(rounds)?;
-    std::io::stdin().lines().try_for_each(|_| round().map(|rate| println!("{rate}")))
+    for _ in std::io::stdin().lines() {
+        println!("{}", round()?);
+    }
+    Ok(())
 }
 
-fn in_threads(each: impl Fn(usize) -> Result<f64> + Sync) -> Result<f64> {
+/// Runs `each` on so many threads at once, and sums their launches in a second.
+fn in_threads(count: usize, each: impl Fn(usize) -> Result<f64> + Sync) -> Result<f64> {
     std::thread::scope(|scope| {
-        let (each, mut threads) = (&each, Vec::new());
-        threads.extend((0..TENANTS).map(|index| scope.spawn(move || each(index))));
+        let each = &each;
+        let mut threads = Vec::new();
+        for index in 0..count {
+            threads.push(scope.spawn(move || each(index)));
+        }
         threads.into_iter().map(|thread| thread.join().expect("it does not panic")).sum()
     })
 }
 
-fn in_processes(children: &mut [Child]) -> Result<f64> {
-    for child in children.iter_mut() {
-        writeln!(child.stdin.as_mut().context("no pipe")?)?;
-    }
-    let rate = |child: &mut Child| -> Result<f64> {
-        let line = BufReader::new(child.stdout.as_mut().context("no pipe")?).lines().next();
-        Ok(line.context("a process stopped")??.parse()?)
-    };
-    children.iter_mut().map(rate).sum()
+/// One round of so many tenants of the server.
+fn served(server: &Server, work: Work, tenants: usize) -> Result<f64> {
+    in_threads(tenants, |index| server.work(&format!("busy{index}"), work, MILLISECONDS))
 }
 
-pub fn eight_tenants(server: &Server, has_gpu: bool) -> Result<()> {
-    (0..TENANTS).try_for_each(|index| server.add(&format!("busy{index}"), 1))?;
-    let work @ Work { rounds, .. } = server.lasting(BLOCKS, THREADS, 50e-6)?;
-    let served = || in_threads(|index| server.work(&format!("busy{index}"), work, MILLISECONDS));
-    if !has_gpu {
-        return served().map(|rate| println!("eight tenants: {rate:.0} launches a second"));
+/// Launches in a second, over the rounds.
+struct Rates {
+    median: f64,
+    least: f64,
+    most: f64,
+}
+
+impl std::fmt::Display for Rates {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "[{:.0}, {:.0}, {:.0}]", self.median, self.least, self.most)
     }
-    warpbox_cuda::Driver::load()?;
-    let start = |_| {
-        let mut command = Command::new(std::env::current_exe()?);
-        command
-            .args(["lone-process", &rounds.to_string()])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()
-    };
-    let mut children = (0..TENANTS).map(start).collect::<Result<Vec<_>, _>>()?;
-    let (ready, mut rates) = (std::sync::Barrier::new(TENANTS), [const { Vec::new() }; 3]);
+}
+
+/// The contenders do a round each, in turn. The first round of each is a warm-up.
+fn interleave<const N: usize>(mut contenders: [&mut dyn FnMut() -> Result<f64>; N]) -> Result<[Rates; N]> {
+    let mut rates = [const { Vec::new() }; N];
     for _ in 0..=ROUNDS {
-        rates[2].push(in_processes(&mut children)?);
-        rates[0].push(served()?);
-        rates[1].push(in_threads(|_| (native(rounds), ready.wait()).0?())?);
+        for (contender, rates) in contenders.iter_mut().zip(&mut rates) {
+            rates.push(contender()?);
+        }
     }
-    children.into_iter().try_for_each(|child| child.wait_with_output().map(drop))?;
-    let [ours, threads, processes] = rates.map(|mut rates| {
-        rates.remove(0);
-        rates.sort_by(f64::total_cmp);
-        [rates[ROUNDS / 2], rates[0], rates[ROUNDS - 1]].map(f64::round)
-    });
+    Ok(rates.map(|mut rates| {
+        let counted = &mut rates[1..];
+        counted.sort_by(f64::total_cmp);
+        Rates { median: counted[ROUNDS / 2], least: counted[0], most: counted[ROUNDS - 1] }
+    }))
+}
+
+fn against_threads_and_processes(server: &Server, work: Work) -> Result<()> {
+    warpbox_cuda::Driver::load()?;
+    let mut children = Processes::start(FEW, work.rounds, None)?;
+    let ready = Barrier::new(FEW);
+    let native_thread = |_| {
+        // Even one that failed must reach the barrier.
+        let round = native(work.rounds);
+        ready.wait();
+        round?()
+    };
+    let [processes, ours, threads] =
+        interleave([&mut || children.round(), &mut || served(server, work, FEW), &mut || {
+            in_threads(FEW, native_thread)
+        }])?;
     println!(
-        "eight tenants, launches a second (median, least, most): {ours:?}; native threads {threads:?}; processes {processes:?}"
+        "eight tenants, launches a second (median, least, most): {ours}; native threads {threads}; processes {processes}"
     );
     println!(
         "that is {:.0}% of the threads, and {:.1} times the processes",
-        100.0 * ours[0] / threads[0],
-        ours[0] / processes[0]
+        100.0 * ours.median / threads.median,
+        ours.median / processes.median
     );
+    Ok(())
+}
+
+fn against_mps(server: &Server, work: Work, tenants: usize, mps: &Mps) -> Result<()> {
+    let mut children = Processes::start(tenants, work.rounds, Some(mps))?;
+    let [theirs, ours] = interleave([&mut || children.round(), &mut || served(server, work, tenants)])?;
+    println!(
+        "{tenants} tenants, launches a second (median, least, most): {ours}; processes under MPS {theirs}; that is {:.0}% of MPS",
+        100.0 * ours.median / theirs.median
+    );
+    let clients = mps.clients()?;
+    if clients != tenants {
+        println!(
+            "WARNING: MPS lists {clients} clients and not {tenants}, so that figure may not be MPS's\n{}",
+            mps.logs()
+        );
+    }
+    Ok(())
+}
+
+/// Returns whether MPS is installed.
+fn compare_with_mps(server: &Server, work: Work) -> Result<bool> {
+    let Some(mps) = Mps::start()? else { return Ok(false) };
+    for tenants in [FEW, MANY] {
+        if let Err(error) = against_mps(server, work, tenants, &mps) {
+            bail!("{error:#}\n{}", mps.logs());
+        }
+    }
+    Ok(true)
+}
+
+pub fn run(server: &Server, has_gpu: bool) -> Result<()> {
+    for index in 0..MANY {
+        server.add(&format!("busy{index}"), 1)?;
+    }
+    let work = server.lasting(BLOCKS, THREADS, KERNEL_SECONDS)?;
+    if !has_gpu {
+        println!("eight tenants: {:.0} launches a second", served(server, work, FEW)?);
+        return Ok(());
+    }
+    against_threads_and_processes(server, work)?;
+    // MPS is optional, so its failure is not the benchmark's.
+    match compare_with_mps(server, work) {
+        Ok(true) => return Ok(()),
+        Ok(false) => println!("there is no nvidia-cuda-mps-control, so MPS is left out"),
+        Err(error) => println!("the comparison with MPS failed: {error:#}"),
+    }
+    let [ours] = interleave([&mut || served(server, work, MANY)])?;
+    println!("{MANY} tenants, launches a second (median, least, most): {ours}");
     Ok(())
 }

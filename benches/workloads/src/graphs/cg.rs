@@ -9,15 +9,20 @@ use crate::{Arg, Check, Plan, Shape, Size, Stream};
 
 pub fn plan(size: Size) -> Plan {
     let (n, rounds): (usize, _) = size.pick((8192, 50), (64, 3));
-    let (rows, line, mut plan) = (n / PARTS, Shape::line(n), Plan::default());
-    let (main, side) = (Stream::MAIN, Stream::of(0, 1));
+    let rows = n / PARTS;
+    let line = Shape::line(n);
+    let mut plan = Plan::default();
+    let main = Stream::MAIN;
+    let side = Stream::of(0, 1);
     // Each row of the matrix is a window on this.
     let band: Vec<f32> = (0..2 * n - 1).map(|k| 1.0 / (1 + k.abs_diff(n - 1)) as f32).collect();
     let b = Random::new().units(n);
     let solution = solve(&band, &b, rounds);
 
-    let (b, diagonal) = (plan.upload(main, b), plan.upload(main, vec![band[n - 1]; n]));
-    let ([x, r, p, y], [s_out, t_out]) = (plan.floats(n), plan.floats(1));
+    let b = plan.upload(main, b);
+    let diagonal = plan.upload(main, vec![band[n - 1]; n]);
+    let [x, r, p, y] = plan.floats(n);
+    let [s_out, t_out] = plan.floats(1);
     plan.fill(main, x, 1.0);
     plan.fork(main, part_streams(0));
     let mut parts = Vec::new();
@@ -76,9 +81,11 @@ fn solve(band: &[f32], b: &[f32], rounds: usize) -> Vec<f64> {
     let mut r = plus(&b.iter().map(|&value| value.into()).collect::<Vec<_>>(), -1.0, &times(&x));
     let mut p = r.clone();
     for _ in 0..rounds {
-        let (t, y) = (dot(&r, &r), times(&p));
+        let t = dot(&r, &r);
+        let y = times(&p);
         let step = t / dot(&p, &y);
-        (x, r) = (plus(&x, step, &p), plus(&r, -step, &y));
+        x = plus(&x, step, &p);
+        r = plus(&r, -step, &y);
         p = plus(&r, dot(&r, &r) / t, &p);
     }
     x

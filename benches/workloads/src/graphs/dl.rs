@@ -16,9 +16,12 @@ fn after_layer(side: usize) -> usize {
 
 pub fn plan(size: Size) -> Plan {
     let side = size.pick(8000, 80);
-    let (wide, pooled) = (after_layer(side), after_layer(side) / POOL);
+    let wide = after_layer(side);
+    let pooled = after_layer(side) / POOL;
     let narrow = after_layer(pooled);
-    let (len, mut plan, mut random) = (narrow * narrow * 16, Plan::default(), Random::new());
+    let len = narrow * narrow * 16;
+    let mut plan = Plan::default();
+    let mut random = Random::new();
     let streams = [Stream::MAIN, Stream::of(0, 1)];
     let mut wanted = Vec::new();
     let [left, right] = streams.map(|stream| {
@@ -36,9 +39,12 @@ pub fn plan(size: Size) -> Plan {
     });
     let dense = random.values(2 * len, |u| 2.0 * u - 1.0);
     // The terms cancel, so the error is measured against their norm.
-    let (score, norm) = (dot(&wanted, &dense), dot(&wanted, &wanted).sqrt());
+    let score = dot(&wanted, &dense);
+    let norm = dot(&wanted, &wanted).sqrt();
 
-    let (main, [joined], [total]) = (streams[0], plan.floats(2 * len), plan.floats(1));
+    let main = streams[0];
+    let [joined] = plan.floats(2 * len);
+    let [total] = plan.floats(1);
     let dense = plan.upload(main, dense);
     plan.fill(main, total, 0.0);
     plan.join(main, streams);
@@ -60,7 +66,9 @@ fn layer<const IN: usize, const OUT: usize>(
     let mut sums = [0.0; OUT];
     for (j, weights) in weights.as_chunks::<OUT>().0.chunks_exact(3 * IN).enumerate() {
         for (value, weights) in input[((2 * y + j) * side + 2 * x) * IN..][..3 * IN].iter().zip(weights) {
-            sums.iter_mut().zip(weights).for_each(|(sum, weight)| *sum += value * weight);
+            for (sum, weight) in sums.iter_mut().zip(weights) {
+                *sum += value * weight;
+            }
         }
     }
     sums.map(|sum| (sum + sum.abs()) / 2.0)

@@ -17,7 +17,8 @@ struct Sparse {
 
 impl Sparse {
     fn random(n: usize) -> Self {
-        let (mut random, mut columns) = (Random::new(), Vec::with_capacity(DEGREE * n));
+        let mut random = Random::new();
+        let mut columns = Vec::with_capacity(DEGREE * n);
         while columns.len() < DEGREE * n {
             let column = random.below(n) as u32;
             if !columns[columns.len() / DEGREE * DEGREE..].contains(&column) {
@@ -33,9 +34,14 @@ impl Sparse {
 
     fn transposed(&self) -> Self {
         let mut starts = vec![0; self.starts.len()];
-        self.columns.iter().for_each(|&column| starts[column as usize + 1] += 1);
-        (1..starts.len()).for_each(|row| starts[row] += starts[row - 1]);
-        let (mut next, mut columns) = (starts.clone(), vec![0; self.columns.len()]);
+        for &column in &self.columns {
+            starts[column as usize + 1] += 1;
+        }
+        for row in 1..starts.len() {
+            starts[row] += starts[row - 1];
+        }
+        let mut next = starts.clone();
+        let mut columns = vec![0; self.columns.len()];
         for (row, index) in self.rows().zip(0..) {
             for &column in row {
                 columns[next[column as usize] as usize] = index;
@@ -54,7 +60,8 @@ impl Sparse {
 }
 
 pub fn plan(size: Size) -> Plan {
-    let (n, mut plan) = (size.pick(1 << 22, 256), Plan::default());
+    let n = size.pick(1 << 22, 256);
+    let mut plan = Plan::default();
     let links = Sparse::random(n);
     // Of each pair, the first is for the authorities and the second for the hubs.
     let matrices = [links.transposed(), links];
@@ -63,7 +70,9 @@ pub fn plan(size: Size) -> Plan {
     });
 
     let streams = [Stream::of(0, 0), Stream::of(0, 1)];
-    let (ranks, products, totals) = (plan.floats::<2>(n), plan.floats::<2>(n), plan.floats::<2>(1));
+    let ranks = plan.floats::<2>(n);
+    let products = plan.floats::<2>(n);
+    let totals = plan.floats::<2>(1);
     let mut uploaded = Vec::new();
     for (side, matrix) in matrices.into_iter().enumerate() {
         plan.fill(streams[side], ranks[side], 1.0);
@@ -72,7 +81,8 @@ pub fn plan(size: Size) -> Plan {
     for _ in 0..ROUNDS {
         let written = streams.map(|stream| plan.record(stream));
         let read = [0, 1].map(|side| {
-            let (stream, [starts, columns]) = (streams[side], uploaded[side]);
+            let stream = streams[side];
+            let [starts, columns] = uploaded[side];
             plan.wait(stream, written[1 - side]);
             let args = args![n, starts, columns, ranks[1 - side], products[side]];
             plan.launch(stream, "sparse_product", Shape::line(n), args);

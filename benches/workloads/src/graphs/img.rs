@@ -6,18 +6,32 @@ use crate::plan::args;
 use crate::random::Random;
 use crate::{Check, Plan, Shape, Size, Stream};
 
-/// The width and deviation of each blur.
-const BLURS: [(usize, f32); 3] = [(3, 1.0), (5, 10.0), (3, 5.0)];
+/// A Gaussian blur.
+#[derive(Clone, Copy)]
+struct Blur {
+    width: usize,
+    deviation: f32,
+}
+
+const BLURS: [Blur; 3] = [
+    Blur { width: 3, deviation: 1.0 },
+    Blur { width: 5, deviation: 10.0 },
+    Blur { width: 3, deviation: 5.0 },
+];
 
 pub fn plan(size: Size) -> Plan {
     let n = size.pick(8192, 32);
-    let (len, mut plan) = (n * n, Plan::default());
-    let (square, line, reducing) = (Shape::square(n), Shape::line(len), Shape::reducing(len));
+    let len = n * n;
+    let mut plan = Plan::default();
+    let square = Shape::square(n);
+    let line = Shape::line(len);
+    let reducing = Shape::reducing(len);
     let image = Random::new().units(len);
     let wanted = reference(size, n, &image);
 
     let [fine, coarse, sharp, low, high] = [0, 1, 2, 3, 4].map(|lane| Stream::of(0, lane));
-    let ([a, b, c, fine_edges, coarse_edges, s, t, out], [least, most]) = (plan.floats(len), plan.floats(1));
+    let [a, b, c, fine_edges, coarse_edges, s, t, out] = plan.floats(len);
+    let [least, most] = plan.floats(1);
     let [for_a, for_b, for_c] = BLURS.map(|blur| plan.upload(coarse, weights(blur)));
     let image = plan.upload(coarse, image);
     plan.fork(coarse, [fine, sharp]);
@@ -43,29 +57,35 @@ pub fn plan(size: Size) -> Plan {
 }
 
 /// Normalised, along one axis.
-fn gaussian((width, deviation): (usize, f32)) -> Vec<f32> {
+fn gaussian(Blur { width, deviation }: Blur) -> Vec<f32> {
     let bell = (0..width).map(|k| (-0.5 * (k.abs_diff(width / 2) as f32 / deviation).powi(2)).exp());
     let total: f32 = bell.clone().sum();
     bell.map(|weight| weight / total).collect()
 }
 
-fn weights(blur: (usize, f32)) -> Vec<f32> {
+fn weights(blur: Blur) -> Vec<f32> {
     let line = gaussian(blur);
     line.iter().flat_map(|down| line.iter().map(move |across| down * across)).collect()
 }
 
 /// The whole image, one axis at a time.
-fn blurred(n: usize, image: &[f32], blur: (usize, f32)) -> Vec<f32> {
-    let (line, radius, mut out) = (gaussian(blur), blur.0 / 2, vec![0.0; n * n]);
+fn blurred(n: usize, image: &[f32], blur: Blur) -> Vec<f32> {
+    let line = gaussian(blur);
+    let radius = blur.width / 2;
+    let mut out = vec![0.0; n * n];
     let add = |to: &mut [f32], weight: f32, from: &[f32]| {
-        to.iter_mut().zip(from).for_each(|(to, from)| *to += weight * from);
+        for (to, from) in to.iter_mut().zip(from) {
+            *to += weight * from;
+        }
     };
     for (y, row) in out.chunks_mut(n).enumerate() {
         let mut padded = vec![0.0; n + 2 * radius];
         for from in y.saturating_sub(radius)..n.min(y + radius + 1) {
             add(&mut padded[radius..], line[from + radius - y], &image[from * n..][..n]);
         }
-        line.iter().enumerate().for_each(|(k, &weight)| add(row, weight, &padded[k..]));
+        for (k, &weight) in line.iter().enumerate() {
+            add(row, weight, &padded[k..]);
+        }
     }
     out
 }
@@ -77,20 +97,25 @@ fn sobel(at: impl Fn(isize, isize) -> f64, x: isize, y: isize) -> f64 {
 }
 
 fn reference(size: Size, n: usize, image: &[f32]) -> Vec<(usize, f64)> {
-    let (side, b) = (0..n as isize, blurred(n, image, BLURS[1]));
+    let side = 0..n as isize;
+    let b = blurred(n, image, BLURS[1]);
     let coarse_edge = |x, y| sobel(|x, y| pixel(n, &b, x, y), x, y);
-    let (mut least, mut most) = (f64::INFINITY, 0.0);
+    let mut least = f64::INFINITY;
+    let mut most = 0.0;
     for y in side.clone() {
         for edge in side.clone().map(|x| coarse_edge(x, y)) {
-            (least, most) = (if edge < least { edge } else { least }, if edge > most { edge } else { most });
+            least = if edge < least { edge } else { least };
+            most = if edge > most { edge } else { most };
         }
     }
     let [for_a, _, for_c] = BLURS.map(weights);
     let a =
         |x, y| if side.contains(&x) && side.contains(&y) { convolved(n, image, &for_a, x, y) } else { 0.0 };
     sample(size, n * n, |i| {
-        let (x, y) = ((i % n) as isize, (i / n) as isize);
-        let (fine, coarse) = (sobel(a, x, y), (5.0 * (coarse_edge(x, y) - least) / (most - least)).min(1.0));
+        let x = (i % n) as isize;
+        let y = (i / n) as isize;
+        let fine = sobel(a, x, y);
+        let coarse = (5.0 * (coarse_edge(x, y) - least) / (most - least)).min(1.0);
         let s = (1.5 * f64::from(image[i]) - 0.5 * convolved(n, image, &for_c, x, y)).clamp(0.0, 1.0);
         let t = s * coarse + f64::from(b[i]) * (1.0 - coarse);
         t * fine + a(x, y) * (1.0 - fine)

@@ -46,22 +46,30 @@ impl Model {
 
 pub fn plan(size: Size) -> Plan {
     let n = size.pick(1 << 17, 64);
-    let (rows, mut plan, mut random) = (n / PARTS, Plan::default(), Random::new());
+    let rows = n / PARTS;
+    let mut plan = Plan::default();
+    let mut random = Random::new();
     let parts = [(); PARTS].map(|()| random.values(rows * FEATURES, |u| (10.0 * u).floor()));
-    let (ridge, bayes) = (Model::new(&mut random), Model::new(&mut random));
+    let ridge = Model::new(&mut random);
+    let bayes = Model::new(&mut random);
     let [wanted_r, wanted_b, wanted_labels] = reference(size, &parts, &ridge, &bayes);
 
     plan.source = Source::Classifiers;
-    let (ridge_tail, bayes_tail) = (Stream::of(0, TAIL), Stream::of(1, TAIL));
-    let ([w, w_bias], [v, v_bias]) =
-        (ridge.upload(&mut plan, ridge_tail), bayes.upload(&mut plan, bayes_tail));
+    let ridge_tail = Stream::of(0, TAIL);
+    let bayes_tail = Stream::of(1, TAIL);
+    let [w, w_bias] = ridge.upload(&mut plan, ridge_tail);
+    let [v, v_bias] = bayes.upload(&mut plan, bayes_tail);
     plan.fork(bayes_tail, part_streams(BAYES));
-    let ([r, b], [mean, deviation]) = (plan.floats(n * CLASSES), plan.floats(FEATURES));
-    let (columns, band) = (Shape::thin_line(FEATURES), Shape::line(rows * CLASSES));
+    let [r, b] = plan.floats(n * CLASSES);
+    let [mean, deviation] = plan.floats(FEATURES);
+    let columns = Shape::thin_line(FEATURES);
+    let band = Shape::line(rows * CLASSES);
     let mut inputs = Vec::new();
     for (part, values) in parts.into_iter().enumerate() {
-        let (first, second) = (Stream::of(part, RIDGE), Stream::of(part, BAYES));
-        let (x, [sums, squares]) = (plan.upload(first, values), plan.floats(FEATURES));
+        let first = Stream::of(part, RIDGE);
+        let second = Stream::of(part, BAYES);
+        let x = plan.upload(first, values);
+        let [sums, squares] = plan.floats(FEATURES);
         plan.join(second, [first]);
         plan.launch(first, "column_sums", columns, args![rows, x, sums, squares]);
         plan.join(ridge_tail, [first]);
@@ -81,8 +89,9 @@ pub fn plan(size: Size) -> Plan {
         plan.launch(stream, "scores", band, args![rows, stream.part * rows, z, w, r]);
     }
 
-    let (by_row, by_score, [most, log_sum, labels]) =
-        (Shape::line(n), Shape::line(n * CLASSES), plan.floats(n));
+    let by_row = Shape::line(n);
+    let by_score = Shape::line(n * CLASSES);
+    let [most, log_sum, labels] = plan.floats(n);
     plan.join(bayes_tail, part_streams(BAYES));
     plan.launch(bayes_tail, "row_max", by_row, args![n, b, most]);
     plan.launch(bayes_tail, "row_log_sum_exp", by_row, args![n, b, most, log_sum]);
@@ -112,14 +121,17 @@ fn reference(size: Size, parts: &[Vec<f32>], ridge: &Model, bayes: &Model) -> [V
     let mut moments = vec![(0.0, 0.0); FEATURES];
     for row in &rows {
         for ((sum, squares), &value) in moments.iter_mut().zip(*row) {
-            (*sum, *squares) = (*sum + f64::from(value), *squares + f64::from(value * value));
+            *sum += f64::from(value);
+            *squares += f64::from(value * value);
         }
     }
     let standardise = |value: f32, column: usize| {
         let [mean, square] = [moments[column].0, moments[column].1].map(|sum| sum / rows.len() as f64);
         (f64::from(value) - mean) / (square - mean * mean).sqrt()
     };
-    let [mut all_r, mut all_b, mut labels] = [const { Vec::new() }; 3];
+    let mut all_r = Vec::new();
+    let mut all_b = Vec::new();
+    let mut labels = Vec::new();
     for row in indices(size, rows.len()) {
         let r = ridge.probabilities(|k| standardise(rows[row][k], k));
         let b = softmax(bayes.probabilities(|k| rows[row][k].into()));

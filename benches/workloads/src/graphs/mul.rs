@@ -8,14 +8,19 @@ use crate::{Check, Plan, Shape, Size, Stream};
 
 pub fn plan(size: Size) -> Plan {
     let n = size.pick(16384, 64);
-    let (rows, mut plan, mut random) = (n / PARTS, Plan::default(), Random::new());
-    let (parts, y) = ([(); PARTS].map(|()| random.units(rows * n)), random.units(n));
+    let rows = n / PARTS;
+    let mut plan = Plan::default();
+    let mut random = Random::new();
+    let parts = [(); PARTS].map(|()| random.units(rows * n));
+    let y = random.units(n);
     let wanted = sample(size, n, |row| dot(&parts[row / rows][row % rows * n..][..n], &y));
 
-    let (y, [z]) = (plan.upload(Stream::MAIN, y), plan.floats(n));
+    let y = plan.upload(Stream::MAIN, y);
+    let [z] = plan.floats(n);
     plan.fork(Stream::MAIN, part_streams(0));
     for (stream, part) in part_streams(0).zip(parts) {
-        let (a, [band]) = (plan.upload(stream, part), plan.floats(rows));
+        let a = plan.upload(stream, part);
+        let [band] = plan.floats(rows);
         plan.launch(stream, "product_by_threads", Shape::thin_line(rows), args![rows, n, a, y, band]);
         plan.launch(stream, "copy_rows", Shape::line(rows), args![rows, stream.part * rows, band, z]);
     }

@@ -5,7 +5,9 @@ use crate::plan::args;
 use crate::{Check, Plan, Shape, Size, Stream, TINY_REPEATS};
 
 pub fn plan(size: Size) -> Plan {
-    let (n, repeats, mut plan) = (256, size.pick(TINY_REPEATS, 5), Plan::default());
+    let n = 256;
+    let repeats = size.pick(TINY_REPEATS, 5);
+    let mut plan = Plan::default();
     let amounts = (1..=100u8).map(f32::from);
     let [counters] = plan.floats(n);
     plan.fill(Stream::MAIN, counters, 0.0);

@@ -19,12 +19,15 @@ fn options(size: Size) -> [Vec<f64>; 5] {
 }
 
 pub fn plan(size: Size, threads: Threads) -> Plan {
-    let (options, mut plan) = (options(size), Plan::default());
+    let options = options(size);
+    let mut plan = Plan::default();
     let n = options[0].len();
     let kernel = threads.choose(size, ("black_scholes", Shape::line(n)), "black_scholes_stride");
     let arrays = [(); 7].map(|()| plan.array::<f64>(n));
     let checks = price(&mut plan, size, Stream::MAIN, kernel, options, arrays);
-    checks.into_iter().for_each(|check| plan.download(Stream::MAIN, check));
+    for check in checks {
+        plan.download(Stream::MAIN, check);
+    }
     plan
 }
 
@@ -32,19 +35,25 @@ pub fn plan(size: Size, threads: Threads) -> Plan {
 /// one set is filled while the other is priced and read.
 pub fn pipeline(size: Size) -> Plan {
     const BATCHES: usize = 16;
-    let (options, mut plan) = (options(size), Plan::default());
+    let options = options(size);
+    let mut plan = Plan::default();
     let n = options[0].len() / BATCHES;
     let sets = [(); 2].map(|()| [(); 7].map(|()| plan.array::<f64>(n)));
     let mut unread = Vec::new();
     for batch in 0..BATCHES {
-        let (stream, kernel) = (Stream::of(0, batch % 2), ("black_scholes", Shape::line(n)));
+        let stream = Stream::of(0, batch % 2);
+        let kernel = ("black_scholes", Shape::line(n));
         let options = options.each_ref().map(|values| values[batch * n..][..n].to_vec());
         let checks = price(&mut plan, size, stream, kernel, options, sets[batch % 2]);
         // Reading into pageable memory blocks the host, so it comes after the next batch has started.
-        unread.drain(..).for_each(|(stream, check)| plan.download(stream, check));
+        for (stream, check) in unread.drain(..) {
+            plan.download(stream, check);
+        }
         unread.extend(checks.map(|check| (stream, check)));
     }
-    unread.into_iter().for_each(|(stream, check)| plan.download(stream, check));
+    for (stream, check) in unread {
+        plan.download(stream, check);
+    }
     plan
 }
 
@@ -57,19 +66,23 @@ fn price(
     options: [Vec<f64>; 5],
     arrays: [Array; 7],
 ) -> [Check; 2] {
-    let (n, [spot, strike, time, rate, volatility, call, put]) = (options[0].len(), arrays);
+    let n = options[0].len();
+    let [spot, strike, time, rate, volatility, call, put] = arrays;
     let checks = [("call", call, 0), ("put", put, 1)].map(|(name, array, which)| {
         let wanted = sample(size, n, |i| prices(options.each_ref().map(|values| values[i]))[which]);
         Check::of::<f64>(name, array, TOLERANCE, wanted)
     });
-    arrays.into_iter().zip(options).for_each(|(array, values)| plan.upload_to(on, array, values));
+    for (array, values) in arrays.into_iter().zip(options) {
+        plan.upload_to(on, array, values);
+    }
     plan.launch(on, kernel, shape, args![n, spot, strike, time, rate, volatility, call, put]);
     checks
 }
 
 /// Of the call and the put.
 pub fn prices([spot, strike, time, rate, volatility]: [f64; 5]) -> [f64; 2] {
-    let (spread, discounted) = (volatility * time.sqrt(), strike * (-rate * time).exp());
+    let spread = volatility * time.sqrt();
+    let discounted = strike * (-rate * time).exp();
     let d = ((spot / strike).ln() + (rate + volatility * volatility / 2.0) * time) / spread;
     let call = spot * normal_cdf(d) - discounted * normal_cdf(d - spread);
     [call, call - spot + discounted]

@@ -7,8 +7,11 @@ use crate::random::Random;
 use crate::{Check, Plan, Shape, Size, Stream};
 
 pub fn plan(size: Size, threads: Threads) -> Plan {
-    let (n, mut plan, mut random) = (size.pick(8192, 64), Plan::default(), Random::new());
-    let (image, weights) = (random.units(n * n), random.units(17 * 17));
+    let n = size.pick(8192, 64);
+    let mut plan = Plan::default();
+    let mut random = Random::new();
+    let image = random.units(n * n);
+    let weights = random.units(17 * 17);
     let wanted = sample(size, n * n, |i| convolved(n, &image, &weights, (i % n) as isize, (i / n) as isize));
     let [image, weights] = [image, weights].map(|values| plan.upload(Stream::MAIN, values));
     let [out] = plan.floats(n * n);
@@ -20,7 +23,8 @@ pub fn plan(size: Size, threads: Threads) -> Plan {
 
 /// Zero outside the image.
 pub fn pixel(n: usize, image: &[f32], x: isize, y: isize) -> f64 {
-    let (x, y) = (x.cast_unsigned(), y.cast_unsigned());
+    let x = x.cast_unsigned();
+    let y = y.cast_unsigned();
     if x < n && y < n { image[y * n + x].into() } else { 0.0 }
 }
 

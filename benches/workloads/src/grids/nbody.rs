@@ -7,10 +7,12 @@ use crate::random::Random;
 use crate::{Check, Plan, Shape, Size, Stream};
 
 pub fn plan(size: Size, threads: Threads) -> Plan {
-    let (n, mut plan) = (size.pick(1 << 17, 256), Plan::default());
+    let n = size.pick(1 << 17, 256);
+    let mut plan = Plan::default();
     let bodies = Random::new().units(4 * n);
     let wanted = sample(size, 3 * n, |i| acceleration(bodies.as_chunks().0, i / 3, i % 3));
-    let (bodies, [out]) = (plan.upload(Stream::MAIN, bodies), plan.floats(3 * n));
+    let bodies = plan.upload(Stream::MAIN, bodies);
+    let [out] = plan.floats(3 * n);
     let (kernel, shape) = threads.choose(size, ("nbody", Shape::thin_line(n)), "nbody_stride");
     plan.launch(Stream::MAIN, kernel, shape, args![n, bodies, out]);
     // The terms are about 1 each, and may cancel.

@@ -7,7 +7,8 @@ use crate::random::Random;
 use crate::{Check, Plan, Shape, Size, Stream};
 
 pub fn plan(size: Size, threads: Threads) -> Plan {
-    let ((n, steps), mut plan) = (size.pick((8192, 100), (64, 4)), Plan::default());
+    let (n, steps) = size.pick((8192, 100), (64, 4));
+    let mut plan = Plan::default();
     let start = Random::new().units(n * n);
     let wanted = sample(size, n * n, |i| relaxed(n, &start, steps, i % n, i / n));
     let (kernel, shape) = threads.choose(size, ("stencil", Shape::square(n)), "stencil_stride");
@@ -24,7 +25,8 @@ pub fn plan(size: Size, threads: Threads) -> Plan {
 /// where that is wrong, the error needs one more step than there are to get to the cell.
 fn relaxed(n: usize, start: &[f32], steps: usize, x: usize, y: usize) -> f64 {
     let [columns, rows] = [x, y].map(|centre| centre.saturating_sub(steps)..n.min(centre + steps + 1));
-    let (width, height) = (columns.len(), rows.len());
+    let width = columns.len();
+    let height = rows.len();
     let window = rows.clone().flat_map(|row| &start[row * n..][columns.clone()]);
     let mut cells: Vec<f64> = window.map(|&cell| cell.into()).collect();
     let mut next = cells.clone();

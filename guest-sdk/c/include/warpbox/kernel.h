@@ -31,7 +31,6 @@ WB_API wb_status wb_variable_as(wb_buffer *out, wb_module module, const char *na
 typedef struct wb_kernel {
     wb_handle handle;
     size_t parameter_count;
-    void *parameters_;
 } wb_kernel;
 
 // Finds a kernel by its symbol, or by its C++ name where that is unambiguous.
@@ -64,7 +63,15 @@ typedef struct wb_pointer_field {
 
 // One argument. `wb_launch` makes them from numbers, buffers and NULL.
 typedef struct wb_arg {
-    enum { WB_ARG_SIGNED, WB_ARG_UNSIGNED, WB_ARG_REAL, WB_ARG_BUFFER, WB_ARG_ADDRESS, WB_ARG_STRUCT } kind;
+    enum {
+        WB_ARG_SIGNED,
+        WB_ARG_UNSIGNED,
+        WB_ARG_REAL,
+        WB_ARG_BUFFER,
+        WB_ARG_ADDRESS,
+        WB_ARG_STRUCT,
+        WB_ARG_SCALAR,
+    } kind;
     union {
         int64_t integer;
         uint64_t natural;
@@ -77,6 +84,10 @@ typedef struct wb_arg {
             const wb_pointer_field *pointers;
             size_t pointer_count;
         } structure;
+        struct {
+            wb_type type;
+            uint64_t bits;
+        } scalar;
     } as;
 } wb_arg;
 
@@ -95,6 +106,7 @@ WB_API wb_status wb_launch_args(wb_kernel kernel, wb_shape shape, const wb_arg *
                                 uint64_t *elapsed_ns);
 
 // `wb_launch(kernel, shape, arguments...)` takes buffers, NULL, what `wb_at` and `wb_struct` make, and plain
-// numbers. Each number becomes the type of its parameter; one that does not fit is an error.
+// numbers. Each number becomes the type of its parameter; one that does not fit is an error. So is a buffer
+// of other elements than the kernel shows that it takes; `wb_cast` it, if its bytes are right.
 // `wb_launch_timed(&elapsed_ns, kernel, shape, arguments...)` waits for the launch, and gives its time.
 #include "launch.h"

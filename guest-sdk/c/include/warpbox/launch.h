@@ -4,6 +4,11 @@
 WB_API wb_arg wb_signed_(long long value);
 WB_API wb_arg wb_unsigned_(unsigned long long value);
 WB_API wb_arg wb_real_(double value);
+WB_API wb_arg wb_uint16_(unsigned short value);
+WB_API wb_arg wb_uint32_(unsigned value);
+WB_API wb_arg wb_float_(float value);
+WB_API wb_arg wb_half_(wb_f16 value);
+WB_API wb_arg wb_bfloat_(wb_bf16 value);
 WB_API wb_arg wb_address_(const void *value);
 
 static inline wb_arg wb_whole_(wb_buffer buffer) { return wb_at(buffer, 0); }
@@ -14,7 +19,11 @@ static inline wb_arg wb_same_(wb_arg arg) { return arg; }
 inline wb_arg wb_arg_of_(wb_arg arg) { return arg; }
 inline wb_arg wb_arg_of_(wb_buffer buffer) { return wb_whole_(buffer); }
 inline wb_arg wb_arg_of_(decltype(nullptr)) { return wb_address_(nullptr); }
-inline wb_arg wb_arg_of_(float value) { return wb_real_(value); }
+inline wb_arg wb_arg_of_(unsigned short value) { return wb_uint16_(value); }
+inline wb_arg wb_arg_of_(unsigned value) { return wb_uint32_(value); }
+inline wb_arg wb_arg_of_(wb_f16 value) { return wb_half_(value); }
+inline wb_arg wb_arg_of_(wb_bf16 value) { return wb_bfloat_(value); }
+inline wb_arg wb_arg_of_(float value) { return wb_float_(value); }
 inline wb_arg wb_arg_of_(double value) { return wb_real_(value); }
 inline wb_arg wb_arg_of_(unsigned long long value) { return wb_unsigned_(value); }
 template <class T> wb_arg wb_arg_of_(T value) {
@@ -38,7 +47,8 @@ template <class... T> wb_status wb_launch(wb_kernel kernel, wb_shape shape, T...
 
 // clang-format off
 #define WB_ARG(value) _Generic((value), \
-    wb_arg: wb_same_, wb_buffer: wb_whole_, void *: wb_address_, float: wb_real_, double: wb_real_, \
+    wb_arg: wb_same_, wb_buffer: wb_whole_, void *: wb_address_, float: wb_float_, double: wb_real_, \
+    wb_f16: wb_half_, wb_bf16: wb_bfloat_, unsigned short: wb_uint16_, unsigned: wb_uint32_, \
     unsigned long long: wb_unsigned_, default: wb_signed_)(value)
 // clang-format on
 

@@ -17,7 +17,7 @@ const arenaBytes = 4 << 20
 var (
 	turn  sync.Mutex
 	arena [arenaBytes / 8]uint64
-	// The WASI adapter takes its share while Go's runtime starts, and keeps it.
+	// The bytes of the arena in use. The WASI adapter takes its share while Go's runtime starts, and keeps it.
 	used uintptr
 	// Where the next list of exactly that many bytes goes.
 	landing, landingBytes uintptr
@@ -38,6 +38,7 @@ func realloc(_, _, align, size uintptr) uintptr {
 	base := uintptr(unsafe.Pointer(&arena))
 	start := (base + used + align - 1) &^ (align - 1)
 	if start+size > base+arenaBytes {
+		// This address is outside the memory, so the host traps.
 		return 1<<32 - align
 	}
 	used = start + size - base
@@ -55,7 +56,8 @@ func Begin() Call {
 
 // End ends the turn. Every [Value] from it is then void.
 func (c Call) End() {
-	used, landingBytes = c.mark, 0
+	used = c.mark
+	landingBytes = 0
 	clear(held)
 	held = held[:0]
 	turn.Unlock()
@@ -75,7 +77,8 @@ func (Call) Hold(pointer unsafe.Pointer) uint32 {
 
 // Land has the host put the list of exactly that length that it returns next in place.
 func (c Call) Land(place []byte) {
-	landing, landingBytes = uintptr(List(c, place).Address), uintptr(len(place))
+	landing = uintptr(List(c, place).Address)
+	landingBytes = uintptr(len(place))
 }
 
 // Span is a list or a string, as the ABI has it.

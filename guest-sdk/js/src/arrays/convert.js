@@ -94,7 +94,8 @@ export function flatten(nested) {
   let level = [nested];
   while (isRow(level[0])) {
     const length = level[0].length;
-    if (shape.push(length) > 16) throw new RangeError("an array can have at most 16 axes");
+    shape.push(length);
+    if (shape.length > 16) throw new RangeError("an array can have at most 16 axes");
     level = level.flatMap((row) => {
       if (isRow(row) && row.length === length) return Array.from(/** @type {ArrayLike<unknown>} */ (row));
       throw new RangeError(`the rows along axis ${shape.length - 1} must all have ${length} elements`);

@@ -54,7 +54,8 @@ export const ones = (shape, dtype) => full(shape, 1, dtype);
  * @param {DType} [dtype]
  */
 export function arange(start, stop, step = 1, dtype = "float64") {
-  const [first, end] = stop === undefined ? [0, start] : [real("`start`", start), stop];
+  const first = stop === undefined ? 0 : real("`start`", start);
+  const end = stop === undefined ? start : stop;
   if (real("`step`", step) === 0) throw new RangeError("`step` must not be 0");
   const length = whole("the length", Math.max(0, Math.ceil((real("`stop`", end) - first) / step)));
   return derive(() => raw.Array.arange(elementNamed(dtype).raw, first, step, BigInt(length)));

@@ -1,3 +1,5 @@
+// The array type. Each operation is one call to the host, which only records it, and returns a new array.
+
 import * as raw from "warpbox:gpu/arrays@0.1.0";
 import { isPlainObject, onlyKeys, signed, strict } from "../checks.js";
 import { Buffer } from "../compute/buffer.js";
@@ -39,12 +41,14 @@ export class NDArray extends Resource {
 
   /** @returns {readonly number[]} */
   get shape() {
-    return (this.#shape ??= Object.freeze(Array.from(this.raw.shape(), Number)));
+    this.#shape ??= Object.freeze(Array.from(this.raw.shape(), Number));
+    return this.#shape;
   }
 
   /** @returns {DType} */
   get dtype() {
-    return (this.#dtype ??= elementOfRaw(this.raw.element()).dtype);
+    this.#dtype ??= elementOfRaw(this.raw.element()).dtype;
+    return this.#dtype;
   }
 
   get ndim() {
@@ -239,7 +243,8 @@ export class NDArray extends Resource {
    * @returns {Nested}
    */
   toArray() {
-    const [flat, shape] = [this.read(), this.shape];
+    const flat = this.read();
+    const shape = this.shape;
     const convert = this.dtype === "bool" ? Boolean : Number;
     let next = 0;
     /** @type {(axis: number) => Nested} */
@@ -296,7 +301,11 @@ export function derive(make) {
   /** @type {import("./convert.js").Operands} */
   const use = {
     array(value) {
-      return residentOf(value)?.raw ?? uploaded[uploaded.push(uploadArray(value)) - 1];
+      const resident = residentOf(value);
+      if (resident !== undefined) return resident.raw;
+      const array = uploadArray(value);
+      uploaded.push(array);
+      return array;
     },
     operand: (value) =>
       typeof value === "number" || typeof value === "boolean"

@@ -1,3 +1,5 @@
+// Makes the host's arrays from data in JavaScript or in a buffer.
+
 import { Array as RawArray } from "warpbox:gpu/arrays@0.1.0";
 import { Buffer } from "../compute/buffer.js";
 import { bytesOf, isTypedArray, toTyped } from "../compute/elements.js";
@@ -8,6 +10,7 @@ import { elementNamed, elementOfType, flatten, rawShape } from "./convert.js";
 
 /** @import { DType } from "./ndarray.js" */
 
+/** Up to this size, one call makes the array. A larger one goes through a buffer, which takes it in chunks. */
 const SMALL_BYTES = 1 << 20;
 
 /**
@@ -22,7 +25,8 @@ export function uploadArray(source, dtype) {
     if (element === undefined || element.type !== source.type) {
       throw new TypeError(`a buffer of ${source.type.name} cannot be an array of ${dtype ?? "any dtype"}`);
     }
-    const [shape, raw] = [rawShape(source.length), source.raw];
+    const shape = rawShape(source.length);
+    const raw = source.raw;
     return call(() => RawArray.fromBuffer(element.raw, shape, raw));
   }
   const { shape, values } = isTypedArray(source)
@@ -41,7 +45,8 @@ export function uploadArray(source, dtype) {
     if (odd >= 0)
       throw new RangeError(`element ${odd} is ${values[odd]}, which int32 cannot hold; use float64`);
   }
-  const [bytes, lengths] = [bytesOf(typed), rawShape(shape)];
+  const bytes = bytesOf(typed);
+  const lengths = rawShape(shape);
   if (bytes.length <= SMALL_BYTES) return call(() => RawArray.fromBytes(element.raw, lengths, bytes));
   const buffer = upload(bytes);
   return call(() => RawArray.takeBuffer(element.raw, lengths, buffer), false);

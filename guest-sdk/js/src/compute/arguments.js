@@ -1,10 +1,12 @@
+// JavaScript's values as a launch's arguments. `quick-launch.js` does the usual ones faster.
+
 import { mention, uint32 } from "../checks.js";
 import { fetched } from "../host/stand-ins.js";
 import { Buffer, Pointer, rawBuffer } from "./buffer.js";
 import { bytesOf } from "./elements.js";
 import { TensorMap } from "./tensor-map.js";
 
-/** @import { Arg, Parameter } from "warpbox:gpu/compute@0.1.0" */
+/** @import { Parameter, TypedArg } from "warpbox:gpu/compute@0.1.0" */
 
 /** A structure that is passed by value, and has pointers in it. One with none can be passed as a `DataView`. */
 export class Struct {
@@ -25,14 +27,15 @@ export class Struct {
 
 /** @param {Buffer | Pointer} target */
 function pointer(target) {
-  const [buffer, offset] = target instanceof Pointer ? [target.buffer, target.byteOffset] : [target, 0];
-  return { target: rawBuffer("a pointer's target", buffer), offset: BigInt(offset) };
+  const buffer = target instanceof Pointer ? target.buffer : target;
+  const offset = BigInt(target instanceof Pointer ? target.byteOffset : 0);
+  return { target: rawBuffer("a pointer's target", buffer), element: buffer.elementCode, offset };
 }
 
 /**
  * @param {ArrayBufferView} view
  * @param {Record<number, Buffer | Pointer>} fields
- * @returns {Arg}
+ * @returns {TypedArg}
  */
 function packed(view, fields = {}) {
   const pointers = Object.entries(fields).map(([position, target]) => ({
@@ -42,66 +45,52 @@ function packed(view, fields = {}) {
   return { tag: "packed", val: { bytes: bytesOf(view), pointers } };
 }
 
-/** @type {Record<number, "uint8" | "uint16" | "uint32" | undefined>} */
-const SMALL_INTEGERS = { 1: "uint8", 2: "uint16", 4: "uint32" };
-
 /**
- * PTX does not say whether an integer is signed, so the range is that of both kinds.
+ * Where the PTX states no type, a BigInt is a way to write a parameter's bits.
  * @param {string} what
+ * @param {bigint} value
  * @param {number} size
- * @returns {(value: number | bigint) => Arg}
  */
-function integer(what, size) {
-  const [least, limit, tag] = [-(2 ** (8 * size - 1)), 2 ** (8 * size), SMALL_INTEGERS[size]];
-  return (value) => {
-    if (value >= least && value < limit && (typeof value === "bigint" || Number.isSafeInteger(value))) {
-      return tag === undefined ? { tag: "uint64", val: BigInt(value) } : { tag, val: Number(value) };
-    }
-    const advice = Number.isInteger(value) && tag === undefined ? "; past 2^53, pass a BigInt" : "";
-    throw new RangeError(`${what} is a ${8 * size}-bit integer, which ${mention(value)} is not${advice}`);
-  };
-}
-
-/** @param {Parameter} parameter */
-function wanted({ kind, size }) {
-  if (kind === "pointer") return "a Buffer, a pointer into one, or null";
-  if (kind === "floating") return "a number";
-  if (kind === "integer") return size === 8 ? "a whole number or a Buffer" : "a whole number";
-  return `${size} bytes of no stated type, as a typed array (such as Float32Array.of(1)), a DataView or a Struct`;
+function bits(what, value, size) {
+  if (BigInt.asIntN(8 * size, value) !== value && BigInt.asUintN(8 * size, value) !== value) {
+    throw new RangeError(`${what} has ${8 * size} bits, which cannot hold ${mention(value)}`);
+  }
+  return packed(bytesOf(BigUint64Array.of(value)).subarray(0, size));
 }
 
 /**
- * Makes the function that converts the arguments for one parameter.
+ * @param {bigint} value
+ * @returns {TypedArg}
+ */
+function integer(value) {
+  if (BigInt.asUintN(64, value) === value) return { tag: "natural", val: value };
+  if (BigInt.asIntN(64, value) === value) return { tag: "integer", val: value };
+  return { tag: "real", val: Number(value) };
+}
+
+/**
+ * Says what a value is. The host converts it to its parameter's type, or refuses it.
  * @internal
  * @param {string} what
- * @param {Parameter} parameter
- * @returns {(value: unknown) => Arg}
+ * @param {unknown} value
+ * @param {Parameter | undefined} parameter
+ * @returns {TypedArg}
  */
-export function converter(what, parameter) {
-  const { kind, size } = parameter;
-  const toInteger = integer(what, size);
-  const takesBigInt = kind === "integer" || (kind === "bytes" && [1, 2, 4, 8].includes(size));
-  return (value) => {
-    if (typeof value === "number") {
-      if (kind === "integer") return toInteger(value);
-      if (kind === "floating" && size === 2) return packed(Float16Array.of(value));
-      if (kind === "floating") return { tag: size === 4 ? "real32" : "real64", val: value };
-    } else if (value instanceof Buffer) {
-      return { tag: "buffer", val: value.raw };
-    } else if (typeof value === "bigint" || typeof value === "boolean") {
-      if (takesBigInt) return toInteger(BigInt(value));
-    } else if (value === null) {
-      return { tag: "null-pointer" };
-    } else if (value instanceof Pointer) {
-      return { tag: "pointer", val: pointer(value) };
-    } else if (value instanceof Struct) {
-      return packed(value.bytes, value.pointers);
-    } else if (value instanceof TensorMap) {
-      return { tag: "descriptor", val: value.raw };
-    } else if (kind === "bytes") {
-      const view = fetched(value);
-      if (ArrayBuffer.isView(view)) return packed(view);
-    }
-    throw new TypeError(`${what} must be ${wanted(parameter)}, not ${mention(value)}`);
-  };
+export function lower(what, value, parameter) {
+  if (typeof value === "number") return { tag: "number", val: value };
+  if (typeof value === "boolean") return integer(BigInt(value));
+  if (value === null) return { tag: "null-pointer" };
+  if (value instanceof Buffer || value instanceof Pointer) return { tag: "pointer", val: pointer(value) };
+  if (value instanceof Struct) return packed(value.bytes, value.pointers);
+  if (value instanceof TensorMap) return { tag: "descriptor", val: value.raw };
+
+  const isUntyped = parameter?.kind === "bytes";
+  if (typeof value === "bigint") {
+    return isUntyped && parameter.size <= 8 ? bits(what, value, parameter.size) : integer(value);
+  }
+  const view = fetched(value);
+  const isBytes = view instanceof Uint8Array || view instanceof DataView;
+  if (ArrayBuffer.isView(view) && (isUntyped || isBytes)) return packed(view);
+  const wanted = "a number, a Buffer, an array, null, or the bytes of a structure";
+  throw new TypeError(`${what} must be ${wanted}, not ${mention(value)}`);
 }

@@ -1,3 +1,5 @@
+// Typed buffers, and pointers into them.
+
 import { Buffer as RawBuffer } from "warpbox:gpu/compute@0.1.0";
 import { mention, signed, whole } from "../checks.js";
 import { GpuError } from "../errors.js";
@@ -5,7 +7,7 @@ import { call } from "../host/call.js";
 import { fetched } from "../host/stand-ins.js";
 import { download, upload, write } from "../host/transfer.js";
 import { Resource } from "../resource.js";
-import { bytesOf, elementSize, isTypedArray, toTyped, viewAs } from "./elements.js";
+import { bytesOf, elementCode, elementSize, isTypedArray, toTyped, viewAs } from "./elements.js";
 
 /** @import { ElementType, TypedArray } from "./elements.js" */
 
@@ -34,6 +36,13 @@ export class Pointer {
 export class Buffer extends Resource {
   #type;
   #length;
+  /**
+   * A plain field, since each launch reads it and a getter would cost a call.
+   * @internal
+   * @readonly
+   * @type {number}
+   */
+  elementCode;
 
   /**
    * @internal
@@ -45,6 +54,7 @@ export class Buffer extends Resource {
     super(raw);
     byteLength ??= Number(raw.size());
     this.#type = type;
+    this.elementCode = elementCode(type);
     this.#length = byteLength / type.BYTES_PER_ELEMENT;
     if (!Number.isInteger(this.#length)) {
       this.dispose();
@@ -123,7 +133,7 @@ export class Buffer extends Resource {
    * @returns {Buffer<T>}
    */
   subarray(begin = 0, end = this.length) {
-    const [offset, size] = this.#bytes(begin, end);
+    const { offset, size } = this.#bytes(begin, end);
     const view = call(() => this.raw.slice(BigInt(offset), BigInt(size)));
     return new Buffer(view, this.#type, size);
   }
@@ -138,7 +148,7 @@ export class Buffer extends Resource {
   }
 
   /**
-   * A view of the same bytes as another type.
+   * A view of the same bytes as another type. Any kernel takes a view as `Uint8Array`.
    * @template {TypedArray} U
    * @param {ElementType<U>} type
    * @returns {Buffer<U>}
@@ -154,7 +164,7 @@ export class Buffer extends Resource {
    * @param {number} index
    */
   pointer(index) {
-    return new Pointer(this, this.#bytes(index, this.length)[0]);
+    return new Pointer(this, this.#bytes(index, this.length).offset);
   }
 
   /**
@@ -164,7 +174,7 @@ export class Buffer extends Resource {
   write(values, begin = 0) {
     const typed = toTyped(values, this.#type);
     const start = this.#index(begin);
-    write(this.raw, this.#bytes(begin, start + typed.length)[0], bytesOf(typed));
+    write(this.raw, this.#bytes(begin, start + typed.length).offset, bytesOf(typed));
   }
 
   /**
@@ -193,8 +203,10 @@ export class Buffer extends Resource {
    * @returns {T}
    */
   read(begin = 0, end = this.length) {
-    const [start, total] = this.#bytes(begin, end);
-    const bytes = download(total, (offset, size) => this.raw.read(BigInt(start + offset), BigInt(size)));
+    const range = this.#bytes(begin, end);
+    const bytes = download(range.size, (offset, size) =>
+      this.raw.read(BigInt(range.offset + offset), BigInt(size)),
+    );
     return viewAs(bytes, this.#type);
   }
 
@@ -216,6 +228,7 @@ export class Buffer extends Resource {
   async ready() {
     const pollable = call(() => this.raw.subscribe());
     try {
+      // The engine cannot wait on a pollable, so this polls, with pauses that grow to 10 ms.
       for (let pause = 0; !pollable.ready(); pause = Math.min(pause + 1, 10)) {
         await new Promise((resolve) => setTimeout(resolve, pause));
       }
@@ -235,18 +248,19 @@ export class Buffer extends Resource {
   }
 
   /**
-   * The offset and size of a range.
+   * A range of elements, in bytes.
    * @param {number} begin
    * @param {number} end
    */
   #bytes(begin, end) {
-    const [first, last] = [this.#index(begin), this.#index(end)];
+    const first = this.#index(begin);
+    const last = this.#index(end);
     if (first < 0 || last < first || last > this.#length) {
       const message = `the range from ${begin} to ${end} is not inside this buffer of ${this.#length} elements`;
       throw new GpuError("invalid-argument", message);
     }
-    const size = this.#type.BYTES_PER_ELEMENT;
-    return [first * size, (last - first) * size];
+    const width = this.#type.BYTES_PER_ELEMENT;
+    return { offset: first * width, size: (last - first) * width };
   }
 }
 

@@ -1,3 +1,5 @@
+// Element types, which are the classes of typed arrays, and conversions between them.
+
 import { mention, whole } from "../checks.js";
 import { addressable } from "../host/glue.js";
 import { fetched } from "../host/stand-ins.js";
@@ -30,6 +32,36 @@ export const isTypedArray = (value) => value instanceof TypedArrayClass;
 export function elementSize(type) {
   if (isTypedArray(type?.prototype)) return type.BYTES_PER_ELEMENT;
   throw new TypeError(`the element type must be a class such as Float32Array, not ${mention(type)}`);
+}
+
+/**
+ * The numbers by which the WIT's `typed-arg` names element types.
+ * @type {Readonly<Record<string, number | undefined>>}
+ */
+const CODES = {
+  Int8Array: 2,
+  Uint8Array: 3,
+  Uint8ClampedArray: 3,
+  Int16Array: 4,
+  Uint16Array: 5,
+  Int32Array: 6,
+  Uint32Array: 7,
+  BigInt64Array: 8,
+  BigUint64Array: 9,
+  Float16Array: 10,
+  Float32Array: 12,
+  Float64Array: 13,
+};
+
+/**
+ * A subclass has the code of the class that it extends.
+ * @internal
+ * @param {{ readonly name: string }} type
+ * @returns {number}
+ */
+export function elementCode(type) {
+  const parent = Object.getPrototypeOf(type);
+  return parent === TypedArrayClass || parent === null ? (CODES[type.name] ?? 0) : elementCode(parent);
 }
 
 /**

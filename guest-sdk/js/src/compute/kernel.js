@@ -1,13 +1,15 @@
+// Modules, kernels and launches.
+
 import { Module as RawModule } from "warpbox:gpu/compute@0.1.0";
 import { NDArray } from "../arrays/ndarray.js";
 import { mention, onlyKeys } from "../checks.js";
 import { GpuError } from "../errors.js";
 import { call } from "../host/call.js";
 import { Resource } from "../resource.js";
-import { converter } from "./arguments.js";
+import { lower } from "./arguments.js";
 import { Buffer } from "./buffer.js";
 import { elementSize } from "./elements.js";
-import { caseOfNumbers, launchQuickly } from "./quick-launch.js";
+import { launchQuickly } from "./quick-launch.js";
 import { launchShape } from "./shape.js";
 
 /** @import * as raw from "warpbox:gpu/compute@0.1.0" */
@@ -18,8 +20,9 @@ import { launchShape } from "./shape.js";
 /** @import { TensorMap } from "./tensor-map.js" */
 
 /**
- * A number becomes what the PTX says that its parameter is. An `NDArray` is passed as a read-only buffer, `null`
- * as a null pointer, and a typed array or `DataView` as the bytes of a structure.
+ * A number becomes its parameter's type. A buffer or an `NDArray` must have the elements that the kernel takes,
+ * and an `NDArray` cannot be an output. `null` is a null pointer, and a typed array or `DataView` is the bytes of a
+ * structure.
  * @typedef {number | bigint | boolean | null | Buffer | Pointer | NDArray | ArrayBufferView | Struct | TensorMap} Argument
  */
 
@@ -90,9 +93,6 @@ export class Module extends Resource {
 
 /** It stays usable after its module is disposed of. */
 export class Kernel extends Resource {
-  #converters;
-  #cases;
-
   /**
    * @internal
    * @param {raw.Kernel} kernel
@@ -107,10 +107,6 @@ export class Kernel extends Resource {
      * @type {readonly { kind: "pointer" | "integer" | "floating" | "bytes", size: number }[]}
      */
     this.parameters = Array.from(kernel.parameters(), ({ kind, size }) => ({ kind, size }));
-    this.#cases = this.parameters.map(caseOfNumbers);
-    this.#converters = this.parameters.map((it, index) =>
-      converter(`argument ${index} of kernel \`${name}\``, it),
-    );
   }
 
   /**
@@ -119,7 +115,7 @@ export class Kernel extends Resource {
    * @param {readonly Argument[]} [args]
    */
   launch(shape, args = []) {
-    if (!launchQuickly(this.handle, this.#cases, shape, args)) this.#queue("launch", shape, args);
+    if (!launchQuickly(this.handle, shape, args)) this.#queue("launchTyped", shape, args);
   }
 
   /**
@@ -128,38 +124,52 @@ export class Kernel extends Resource {
    * @param {readonly Argument[]} [args]
    */
   launchTimed(shape, args = []) {
-    return new Timing(/** @type {raw.Timing} */ (this.#queue("launchTimed", shape, args)));
+    return new Timing(/** @type {raw.Timing} */ (this.#queue("launchTypedTimed", shape, args)));
   }
 
   /**
-   * @param {"launch" | "launchTimed"} method
+   * @param {"launchTyped" | "launchTypedTimed"} method
    * @param {Shape} shape
    * @param {readonly Argument[]} args
    */
   #queue(method, shape, args) {
-    const converters = this.#converters;
     if (!Array.isArray(args))
       throw new TypeError(`a launch's arguments must be an array, not ${mention(args)}`);
-    if (args.length !== converters.length) {
-      const message = `kernel \`${this.name}\` takes ${converters.length} arguments, but was given ${args.length}`;
-      throw new GpuError("invalid-argument", message, { kernel: this.name });
-    }
-    const [kernel, rawShape] = [/** @type {raw.Kernel} */ (this.handle), launchShape(shape)];
-    /** @type {raw.Arg[]} */
+    const kernel = /** @type {raw.Kernel} */ (this.handle);
+    const rawShape = launchShape(shape);
+    /** @type {raw.TypedArg[]} */
     const rawArgs = [];
     /** @type {Buffer[]} */
     const views = [];
     try {
       for (let index = 0; index < args.length; index++) {
         let value = args[index];
-        if (value instanceof NDArray) views.push((value = value.toBuffer()));
-        rawArgs[index] = converters[index](value);
+        if (value instanceof NDArray) {
+          value = value.toBuffer();
+          views.push(value);
+        }
+        const what = `argument ${index} of kernel \`${this.name}\``;
+        rawArgs[index] = lower(what, value, this.parameters[index]);
       }
       return call(() => kernel[method](rawShape, rawArgs));
+    } catch (error) {
+      throw asRangeError(error);
     } finally {
       for (let index = 0; index < views.length; index++) views[index].dispose();
     }
   }
+}
+
+/**
+ * A number that its parameter cannot hold is a `RangeError`, which keeps the host's `code` and `details`.
+ * @param {unknown} error
+ */
+function asRangeError(error) {
+  if (!(error instanceof GpuError)) return error;
+  const { message, code, details } = error;
+  const isRange = details.kind === "overflow" || details.kind === "fraction";
+  if (!isRange) return error;
+  return Object.assign(new RangeError(message), { code, details });
 }
 
 /** From `Kernel.launchTimed`. */

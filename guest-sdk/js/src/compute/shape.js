@@ -11,11 +11,9 @@ import { onlyKeys, uint32, whole } from "../checks.js";
  */
 
 const KEYS = ["threads", "grid", "block", "sharedBytes"];
-const [LINE, SQUARE, CUBE] = [
-  { x: 256, y: 1, z: 1 },
-  { x: 16, y: 16, z: 1 },
-  { x: 8, y: 8, z: 4 },
-];
+const LINE = { x: 256, y: 1, z: 1 };
+const SQUARE = { x: 16, y: 16, z: 1 };
+const CUBE = { x: 8, y: 8, z: 4 };
 
 /**
  * @param {string} what
@@ -33,7 +31,8 @@ function dimensions(what, extent, check) {
  * @param {{ threads?: Extent, grid?: Extent, block?: Extent, sharedBytes?: number }} shape
  */
 export function launchShape(shape) {
-  // The commonest shapes are checked with no call, for the interpreter's sake.
+  // `{ threads }`, `{ threads, block }` and `{ grid, block }` in one dimension are checked here with no call, since
+  // the engine only interprets. Counting the keys rules out a misspelt one, and `n >>> 0 === n` tests for a uint32.
   let keys = 0;
   for (const _ in shape) keys++;
   const size = shape?.threads ?? shape?.grid;
@@ -55,7 +54,9 @@ export function launchShape(shape) {
     return { grid, block: dimensions("`block`", shape.block, uint32), sharedBytes };
   }
   const { x, y, z } = dimensions("`threads`", shape.threads, whole);
-  const usual = z > 1 ? CUBE : y > 1 ? SQUARE : LINE;
+  let usual = LINE;
+  if (z > 1) usual = CUBE;
+  else if (y > 1) usual = SQUARE;
   const block = shape.block === undefined ? usual : dimensions("`block`", shape.block, uint32);
   return {
     grid: { x: blocks(x, block.x), y: blocks(y, block.y), z: blocks(z, block.z) },

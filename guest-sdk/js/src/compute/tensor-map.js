@@ -29,20 +29,34 @@ const KEYS = [
   "fillsWithNan",
 ];
 
-/** @type {Record<Layout["element"], [import("warpbox:gpu/tensor-map@0.1.0").ElementType, number]>} */
+/** @type {Record<Layout["element"], { element: import("warpbox:gpu/tensor-map@0.1.0").ElementType, size: number }>} */
 const ELEMENTS = {
-  uint8: ["uint8", 1],
-  uint16: ["uint16", 2],
-  uint32: ["uint32", 4],
-  int32: ["int32", 4],
-  uint64: ["uint64", 8],
-  int64: ["int64", 8],
-  float16: ["real16", 2],
-  bfloat16: ["bfloat16", 2],
-  float32: ["real32", 4],
-  tfloat32: ["tfloat32", 4],
-  float64: ["real64", 8],
+  uint8: { element: "uint8", size: 1 },
+  uint16: { element: "uint16", size: 2 },
+  uint32: { element: "uint32", size: 4 },
+  int32: { element: "int32", size: 4 },
+  uint64: { element: "uint64", size: 8 },
+  int64: { element: "int64", size: 8 },
+  float16: { element: "real16", size: 2 },
+  bfloat16: { element: "bfloat16", size: 2 },
+  float32: { element: "real32", size: 4 },
+  tfloat32: { element: "tfloat32", size: 4 },
+  float64: { element: "real64", size: 8 },
 };
+
+/**
+ * @param {readonly number[]} dimensions
+ * @param {number} elementSize
+ */
+function denseStrides(dimensions, elementSize) {
+  const strides = [];
+  let stride = elementSize;
+  for (const length of dimensions.slice(0, -1)) {
+    stride *= length;
+    strides.push(stride);
+  }
+  return strides;
+}
 
 /** The argument for a `const __grid_constant__ CUtensorMap` parameter. It needs dedicated isolation. */
 export class TensorMap extends Resource {
@@ -52,9 +66,8 @@ export class TensorMap extends Resource {
    */
   static tiled(tensor, layout) {
     onlyKeys("a layout", layout, KEYS);
-    const [element, size] = choice("`element`", layout.element, ELEMENTS);
-    let stride = size;
-    const strides = layout.strides ?? layout.dimensions.slice(0, -1).map((length) => (stride *= length));
+    const { element, size } = choice("`element`", layout.element, ELEMENTS);
+    const strides = layout.strides ?? denseStrides(layout.dimensions, size);
     const raw = {
       element,
       dimensions: BigUint64Array.from(layout.dimensions, (length) => BigInt(whole("a dimension", length))),

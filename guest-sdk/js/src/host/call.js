@@ -1,3 +1,5 @@
+// The one way to call the bindings: it translates errors, and frees what the call copied.
+
 import { GpuError } from "../errors.js";
 import { freeCopies, isMemoryTooLarge } from "./glue.js";
 import { releaseCollected } from "./handles.js";

@@ -1,6 +1,7 @@
 // Releases the handles of objects that have been collected. The engine never calls a
 // `FinalizationRegistry` back, but it does clear a `WeakRef` once the task that made it is over.
 
+/** Later sweeps come each time that the count has doubled, so their cost for each handle is constant. */
 const FIRST_SWEEP = 256;
 
 /** @type {Map<Disposable, WeakRef<object>>} */

@@ -1,3 +1,5 @@
+// Compares a function's results with its twin's, for the mode `check`.
+
 import { compare } from "warpbox:gpu/offload@0.1.0";
 import { elementOfType } from "../arrays/convert.js";
 import { array } from "../arrays/index.js";
@@ -15,6 +17,9 @@ const kindOf = (value) => (typeof value === "object" ? value?.constructor : type
 /** @param {unknown} value */
 const isFlat = (value) => isNumbers(value) && value.every((it) => typeof it !== "object");
 
+/** @param {unknown} value */
+const keysOf = (value) => `{${Object.keys(Object(value)).sort().join(", ")}}`;
+
 /** @param {any} numbers One number, or a flat array of any kind. */
 function upload(numbers) {
   const isHeld = !isTypedArray(numbers) || elementOfType(numbers.constructor) !== undefined;
@@ -29,7 +34,8 @@ function upload(numbers) {
  * @param {{ relative: number, absolute: number } | undefined} tolerance
  */
 export function compareResults(name, cpu, gpu, tolerance) {
-  [cpu, gpu] = [fetched(cpu), fetched(gpu)];
+  cpu = fetched(cpu);
+  gpu = fetched(gpu);
   /** @type {(onCpu: string, onGpu: string) => GpuError} */
   const mismatch = (onCpu, onGpu) =>
     new GpuError("other", `\`${name}\` is ${onCpu} on the CPU, but ${onGpu} on the GPU`, {
@@ -40,8 +46,9 @@ export function compareResults(name, cpu, gpu, tolerance) {
   if (typeof cpu === "number" || isTypedArray(cpu) || (isFlat(cpu) && isFlat(gpu))) {
     scope(() => call(() => compare(name, upload(cpu), upload(gpu), tolerance)));
   } else if (Array.isArray(cpu) || isPlainObject(cpu)) {
-    const [mine, theirs] = [cpu, gpu].map((it) => `{${Object.keys(Object(it)).sort().join(", ")}}`);
-    if (mine !== theirs) throw mismatch(mine.slice(0, 200), theirs.slice(0, 200));
+    const cpuKeys = keysOf(cpu);
+    const gpuKeys = keysOf(gpu);
+    if (cpuKeys !== gpuKeys) throw mismatch(cpuKeys.slice(0, 200), gpuKeys.slice(0, 200));
     for (const [key, value] of Object.entries(cpu))
       compareResults(`${name}[${key}]`, value, Object(gpu)[key], tolerance);
   } else if (cpu !== gpu) {

@@ -1,3 +1,12 @@
+// Pairs a function with its twin on the GPU, and lets the host choose which runs.
+//
+// In `auto` a call tells the host the sizes of its arguments (`begin`), runs the side that it is given, and reports
+// the end (`finish`). For a very short function the host also grants a lease: a number of equal calls that may run
+// on the CPU without asking.
+//
+// The function is the reference. It runs at most once in a call, and in `auto` it takes the place of a twin that
+// fails.
+
 import { begin, finish } from "warpbox:gpu/offload@0.1.0";
 import { elementNamed } from "../arrays/convert.js";
 import { evaluate } from "../arrays/index.js";
@@ -6,6 +15,7 @@ import { choice, mention, onlyKeys, real } from "../checks.js";
 import { Buffer } from "../compute/buffer.js";
 import { isTypedArray } from "../compute/elements.js";
 import { Kernel } from "../compute/kernel.js";
+import { GpuError } from "../errors.js";
 import { call } from "../host/call.js";
 import { env } from "../process.js";
 import { scope } from "../resource.js";
@@ -29,7 +39,10 @@ import { isNumbers, mapResults, measure, ownResults, toCaller, toCpu, toGpu } fr
  * @property {boolean} [lazy] If false, results are fetched at once, as real typed arrays.
  */
 
-/** @type {Map<string, number>} */
+/**
+ * How many offloaded functions have each name.
+ * @type {Map<string, number>}
+ */
 const namesakes = new Map();
 
 /**
@@ -41,6 +54,9 @@ const namesakes = new Map();
  *
  * An array with no axes becomes a number. Others become plain arrays if only those were passed, and else
  * proxies of typed arrays, which stay on the device until something other than an offloaded call uses them.
+ *
+ * If the twin fails in `auto`, the function runs instead, and the first such failure is reported on standard
+ * error. In `gpu` and `check` the call throws it.
  * @template {unknown[]} A
  * @template R
  * @param {(...args: A) => R} cpu
@@ -68,49 +84,50 @@ export function offload(cpu, twin, options = {}) {
       const results = ownResults(scope(() => gpu.apply(self, args.map(toGpu))));
       /** @type {NDArray[]} */
       const arrays = [];
-      mapResults(results, (it) => it instanceof NDArray && arrays.push(it));
+      mapResults(results, (it) => {
+        if (it instanceof NDArray) arrays.push(it);
+      });
       start(arrays);
-      const isPlain = args.some(isNumbers) && !args.some((it) => isTypedArray(it) || it instanceof NDArray);
-      const form = isPlain ? "plain" : options.lazy === false ? "typed" : "resident";
+      const form = resultForm(args, options.lazy !== false);
       return mapResults(results, (it) => toCaller(it, form));
     });
 
-  /** The calls that the host has said may run on the CPU without asking. */
-  let excused = { count: 0, size: 0, uploadBytes: 0, downloadBytes: 0 };
+  let lease = { callsLeft: 0, size: 0, uploadBytes: 0, downloadBytes: 0 };
+  let hasWarned = false;
 
   /** @type {Run} */
   function auto(self, args) {
     const { size, uploadBytes, downloadBytes, inputs } = measure(args);
     const isSame =
-      size === excused.size && uploadBytes === excused.uploadBytes && downloadBytes === excused.downloadBytes;
-    if (isSame && excused.count-- > 0) return onCpu(self, args);
-    const facts = {
+      size === lease.size && uploadBytes === lease.uploadBytes && downloadBytes === lease.downloadBytes;
+    if (isSame && lease.callsLeft > 0) {
+      lease.callsLeft--;
+      return onCpu(self, args);
+    }
+    const sizes = {
       size: BigInt(size),
       uploadBytes: BigInt(uploadBytes),
       downloadBytes: BigInt(downloadBytes),
     };
-    const { side, ticket, repeats } = call(() =>
-      begin(
-        name,
-        facts,
-        inputs.map((it) => it.raw),
-      ),
-    );
-    excused = { count: repeats, size, uploadBytes, downloadBytes };
-    /** @param {NDArray[]} results */
-    const end = (results) =>
-      call(
-        () =>
-          finish(
-            ticket,
-            results.map((it) => it.raw),
-          ),
-        false,
-      );
-    if (side === "gpu") return onGpu(self, args, end);
-    const result = onCpu(self, args);
-    end([]);
-    return result;
+    const handles = inputs.map((it) => it.raw);
+    const { side, ticket, repeats } = call(() => begin(name, sizes, handles));
+    lease = { callsLeft: repeats, size, uploadBytes, downloadBytes };
+    if (side === "cpu") {
+      const result = onCpu(self, args);
+      finishCall(ticket, []);
+      return result;
+    }
+    try {
+      return onGpu(self, args, (results) => finishCall(ticket, results));
+    } catch (thrown) {
+      if (!hasWarned) {
+        hasWarned = true;
+        console.error(
+          `warning: the GPU twin of \`${name}\` failed, so it ran on the CPU: ${describeFailure(thrown)}`,
+        );
+      }
+    }
+    return onCpu(self, args);
   }
 
   /** @type {Run} */
@@ -140,6 +157,34 @@ export function offload(cpu, twin, options = {}) {
 }
 
 /**
+ * The form in which the caller gets the twin's arrays.
+ * @param {unknown[]} args
+ * @param {boolean} isLazy
+ */
+function resultForm(args, isLazy) {
+  const hasOnlyPlainArrays =
+    args.some(isNumbers) && !args.some((it) => isTypedArray(it) || it instanceof NDArray);
+  if (hasOnlyPlainArrays) return "plain";
+  return isLazy ? "resident" : "typed";
+}
+
+/**
+ * Tells the host that a call has ended. The ticket is then spent, so this cannot be tried again.
+ * @param {bigint} ticket
+ * @param {NDArray[]} results Those that stay on the device.
+ */
+function finishCall(ticket, results) {
+  const handles = results.map((it) => it.raw);
+  call(() => finish(ticket, handles), false);
+}
+
+/** @param {unknown} thrown */
+function describeFailure(thrown) {
+  if (thrown instanceof GpuError) return `error[${thrown.code}]: ${thrown.message}`;
+  return thrown instanceof Error ? String(thrown) : mention(thrown);
+}
+
+/**
  * Functions that share a name must not share costs. Each run of a program numbers them alike.
  * @param {string} name
  */
@@ -164,8 +209,8 @@ function launcher(kernel) {
     const first = args.find((it) => it instanceof NDArray || it instanceof Buffer);
     if (first === undefined)
       throw new TypeError(`kernel \`${kernel.name}\` is a twin, so a call needs an array`);
-    const [length, type] =
-      first instanceof Buffer ? [first.length, first.type] : [first.size, elementNamed(first.dtype).type];
+    const length = first instanceof Buffer ? first.length : first.size;
+    const type = first instanceof Buffer ? first.type : elementNamed(first.dtype).type;
     const output = Buffer.zeroed(length, type);
     kernel.launch({ threads: length }, [length, ...args, output]);
     return output;

@@ -35,8 +35,13 @@ export function trimResident() {
   const isOver = (share) =>
     resident.size > 1 && (resident.size > share * MOST_RESIDENT || residentBytes > share * most);
   if (!isOver(1)) return;
-  for (const source of resident.keys()) if (source.array?.disposed) leave(source);
-  for (const oldest of resident.keys()) if (isOver(0.75)) oldest.fetch();
+  for (const source of resident.keys()) {
+    if (source.array?.disposed) leave(source);
+  }
+  // Going well below the bound spares the next calls this walk.
+  for (const oldest of resident.keys()) {
+    if (isOver(0.75)) oldest.fetch();
+  }
 }
 
 /**

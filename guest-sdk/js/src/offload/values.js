@@ -27,7 +27,9 @@ export function isNumbers(value) {
 export function measure(args) {
   /** @type {NDArray[]} */
   const inputs = [];
-  let [size, uploadBytes, downloadBytes] = [0, 0, 0];
+  let size = 0;
+  let uploadBytes = 0;
+  let downloadBytes = 0;
   for (const value of args) {
     if (typeof value !== "object") continue;
     const resident = residentOf(value);
@@ -94,7 +96,8 @@ export function ownResults(results) {
  * @param {Buffer} buffer
  */
 function take(buffer) {
-  const [element, raw] = [elementOfType(buffer.type), buffer.raw];
+  const element = elementOfType(buffer.type);
+  const raw = buffer.raw;
   if (element === undefined || !buffer.surrender()) return array(buffer);
   return new NDArray(call(() => RawArray.takeBuffer(element.raw, rawShape(buffer.length), raw), false));
 }

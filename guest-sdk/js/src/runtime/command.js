@@ -1,6 +1,7 @@
 import { exit, readProcess } from "../process.js";
 import { report } from "./report.js";
 import { idle, whenUncaught } from "./tasks.js";
+import "./bodies.js";
 
 /** @param {unknown} thrown */
 function fail(thrown) {

@@ -1,13 +1,32 @@
 import { mention } from "../checks.js";
-import { env, readProcess } from "../process.js";
+import { env, exit, readProcess } from "../process.js";
 import { report } from "./report.js";
-import { whenUncaught } from "./tasks.js";
+import { stallingOnFailure, streamed } from "./streams.js";
+import { settle, whenUncaught } from "./tasks.js";
+import "./bodies.js";
+import "./fetch.js";
+
+const BODILESS_STATUSES = [204, 205, 304];
 
 /**
  * @typedef {object} FetchEvent
  * @property {Request} request
  * @property {(response: Promise<Response>) => void} respondWith
  */
+
+/**
+ * If the stream of the response's body fails, the instance ends, and so the host breaks the body off.
+ * @param {Response} response
+ */
+function breakingOnFailure(response) {
+  if (!streamed.has(response) || BODILESS_STATUSES.includes(response.status)) return response;
+  if (response.body === null) return response;
+  const body = stallingOnFailure(response.body, (thrown) => {
+    report(thrown);
+    exit(1);
+  });
+  return new Response(body, { status: response.status, headers: response.headers });
+}
 
 /**
  * @param {() => Promise<{ default?: unknown }>} load
@@ -21,11 +40,14 @@ async function answer(load, event) {
       throw new TypeError("a function's main file must `export default { fetch(request) { ... } }`");
     }
     const response = await fetch.call(handler, event.request, env);
-    if (response instanceof Response) return response;
+    if (response instanceof Response) return breakingOnFailure(response);
     throw new TypeError(`\`fetch\` must return a Response, not ${mention(response)}`);
   } catch (thrown) {
     report(thrown);
     return new Response(null, { status: 500 });
+  } finally {
+    // The engine runs no timer once a response has been sent.
+    await settle();
   }
 }
 

@@ -24,7 +24,9 @@ function locate(frame) {
  */
 function describe(error, depth = 0) {
   const head = error instanceof GpuError ? `error[${error.code}]: ${error.message}` : String(error);
-  const frames = String(error.stack).split("\n").flatMap(locate).slice(0, MOST_FRAMES);
+  // The build wraps each async function in one of the same name, which would show as a second frame.
+  const stack = String(error.stack).replace(/^(async\*)?\$warpboxAsync@.*\n.*$/gm, "");
+  const frames = stack.split("\n").flatMap(locate).slice(0, MOST_FRAMES);
   const { cause } = error;
   const isShown = cause instanceof Error && depth < MOST_CAUSES;
   return head + frames.join("") + (isShown ? `\nCaused by: ${describe(cause, depth + 1)}` : "");

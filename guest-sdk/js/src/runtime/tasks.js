@@ -1,5 +1,7 @@
-// What the engine leaves out: it tells nobody of a rejection that is not handled, it stops at an error in a
-// timer without saying where, and it ends a command whose timers have yet to run.
+// What the engine leaves out: it stops at an error in a timer without saying where, and it ends a command whose
+// timers have yet to run.
+
+import { whenUnhandled } from "./rejections.js";
 
 const { setTimeout, setInterval, clearTimeout } = globalThis;
 
@@ -8,37 +10,17 @@ let onUncaught = () => {};
 /** @type {(() => void) | undefined} */
 let onIdle;
 const timers = new Set();
-const handled = new WeakSet();
 
 /** @param {(thrown: unknown) => void} listener */
 export function whenUncaught(listener) {
   onUncaught = listener;
-}
-
-// Both `await` and `then` ask a promise for its constructor.
-Object.defineProperty(Promise.prototype, "constructor", {
-  get() {
-    handled.add(this);
-    return Promise;
-  },
-  set(value) {
-    Object.defineProperty(this, "constructor", { value, writable: true, configurable: true });
-  },
-});
-
-/**
- * The build passes this the value of each call that is a whole statement, as `main();` is.
- * @param {unknown} value
- */
-function dropped(value) {
-  if (!(value instanceof Promise) || handled.has(value)) return;
-  value.catch((thrown) => globalThis.setTimeout(() => handled.has(value) || onUncaught(thrown)));
-  handled.delete(value);
+  whenUnhandled(listener);
 }
 
 /** @param {unknown} timer */
 function end(timer) {
-  if (timers.delete(timer) && timers.size === 0) onIdle?.();
+  const wasPending = timers.delete(timer);
+  if (wasPending && timers.size === 0) onIdle?.();
 }
 
 /** @param {(callback: () => void, delay?: number) => unknown} start */
@@ -47,7 +29,7 @@ function counted(start) {
   return (callback, delay, ...args) => {
     const timer = start(() => {
       try {
-        dropped(callback(...args));
+        callback(...args);
       } catch (thrown) {
         onUncaught(thrown);
       }
@@ -65,17 +47,27 @@ function clear(timer) {
 }
 
 Object.assign(globalThis, {
-  $warpboxDropped: dropped,
   setTimeout: counted(setTimeout),
   setInterval: counted(setInterval),
   clearTimeout: clear,
   clearInterval: clear,
 });
 
+/** Waits until no promise job is left, and the rejections that nobody handled have been told. */
+export async function settle() {
+  await new Promise((resolve) => setTimeout(resolve));
+  // The check of a rejection is a timer, which those jobs may have started.
+  if (timers.size > 0) await new Promise((resolve) => setTimeout(resolve));
+}
+
 /** Waits until no timer and no promise job is left. */
 export async function idle() {
   do {
-    if (timers.size > 0) await new Promise((resolve) => (onIdle = () => resolve(undefined)));
+    if (timers.size > 0) {
+      await new Promise((resolve) => {
+        onIdle = () => resolve(undefined);
+      });
+    }
     await new Promise((resolve) => setTimeout(resolve));
   } while (timers.size > 0);
 }

@@ -1,5 +1,5 @@
 import { Buffer, Pointer } from "./buffer.js";
-/** @import { Arg, Parameter } from "warpbox:gpu/compute@0.1.0" */
+/** @import { Parameter, TypedArg } from "warpbox:gpu/compute@0.1.0" */
 /** A structure that is passed by value, and has pointers in it. One with none can be passed as a `DataView`. */
 export declare class Struct {
     /** @readonly */

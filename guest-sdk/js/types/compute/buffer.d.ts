@@ -87,7 +87,7 @@ export declare class Buffer<T extends TypedArray = TypedArray> extends Resource 
      */
     readOnly(): Buffer<T>;
     /**
-     * A view of the same bytes as another type.
+     * A view of the same bytes as another type. Any kernel takes a view as `Uint8Array`.
      * @template {TypedArray} U
      * @param {ElementType<U>} type
      * @returns {Buffer<U>}

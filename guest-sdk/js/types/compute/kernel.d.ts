@@ -28,8 +28,9 @@ export type CudaOptions = {
 /** @import { Shape } from "./shape.js" */
 /** @import { TensorMap } from "./tensor-map.js" */
 /**
- * A number becomes what the PTX says that its parameter is. An `NDArray` is passed as a read-only buffer, `null`
- * as a null pointer, and a typed array or `DataView` as the bytes of a structure.
+ * A number becomes its parameter's type. A buffer or an `NDArray` must have the elements that the kernel takes,
+ * and an `NDArray` cannot be an output. `null` is a null pointer, and a typed array or `DataView` is the bytes of a
+ * structure.
  * @typedef {number | bigint | boolean | null | Buffer | Pointer | NDArray | ArrayBufferView | Struct | TensorMap} Argument
  */
 /**

@@ -33,6 +33,9 @@ export type Options = {
  *
  * An array with no axes becomes a number. Others become plain arrays if only those were passed, and else
  * proxies of typed arrays, which stay on the device until something other than an offloaded call uses them.
+ *
+ * If the twin fails in `auto`, the function runs instead, and the first such failure is reported on standard
+ * error. In `gpu` and `check` the call throws it.
  * @template {unknown[]} A
  * @template R
  * @param {(...args: A) => R} cpu

@@ -43,14 +43,18 @@ class Resident(Wrapper):
     def _local(self) -> Any:
         if self._device is not None:
             # They may be changed from here on, so the device's copy is of no more use.
-            self._fetched, self._device = fetch(self._device, self._model), None
+            self._fetched = fetch(self._device, self._model)
+            self._device = None
         return self._fetched
 
     def __getattribute__(self, name: str) -> Any:
         if name == "__class__":
-            is_flat = self._device is None or self._device.ndim == 1
+            # `isinstance` asks for this, and must see the type that fetching would give.
             kind = type(self._model if self._device is not None else self._fetched)
-            return (array.array if is_flat else list) if kind in (array.array, memoryview) else kind
+            if kind not in (array.array, memoryview):
+                return kind
+            is_flat = self._device is None or self._device.ndim == 1
+            return array.array if is_flat else list
         return super().__getattribute__(name)
 
     def __getattr__(self, name: str) -> Any:
@@ -75,6 +79,7 @@ def _reflect(function: Callable[[Any, Any], Any]) -> Callable[..., Any]:
     return lambda a, b: function(local(b), local(a))
 
 
+# Python looks for special methods on the class, past `__getattr__`, so each is forwarded by name.
 for _name in "getitem setitem delitem contains add iadd mul imul eq ne lt le gt ge".split():  # noqa: SIM905
     setattr(Resident, f"__{_name}__", _forward(getattr(operator, _name)))
 for _function in (iter, reversed, repr, str, hash, format):

@@ -1,16 +1,22 @@
-"""Arguments and results on their way between a function's form and its twin's."""
+"""Arguments and results on their way between a function's form and its twin's.
+
+A *model* is a small value with the types of a function's result and none of its data, such as `([], 0)` for a
+list and a number. It says which Python types the twin's arrays become.
+"""
 
 import array
 import typing
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
+from wit_world.imports import arrays
 from wit_world.imports import offload as host
 
 from .._buffer import Buffer
 from .._errors import InvalidArgument, Mismatch
 from ..numpy import asarray, ndarray
 from ..numpy._host import MAX_AXES
+from ..numpy._value import Value
 from ._resident import Resident, fetch, local
 
 _SEQUENCES = (list, tuple, array.array, memoryview)
@@ -22,38 +28,58 @@ class Unfit(InvalidArgument):
     """An argument that no array can hold."""
 
 
-def _elements(value: Any) -> tuple[int, int] | None:
-    """How many numbers a sequence seems to have, going by its first, and their bytes on the device."""
+class _Size(NamedTuple):
+    elements: int
+    device_bytes: int
+
+
+class SavedArray(NamedTuple):
+    """An array that is no view, and the value that it had before a twin ran."""
+
+    root: Value
+    value: arrays.Array
+
+
+def _size_of(value: Any) -> _Size | None:
+    """How large a sequence of numbers seems to be, going by its first item. None for anything else."""
     count = 1
     for _ in range(MAX_AXES):
         if isinstance(value, array.array | memoryview):
             view = memoryview(value)
-            return count * view.nbytes // view.itemsize, count * view.nbytes
+            return _Size(count * view.nbytes // view.itemsize, count * view.nbytes)
         if not isinstance(value, list | tuple):
             break
         count *= len(value)
         value = value[0] if value else 0.0
-    return (count, count * (8 if isinstance(value, float) else 4)) if isinstance(value, int | float) else None
+    if not isinstance(value, int | float):
+        return None
+    itemsize = 8 if isinstance(value, float) else 4
+    return _Size(count, count * itemsize)
 
 
 class Arguments:
-    """Those of one call."""
+    """The arguments of one call, and the arrays that its twin was given for them."""
 
     def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self.args, self.kwargs = args, kwargs
+        self.args = args
+        self.kwargs = kwargs
         self.given = (*args, *kwargs.values())
         self.uploads: dict[int, tuple[Any, ndarray]] = {}
+        """Each argument with the twin's array for it, by its `id`."""
 
     def measure(self, size: Callable[..., int] | None) -> tuple[host.Call, list[ndarray]]:
         """The call as the host weighs it, and the arguments that are on the device already."""
-        count, upload, resident = 0, 0, []
+        count = 0
+        upload = 0
+        resident = []
         for value in self.given:
             if type(value) is Resident:
                 value = value._unwrap()
             if isinstance(value, ndarray):
                 resident.append(value)
-            elif isinstance(value, _SEQUENCES) and (found := _elements(value)):
-                count, upload = count + found[0], upload + found[1]
+            elif isinstance(value, _SEQUENCES) and (found := _size_of(value)):
+                count += found.elements
+                upload += found.device_bytes
         count += sum(one.size for one in resident)
         if size is not None:
             count = min(max(int(size(*self.args, **self.kwargs)), 0), (1 << 64) - 1)
@@ -78,12 +104,24 @@ class Arguments:
         """Makes the twin work on copies of arrays, as it does of lists."""
         self.uploads |= {id(one): (one, one.copy()) for one in self.given if isinstance(one, ndarray)}
 
+    def save_arrays(self) -> list[SavedArray]:
+        """A twin assigns straight to arguments that are arrays. Their values never change, so none is copied."""
+        roots = [one._root for one in self.given if isinstance(one, ndarray)]
+        return [SavedArray(root, root.raw) for root in roots]
+
+    def restore_arrays(self, saved: list[SavedArray]) -> None:
+        """Undoes what a twin that failed has assigned, and frees what was uploaded for it."""
+        self.uploads.clear()
+        for root, value in saved:
+            if root.raw is not value:
+                root._assign(value)
+
     def call_on_gpu(self, function: Callable[..., Any]) -> Any:
         return self._call(function, self._upload)
 
     def _upload(self, value: Any) -> Any:
         if id(value) not in self.uploads:
-            if type(value) is not Resident and not (isinstance(value, _SEQUENCES) and _elements(value)):
+            if type(value) is not Resident and not (isinstance(value, _SEQUENCES) and _size_of(value)):
                 return value
             try:
                 self.uploads[id(value)] = value, asarray(value)
@@ -91,12 +129,18 @@ class Arguments:
                 raise Unfit(f"an argument cannot go to the device: {error}") from None
         return self.uploads[id(value)][1]
 
+    def wait_for_assignments(self) -> None:
+        """Raises if something that `write_back` must fetch cannot be computed."""
+        for value, uploaded in self.uploads.values():
+            if uploaded._version and not _is_on_device(value):
+                uploaded.tobuffer().wait()
+
     def write_back(self) -> None:
         """Gives the caller what the twin assigned to its arguments."""
         for value, uploaded in self.uploads.values():
             if not uploaded._version:
                 continue
-            if type(value) is Resident and value._device is not None:
+            if _is_on_device(value):
                 value._device = uploaded
             else:
                 _overwrite(local(value), uploaded)
@@ -112,10 +156,16 @@ class Arguments:
         return None if isinstance(first, array.array | memoryview) else []
 
 
+def _is_on_device(value: Any) -> bool:
+    return type(value) is Resident and value._device is not None
+
+
 def _copy(items: Any) -> Any:
     if not isinstance(items, list):
         return items
-    return list(map(_copy, items)) if items and isinstance(items[0], list) else items.copy()
+    if items and isinstance(items[0], list):
+        return [_copy(row) for row in items]
+    return items.copy()
 
 
 def _overwrite(target: Any, value: ndarray) -> None:
@@ -131,7 +181,7 @@ def _is_fields(value: Any) -> bool:
 
 
 def model_of(result: Any) -> Any:
-    """A likeness that keeps the types, and none of the data."""
+    """The model of what a function has returned."""
     if type(result) is Resident:
         return result._model
     if isinstance(result, array.array):
@@ -146,10 +196,11 @@ def model_of(result: Any) -> Any:
 
 
 def declared_model(function: Callable[..., Any]) -> Any:
-    """The same from a function's annotation, for a twin that runs before it ever has."""
+    """The model from a function's annotation, for a twin that runs before it ever has."""
 
     def model(hint: Any) -> Any:
-        kind, parts = typing.get_origin(hint) or hint, typing.get_args(hint)
+        kind = typing.get_origin(hint) or hint
+        parts = typing.get_args(hint)
         if kind in (list, tuple):
             return kind(model(part) for part in parts if part is not ...)
         return None if kind is array.array else 0
@@ -220,12 +271,16 @@ def pairs(wanted: Any, got: Any, name: str) -> Iterator[tuple[Any, Any]]:
             raise Mismatch(f"`{name}` gave a {type(wanted).__name__} on the CPU, and numbers on the GPU")
         yield wanted, got
         return
-    keys = [list(side) if isinstance(side, dict) else range(len(side)) for side in (got, _sized(wanted))]
-    if set(keys[0]) != set(keys[1]):
+    if set(_keys(got)) != set(_keys(wanted)):
         raise Mismatch(f"`{name}` gave results of one form on the CPU, and of another on the GPU")
-    for key in keys[0]:
+    for key in _keys(got):
         yield from pairs(wanted[key], got[key], name)
 
 
-def _sized(value: Any) -> Any:
-    return value if isinstance(value, (dict, *_SEQUENCES)) else {None: value}
+def _keys(value: Any) -> list[Any]:
+    """The keys or indices of several results. One result alone has the key None."""
+    if isinstance(value, dict):
+        return list(value)
+    if isinstance(value, _SEQUENCES):
+        return list(range(len(value)))
+    return [None]

@@ -1,6 +1,7 @@
 """Gathers a program's modules while its component is built, and imports them when it runs."""
 
 import ast
+import errno
 import gc
 import importlib
 import importlib.util
@@ -11,26 +12,24 @@ from collections.abc import Iterator, Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import CodeType, ModuleType
 
-from . import files
+from . import files, imports, packages
 
 MAIN = "/app.py"
 _SDK = os.path.dirname(os.path.dirname(__file__))
 _PROJECT = os.path.join(os.path.dirname(_SDK), "project")
 """Where `warpbox build` puts the project's files."""
-_STANDARD = os.path.dirname(ast.__file__)
 _USELESS = {
-    *("test", "idlelib", "tkinter", "turtle.py", "turtledemo", "curses", "_pyrepl", "pydoc_data"),
+    *("test", "idlelib", "tkinter", "turtle.py", "turtledemo", "curses"),
     *("ensurepip", "venv", "site-packages", "config-3.14-wasm32-wasi"),
 }
+"""Parts of the standard library that need a screen or other processes, or are not modules at all."""
+_ARRAYS_INSTEAD = "For arrays: import warpbox.numpy as np"
 _ACT_WHEN_IMPORTED = {"this", "antigravity", "__hello__", "__phello__", "__main__"}
 
 _compiled: dict[str, CodeType] = {}
 
 
 class _Loader(SourceFileLoader):
-    def get_data(self, path: str) -> bytes:
-        return files.read(path)
-
     def get_code(self, fullname: str) -> CodeType | None:
         return _compiled.get(self.path) or self.source_to_code(files.read(self.path), self.path)
 
@@ -52,16 +51,12 @@ class _Finder:
 
 
 def _sources(folder: str) -> Iterator[str]:
-    for path in (os.path.join(folder, name) for name in files.under(folder)):
-        yield from [path] if path.endswith(".py") and files.is_file(path) else _sources(path)
-
-
-def _imports(tree: ast.AST) -> Iterator[str]:
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.level == 0:
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+    for name in files.under(folder):
+        path = os.path.join(folder, name)
+        if path.endswith(".py") and files.is_file(path):
+            yield path
+        else:
+            yield from _sources(path)
 
 
 def _top(name: str) -> str:
@@ -82,15 +77,22 @@ def _preload(name: str) -> bool:
     return True
 
 
-def _add_packages(names: set[str]) -> None:
-    """Adds installed packages whole, since they may import more of themselves later."""
-    for folder in sys.path:
-        if folder.startswith(_STANDARD) or not os.path.isdir(folder):
+def _refuse_native_packages(trees: dict[str, ast.AST]) -> None:
+    for path, statement in imports.required_from_outside(MAIN, trees):
+        if any(_top(name) in _ACT_WHEN_IMPORTED for name in imports.absolute_names(statement)):
             continue
-        for entry in os.listdir(folder):
-            stem = entry.removesuffix(".py").partition("-")[0]
-            if stem in names or (entry.endswith(".dist-info") and stem.lower() in names):
-                files.add_tree(os.path.join(folder, entry), os.path.join(folder, entry))
+        try:
+            exec(compile(ast.Module([statement], []), path, "exec"), {})  # noqa: S102
+        except ImportError as error:
+            if package := packages.native_cause(error):
+                raise ImportError(
+                    f"{path[1:]}, line {statement.lineno}, needs `{package}`, which is a native package and "
+                    "cannot run in a guest. Use a package in pure Python, or if the program can do without "
+                    f"it, import it under `try`. {_ARRAYS_INSTEAD}"
+                ) from None
+        except Exception, SystemExit:  # noqa: BLE001, S112
+            # As in `_preload`, it may yet work in a run.
+            continue
 
 
 def gather() -> None:
@@ -98,6 +100,7 @@ def gather() -> None:
     sys.dont_write_bytecode = True
     files.add_tree(_PROJECT, "/")
     wanted = {"traceback", "atexit", "unicodedata", "encodings.utf_8_sig", "encodings.latin_1"}
+    trees: dict[str, ast.AST] = {}
     for path in list(_sources("/")):
         try:
             source = files.read(path)
@@ -106,15 +109,17 @@ def gather() -> None:
             # The build prints this, and stops.
             traceback.print_exception(error.with_traceback(None))
             raise ImportError(f"{path[1:]} is not valid Python") from None
-        wanted.update(_imports(ast.parse(source)))
+        trees[path] = ast.parse(source)
+        wanted.update(imports.absolute_names(trees[path]))
+    _refuse_native_packages(trees)
     wanted = {name for name in wanted if not _is_own(name) and _top(name) not in _ACT_WHEN_IMPORTED}
     working = list(filter(_preload, sorted(wanted)))
     loaded = {_top(name) for name in (*sys.modules, *working)}
     # As under `python app.py`, a project's module hides a library's.
     for name in [name for name in sys.modules if _is_own(name) and _top(name) != "warpbox"]:
         del sys.modules[name]
-    _add_packages(loaded - {"project", "wit_world"})
-    files.add_tree(_STANDARD, _STANDARD, _USELESS)
+    packages.add(loaded - {"project", "wit_world"})
+    files.add_tree(packages.STANDARD, packages.STANDARD, _USELESS)
 
 
 def seal() -> None:
@@ -123,6 +128,9 @@ def seal() -> None:
     sys.path.insert(0, "/")
     sys.meta_path.insert(sys.meta_path.index(PathFinder), _Finder)
     sys.path_importer_cache.clear()
+    if "tempfile" in sys.modules:
+        # A library may have made it settle on a folder of the build's.
+        vars(sys.modules["tempfile"])["tempdir"] = None
     # Collections then leave this memory alone, so that instances go on sharing it.
     gc.collect()
     gc.freeze()
@@ -130,7 +138,8 @@ def seal() -> None:
 
 def run_main(name: str) -> ModuleType:
     module = sys.modules[name] = ModuleType(name)
-    module.__file__, module.__loader__ = MAIN, _Loader(name, MAIN)
+    module.__file__ = MAIN
+    module.__loader__ = _Loader(name, MAIN)
     exec(_compiled[MAIN], vars(module))  # noqa: S102
     return module
 
@@ -140,8 +149,15 @@ def report(error: BaseException) -> None:
     frames = error.__traceback__
     while frames and frames.tb_frame.f_code.co_filename.startswith(f"{_SDK}/"):
         frames = frames.tb_next
-    if isinstance(error, ImportError) and any(word in str(error) for word in ("numpy", "cupy", "torch")):
-        error.add_note("Native extensions do not run in a guest. For arrays: import warpbox.numpy as np")
+    if isinstance(error, ImportError) and any(word in str(error) for word in packages.KNOWN_NATIVE):
+        error.add_note(f"Native extensions do not run in a guest. {_ARRAYS_INSTEAD}")
+    if isinstance(error, OSError) and error.errno == errno.EIO:
+        # WASI's C library gives this one code for every failed write.
+        error.add_note("If this was a write to a temporary file: those count towards `guest-memory`.")
+    if type(error).__name__ == "ZoneInfoNotFoundError":
+        error.add_note(
+            "A guest's time zones come from `tzdata`: install it in the project's .venv, and build."
+        )
     if sys.excepthook is sys.__excepthook__:
         traceback.print_exception(error.with_traceback(frames))
     else:

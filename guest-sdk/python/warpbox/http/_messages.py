@@ -3,6 +3,7 @@
 import collections.abc
 import io
 import json
+import re
 import urllib.parse
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from functools import cached_property
@@ -19,13 +20,13 @@ class Headers(MutableMapping[str, str]):
     """Names ignore case. A repeated one gives its values joined by commas, and `pairs` has each."""
 
     def __init__(self, pairs: Pairs = ()) -> None:
-        items = (
-            pairs.pairs
-            if isinstance(pairs, Headers)
-            else pairs.items()
-            if isinstance(pairs, Mapping)
-            else pairs
-        )
+        items: Iterable[tuple[str, str]]
+        if isinstance(pairs, Headers):
+            items = pairs.pairs
+        elif isinstance(pairs, Mapping):
+            items = pairs.items()
+        else:
+            items = pairs
         self.pairs: list[tuple[str, str]] = [(name.lower(), str(value)) for name, value in items]
 
     def __getitem__(self, name: str) -> str:
@@ -64,6 +65,16 @@ def _as_list(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else json.JSONEncoder().default(value)
 
 
+def _as_json(value: Any) -> bytes:
+    """JSON has no NaN or infinity. They become `null`, as in JavaScript."""
+    text = json.dumps(value, default=_as_list)
+    if "NaN" in text or "Infinity" in text:
+        # Strings are matched too, so that the same words inside them are passed over.
+        tokens = r'("(?:[^"\\]|\\.)*+")|NaN|-?Infinity'
+        text = re.sub(tokens, lambda token: token[1] or "null", text)
+    return text.encode()
+
+
 class Message:
     """A body is text, bytes, a `dict` or `list` to send as JSON, a file, or an iterator of text or bytes."""
 
@@ -71,7 +82,7 @@ class Message:
         self.headers = Headers(headers)
         if isinstance(body, dict | list | tuple | int | float) or getattr(body, "shape", None) == ():
             self.headers.setdefault("content-type", "application/json")
-            body = json.dumps(body, default=_as_list).encode()
+            body = _as_json(body)
         elif isinstance(body, str):
             self.headers.setdefault("content-type", "text/plain; charset=utf-8")
         if body is None or isinstance(body, str | collections.abc.Buffer):
@@ -118,7 +129,8 @@ class Message:
 class Request(Message):
     def __init__(self, method: str, url: str, body: Any = None, headers: Pairs = ()) -> None:
         super().__init__(body, headers)
-        self.method, self.url = method, url
+        self.method = method
+        self.url = url
 
     @property
     def path(self) -> str:

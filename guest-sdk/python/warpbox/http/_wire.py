@@ -28,8 +28,10 @@ class _Incoming(io.RawIOBase):
     def readinto(self, target: collections.abc.Buffer) -> int:
         view = memoryview(target).cast("B")
         try:
-            while not (piece := self._stream.blocking_read(view.nbytes)) and view.nbytes:
-                pass
+            piece = self._stream.blocking_read(view.nbytes)
+            # The host may return no bytes before the end, which Python would take for the end.
+            while view.nbytes and not piece:
+                piece = self._stream.blocking_read(view.nbytes)
         except Err as error:
             if isinstance(error.value, streams.StreamError_Closed):
                 return 0
@@ -60,6 +62,7 @@ def receive(request: types.IncomingRequest) -> Request:
 
 
 def _case(variant: object) -> str:
+    """The name of a variant's case, such as `Get` for the bindings' `Method_Get`."""
     return type(variant).__name__.partition("_")[2]
 
 
@@ -129,7 +132,8 @@ def send(method: str, url: str, body: Any = None, headers: Pairs = ()) -> Respon
     """Sends a request, and waits for the response's head. The host must be on the tenant's allow-list."""
     request = Request(method, url, body, headers)
     head = _request_head(request)
-    sink, broken = head.body(), None
+    sink = head.body()
+    broken = None
     try:
         pending = outgoing_handler.handle(head, None)
     except Err as error:

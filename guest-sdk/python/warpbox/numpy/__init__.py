@@ -22,11 +22,17 @@ from ._functions import ufunc as ufunc
 if not _typing.TYPE_CHECKING:
     __getattr__ = _missing.missing
 
-pi, e, inf, nan, newaxis = _math.pi, _math.e, _math.inf, _math.nan, None
+pi = _math.pi
+e = _math.e
+inf = _math.inf
+nan = _math.nan
+newaxis = None
 
 dtype = _dtypes.resolve
 bool = bool_ = _dtypes.BOOL
-int32, float32, float64 = _dtypes.INT32, _dtypes.FLOAT32, _dtypes.FLOAT64
+int32 = _dtypes.INT32
+float32 = _dtypes.FLOAT32
+float64 = _dtypes.FLOAT64
 
 asarray = _array.asarray
 matmul = _array.matmul

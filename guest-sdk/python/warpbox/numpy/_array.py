@@ -40,10 +40,11 @@ def _operand(value: Any) -> Any:
 
 def _beside(value: Any, other: Any) -> Any:
     """An integer too large for the interface is fine beside floats."""
-    is_real = type(value) is int and isinstance(other, Value) and other.dtype.kind == "f"
-    if type(value) is int and not is_real:
+    if type(value) is int:
+        if isinstance(other, Value) and other.dtype.kind == "f":
+            return float(value)
         _host.number(value)  # This raises if it does not fit.
-    return float(value) if is_real else _operand(value)
+    return _operand(value)
 
 
 def unary(operation: Unary, a: Any) -> ndarray:
@@ -142,10 +143,15 @@ class ndarray(Value):
     __eq__: Any = _operators(Binary.EQUAL)[0]
     __ne__: Any = _operators(Binary.NOT_EQUAL)[0]
 
-    sum, prod, mean = _reduction(Reduction.SUM), _reduction(Reduction.PROD), _reduction(Reduction.MEAN)
-    min, max = _reduction(Reduction.MIN), _reduction(Reduction.MAX)
-    any, all = _reduction(Reduction.ANY), _reduction(Reduction.ALL)
-    argmin, argmax = _reduction(Reduction.ARGMIN), _reduction(Reduction.ARGMAX)
+    sum = _reduction(Reduction.SUM)
+    prod = _reduction(Reduction.PROD)
+    mean = _reduction(Reduction.MEAN)
+    min = _reduction(Reduction.MIN)
+    max = _reduction(Reduction.MAX)
+    any = _reduction(Reduction.ANY)
+    all = _reduction(Reduction.ALL)
+    argmin = _reduction(Reduction.ARGMIN)
+    argmax = _reduction(Reduction.ARGMAX)
 
     def __neg__(self) -> ndarray:
         return unary(Unary.NEGATIVE, self)
@@ -265,7 +271,8 @@ class ndarray(Value):
         return self.transpose()
 
     def swapaxes(self, axis1: SupportsIndex, axis2: SupportsIndex) -> ndarray:
-        a, b = _host.place(axis1, self.ndim), _host.place(axis2, self.ndim)
+        a = _host.place(axis1, self.ndim)
+        b = _host.place(axis2, self.ndim)
         return self.transpose([{a: b, b: a}.get(axis, axis) for axis in range(self.ndim)])
 
     def clip(self, min: Any = None, max: Any = None) -> ndarray:

@@ -26,7 +26,8 @@ def array(values: Any, dtype: DTypeLike | None = None) -> ndarray:
 def frombuffer(
     data: collections.abc.Buffer, dtype: DTypeLike = float, count: int = -1, offset: int = 0
 ) -> ndarray:
-    dtype, whole = _host.dtype_of(dtype), _dtypes.flat_bytes(memoryview(data))
+    dtype = _host.dtype_of(dtype)
+    whole = _dtypes.flat_bytes(memoryview(data))
     end = whole.nbytes if count < 0 else offset + count * dtype.itemsize
     if not 0 <= offset <= end <= whole.nbytes:
         raise InvalidArgument(f"bytes {offset} to {end} are not within the {whole.nbytes} given")
@@ -87,7 +88,9 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: DTypeLike | None 
 def linspace(
     start: float, stop: float, num: int = 50, endpoint: bool = True, *, dtype: DTypeLike | None = None
 ) -> ndarray:
-    start, stop, gaps = float(start), float(stop), operator.index(num) - bool(endpoint)
+    start = float(start)
+    stop = float(stop)
+    gaps = operator.index(num) - bool(endpoint)
     made = _steps(float, start, (stop - start) / max(gaps, 1), num)
     if endpoint and num > 1:
         made[-1] = stop
@@ -95,12 +98,14 @@ def linspace(
 
 
 def eye(N: int, M: int | None = None, k: int = 0, dtype: DTypeLike = float) -> ndarray:
-    rows, columns = _steps(int, k, 1, N), _steps(int, 0, 1, N if M is None else M)
+    rows = _steps(int, k, 1, N)
+    columns = _steps(int, 0, 1, N if M is None else M)
     return asarray(where(rows[:, None] == columns, 1, 0), dtype)
 
 
 def broadcast_to(a: Any, shape: Lengths) -> ndarray:
-    source, lengths = asarray(a), _host.lengths(shape)
+    source = asarray(a)
+    lengths = _host.lengths(shape)
     if len(lengths) < source.ndim:
         raise InvalidArgument(f"cannot broadcast shape {source.shape} to {tuple(lengths)}")
     return source._view(
@@ -109,7 +114,8 @@ def broadcast_to(a: Any, shape: Lengths) -> ndarray:
 
 
 def expand_dims(a: Any, axis: Lengths) -> ndarray:
-    source, axes = asarray(a), _host.integers(axis)
+    source = asarray(a)
+    axes = _host.integers(axis)
     ndim = source.ndim + len(axes)
     places = {_host.place(one, ndim) for one in axes}
     if len(places) < len(axes):

@@ -26,7 +26,8 @@ class ufunc:
 
     def __call__(self, *args: Any, out: ndarray | None = None) -> ndarray:
         if len(args) == self.nin + 1 and out is None:
-            args, out = args[:-1], args[-1]
+            out = args[-1]
+            args = args[:-1]
         if len(args) != self.nin:
             raise TypeError(f"{self.__name__} takes {self.nin} arguments, not {len(args)}")
         if isinstance(self._operation, arrays.UnaryOperation):
@@ -99,7 +100,8 @@ def allclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: 
 
 
 def array_equal(a: Any, b: Any, equal_nan: bool = False) -> bool:
-    a, b = asarray(a), asarray(b)
+    a = asarray(a)
+    b = asarray(b)
     return a.shape == b.shape and allclose(a, b, 0, 0, equal_nan)
 
 

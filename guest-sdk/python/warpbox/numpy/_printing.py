@@ -13,8 +13,11 @@ from .._errors import call
 from . import _host
 from ._value import Value
 
-_WIDTH, _DIGITS = 75, 8
-_MOST_SHOWN, _EDGE = 1000, 3
+# NumPy's default `linewidth`, `precision`, `threshold` and `edgeitems`.
+_WIDTH = 75
+_DIGITS = 8
+_MOST_SHOWN = 1000
+_EDGE = 3
 
 
 def plain(a: Value) -> str:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 from wit_world.imports import arrays
 
@@ -37,26 +37,39 @@ def _check_mask(a: Value, mask: Value) -> None:
         raise BadIndex(f"a mask of shape {mask.shape} does not fit an array of shape {a.shape}")
 
 
-def _rows(a: Value, key: Value) -> tuple[list[int], list[int], int]:
-    """The rows that `key` picks, the shape that they make, and the bytes in each."""
+class _Rows(NamedTuple):
+    """The rows that a key picks, and the shape that they make."""
+
+    indices: list[int]
+    shape: list[int]
+    row_bytes: int
+
+
+def _rows(a: Value, key: Value) -> _Rows:
     if key.dtype is _dtypes.BOOL:
         _check_mask(a, key)
         rows = list(itertools.compress(itertools.count(), key.tobytes()))
-        outer, inner = [len(rows)], a.shape[key.ndim :]
+        outer = [len(rows)]
+        inner = a.shape[key.ndim :]
     elif a.ndim and (key.dtype is _dtypes.INT32 or key.size == 0):
-        rows, length = _dtypes.decode(key.tobytes(), key.dtype), a.shape[0]
-        for row in (min(rows), max(rows)) if rows else ():
+        rows = _dtypes.decode(key.tobytes(), key.dtype)
+        length = a.shape[0]
+        extremes = [min(rows), max(rows)] if rows else []
+        for row in extremes:
             if not -length <= row < length:
                 raise BadIndex(f"index {row} is out of bounds for axis 0, of length {length}")
-        rows, outer, inner = [row % length for row in rows], list(key.shape), a.shape[1:]
+        rows = [row % length for row in rows]
+        outer = list(key.shape)
+        inner = a.shape[1:]
     else:
         raise BadIndex(f"an array of {key.dtype} cannot index one of shape {a.shape}")
-    return rows, [*outer, *inner], math.prod(inner) * a.itemsize
+    return _Rows(rows, [*outer, *inner], math.prod(inner) * a.itemsize)
 
 
 def gather(a: Value, key: Value) -> arrays.Array:
     rows, shape, width = _rows(a, key)
-    data, picked = a.tobytes(), bytearray()
+    data = a.tobytes()
+    picked = bytearray()
     for row in rows:
         picked += data[row * width : (row + 1) * width]
     return _host.upload(memoryview(picked), a.dtype, shape)
@@ -69,7 +82,8 @@ def scatter(a: Value, key: Value, value: Value) -> arrays.Array:
         _check_mask(a, key)
         return call(a.raw.with_mask, key.raw, given)
     rows, shape, width = _rows(a, key)
-    data, new = bytearray(a.tobytes()), Value(call(arrays.Array.full, None, shape, given)).tobytes()
+    data = bytearray(a.tobytes())
+    new = Value(call(arrays.Array.full, None, shape, given)).tobytes()
     for place, row in enumerate(rows):
         data[row * width : (row + 1) * width] = new[place * width : (place + 1) * width]
     return _host.upload(memoryview(data), a.dtype, a.shape)

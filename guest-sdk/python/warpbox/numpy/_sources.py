@@ -60,7 +60,8 @@ def _nearest(dtype: DType) -> DType:
 
 
 def _from_nested(source: Any, dtype: DType | None) -> arrays.Array:
-    shape, items = [len(source)], source
+    shape = [len(source)]
+    items = source
     while True:
         kinds = set(map(type, items))
         if all(issubclass(kind, int | float) for kind in kinds):

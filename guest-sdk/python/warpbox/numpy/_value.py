@@ -70,7 +70,8 @@ class Value:
             stale.append((view, view._origin))
             view = view._origin.parent
         for view, origin in reversed(stale):
-            view._handle, view._version = origin.derive(origin.parent._handle), version
+            view._handle = origin.derive(origin.parent._handle)
+            view._version = version
 
     def _view(
         self,
@@ -79,9 +80,15 @@ class Value:
         is_dense: bool,
     ) -> Self:
         view = type(self)(derive(self.raw))
-        root = self._origin.root if self._origin else self
-        view._origin, view._version = Origin(self, root, derive, restore, is_dense), root._version
+        root = self._root
+        view._origin = Origin(self, root, derive, restore, is_dense)
+        view._version = root._version
         return view
+
+    @property
+    def _root(self) -> Value:
+        """The array that this is a view of, through any number of views, or else itself."""
+        return self._origin.root if self._origin else self
 
     @property
     def _is_dense(self) -> bool:
@@ -93,7 +100,8 @@ class Value:
         while (origin := target._origin) is not None:
             if origin.restore is None:
                 raise InvalidArgument("this array is a broadcast, and read-only; assign to a `copy` of it")
-            target, raw = origin.parent, origin.restore(origin.parent.raw, raw)
+            raw = origin.restore(origin.parent.raw, raw)
+            target = origin.parent
         target._handle = raw
         target._version += 1
 

@@ -1,3 +1,5 @@
+//! The types that an array can hold, and what can be an operand.
+
 use super::{AnyArray, Array};
 use crate::sys::arrays::{self, BinaryOperation, ElementType};
 use crate::{Result, Values};

@@ -56,6 +56,7 @@ pub(crate) fn handles<'a>(list: &[&'a dyn AnyArray]) -> Result<Vec<&'a arrays::A
 }
 
 impl<T: Element> Array<T> {
+    /// The outer error is one that an operand holds, and the inner one is the host's. The array holds either.
     fn make(call: impl FnOnce() -> Result<std::result::Result<arrays::Array, compute::Error>>) -> Self {
         Self { raw: call().and_then(|made| Ok(Rc::new(made?))), element: PhantomData }
     }
@@ -79,9 +80,12 @@ impl<T: Element> Array<T> {
 
     /// Wraps a handle, whose elements must be of this type.
     pub fn from_raw(raw: arrays::Array) -> Self {
-        Self::make(|| match raw.element() {
-            own if own == T::TYPE => Ok(Ok(raw)),
-            own => Err(Error::invalid(format!("the array has {own:?}, not {:?}", T::TYPE))),
+        Self::make(|| {
+            let element = raw.element();
+            if element != T::TYPE {
+                return Err(Error::invalid(format!("the array has {element:?}, not {:?}", T::TYPE)));
+            }
+            Ok(Ok(raw))
         })
     }
 

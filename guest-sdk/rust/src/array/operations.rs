@@ -129,8 +129,8 @@ macro_rules! operators {
             }
         }
     )*};
-    (@unary $kind:ident $name:ident $method:ident $operation:ident $($own:ty),*) => {$(
-        impl<T: $kind> ops::$name for $own {
+    (@unary $kind:ident $name:ident $method:ident $operation:ident $($operand:ty),*) => {$(
+        impl<T: $kind> ops::$name for $operand {
             type Output = Array<T>;
 
             fn $method(self) -> Array<T> {

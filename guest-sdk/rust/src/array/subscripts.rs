@@ -1,3 +1,5 @@
+//! Rust's ranges and tuples as NumPy's indices and axes.
+
 use std::ops::{Range, RangeFrom, RangeFull, RangeTo};
 
 use crate::sys::arrays::{self, Span};

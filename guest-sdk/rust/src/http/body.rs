@@ -1,3 +1,5 @@
+//! Bodies, which are bytes in memory or streams.
+
 use std::io::{self, Cursor, Read, Write};
 
 use wasip2::http::types::{IncomingBody, OutgoingBody};
@@ -35,7 +37,8 @@ impl Body {
 
     pub fn into_bytes(mut self) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        self.read_to_end(&mut bytes).map(|_| bytes)
+        self.read_to_end(&mut bytes)?;
+        Ok(bytes)
     }
 
     pub fn into_string(self) -> io::Result<String> {
@@ -60,7 +63,11 @@ impl Body {
             Source::Bytes(bytes) => stream.write_all(unread(&bytes))?,
             Source::Reader(mut reader) => {
                 let mut piece = vec![0; PIECE_BYTES];
-                while let size @ 1.. = reader.read(&mut piece)? {
+                loop {
+                    let size = reader.read(&mut piece)?;
+                    if size == 0 {
+                        break;
+                    }
                     stream.write_all(&piece[..size])?;
                 }
             }

@@ -72,7 +72,8 @@ pub(super) fn incoming_response(response: &IncomingResponse) -> Result<Response<
 pub(super) fn outgoing_response(response: Response<impl Into<Body>>) -> Result<(OutgoingResponse, Body)> {
     let (parts, body) = response.map(Into::<Body>::into).into_parts();
     let has_body = !matches!(parts.status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED);
-    let head = OutgoingResponse::new(fields(parts.headers, body.known_length().filter(|_| has_body))?);
+    let length = if has_body { body.known_length() } else { None };
+    let head = OutgoingResponse::new(fields(parts.headers, length)?);
     head.set_status_code(parts.status.as_u16()).map_err(|()| "the host refuses that status")?;
     Ok((head, body))
 }

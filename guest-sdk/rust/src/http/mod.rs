@@ -84,6 +84,8 @@ pub fn send(request: Request<impl Into<Body>>) -> Result<Response<Body>> {
     pending.subscribe().block();
     // A refusal says more than the broken body that it causes.
     let response = pending.get().and_then(|outcome| outcome.ok()).ok_or("the host gave no response")??;
-    sent.or_else(|error| if response.status() >= 400 { Ok(()) } else { Err(error) })?;
+    if response.status() < 400 {
+        sent?;
+    }
     convert::incoming_response(&response)
 }

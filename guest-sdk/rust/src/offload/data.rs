@@ -1,9 +1,11 @@
+//! Data that moves between the program and the device only when it is needed.
+
 use std::cell::OnceCell;
 use std::fmt;
 use std::ops::Deref;
 
 use super::{Arguments, Input};
-use crate::array::Number;
+use crate::array::{AnyArray, Number};
 use crate::{Array, Result};
 
 /// Numbers that are in the program's memory, on the device, or both, and that move only when they are needed.
@@ -11,8 +13,9 @@ use crate::{Array, Result};
 /// It is used like a slice, which fetches it, and panics if that fails. Between offloaded functions that take and
 /// return it, results stay on the device.
 pub struct Data<T> {
-    here: OnceCell<Box<dyn Deref<Target = [T]>>>,
-    there: OnceCell<Array<T>>,
+    /// At least one of these two is set.
+    in_memory: OnceCell<Box<dyn Deref<Target = [T]>>>,
+    on_device: OnceCell<Array<T>>,
     len: usize,
 }
 
@@ -20,7 +23,7 @@ impl<T: Number> Data<T> {
     /// Its elements in row-major order.
     pub fn from_array(array: &Array<T>) -> Result<Self> {
         let len = array.size()?.try_into().unwrap_or(usize::MAX);
-        Ok(Self { here: OnceCell::new(), there: array.reshape(&[-1]).into(), len })
+        Ok(Self { in_memory: OnceCell::new(), on_device: array.reshape(&[-1]).into(), len })
     }
 
     pub fn len(&self) -> usize {
@@ -33,27 +36,28 @@ impl<T: Number> Data<T> {
 
     /// Whether it is in the program's memory.
     pub fn is_fetched(&self) -> bool {
-        self.here.get().is_some()
+        self.in_memory.get().is_some()
     }
 
     pub fn fetch(&self) -> Result<&[T]> {
-        if let Some(here) = self.here.get() {
-            return Ok(here);
+        if let Some(values) = self.in_memory.get() {
+            return Ok(values);
         }
         let values = self.array().read()?;
-        Ok(self.here.get_or_init(|| Box::new(values)))
+        Ok(self.in_memory.get_or_init(|| Box::new(values)))
     }
 
     /// Uploads it, unless that has been done.
     pub fn array(&self) -> Array<T> {
-        self.there.get().cloned().unwrap_or_else(|| {
-            let array = Array::from_slice(self);
-            if crate::array::AnyArray::raw(&array).is_ok() {
-                self.there.get_or_init(|| array).clone()
-            } else {
-                array
-            }
-        })
+        if let Some(array) = self.on_device.get() {
+            return array.clone();
+        }
+        let array = Array::from_slice(self);
+        // An upload that failed is not kept, so that the next use tries again.
+        if array.raw().is_err() {
+            return array;
+        }
+        self.on_device.get_or_init(|| array).clone()
     }
 }
 
@@ -67,7 +71,11 @@ impl<T: Number> Deref for Data<T> {
 
 impl<T: Number> From<Vec<T>> for Data<T> {
     fn from(values: Vec<T>) -> Self {
-        Self { len: values.len(), here: OnceCell::from(Box::new(values) as Box<_>), there: OnceCell::new() }
+        Self {
+            len: values.len(),
+            in_memory: OnceCell::from(Box::new(values) as Box<_>),
+            on_device: OnceCell::new(),
+        }
     }
 }
 
@@ -87,8 +95,8 @@ impl<T: Number> Input for &Data<T> {
     type Twin = Array<T>;
 
     fn note<'a>(&'a self, arguments: &mut Arguments<'a>) {
-        arguments.add::<T>(self.len, self.there.get().is_none(), !self.is_fetched());
-        if let Some(array) = self.there.get() {
+        arguments.add::<T>(self.len, self.on_device.get().is_none(), !self.is_fetched());
+        if let Some(array) = self.on_device.get() {
             arguments.arrays.push(array);
         }
     }

@@ -1,4 +1,11 @@
 //! Pairs a function with a twin on the GPU. See [`offload!`](crate::offload!).
+//!
+//! The host chooses the side, from the times that it has measured. In [`Mode::Auto`] a call tells it the sizes of
+//! the arguments (`begin`), runs the side that it is given, and reports the end (`finish`). For a very short
+//! function the host also grants a lease: a number of equal calls that may run on the CPU without asking.
+//!
+//! The function as written is the reference. It runs at most once in a call, and in `Auto` it takes the place of
+//! a twin that fails.
 
 mod data;
 mod passing;
@@ -31,8 +38,8 @@ use crate::sys::offload::{self, Call, Plan, Side, Tolerance};
 /// The twin gets an [`Array`](crate::Array) for each slice or `&`[`Data`], and numbers as they are. It returns an
 /// array for each `Vec`, `Data` or number of the result. `#[twin(name, tolerance = 1e-6)]` is for [`Mode::Check`].
 ///
-/// If the twin fails, the function runs as written, and the first failure is reported on standard error. In
-/// [`Mode::Gpu`] and [`Mode::Check`] it panics instead.
+/// If the twin returns an error, or its results cannot be computed, the function runs as written, and the first
+/// such failure is reported on standard error. In [`Mode::Gpu`] and [`Mode::Check`] the call panics instead.
 #[macro_export]
 macro_rules! offload {
     ($(
@@ -85,27 +92,42 @@ pub fn set_mode(mode: Mode) -> Mode {
     MODE.replace(mode)
 }
 
+/// The fields of the host's `Call`, in a form that can be compared.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Sizes {
+    elements: u64,
+    upload_bytes: u64,
+    download_bytes: u64,
+}
+
 /// How large a call's arguments are, and where.
 #[doc(hidden)]
 #[derive(Default)]
 pub struct Arguments<'a> {
-    /// The fields of a `Call`.
-    sizes: [u64; 3],
+    sizes: Sizes,
+    /// The arguments that are on the device already.
     arrays: Vec<&'a dyn AnyArray>,
 }
 
+/// The host's permission to run some calls of these sizes on the CPU without asking.
+#[derive(Clone, Copy, Default)]
+struct Lease {
+    sizes: Sizes,
+    calls_left: u32,
+}
+
+/// What an offloaded function keeps between calls.
 #[doc(hidden)]
 pub struct Function {
     name: &'static str,
     tolerance: Option<f64>,
-    /// So many calls with these sizes may run on the CPU without asking.
-    lease: Cell<([u64; 3], u32)>,
-    has_complained: Cell<bool>,
+    lease: Cell<Lease>,
+    has_warned: Cell<bool>,
 }
 
 impl Function {
     pub fn new(name: &'static str, tolerance: Option<f64>) -> Self {
-        Self { name, tolerance, lease: Cell::default(), has_complained: Cell::new(false) }
+        Self { name, tolerance, lease: Cell::default(), has_warned: Cell::new(false) }
     }
 
     pub fn call<R: Output>(
@@ -114,40 +136,53 @@ impl Function {
         cpu: impl Fn() -> R,
         gpu: impl Fn() -> Result<R::Twin>,
     ) -> R {
-        let result = match (MODE.get(), self.lease.get()) {
-            (Mode::Cpu, _) => return cpu(),
-            (Mode::Auto, (sizes, left @ 1..)) if sizes == arguments.sizes => {
-                self.lease.set((sizes, left - 1));
-                return cpu();
-            }
-            (Mode::Auto, _) => self.choose(arguments, &cpu, gpu).or_else(|error| {
-                if !self.has_complained.replace(true) {
-                    eprintln!(
-                        "warning: the GPU twin of `{}` failed, so it ran on the CPU: {error}",
-                        self.name
-                    );
-                }
-                Ok(cpu())
-            }),
-            (Mode::Gpu, _) => gpu().and_then(|twin| fetch(&twin)),
-            (Mode::Check, _) => self.check(cpu(), gpu),
+        let result = match MODE.get() {
+            Mode::Cpu => return cpu(),
+            Mode::Auto => return self.auto(arguments, cpu, gpu),
+            Mode::Gpu => gpu().and_then(|twin| fetch(&twin)),
+            Mode::Check => self.check(cpu(), gpu),
         };
         result.unwrap_or_else(|error| panic!("{error}"))
     }
 
-    fn choose<R: Output>(
+    fn auto<R: Output>(
+        &self,
+        arguments: &Arguments,
+        cpu: impl Fn() -> R,
+        gpu: impl Fn() -> Result<R::Twin>,
+    ) -> R {
+        let lease = self.lease.get();
+        if lease.calls_left > 0 && lease.sizes == arguments.sizes {
+            self.lease.set(Lease { calls_left: lease.calls_left - 1, ..lease });
+            return cpu();
+        }
+        match self.run_chosen_side(arguments, &cpu, gpu) {
+            Ok(result) => result,
+            Err(error) => {
+                if !self.has_warned.replace(true) {
+                    let name = self.name;
+                    eprintln!("warning: the GPU twin of `{name}` failed, so it ran on the CPU: {error}");
+                }
+                cpu()
+            }
+        }
+    }
+
+    /// After an error, `cpu` has not run.
+    fn run_chosen_side<R: Output>(
         &self,
         arguments: &Arguments,
         cpu: impl Fn() -> R,
         gpu: impl Fn() -> Result<R::Twin>,
     ) -> Result<R> {
-        let [size, upload_bytes, download_bytes] = arguments.sizes;
-        let call = Call { size, upload_bytes, download_bytes };
+        let Sizes { elements, upload_bytes, download_bytes } = arguments.sizes;
+        let call = Call { size: elements, upload_bytes, download_bytes };
         let Plan { side, ticket, repeats } = offload::begin(self.name, call, &handles(&arguments.arrays)?)?;
-        self.lease.set((arguments.sizes, repeats));
+        self.lease.set(Lease { sizes: arguments.sizes, calls_left: repeats });
         if side == Side::Cpu {
             let result = cpu();
-            offload::finish(ticket, &[])?;
+            // The result is good even if the host could not record its time.
+            let _ = offload::finish(ticket, &[]);
             return Ok(result);
         }
         let twin = gpu()?;
@@ -157,7 +192,8 @@ impl Function {
     }
 
     fn check<R: Output>(&self, result: R, gpu: impl Fn() -> Result<R::Twin>) -> Result<R> {
-        let (wanted, twin) = (result.to_twin(), gpu()?);
+        let wanted = result.to_twin();
+        let twin = gpu()?;
         let tolerance = self.tolerance.map(|both| Tolerance { relative: both, absolute: both });
         for (wanted, got) in R::arrays(&wanted).into_iter().zip(R::arrays(&twin)) {
             offload::compare(self.name, wanted.raw()?, &got.raw()?.reshape(&[-1])?, tolerance)?;

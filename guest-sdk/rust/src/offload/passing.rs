@@ -1,3 +1,5 @@
+//! Arguments and results on their way between a function's form and its twin's.
+
 use super::{Arguments, Data};
 use crate::array::{AnyArray, Element, Number};
 use crate::{Array, Result};
@@ -31,9 +33,14 @@ pub trait Output: Sized {
 
 impl Arguments<'_> {
     pub(super) fn add<T>(&mut self, len: usize, needs_upload: bool, needs_download: bool) {
-        let bytes = |is_needed: bool| if is_needed { len as u64 * size_of::<T>() as u64 } else { 0 };
-        let [size, up, down] = self.sizes;
-        self.sizes = [size + len as u64, up + bytes(needs_upload), down + bytes(needs_download)];
+        let bytes = len as u64 * size_of::<T>() as u64;
+        self.sizes.elements += len as u64;
+        if needs_upload {
+            self.sizes.upload_bytes += bytes;
+        }
+        if needs_download {
+            self.sizes.download_bytes += bytes;
+        }
     }
 }
 
@@ -70,7 +77,7 @@ macro_rules! numbers {
 numbers!(bool u8 i8 u16 i16 u32 i32 u64 i64 usize isize f32 f64);
 
 macro_rules! outputs {
-    ($($kind:ident $ty:ty: $from:path, |$own:ident| $to:expr;)*) => {$(
+    ($($kind:ident $ty:ty: $from:path, |$result:ident| $to:expr;)*) => {$(
         impl<T: $kind> Output for $ty {
             type Twin = Array<T>;
 
@@ -83,7 +90,7 @@ macro_rules! outputs {
             }
 
             fn to_twin(&self) -> Array<T> {
-                let $own = self;
+                let $result = self;
                 $to
             }
         }
@@ -91,9 +98,9 @@ macro_rules! outputs {
 }
 
 outputs! {
-    Element T: Array::item, |own| Array::from_slice(&[*own]);
-    Element Vec<T>: Array::to_vec, |own| Array::from_slice(own);
-    Number Data<T>: Data::from_array, |own| own.array();
+    Element T: Array::item, |result| Array::from_slice(&[*result]);
+    Element Vec<T>: Array::to_vec, |result| Array::from_slice(result);
+    Number Data<T>: Data::from_array, |result| result.array();
 }
 
 macro_rules! tuples {

@@ -8,7 +8,6 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST};
 use http::{HeaderValue, Method, Request, StatusCode};
-use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, Limited};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -17,15 +16,12 @@ use tokio_rustls::TlsConnector;
 use warpbox_runtime::{Code, Error, Result};
 use warpbox_server::api::{PREFIX, Refusal};
 
-use super::endpoint::Endpoint;
-use super::table::plain;
-use crate::files;
+use super::endpoint::{Endpoint, Outgoing};
+use crate::terminal::plain;
 
 /// For connecting, and for a request that only reads. A change may have to wait for a compiler.
 const PATIENCE: Duration = Duration::from_secs(30);
 const ANSWER_SIZE: usize = 256 << 20;
-
-pub type Outgoing = UnsyncBoxBody<Bytes, io::Error>;
 
 pub struct Client {
     pub endpoint: Endpoint,
@@ -47,11 +43,11 @@ impl Client {
                 Code::InvalidArgument.because("a key is one line of text; give it alone, as it was printed")
             })
         };
-        if key.is_some() && !endpoint.is_tls && !endpoint.is_loopback() {
-            files::complain(&"warning: without https://, whoever is on the network can read your key");
+        let mut tls = None;
+        if endpoint.is_tls {
+            let config = warpbox_server::tls_client(ca_file, None)?;
+            tls = Some(TlsConnector::from(Arc::new(config)));
         }
-        let tls = endpoint.is_tls.then(|| warpbox_server::tls_client(ca_file, None)).transpose()?;
-        let tls = tls.map(|config| Arc::new(config).into());
         Ok(Self { endpoint, tls, authorization: key.map(header).transpose()?, source })
     }
 
@@ -70,9 +66,14 @@ impl Client {
         path: &str,
         body: &impl Serialize,
     ) -> Result<T> {
+        self.parse(&self.send_json(method, path, body).await?)
+    }
+
+    /// The same, for a route that answers with no JSON.
+    pub async fn send_json(&self, method: Method, path: &str, body: &impl Serialize) -> Result<Bytes> {
         let json = serde_json::to_vec(body).map_err(|error| Code::Other.because(error.to_string()))?;
         let body = Full::new(json.into()).map_err(|never| match never {}).boxed_unsync();
-        self.parse(&self.request(method, path, Some("application/json"), body).await?)
+        self.request(method, path, Some("application/json"), body).await
     }
 
     pub async fn upload(&self, path: &str, body: Outgoing) -> Result<()> {
@@ -93,10 +94,7 @@ impl Client {
                 self.source, self.endpoint
             ))),
             (status, answer) => Err(match serde_json::from_slice::<Refusal>(&answer) {
-                Ok(Refusal { mut error }) => {
-                    error.message = error.message.lines().map(plain).collect::<Vec<_>>().join("\n");
-                    error.into()
-                }
+                Ok(Refusal { error }) => error.into(),
                 Err(_) => self.stranger(&format!("the status {status}")),
             }),
         }
@@ -116,8 +114,12 @@ impl Client {
         let mut request =
             Request::builder().method(method).uri(format!("{}{PREFIX}/v1{path}", self.endpoint.base));
         request = request.header(HOST, self.endpoint.authority.as_str());
-        request = kind.into_iter().fold(request, |request, kind| request.header(CONTENT_TYPE, kind));
-        request = self.authorization.iter().fold(request, |request, key| request.header(AUTHORIZATION, key));
+        if let Some(kind) = kind {
+            request = request.header(CONTENT_TYPE, kind);
+        }
+        if let Some(key) = &self.authorization {
+            request = request.header(AUTHORIZATION, key);
+        }
         let exchange = async {
             let (head, body) = sender.send_request(request.body(body)?).await?.into_parts();
             Ok((head.status, Limited::new(body, ANSWER_SIZE).collect().await?.to_bytes()))
@@ -126,9 +128,10 @@ impl Client {
         timeout(limit, exchange).await.unwrap_or_else(|late| Err(late.into())).map_err(
             |error: warpbox_cell::BoxError| {
                 let cause = error.source().map_or(error.to_string(), ToString::to_string);
-                let advice = match is_reading {
-                    true => "check that the server is running, and whether it takes http:// or https://",
-                    false => "the change was made whole or not at all, so look before you try again",
+                let advice = if is_reading {
+                    "check that the server is running, and whether it takes http:// or https://"
+                } else {
+                    "the change was made whole or not at all, so look before you try again"
                 };
                 Code::Other.because(format!(
                     "no answer came from {}: {}; {advice}",

@@ -2,10 +2,13 @@
 
 use std::fmt;
 use std::io;
+use std::net::IpAddr;
 use std::str::FromStr;
 
+use bytes::Bytes;
 use http::Uri;
 use http::uri::Authority;
+use http_body_util::combinators::UnsyncBoxBody;
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -13,7 +16,8 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::rustls::pki_types::ServerName;
 
-use super::Outgoing;
+/// A request's body.
+pub type Outgoing = UnsyncBoxBody<Bytes, io::Error>;
 
 #[derive(Clone)]
 pub struct Endpoint {
@@ -57,8 +61,12 @@ impl Endpoint {
         self.authority.host().trim_matches(['[', ']'])
     }
 
-    pub fn is_loopback(&self) -> bool {
-        self.host() == "localhost" || self.host().parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_loopback())
+    /// Whether it is surely this machine. `serve` prints 0.0.0.0 if it listens on every address.
+    pub fn is_local(&self) -> bool {
+        match self.host().parse::<IpAddr>().map(|address| address.to_canonical()) {
+            Ok(address) => address.is_loopback() || address.is_unspecified(),
+            Err(_) => self.host().eq_ignore_ascii_case("localhost"),
+        }
     }
 
     pub async fn connect(&self, tls: Option<&TlsConnector>) -> io::Result<SendRequest<Outgoing>> {
@@ -66,16 +74,16 @@ impl Endpoint {
         let stream = TcpStream::connect((self.host(), port)).await?;
         stream.set_nodelay(true)?;
         match tls {
-            None => speak(stream).await,
+            None => start_http(stream).await,
             Some(tls) => {
                 let name = ServerName::try_from(self.host().to_owned()).map_err(io::Error::other)?;
-                speak(tls.connect(name, stream).await?).await
+                start_http(tls.connect(name, stream).await?).await
             }
         }
     }
 }
 
-async fn speak(
+async fn start_http(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
 ) -> io::Result<SendRequest<Outgoing>> {
     let (sender, connection) = http1::handshake(TokioIo::new(stream)).await.map_err(io::Error::other)?;

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use warpbox_runtime::{Code, Result};
 use warpbox_server::api::{Identity, Name};
 
-pub use client::{Client, Outgoing};
+pub use client::Client;
 use endpoint::Endpoint;
 
 const KEY_VARIABLE: &str = "WARPBOX_KEY";
@@ -32,6 +32,9 @@ pub struct ServerFlags {
     /// Trust these PEM certificates, in place of the system's
     #[arg(long, env = "WARPBOX_CA_FILE", value_name = "FILE", global = true)]
     ca_file: Option<PathBuf>,
+    /// Send the key over plain http:// to another machine, on a network that you trust
+    #[arg(long, env = "WARPBOX_INSECURE_HTTP", value_parser = clap::builder::BoolishValueParser::new(), global = true)]
+    insecure_http: bool,
 }
 
 impl ServerFlags {
@@ -41,6 +44,14 @@ impl ServerFlags {
             None => (std::env::var(KEY_VARIABLE).unwrap_or_default(), KEY_VARIABLE.into()),
         };
         let key = Some(key.trim()).filter(|key| !key.is_empty());
+        let is_exposed = !self.server.is_tls && !self.server.is_local();
+        if key.is_some() && is_exposed && !self.insecure_http {
+            return Err(Code::InvalidArgument.because(format!(
+                "the key was not sent, since anyone on the way to {} could read it. Use https://, or a tunnel \
+                 to localhost; on a network that you trust, give `--insecure-http`",
+                self.server
+            )));
+        }
         Client::new(self.server, key, source, self.ca_file.as_deref())
     }
 }

@@ -1,14 +1,6 @@
 //! Showing what a server said. Tenants wrote some of it, so none of it may steer the terminal.
 
-/// With control characters, and those that reorder text, as escapes.
-pub fn plain(text: &str) -> String {
-    let is_harmful = |c: char| {
-        (c.is_control() && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
-    let mut shown = String::with_capacity(text.len());
-    text.chars().for_each(|c| if is_harmful(c) { shown.extend(c.escape_default()) } else { shown.push(c) });
-    shown
-}
+use crate::terminal::plain;
 
 /// In columns, with `-` for what is empty.
 pub fn table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use warpbox_runtime::Result;
 
 use crate::files;
-use crate::limit::Settings;
+use crate::limit::default_settings;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -16,7 +16,7 @@ pub struct Arguments {
 }
 
 pub fn main(arguments: &Arguments) -> Result<ExitCode> {
-    let component = warpbox_project::build(&arguments.dir, &Settings::default().config.compiler())?;
+    let component = warpbox_project::build(&arguments.dir, &default_settings().config.compiler())?;
     files::print(&format!("{}\n", component.display()))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use warpbox_runtime::Result;
 use warpbox_server::{ClusterConfig, Imported};
 
-use super::serve::read_config;
+use crate::config_file::read_config;
 use crate::files;
 
 #[derive(clap::Subcommand)]

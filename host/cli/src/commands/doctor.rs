@@ -5,12 +5,12 @@ use std::process::ExitCode;
 
 use bytesize::ByteSize;
 use warpbox_compile::{Compiler, CudaOptions};
-use warpbox_cuda::{Cublas, Driver};
+use warpbox_cuda::{ComputeMode, Cublas, Driver, GpuInfo, Survey};
 use warpbox_project::LANGUAGES;
 use warpbox_runtime::{DeviceChoice, Result, Runtime};
 
 use crate::files;
-use crate::limit::Settings;
+use crate::limit::default_settings;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -28,13 +28,15 @@ fn remote(text: &str) -> std::result::Result<DeviceChoice, &'static str> {
 
 /// What is missing is no failure: all of it is optional. But a lender that was asked for must answer.
 pub fn main(arguments: &Arguments) -> Result<ExitCode> {
-    let compiler = Settings::default().config.compiler();
+    let compiler = default_settings().config.compiler();
     let driver = Driver::load();
     let version = driver.as_ref().ok().map(|driver| driver.version);
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    // The CPU device gets half of what the process may use.
+    let memory = default_settings().config.cpu_memory;
     let mut rows = vec![
         ("warpbox".to_owned(), env!("CARGO_PKG_VERSION").to_owned()),
-        ("cpu".into(), format!("{threads} threads")),
+        ("cpu".into(), format!("{threads} threads, {} of memory", ByteSize(memory))),
     ];
     rows.extend(gpus(driver));
     rows.extend(
@@ -52,12 +54,15 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
         rows.iter().map(|(name, text)| format!("{name:<11}{}\n", text.replace('\n', "\n           ")));
     files::print(&lines.collect::<String>())?;
     for choice in &arguments.lenders {
-        let mut config = Settings::default().config;
-        (config.devices, config.key_file) = (vec![choice.clone()], arguments.key_file.clone());
+        let mut config = default_settings().config;
+        config.devices = vec![choice.clone()];
+        config.key_file = arguments.key_file.clone();
         let runtime = Runtime::new(&config)?;
         for device in runtime.devices() {
-            let (info, round_trip) = (device.info(), device.wire().map(|wire| wire.round_trip()));
-            let (memory, round_trip) = (ByteSize(info.memory_bytes), round_trip.unwrap_or_default());
+            let info = device.info();
+            let round_trip = device.wire().map(|wire| wire.round_trip());
+            let memory = ByteSize(info.memory_bytes);
+            let round_trip = round_trip.unwrap_or_default();
             let facts = format!("{}, {memory} for each borrower, {round_trip:.1?} a round trip", info.name);
             files::print(&format!("{:<11}{}: {facts}\n", "lender", info.id))?;
         }
@@ -69,27 +74,37 @@ fn gpus(driver: Result<Driver>) -> Vec<(String, String)> {
     let (driver, gpus) = match driver.and_then(|driver| Ok((driver, driver.gpus()?))) {
         Ok(found) => found,
         Err(error) => {
-            let advice =
-                "Kernels run on the CPU. A GPU needs Linux, and NVIDIA's driver for CUDA 12 or later.";
+            let advice = match Survey::take() {
+                Ok(_) => {
+                    "Kernels run on the CPU. A GPU needs Linux, and NVIDIA's driver for CUDA 12 or later."
+                }
+                Err(_) => {
+                    "Until the driver is repaired, kernels run only with `--device cpu` or on a lender."
+                }
+            };
             return vec![("driver".into(), format!("{}\n{advice}", error.message()))];
         }
     };
     let mut rows =
         vec![("driver".into(), format!("CUDA {}.{}", driver.version / 1000, driver.version % 1000 / 10))];
-    rows.extend(gpus.iter().map(|gpu| {
-        let facts = format!(
-            "{}, sm_{}, {} multiprocessors, {}",
-            gpu.name,
-            gpu.capability,
-            gpu.multiprocessors,
-            ByteSize(gpu.memory_bytes)
-        );
-        (
-            format!("cuda:{}", gpu.ordinal),
-            gpu.check_supported().map_or_else(|error| error.message().into(), |()| facts),
-        )
-    }));
+    rows.extend(gpus.iter().map(|gpu| (format!("cuda:{}", gpu.ordinal), describe(gpu))));
     rows
+}
+
+fn describe(gpu: &GpuInfo) -> String {
+    if let Err(error) = gpu.check_supported() {
+        return error.message().into();
+    }
+    let GpuInfo { name, capability, multiprocessors, .. } = gpu;
+    let memory = ByteSize(gpu.memory_bytes);
+    let mut text = format!("{name}, sm_{capability}, {multiprocessors} multiprocessors, {memory}");
+    if gpu.has_watchdog {
+        text += "\nIt has a display's watchdog, so a kernel whose blocks run for 1.5 s is stopped.";
+    }
+    if gpu.compute_mode == ComputeMode::Exclusive {
+        text += "\nIts compute mode admits one process, so a server has no spare or dedicated cells on it.";
+    }
+    text
 }
 
 /// Finding it is not enough: this compiles something, in the helper, with the headers.

@@ -8,20 +8,21 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::time::Duration;
 
+use warpbox_cell::Command::Lend;
+use warpbox_cell::RunLimits;
 use warpbox_lend::{Key, Lender, Options};
 use warpbox_runtime::{Code, DeviceChoice, Error, Result, Runtime, Variant};
 use warpbox_server::values;
 
-use super::serve::Signals;
 use crate::files;
 use crate::limit::{self, Settings};
+use crate::signals::Signals;
 
-/// The limits of `run` that a lender has too.
-const SHARED_LIMITS: &str = "link-silence, queued-operations, queued-bytes, modules, pinned-memory, evicted-memory, \
-    ptx-size, compile-time, compile-memory, local-memory, printf-output, cancel-grace";
 /// Set for a lender that has started again. Its standard input is then the socket to listen on.
 const AGAIN: &str = "WARPBOX_LEND_AGAIN";
+/// How often to look whether a device has been lost.
 const WATCH: Duration = Duration::from_millis(100);
+/// The wait before starting again, so that a device which keeps failing causes no busy loop.
 const PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
@@ -44,7 +45,7 @@ pub struct Arguments {
     /// Which checks kernels keep, as for `run`. With auto, each borrower chooses
     #[arg(long, default_value = "auto", value_name = "auto|checked|lean")]
     variant: Variant,
-    #[arg(long = "limit", value_name = "NAME=VALUE", value_parser = assignment, help = format!("Change a limit: borrowers, kept-bytes, {SHARED_LIMITS}"))]
+    #[arg(long = "limit", value_name = "NAME=VALUE", value_parser = assignment, help = format!("Change a limit: {}", limit_names()))]
     limits: Vec<Limit>,
 }
 
@@ -52,20 +53,21 @@ pub struct Arguments {
 enum Limit {
     Borrowers(usize),
     KeptBytes(u64),
+    /// An assignment to a limit that `run` has too.
     Shared(String),
 }
 
 fn assignment(text: &str) -> std::result::Result<Limit, String> {
     match text.split_once('=') {
-        Some(("borrowers", value)) => limit::count(value).map(Limit::Borrowers),
+        Some(("borrowers", value)) => limit::positive_count(value).map(Limit::Borrowers),
         Some(("kept-bytes", value)) => limit::size(value).map(Limit::KeptBytes),
-        Some((name, _)) if SHARED_LIMITS.split(", ").any(|known| known == name) => {
-            limit::assignment(text).map(Limit::Shared)
-        }
-        _ => {
-            Err(format!("expected NAME=VALUE, where NAME is one of: borrowers, kept-bytes, {SHARED_LIMITS}"))
-        }
+        _ if limit::assign(&mut RunLimits::default(), Lend, text)? => Ok(Limit::Shared(text.into())),
+        _ => Err(format!("expected NAME=VALUE, where NAME is one of: {}", limit_names())),
     }
+}
+
+fn limit_names() -> String {
+    format!("borrowers, kept-bytes, {}", RunLimits::names(Lend).join(", "))
 }
 
 fn local(text: &str) -> std::result::Result<DeviceChoice, String> {
@@ -76,15 +78,17 @@ fn local(text: &str) -> std::result::Result<DeviceChoice, String> {
 pub async fn main(arguments: Arguments) -> Result<ExitCode> {
     let failed = |error| Code::Other.because(format!("cannot start: {error}"));
     let is_again = std::env::var_os(AGAIN).is_some();
-    let listener = match is_again {
-        true => std::io::stdin().as_fd().try_clone_to_owned().map(TcpListener::from),
-        false => TcpListener::bind(arguments.listen),
+    let listener = if is_again {
+        std::io::stdin().as_fd().try_clone_to_owned().map(TcpListener::from)
+    } else {
+        TcpListener::bind(arguments.listen)
     };
     let listener = listener.map_err(|error| {
         let message = format!("cannot listen on {}: {error}; choose another `--listen`", arguments.listen);
         Code::InvalidArgument.because(message)
     })?;
-    let (key, mut signals) = (open_key(&arguments.key_file)?, Signals::new().map_err(failed)?);
+    let key = open_key(&arguments.key_file)?;
+    let mut signals = Signals::new().map_err(failed)?;
     let (settings, options) = arguments.settings();
     let lender = Lender::new(Runtime::new(&settings.config)?, key, options);
     lender.listen(listener.try_clone().map_err(failed)?)?;
@@ -99,11 +103,15 @@ pub async fn main(arguments: Arguments) -> Result<ExitCode> {
         }
     };
     lender.dismiss(loss.as_ref());
-    loss.map_or(Ok(ExitCode::SUCCESS), |loss| Err(start_again(&loss, listener)))
+    match loss {
+        Some(loss) => Err(start_again(&loss, listener)),
+        None => Ok(ExitCode::SUCCESS),
+    }
 }
 
 fn open_key(path: &Path) -> Result<Key> {
-    let (is_new, key) = (Key::create(path)?, Key::read(path)?);
+    let is_new = Key::create(path)?;
+    let key = Key::read(path)?;
     if is_new {
         tracing::info!("made the key file {path:?}; borrowers need a copy");
     } else if path.metadata().is_ok_and(|metadata| metadata.permissions().mode() & 0o077 != 0) {
@@ -129,7 +137,8 @@ fn start_again(loss: &Error, listener: TcpListener) -> Error {
 
 impl Arguments {
     fn settings(&self) -> (Settings, Options) {
-        let (mut options, mut shared) = (Options::default(), Vec::new());
+        let mut options = Options::default();
+        let mut shared = Vec::new();
         for limit in &self.limits {
             match limit {
                 Limit::Borrowers(count) => options.borrowers = *count,
@@ -137,12 +146,15 @@ impl Arguments {
                 Limit::Shared(text) => shared.push(text.clone()),
             }
         }
-        let mut settings = Settings::with(&shared);
+        let mut settings = limit::settings(Lend, &shared);
         let Settings { config, tenant, .. } = &mut settings;
-        (config.devices, config.variant, config.fair) = (self.devices.clone(), self.variant, true);
+        config.devices = self.devices.clone();
+        config.variant = self.variant;
+        config.fair = true;
         tenant.kernel_timeout = self.kernel_timeout.unwrap_or(tenant.kernel_timeout);
         tenant.gpu_memory = self.gpu_memory.or(options.limits.gpu_memory);
-        (options.limits, options.silence) = (tenant.clone(), config.link_silence);
+        options.limits = tenant.clone();
+        options.silence = config.link_silence;
         (settings, options)
     }
 }

@@ -31,9 +31,10 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     let language = Language::named(&arguments.lang)?;
     let name = warpbox_project::create(&arguments.name, language, arguments.http)?;
     let (kind, verb) = if arguments.http { ("function", "serve") } else { ("command", "run") };
-    let enter = match arguments.name == Path::new(".") {
-        true => String::new(),
-        false => format!("    cd {}\n", for_shell(&arguments.name.to_string_lossy())),
+    let enter = if arguments.name == Path::new(".") {
+        String::new()
+    } else {
+        format!("    cd {}\n", for_shell(&arguments.name.to_string_lossy()))
     };
     files::print(&format!(
         "Made a {} {kind}. Next:\n{enter}    warpbox build\n    warpbox {verb} build/{name}.wasm\n",
@@ -44,8 +45,9 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
 
 fn for_shell(path: &str) -> String {
     let start = if path.starts_with('-') { "./" } else { "" };
-    match path.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c)) {
-        true => format!("{start}{path}"),
-        false => format!("'{start}{}'", path.replace('\'', r"'\''")),
+    if path.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c)) {
+        format!("{start}{path}")
+    } else {
+        format!("'{start}{}'", path.replace('\'', r"'\''"))
     }
 }

@@ -54,7 +54,9 @@ pub async fn main(arguments: Arguments) -> Result<ExitCode> {
         command.with_directories(directories).run(wasi, settings.tenant.clone()).await
     });
     let exit = exit.await?;
-    exit.unseen.iter().take(SHOWN).for_each(files::complain);
+    for failure in exit.unseen.iter().take(SHOWN) {
+        files::complain(failure);
+    }
     match exit.unseen.len() {
         0 => return Ok(ExitCode::from(exit.code as u8)),
         1 => files::complain(&"note: the guest ended without looking at this failure"),
@@ -65,7 +67,8 @@ pub async fn main(arguments: Arguments) -> Result<ExitCode> {
 
 /// The guest gets the standard streams, and nothing else that it was not granted: no network either.
 fn grants(arguments: &Arguments) -> Result<(WasiCtx, Directories)> {
-    let (mut wasi, mut directories) = (WasiCtx::builder(), Directories::default());
+    let mut wasi = WasiCtx::builder();
+    let mut directories = Directories::default();
     wasi.inherit_stdio().allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
     wasi.arg(arguments.guest.file_name().unwrap_or_default().to_string_lossy()).args(&arguments.args);
     for (name, value) in arguments.variables.iter().filter_map(|text| grants::variable(text)) {

@@ -1,21 +1,22 @@
 //! `warpbox serve`
 
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::signal::unix::{SignalKind, signal};
 use warpbox_runtime::{Code, Result, check_size};
 use warpbox_server::api::{self, Isolation, Name, Settings};
-use warpbox_server::{App, Config, Limits, Mode, Server, Tls, values};
+use warpbox_server::{App, Config, IpNet, Limits, Mode, Server, Tls, values};
 
+use crate::config_file::read_config;
 use crate::options::RemoteFlags;
+use crate::signals::Signals;
 use crate::{files, grants};
 
-const CONFIG_SIZE: u64 = 1 << 20;
 /// Signals this close together are one: `timeout` and other wrappers send each twice.
-const ECHO: Duration = Duration::from_millis(100);
+const SAME_SIGNAL_TIME: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("what").args(["app", "config", "cluster"]).multiple(true).required(true))]
@@ -36,6 +37,12 @@ pub struct Arguments {
     /// The certificate's private key
     #[arg(long, value_name = "FILE", requires = "tls_certificate")]
     tls_key: Option<PathBuf>,
+    /// Believe what this proxy says of its clients: an address, or a range such as 10.0.0.0/8
+    #[arg(long = "trusted-proxy", value_name = "ADDR", value_parser = values::network)]
+    trusted_proxies: Vec<IpNet>,
+    /// Also serve each tenant at a host name of its own, as TENANT.DOMAIN/FUNCTION
+    #[arg(long, value_name = "DOMAIN", value_parser = values::domain, conflicts_with = "app")]
+    tenant_domain: Option<String>,
     /// Where kernels run, as for `run`. Each gets a cell, and `cuda:0+cuda:1` gives one cell both [default: auto]
     #[arg(long = "device", value_name = "DEVICE", value_parser = values::devices)]
     devices: Vec<String>,
@@ -86,7 +93,9 @@ pub async fn main(arguments: Arguments) -> Result<ExitCode> {
     let config = arguments.into_config()?;
     let failed = |error| Code::Other.because(format!("cannot start: {error}"));
     let program = std::env::current_exe().map_err(failed)?;
-    let (mut first, mut both) = (Signals::new().map_err(failed)?, Signals::new().map_err(failed)?);
+    // The first signal starts a drain, and a second ends it. Each of these hears every signal.
+    let mut first = Signals::new().map_err(failed)?;
+    let mut all_signals = Signals::new().map_err(failed)?;
     // A write past `ulimit -f` then fails, and does not end the server.
     let _too_large = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw())).map_err(failed)?;
     let server = tokio::select! {
@@ -94,33 +103,17 @@ pub async fn main(arguments: Arguments) -> Result<ExitCode> {
         () = first.next() => return Ok(ExitCode::SUCCESS),
     };
     files::print(&format!("Listening on {}\n", server.url()))?;
-    let impatience = async {
-        both.next().await;
+    let second_signal = async {
+        all_signals.next().await;
         let began = Instant::now();
-        both.next().await;
-        while began.elapsed() < ECHO {
-            both.next().await;
+        all_signals.next().await;
+        while began.elapsed() < SAME_SIGNAL_TIME {
+            all_signals.next().await;
         }
     };
     tokio::select! {
         () = server.run(first.next()) => Ok(ExitCode::SUCCESS),
-        () = impatience => Err(Code::Cancelled.because("a second signal ended the requests under way")),
-    }
-}
-
-pub(super) struct Signals([Signal; 2]);
-
-impl Signals {
-    pub fn new() -> std::io::Result<Self> {
-        Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
-    }
-
-    pub async fn next(&mut self) {
-        let [terminate, interrupt] = &mut self.0;
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
+        () = second_signal => Err(Code::Cancelled.because("a second signal ended the requests under way")),
     }
 }
 
@@ -147,22 +140,28 @@ impl Arguments {
         let cells = &mut config.limits.cells;
         cells.key_file = self.remote.key_file.clone().or(cells.key_file.take());
         cells.compression = self.remote.compression.unwrap_or(cells.compression);
-        let quota = &mut config.limits.tenant;
+        let quota = &mut config.limits.tenant.in_cell;
         quota.request_timeout = self.timeout.unwrap_or(quota.request_timeout);
         quota.kernel_timeout = self.kernel_timeout.unwrap_or(quota.kernel_timeout);
         quota.gpu_memory = self.gpu_memory.unwrap_or(quota.gpu_memory);
         quota.guest_memory = self.guest_memory.unwrap_or(quota.guest_memory);
         config.listen = self.listen.unwrap_or(config.listen);
-        config.tls = self
-            .tls_certificate
-            .zip(self.tls_key)
-            .map(|(certificate, key)| Tls { certificate, key })
-            .or(config.tls);
+        if let Some(certificate) = self.tls_certificate
+            && let Some(key) = self.tls_key
+        {
+            config.tls = Some(Tls { certificate, key });
+        }
+        if !self.trusted_proxies.is_empty() {
+            config.door.trusted_proxies = self.trusted_proxies;
+        }
+        if self.tenant_domain.is_some() {
+            config.door.tenant_domain = self.tenant_domain;
+        }
         if !self.devices.is_empty() {
             config.devices = self.devices;
         }
         if let (Mode::App(app), Some(path)) = (&mut config.mode, &self.app) {
-            let limit = config.limits.cells.limits.component_size;
+            let limit = config.limits.cells.limits.run.max_component_size();
             app.component = files::read(path, |size| check_size("component", size, limit, "component-size"))?;
         }
         Ok(config)
@@ -175,28 +174,13 @@ impl Arguments {
             let found = host.read_dir().and_then(|_| host.canonicalize());
             Ok((found.map_err(|error| files::io_error("open the directory", host, &error))?, guest.into()))
         };
-        let (isolation, outbound) = (self.isolation.unwrap_or_default(), self.outbound.clone());
+        let isolation = self.isolation.unwrap_or_default();
+        let outbound = self.outbound.clone();
         Ok(App {
             component: Vec::new(),
             env: self.variables.iter().filter_map(|text| grants::variable(text)).collect(),
             directories: self.directories.iter().map(directory).collect::<Result<_>>()?,
             settings: Settings { isolation, outbound, ..Settings::default() },
         })
-    }
-}
-
-/// No file is the same as an empty one in this directory.
-pub fn read_config(path: Option<&Path>) -> Result<Config> {
-    match path {
-        Some(path) => Config::from_toml(&files::read_text(path, |size| check_config_size(path, size))?, path),
-        None => Config::from_toml("", Path::new("")),
-    }
-}
-
-fn check_config_size(path: &Path, size: u64) -> Result<()> {
-    match size {
-        ..=CONFIG_SIZE => Ok(()),
-        _ => Err(Code::InvalidArgument
-            .because(format!("{path:?} is too large to be a configuration; name the TOML file"))),
     }
 }

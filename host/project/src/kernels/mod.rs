@@ -27,11 +27,13 @@ fn stamp(unit: &Unit, flags: &[String]) -> String {
 }
 
 /// Records that each `.ptx` file was made from the sources as they are, as a template's is.
-pub fn vouch_for_all(project: &Project) -> Result<()> {
-    project.sources(&["cu"])?.iter().try_for_each(|source| {
-        let (path, unit) = (source.with_extension("ptx"), Unit::read(&project.root, source)?);
-        files::write(&path, stamp(&unit, &[]) + &files::read_text(&path)?)
-    })
+pub fn stamp_all(project: &Project) -> Result<()> {
+    for source in &project.sources(&["cu"])? {
+        let path = source.with_extension("ptx");
+        let unit = Unit::read(&project.root, source)?;
+        files::write(&path, stamp(&unit, &[]) + &files::read_text(&path)?)?;
+    }
+    Ok(())
 }
 
 pub fn refresh(project: &Project, compiler: &Compiler) -> Result<()> {
@@ -45,15 +47,16 @@ pub fn refresh(project: &Project, compiler: &Compiler) -> Result<()> {
             )));
         }
     }
-    sources
-        .iter()
-        .zip(&products)
-        .try_for_each(|(source, product)| refresh_one(project, compiler, source, product))
+    for (source, product) in sources.iter().zip(&products) {
+        refresh_one(project, compiler, source, product)?;
+    }
+    Ok(())
 }
 
 fn refresh_one(project: &Project, compiler: &Compiler, source: &Path, product: &Path) -> Result<()> {
     let [name, product_name] = [source, product].map(|path| files::relative(&project.root, path));
-    let (unit, flags) = (Unit::read(&project.root, source)?, &project.manifest.cuda_flags);
+    let unit = Unit::read(&project.root, source)?;
+    let flags = &project.manifest.cuda_flags;
     let stamp = stamp(&unit, flags);
     let old = if product.exists() { files::read_text(product)? } else { String::new() };
     if old.lines().next().is_some_and(|line| line.trim_end() == stamp.trim_end()) {
@@ -71,20 +74,20 @@ fn refresh_one(project: &Project, compiler: &Compiler, source: &Path, product: &
             compiler.toolkit.how_to_get_nvrtc()
         )));
     }
-    eprintln!("Compiling {name}");
+    eprintln!("Compiling {}", name.escape_debug());
     let (architecture, compiler_flags) = take_architecture(flags)?;
     let options = CudaOptions { compiler_flags, headers: unit.headers, instantiations: Vec::new() };
     let compiled =
         compiler.compile(&name, &unit.source, &options, architecture).map_err(|error| match error {
             Error::Invalid(why) => Code::InvalidArgument.because(format!("{name:?}: {why}")),
-            Error::Failed(log) => Code::CompileFailed.because(log),
-            Error::Unavailable(why) => Code::Unsupported.because(why),
+            other => other.into(),
         })?;
-    files::write(product, stamp + &files::tidy(compiled.ptx.as_bytes()))
+    files::write(product, stamp + &files::normalize_text(compiled.ptx.as_bytes()))
 }
 
 fn take_architecture(flags: &[String]) -> Result<(warpbox_compile::Architecture, Vec<String>)> {
-    let (mut architecture, mut rest) = (OLDEST_CAPABILITY.into(), Vec::new());
+    let mut architecture = OLDEST_CAPABILITY.into();
+    let mut rest = Vec::new();
     for flag in flags {
         let Some(value) = ARCHITECTURE_FLAGS.iter().find_map(|start| flag.strip_prefix(start)) else {
             rest.push(flag.clone());

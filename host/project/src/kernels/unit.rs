@@ -35,7 +35,8 @@ fn resolve_includes(root: &Path, file: &Path, found: &mut Vec<(String, PathBuf)>
     let find = |name: &str| {
         folders.iter().filter_map(|folder| folder.join(name).canonicalize().ok()).find(|path| path.is_file())
     };
-    let (saved, mut text) = (files::read_text(file)?, String::new());
+    let saved = files::read_text(file)?;
+    let mut text = String::new();
     // Spaces at a line's end, which editors add and remove, matter only in a raw string.
     let has_raw_string = saved.contains("R\"");
     for line in saved.lines().map(|line| if has_raw_string { line } else { line.trim_end() }) {

@@ -30,20 +30,24 @@ const FLAGS: &str =
 const LINK_FLAGS: [&str; 2] = ["-Wl,-z,stack-size=1048576", "-s"];
 
 /// A program, and the arguments that make it `zig`.
-struct Zig(PathBuf, &'static [&'static str]);
+struct Zig {
+    program: PathBuf,
+    arguments: &'static [&'static str],
+}
 
 impl Zig {
     fn find(root: &Path) -> Result<Self> {
         if let Ok(zig) = ZIG.find(root).or_else(|_| WHEEL.find(root)) {
-            return Ok(Self(zig, &[]));
+            return Ok(Self { program: zig, arguments: &[] });
         }
-        let module = PYTHON.find(root).ok().map(|python| Self(python, &["-m", "ziglang"]));
+        let module =
+            PYTHON.find(root).ok().map(|python| Self { program: python, arguments: &["-m", "ziglang"] });
         module.filter(|zig| zig.version().is_some()).ok_or_else(|| ZIG.missing())
     }
 
     fn command(&self, verb: &str) -> Command {
-        let mut command = Command::new(&self.0);
-        command.args(self.1).arg(verb);
+        let mut command = Command::new(&self.program);
+        command.args(self.arguments).arg(verb);
         command
     }
 
@@ -104,7 +108,8 @@ fn build(project: &Project) -> Result<PathBuf> {
     let zig = Zig::find(&project.root)?;
     let mut world = World::of(project)?;
     let has_main = world.leave_run_to_main();
-    let (c, cpp) = (project.sources(&["c"])?, project.sources(&CPP_EXTENSIONS)?);
+    let c = project.sources(&["c"])?;
+    let cpp = project.sources(&CPP_EXTENSIONS)?;
     if c.is_empty() && cpp.is_empty() {
         return Err(Code::NotFound.because(format!("there is no .c or .cpp file in {:?}", project.root)));
     }

@@ -37,7 +37,8 @@ fn sdk(project: &Project) -> Result<Tree> {
 
 fn tools(root: &Path) -> Result<String> {
     JCO.find(root)?;
-    let (node, jco) = (NODE.version(root, "--version")?, JCO.version(root, "--version")?);
+    let node = NODE.version(root, "--version")?;
+    let jco = JCO.version(root, "--version")?;
     if !jco.starts_with(RELEASE) {
         return Err(Code::Unsupported.because(format!(
             "jco is {jco}, and the SDK needs {RELEASE}x. To install it (without -g, for this project alone):\n    {}",
@@ -52,8 +53,8 @@ fn build(project: &Project) -> Result<PathBuf> {
     tools(root)?;
     let found: Vec<_> = MAIN_FILES.into_iter().filter(|name| root.join(name).is_file()).collect();
     let [main] = found[..] else {
-        let (code, names) =
-            (if found.is_empty() { Code::NotFound } else { Code::InvalidArgument }, MAIN_FILES.join(", "));
+        let code = if found.is_empty() { Code::NotFound } else { Code::InvalidArgument };
+        let names = MAIN_FILES.join(", ");
         return Err(code.because(format!(
             "a program starts at exactly one of {names}, and {root:?} has {}",
             found.len()

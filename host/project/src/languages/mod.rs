@@ -36,7 +36,7 @@ pub struct Language {
 impl Language {
     pub fn named(name: &str) -> Result<&'static Self> {
         let is_called = |language: &&Self| {
-            [language.name, language.title].iter().any(|own| own.eq_ignore_ascii_case(name))
+            [language.name, language.title].iter().any(|spelling| spelling.eq_ignore_ascii_case(name))
         };
         LANGUAGES.iter().find(is_called).ok_or_else(|| {
             let names: Vec<_> = LANGUAGES.iter().map(|language| language.name).collect();

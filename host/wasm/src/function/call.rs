@@ -10,11 +10,13 @@ use wasmtime::component::ResourceTable;
 use wasmtime::{Store, UpdateDeadline};
 use wasmtime_wasi::{I32Exit, WasiCtx, WasiCtxView, WasiView};
 use wasmtime_wasi_http::p2::bindings::http::types;
+use wasmtime_wasi_http::p2::body::{HostOutgoingBody, StreamContext};
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
 use super::outbound::Outbound;
-use super::{Body, Destination, Environment, Log, Program, Shelf, Stream};
+use super::{Body, Destination, Environment, Log, Program, Stream, TenantStore};
 use crate::memory_limit::MemoryLimit;
+use crate::temporary::{Files, TemporaryFolder};
 use crate::{GpuContext, GpuContextView, GpuView, store, trap};
 
 /// A guest may hold one of WASI's resources for each so many bytes of its memory limit, since the
@@ -27,8 +29,8 @@ pub struct Call<'a> {
     pub environment: &'a Environment,
     /// An invocation for this request alone. Its work is cancelled when the call ends.
     pub tenant: Arc<Tenant>,
-    pub shelf: Arc<Shelf>,
-    /// The part of the shelf that is this function's.
+    pub tenant_store: Arc<TenantStore>,
+    /// The part of the store that is this function's.
     pub scope: u64,
     pub log: Log,
     pub guest_memory: u64,
@@ -51,6 +53,7 @@ pub(super) struct Guest {
     gpu: GpuContext,
     table: ResourceTable,
     memory: MemoryLimit,
+    temporary: TemporaryFolder,
 }
 
 impl WasiView for Guest {
@@ -73,21 +76,40 @@ impl GpuView for Guest {
 
 impl Guest {
     fn new(call: Call) -> wasmtime::Result<Self> {
-        let Call { environment, tenant, shelf, scope, log, guest_memory, handles, outbound } = call;
+        let Call { environment, tenant, tenant_store, scope, log, guest_memory, handles, outbound } = call;
         tenant.set_output(log.writer(Stream::Kernel));
-        let store = store::Store { tenant, shelf, scope, directories: environment.directories.clone() };
+        let storage =
+            store::Storage { tenant, tenant_store, scope, directories: environment.directories.clone() };
         let mut table = ResourceTable::new();
         table.set_max_capacity(
             (guest_memory / BYTES_PER_RESOURCE).clamp(*RESOURCES.start(), *RESOURCES.end()) as usize,
         );
+        let memory = MemoryLimit::new(guest_memory);
         Ok(Self {
             wasi: environment.wasi(&log)?,
             http: WasiHttpCtx::new(),
             outbound: Outbound { allowed: outbound, log },
-            gpu: GpuContext::of(store, handles),
+            gpu: GpuContext::of(storage, handles),
             table,
-            memory: MemoryLimit::new(guest_memory),
+            temporary: TemporaryFolder::new(&memory),
+            memory,
         })
+    }
+
+    pub(super) fn files(&mut self) -> Files<'_> {
+        self.temporary.beside(&mut self.wasi, &mut self.table)
+    }
+}
+
+/// To wasmtime, a body that is dropped with its store has simply ended. But a guest that exits, returns or
+/// is stopped without finishing one has not sent all of it, and the reader must be told.
+impl Drop for Guest {
+    fn drop(&mut self) {
+        for body in self.table.iter_mut().filter_map(|entry| entry.downcast_mut::<HostOutgoingBody>()) {
+            // `abort` takes the body by value, and the table gives it only by reference.
+            let (placeholder, _) = HostOutgoingBody::new(StreamContext::Response, None, 1, 1);
+            std::mem::replace(body, placeholder).abort();
+        }
     }
 }
 
@@ -102,21 +124,24 @@ impl Program {
         request: Request<Body>,
         deliver: impl FnOnce(Response<Body>) -> F,
     ) -> Result<(), Failure> {
-        let (log, (sender, answer)) = (call.log.clone(), oneshot::channel::<Answer>());
+        let log = call.log.clone();
+        let (sender, answer) = oneshot::channel::<Answer>();
         let delivery = async {
             let problem = match answer.await {
                 Ok(Ok(response)) if response.status().is_informational() => "set a status below 200".into(),
-                Ok(Ok(response)) => match deliver(response).await {
-                    true => return Ok(()),
-                    false => "did not finish the body of its response".into(),
-                },
+                Ok(Ok(response)) => {
+                    if deliver(response).await {
+                        return Ok(());
+                    }
+                    "did not finish the body of its response".into()
+                }
                 Ok(Err(error)) => format!("answered with an error: {error}"),
                 Err(_) => "set no response".into(),
             };
             log.write(Stream::Host, format!("the function {problem}\n").as_bytes());
             Err(Failure::NoResponse)
         };
-        // To wasmtime, the body of a guest that trapped has simply ended. So the guest is asked first.
+        // The guest is asked first, since a trap is the better reason for a body that broke off.
         tokio::try_join!(biased; self.run(call, request, sender), delivery).map(drop)
     }
 
@@ -126,10 +151,11 @@ impl Program {
         request: Request<Body>,
         answer: oneshot::Sender<Answer>,
     ) -> Result<(), Failure> {
-        let (log, fuel) = (call.log.clone(), call.guest_memory.try_into().unwrap_or(usize::MAX));
+        let log = call.log.clone();
+        let fuel = call.guest_memory.try_into().unwrap_or(usize::MAX);
         let stopped = |error: wasmtime::Error| {
             log.finish();
-            log.write(Stream::Host, format!("the function stopped: {}\n", trap::account(&error)).as_bytes());
+            log.write(Stream::Host, format!("the function stopped: {}\n", trap::describe(&error)).as_bytes());
             Failure::Trapped
         };
         let _ticking = self.ticker.run();

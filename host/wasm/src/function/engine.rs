@@ -2,11 +2,15 @@
 
 use wasmtime::{Config, Engine, PoolingAllocationConfig};
 
+use crate::memory_limit;
+
 /// The most that one component may have. Each request has room for this much, so none can crowd out another.
 const MEMORIES: u32 = 4;
 const TABLES: u32 = 8;
 const TABLE_ELEMENTS: usize = 1 << 17;
 const CORE_INSTANCES: u32 = 256;
+/// What a stack keeps in the pool between requests. It spares a shallow guest its page faults, and is little to clear.
+const IDLE_STACK_BYTES: usize = 64 << 10;
 
 /// For so many instances at once. Their addresses are reserved now, which spares each request a
 /// dozen system calls.
@@ -14,7 +18,11 @@ pub(super) fn start(instances: u32) -> wasmtime::Result<Engine> {
     let mut config = Config::new();
     // Without the last two, loaded code is a sixth smaller, and a backtrace still names its functions.
     config.epoch_interruption(true).generate_address_map(false).native_unwind_info(cfg!(windows));
+    memory_limit::set_stack_size(&mut config);
+    // Otherwise the pool would keep every page that a deep recursion ever touched.
+    config.async_stack_zeroing(true);
     let mut pool = PoolingAllocationConfig::new();
+    pool.async_stack_keep_resident(IDLE_STACK_BYTES);
     let total = |each: u32| each.saturating_mul(instances);
     pool.total_component_instances(instances).total_stacks(instances);
     pool.max_memories_per_component(MEMORIES)

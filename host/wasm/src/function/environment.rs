@@ -37,15 +37,20 @@ impl Environment {
 
     /// Adds directories of the host's to read and write, each with the guest's name for it.
     pub fn granting(mut self, granted: &[(PathBuf, String)]) -> io::Result<Self> {
-        granted.iter().try_for_each(|(host, guest)| self.directories.grant(host, guest))?;
+        for (host, guest) in granted {
+            self.directories.grant(host, guest)?;
+        }
         Ok(Self { granted: granted.into(), ..self })
     }
 
-    /// No input, no sockets, and nothing that can be written but what was granted.
+    /// No input, no sockets, and nothing of the host's that can be written but what was granted.
     pub(super) fn wasi(&self, log: &Log) -> wasmtime::Result<WasiCtx> {
         let mut wasi = WasiCtx::builder();
         wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false).envs(&self.variables);
         wasi.stdout(log.writer(Stream::Stdout)).stderr(log.writer(Stream::Stderr));
+        // Deployed files are on a local disk, so reading them on the guest's own thread is brief, and is charged
+        // to its tenant. A granted directory may hold a pipe, or be on the network.
+        wasi.allow_blocking_current_thread(self.granted.is_empty());
         if let Some(files) = &self.files {
             wasi.preopened_dir(files, "/", FsPerms::ReadOnly)?;
         }

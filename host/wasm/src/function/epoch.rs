@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use wasmtime::Engine;
 
+/// The executor's time slice: a guest that computes yields this often, and other tenants' tasks then get their
+/// turn.
 const TICK: Duration = Duration::from_millis(1);
 /// After each so many ticks, the thread sleeps if there is no guest.
 const IDLE_TICKS: u32 = 100;

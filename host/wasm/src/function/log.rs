@@ -60,8 +60,9 @@ struct State {
     sink: Sink,
     masker: Masker,
     limit: u64,
-    /// For the guest's streams together, and for the host's. `None` once it has been cut.
-    left: [Option<usize>; 2],
+    /// The bytes left for the guest's streams together. `None` once they have been cut.
+    guest_left: Option<usize>,
+    host_left: Option<usize>,
     /// The unfinished line of each stream.
     lines: [Vec<u8>; STREAMS.len()],
 }
@@ -76,20 +77,23 @@ impl Log {
         limit: u64,
         sink: impl Fn(Stream, String) + Send + 'static,
     ) -> Self {
-        let (masker, left) = (environment.masker.clone(), limit.try_into().unwrap_or(usize::MAX));
-        let left = [Some(left), Some(HOST_ALLOWANCE)];
         Self(Arc::new(Mutex::new(State {
             sink: Box::new(sink),
-            masker,
+            masker: environment.masker.clone(),
             limit,
-            left,
+            guest_left: Some(limit.try_into().unwrap_or(usize::MAX)),
+            host_left: Some(HOST_ALLOWANCE),
             lines: Default::default(),
         })))
     }
 
     pub fn write(&self, stream: Stream, bytes: &[u8]) {
         let mut state = self.0.lock();
-        let _ = bytes.split_inclusive(|byte| *byte == b'\n').try_for_each(|piece| state.add(stream, piece));
+        for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
+            if !state.add(stream, piece) {
+                break;
+            }
+        }
     }
 
     /// Hands on the lines that were never ended.
@@ -108,27 +112,30 @@ impl Log {
 }
 
 impl State {
-    /// Adds a line, or part of one. Returns `None` once there is no room.
-    fn add(&mut self, stream: Stream, piece: &[u8]) -> Option<()> {
-        let (account, line) = (usize::from(stream == Stream::Host), &mut self.lines[stream as usize]);
-        let left = self.left[account]?;
-        let cost = (line.len() + piece.len()).max(LEAST_LINE)
-            - if line.is_empty() { 0 } else { line.len().max(LEAST_LINE) };
-        self.left[account] = left.checked_sub(cost);
+    /// Adds a line, or part of one. Returns whether there was room.
+    fn add(&mut self, stream: Stream, piece: &[u8]) -> bool {
+        let is_host = stream == Stream::Host;
+        let budget = if is_host { &mut self.host_left } else { &mut self.guest_left };
+        let Some(left) = *budget else { return false };
+        let line = &mut self.lines[stream as usize];
+        let paid = if line.is_empty() { 0 } else { line.len().max(LEAST_LINE) };
+        let cost = (line.len() + piece.len()).max(LEAST_LINE) - paid;
+        *budget = left.checked_sub(cost);
         if cost > left {
             line.extend(piece.iter().take(left));
-            self.cut(account);
-            return None;
+            self.cut(is_host);
+            return false;
         }
         line.extend(piece);
         if piece.ends_with(b"\n") {
             self.end_line(stream, 0);
         }
-        Some(())
+        true
     }
 
-    fn cut(&mut self, account: usize) {
-        for stream in STREAMS.into_iter().filter(|stream| usize::from(*stream == Stream::Host) == account) {
+    /// Ends the host's stream, or else all of the guest's.
+    fn cut(&mut self, is_host: bool) {
+        for stream in STREAMS.into_iter().filter(|stream| (*stream == Stream::Host) == is_host) {
             // The end of a line that was cut may be the start of a secret.
             let unsafe_end = self.masker.0.max_pattern_len();
             if self.lines[stream as usize].len() > unsafe_end {
@@ -136,7 +143,7 @@ impl State {
             }
             self.lines[stream as usize] = Vec::new();
         }
-        if account == 0 {
+        if !is_host {
             let notice =
                 format!("[output was cut: a request may log {} (`request-output`)]", ByteSize(self.limit));
             (self.sink)(Stream::Host, notice);
@@ -236,7 +243,9 @@ mod tests {
         let environment = Environment::new(&Default::default(), &secrets, None).unwrap();
         let (sender, lines) = std::sync::mpsc::channel();
         let log = Log::new(&environment, limit, move |_, line| sender.send(line).unwrap());
-        writes.iter().for_each(|bytes| log.write(Stream::Stdout, bytes));
+        for bytes in writes {
+            log.write(Stream::Stdout, bytes);
+        }
         log.finish();
         lines.try_iter().collect()
     }

@@ -22,7 +22,9 @@ pub use self::log::{Log, Stream};
 pub use self::outbound::Destination;
 use self::{call::Guest, epoch::Ticker};
 use crate::component;
-pub use crate::store::Shelf;
+pub use crate::component::check_preamble;
+pub use crate::executor::{Executor, Lane};
+pub use crate::store::TenantStore;
 use crate::trap::internal;
 
 /// For the path of a function's file, in bytes.
@@ -47,6 +49,7 @@ impl Host {
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)
             .and_then(|()| wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker))
+            .and_then(|()| crate::temporary::add_to_linker(&mut linker, Guest::files))
             .and_then(|()| crate::add_to_linker(&mut linker))
             .map_err(internal)?;
         Ok(Self { linker, ticker: Arc::new(Ticker::start(engine).map_err(internal)?) })
@@ -60,7 +63,8 @@ impl Host {
             Code::Unsupported
                 .because(format!("the component is beyond what a function may be: {}", error.message()))
         };
-        self.link(&component::load(self.linker.engine(), &compiled).map_err(too_large)?).map(|_| compiled)
+        self.link(&component::load(self.linker.engine(), &compiled).map_err(too_large)?)?;
+        Ok(compiled)
     }
 
     /// Loads the component with this hash. If the cache lacks it, `build` must return what

@@ -15,11 +15,11 @@ pub(super) fn link<T: GpuView>(interface: &mut LinkerInstance<T>) -> Result<()> 
         Box::new(async move {
             let gpu = store.data_mut().gpu();
             let buffers = [gpu.get(&a.data)?.clone(), gpu.get(&b.data)?.clone(), gpu.get(&c.data)?.clone()];
-            let [a, b, c] = [(0, a), (1, b), (2, c)].map(|(index, own)| Matrix {
+            let [a, b, c] = [(0, a), (1, b), (2, c)].map(|(index, matrix)| Matrix {
                 data: &buffers[index],
-                transposed: own.transposed,
-                row_stride: own.row_stride,
-                batch_stride: own.batch_stride,
+                transposed: matrix.transposed,
+                row_stride: matrix.row_stride,
+                batch_stride: matrix.batch_stride,
             });
             answer(gpu.context.tenant().gemm(product.into(), a, b, c).await)
         })

@@ -9,7 +9,7 @@ use super::answer;
 use super::reading::Reading;
 use crate::GpuView;
 use crate::bindings::Buffer;
-use crate::context::{Handle, placed};
+use crate::context::{Handle, with_permit};
 
 type This = Resource<Buffer>;
 
@@ -32,28 +32,33 @@ pub(super) fn link<T: GpuView>(compute: &mut LinkerInstance<T>) -> Result<()> {
 fn link_makers<T: GpuView>(compute: &mut LinkerInstance<T>) -> Result<()> {
     compute.func_wrap_async("[static]buffer.zeroed", |mut store, (size,): (u64,)| {
         Box::new(async move {
-            let (place, own) = store.data_mut().gpu().context.detach();
-            let made = placed(place, own.zeroed(size)).await;
+            let context = store.data_mut().gpu().context;
+            let permit = context.handle_permit();
+            let storage = context.storage();
+            let made = with_permit(permit, storage.zeroed(size)).await;
             store.data_mut().gpu().hand_over(made)
         })
     })?;
     compute.func_wrap_async("[static]buffer.from-bytes", |mut store, (data,): (WasmList<u8>,)| {
         Box::new(async move {
-            let (place, own) = store.data_mut().gpu().context.detach();
+            let context = store.data_mut().gpu().context;
+            let permit = context.handle_permit();
+            let storage = context.storage();
             let data = data.as_le_slice(&store);
-            let made = placed(place, own.with_room(|| own.tenant.buffer_from_bytes(data))).await;
+            let made =
+                with_permit(permit, storage.with_room(|| storage.tenant.buffer_from_bytes(data))).await;
             store.data_mut().gpu().hand_over(made)
         })
     })?;
     compute.func_wrap("[method]buffer.slice", |mut store, (this, offset, size): (This, u64, u64)| {
         let mut gpu = store.data_mut().gpu();
         let view = gpu.get(&this)?.slice(offset, size);
-        gpu.hand_over(view.and_then(|view| Ok((gpu.context.place()?, view))))
+        gpu.hand_over(view.and_then(|view| Ok((gpu.context.handle_permit()?, view))))
     })?;
     compute.func_wrap("[method]buffer.read-only", |mut store, (this,): (This,)| {
         let mut gpu = store.data_mut().gpu();
         let view = gpu.get(&this)?.read_only();
-        gpu.hand_over(gpu.context.place().map(|place| (place, view)))
+        gpu.hand_over(gpu.context.handle_permit().map(|permit| (permit, view)))
     })
 }
 
@@ -62,21 +67,24 @@ fn link_writers<T: GpuView>(compute: &mut LinkerInstance<T>) -> Result<()> {
         "[method]buffer.write",
         |mut store, (this, offset, data): (This, u64, WasmList<u8>)| {
             Box::new(async move {
-                let (buffer, data) = (store.data_mut().gpu().get(&this)?.clone(), data.as_le_slice(&store));
+                let buffer = store.data_mut().gpu().get(&this)?.clone();
+                let data = data.as_le_slice(&store);
                 answer(buffer.write(offset, data).await)
             })
         },
     )?;
     compute.func_wrap_async("[method]buffer.fill", |mut store, (this, pattern): (This, WasmList<u8>)| {
         Box::new(async move {
-            let (buffer, pattern) = (store.data_mut().gpu().get(&this)?.clone(), pattern.as_le_slice(&store));
+            let buffer = store.data_mut().gpu().get(&this)?.clone();
+            let pattern = pattern.as_le_slice(&store);
             answer(buffer.fill(pattern).await)
         })
     })?;
     compute.func_wrap_async("[method]buffer.copy-from", |mut store, (this, source): (This, This)| {
         Box::new(async move {
             let gpu = store.data_mut().gpu();
-            let (buffer, source) = (gpu.get(&this)?, gpu.get(&source)?);
+            let buffer = gpu.get(&this)?;
+            let source = gpu.get(&source)?;
             answer(buffer.copy_from(source).await)
         })
     })
@@ -100,10 +108,10 @@ fn link_waiters<T: GpuView>(compute: &mut LinkerInstance<T>) -> Result<()> {
         Box::new(async move {
             let gpu = store.data_mut().gpu();
             let buffer = gpu.get(&this)?;
-            let made = placed(gpu.context.place(), async { Ok(buffer.pending().await) }).await;
+            let made = with_permit(gpu.context.handle_permit(), async { Ok(buffer.pending().await) }).await;
             answer(match made {
-                Ok((place, pending)) => {
-                    let pending = gpu.table.push(Handle::new(place, pending))?;
+                Ok((permit, pending)) => {
+                    let pending = gpu.table.push(Handle::new(permit, pending))?;
                     Ok(subscribe(gpu.table, pending)?)
                 }
                 Err(error) => Err(error),

@@ -1,44 +1,77 @@
 //! `resource kernel` and `resource timing`.
 
 use smallvec::SmallVec;
-use warpbox_runtime::{Arg, Pointer};
+use warpbox_runtime::{Arg, Code, Number, Pointer, TypedArg, TypedPointer};
 use wasmtime::Result;
 use wasmtime::component::{LinkerInstance, Resource};
 
 use super::answer;
-use crate::bindings::{Kernel, Timing, nanoseconds, wit};
-use crate::context::placed;
+use crate::bindings::{Kernel, Timing, element_type, nanoseconds, wit};
+use crate::context::with_permit;
 use crate::{GpuContextView, GpuView};
 
-type Call = (Resource<Kernel>, wit::LaunchShape, Vec<wit::Arg>);
+type LaunchArgs = (Resource<Kernel>, wit::LaunchShape, Vec<wit::Arg>);
+type TypedLaunchArgs = (Resource<Kernel>, wit::LaunchShape, Vec<wit::TypedArg>);
 
 pub(super) fn link<T: GpuView>(compute: &mut LinkerInstance<T>) -> Result<()> {
     compute.func_wrap("[method]kernel.parameters", |mut store, (this,): (Resource<Kernel>,)| {
-        Ok((store
-            .data_mut()
-            .gpu()
-            .get(&this)?
-            .parameters()
-            .into_iter()
-            .map(wit::Parameter::from)
-            .collect::<Vec<_>>(),))
+        let parameters = store.data_mut().gpu().get(&this)?.parameters();
+        Ok((parameters.into_iter().map(wit::Parameter::from).collect::<Vec<_>>(),))
     })?;
-    compute.func_wrap_async("[method]kernel.launch", |mut store, (this, shape, args): Call| {
+    compute.func_wrap_async("[method]kernel.launch", |mut store, (this, shape, args): LaunchArgs| {
         Box::new(async move {
             let gpu = store.data_mut().gpu();
-            let (kernel, args) = (gpu.get(&this)?, resolve(&gpu, &args)?);
+            let kernel = gpu.get(&this)?;
+            let args = resolve(&gpu, &args)?;
             answer(kernel.launch(shape.into(), &args).await)
         })
     })?;
-    compute.func_wrap_async("[method]kernel.launch-timed", |mut store, (this, shape, args): Call| {
-        Box::new(async move {
-            let mut gpu = store.data_mut().gpu();
-            let (kernel, args) = (gpu.get(&this)?, resolve(&gpu, &args)?);
-            let made = placed(gpu.context.place(), kernel.launch_timed(shape.into(), &args)).await;
-            drop(args);
-            gpu.hand_over(made)
-        })
-    })?;
+    compute.func_wrap_async(
+        "[method]kernel.launch-timed",
+        |mut store, (this, shape, args): LaunchArgs| {
+            Box::new(async move {
+                let mut gpu = store.data_mut().gpu();
+                let kernel = gpu.get(&this)?;
+                let args = resolve(&gpu, &args)?;
+                let made =
+                    with_permit(gpu.context.handle_permit(), kernel.launch_timed(shape.into(), &args)).await;
+                drop(args);
+                gpu.hand_over(made)
+            })
+        },
+    )?;
+    compute.func_wrap_async(
+        "[method]kernel.launch-typed",
+        |mut store, (this, shape, args): TypedLaunchArgs| {
+            Box::new(async move {
+                let gpu = store.data_mut().gpu();
+                let kernel = gpu.get(&this)?;
+                let args = match resolve_typed(&gpu, &args) {
+                    Ok(args) => args,
+                    Err(failure) => return answer(Err(failure.or_trap()?)),
+                };
+                answer(kernel.launch_typed(shape.into(), &args).await)
+            })
+        },
+    )?;
+    compute.func_wrap_async(
+        "[method]kernel.launch-typed-timed",
+        |mut store, (this, shape, args): TypedLaunchArgs| {
+            Box::new(async move {
+                let mut gpu = store.data_mut().gpu();
+                let kernel = gpu.get(&this)?;
+                let args = match resolve_typed(&gpu, &args) {
+                    Ok(args) => args,
+                    Err(failure) => return answer(Err(failure.or_trap()?)),
+                };
+                let made =
+                    with_permit(gpu.context.handle_permit(), kernel.launch_typed_timed(shape.into(), &args))
+                        .await;
+                drop(args);
+                gpu.hand_over(made)
+            })
+        },
+    )?;
     compute.func_wrap_async("[method]timing.elapsed-ns", |mut store, (this,): (Resource<Timing>,)| {
         Box::new(async move {
             let gpu = store.data_mut().gpu();
@@ -75,4 +108,62 @@ fn resolve<'a>(gpu: &'a GpuContextView, args: &'a [wit::Arg]) -> Result<SmallVec
         })
     };
     args.iter().map(one).collect()
+}
+
+/// Why a typed argument could not be read.
+enum Unresolved {
+    /// The guest broke the ABI, as with a handle that it does not hold.
+    Trap(wasmtime::Error),
+    Refused(warpbox_runtime::Error),
+}
+
+impl Unresolved {
+    /// The error to give the guest, unless it must trap.
+    fn or_trap(self) -> Result<warpbox_runtime::Error> {
+        match self {
+            Self::Trap(trap) => Err(trap),
+            Self::Refused(error) => Ok(error),
+        }
+    }
+}
+
+fn resolve_typed<'a>(
+    gpu: &'a GpuContextView,
+    args: &'a [wit::TypedArg],
+) -> Result<SmallVec<[TypedArg<'a>; 8]>, Unresolved> {
+    let pointer = |typed: &wit::TypedPointer| -> Result<TypedPointer<'a>, Unresolved> {
+        let target = gpu.get(&typed.target).map_err(Unresolved::Trap)?;
+        let element = element_type(typed.element).map_err(Unresolved::Refused)?;
+        Ok(TypedPointer { pointer: Pointer { target, offset: typed.offset }, element })
+    };
+    let mut resolved = SmallVec::new();
+    for arg in args {
+        resolved.push(match arg {
+            wit::TypedArg::Pointer(typed) => TypedArg::Pointer(pointer(typed)?),
+            wit::TypedArg::NullPointer => TypedArg::Null,
+            wit::TypedArg::Integer(value) => TypedArg::Number(Number::Integer((*value).into())),
+            wit::TypedArg::Natural(value) => TypedArg::Number(Number::Integer((*value).into())),
+            wit::TypedArg::Real(value) => TypedArg::Number(Number::Real(*value)),
+            wit::TypedArg::Number(value) => TypedArg::Number(Number::Either(*value)),
+            wit::TypedArg::Scalar(scalar) => TypedArg::Number(stated(scalar).map_err(Unresolved::Refused)?),
+            wit::TypedArg::Packed(packed) => {
+                let mut fields = Vec::new();
+                for field in &packed.pointers {
+                    fields.push((field.position, pointer(&field.value)?));
+                }
+                TypedArg::Packed(&packed.bytes, fields)
+            }
+            wit::TypedArg::Descriptor(descriptor) => {
+                TypedArg::Descriptor(gpu.get(descriptor).map_err(Unresolved::Trap)?)
+            }
+        });
+    }
+    Ok(resolved)
+}
+
+fn stated(scalar: &wit::Scalar) -> warpbox_runtime::Result<Number> {
+    match element_type(scalar.element)? {
+        Some(element) => Ok(Number::Stated { element, bits: scalar.bits }),
+        None => Err(Code::InvalidArgument.because("a `scalar` needs a type; pass bytes as `packed`")),
+    }
 }

@@ -1,4 +1,7 @@
 //! Links each function of the WIT.
+//!
+//! Each looks up its handles in the guest's table, calls the runtime, and returns the runtime's error as a value.
+//! One that makes a resource takes a handle permit first, so that a guest at its limit causes no work.
 
 mod arrays;
 mod blas;

@@ -5,7 +5,7 @@ use wasmtime::component::{LinkerInstance, Resource, WasmStr};
 
 use crate::GpuView;
 use crate::bindings::{Module, wit};
-use crate::context::placed;
+use crate::context::with_permit;
 
 type This = Resource<Module>;
 
@@ -13,9 +13,13 @@ pub(super) fn link<T: GpuView>(compute: &mut LinkerInstance<T>) -> Result<()> {
     // Sources stay in the guest's memory until their size has been checked.
     compute.func_wrap_async("[static]module.from-ptx", |mut store, (ptx,): (WasmStr,)| {
         Box::new(async move {
-            let (place, own) = store.data_mut().gpu().context.detach();
+            let context = store.data_mut().gpu().context;
+            let permit = context.handle_permit();
+            let storage = context.storage();
             let ptx = ptx.to_str(&store)?;
-            let made = placed(place, own.with_room(|| own.tenant.module_from_ptx("module.ptx", &ptx))).await;
+            let made =
+                with_permit(permit, storage.with_room(|| storage.tenant.module_from_ptx("module.ptx", &ptx)))
+                    .await;
             store.data_mut().gpu().hand_over(made)
         })
     })?;
@@ -23,11 +27,13 @@ pub(super) fn link<T: GpuView>(compute: &mut LinkerInstance<T>) -> Result<()> {
         "[static]module.from-cuda",
         |mut store, (source, options): (WasmStr, wit::CudaOptions)| {
             Box::new(async move {
-                let (place, own) = store.data_mut().gpu().context.detach();
+                let context = store.data_mut().gpu().context;
+                let permit = context.handle_permit();
+                let storage = context.storage();
                 let source = source.to_str(&store)?;
                 let options = warpbox_runtime::CudaOptions::from(options);
-                let compile = || own.tenant.module_from_cuda("module.cu", &source, options.clone());
-                let made = placed(place, own.with_room(compile)).await;
+                let compile = || storage.tenant.module_from_cuda("module.cu", &source, options.clone());
+                let made = with_permit(permit, storage.with_room(compile)).await;
                 store.data_mut().gpu().hand_over(made)
             })
         },
@@ -36,7 +42,7 @@ pub(super) fn link<T: GpuView>(compute: &mut LinkerInstance<T>) -> Result<()> {
         Box::new(async move {
             let mut gpu = store.data_mut().gpu();
             let module = gpu.get(&this)?;
-            let made = placed(gpu.context.place(), module.kernel(&name)).await;
+            let made = with_permit(gpu.context.handle_permit(), module.kernel(&name)).await;
             gpu.hand_over(made)
         })
     })?;
@@ -46,6 +52,6 @@ pub(super) fn link<T: GpuView>(compute: &mut LinkerInstance<T>) -> Result<()> {
     compute.func_wrap("[method]module.variable", |mut store, (this, name): (This, String)| {
         let mut gpu = store.data_mut().gpu();
         let variable = gpu.get(&this)?.variable(&name);
-        gpu.hand_over(variable.and_then(|variable| Ok((gpu.context.place()?, variable))))
+        gpu.hand_over(variable.and_then(|variable| Ok((gpu.context.handle_permit()?, variable))))
     })
 }

@@ -13,6 +13,7 @@ use wasmtime::component::{ComponentType, Lower};
 use wasmtime::{Result, bail};
 
 use crate::bindings::Answer;
+use crate::executor;
 
 /// The WIT's `result<list<u8>, error>`.
 type Plain = Answer<Vec<u8>>;
@@ -22,7 +23,11 @@ const MAX_BYTES: u64 = i32::MAX as u64;
 
 type Afterwards = Box<dyn Fn() + Send + Sync>;
 
-pub(super) struct Reading(Mutex<Option<warpbox_runtime::Result<Download>>>, Option<Afterwards>);
+pub(super) struct Reading {
+    /// Lowering takes it out, and has only a shared reference.
+    download: Mutex<Option<warpbox_runtime::Result<Download>>>,
+    afterwards: Option<Afterwards>,
+}
 
 impl Reading {
     pub async fn start(view: warpbox_runtime::Result<Buffer>) -> Self {
@@ -34,12 +39,12 @@ impl Reading {
             Ok(view) => view.download().await,
             Err(error) => Err(error),
         };
-        Self(Mutex::new(Some(download)), None)
+        Self { download: Mutex::new(Some(download)), afterwards: None }
     }
 
     /// `afterwards` is called once the guest has the bytes.
     pub fn then(self, afterwards: impl Fn() + Send + Sync + 'static) -> Self {
-        Self(self.0, Some(Box::new(afterwards)))
+        Self { afterwards: Some(Box::new(afterwards)), ..self }
     }
 }
 
@@ -70,23 +75,30 @@ unsafe impl Lower for Reading {
         ty: InterfaceType,
         offset: usize,
     ) -> Result<()> {
-        let Some(download) = self.0.lock().ok().and_then(|mut download| download.take()) else {
+        let Some(download) = self.download.lock().ok().and_then(|mut download| download.take()) else {
             bail!("a result is returned once")
         };
-        let placed = match download {
+        let written = match download {
             Ok(download) => {
                 let size = download.size() as usize;
                 let start = cx.realloc(0, 0, 1, size)?;
                 let Some(out) = cx.as_slice_mut().get_mut(start..start + size) else {
                     bail!("the guest allocated outside its memory")
                 };
-                // The bytes are final, so this waits only for transfers, about as long as a copy would take.
-                pollster::block_on(download.copy_to(out)).map(|()| (start as u32, size as u32))
+                // The bytes are final, so this waits only for transfers. Lowering cannot yield, and to
+                // gather the bytes beforehand would take as much of the host's memory again.
+                let interrupt = download.interrupt();
+                let Some(copied) = executor::block_on(download.copy_to(out), &interrupt) else {
+                    bail!("the guest was stopped while it read a buffer")
+                };
+                copied.map(|()| (start as u32, size as u32))
             }
             Err(error) => Err(error),
         };
-        self.1.iter().for_each(|afterwards| afterwards());
-        match placed {
+        if let Some(afterwards) = &self.afterwards {
+            afterwards();
+        }
+        match written {
             // The case, then the list's address and length at the next multiples of four.
             Ok((start, size)) => *cx.get::<12>(offset) = bytemuck::cast([0, start.to_le(), size.to_le()]),
             Err(error) => Plain::Err(error.into()).linear_lower_to_memory(cx, ty, offset)?,

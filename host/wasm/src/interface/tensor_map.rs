@@ -12,7 +12,7 @@ pub(super) fn link<T: GpuView>(interface: &mut LinkerInstance<T>) -> Result<()> 
     interface.func_wrap("tiled", |mut store, (tensor, layout): (Resource<Buffer>, Layout)| {
         let mut gpu = store.data_mut().gpu();
         let made = gpu.get(&tensor)?.tensor_map(layout.into());
-        gpu.hand_over(made.and_then(|map| Ok((gpu.context.place()?, map))))
+        gpu.hand_over(made.and_then(|map| Ok((gpu.context.handle_permit()?, map))))
     })
 }
 

@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 use cap_std::fs::{Dir, File, Metadata};
 use warpbox_runtime::{Buffer, Code, Error, Result};
 
+/// A file is read so much at a time, which is the most that a device takes in one transfer.
 const PIECE_BYTES: u64 = 8 << 20;
 /// File times are this coarse, so a file that changed more recently could change again unnoticed.
 const CLOCK_STEP: Duration = Duration::from_millis(20);
@@ -40,7 +41,8 @@ impl Directories {
     /// One directory, as the guest's root, in which nothing ever changes.
     pub(crate) fn fixed(host: &Path) -> io::Result<Self> {
         let mut directories = Self::default();
-        directories.add(host, "/", true).map(|()| directories)
+        directories.add(host, "/", true)?;
+        Ok(directories)
     }
 
     fn add(&mut self, host: &Path, guest: &str, is_fixed: bool) -> io::Result<()> {
@@ -50,12 +52,16 @@ impl Directories {
         Ok(())
     }
 
-    pub(super) fn find(&self, path: &str) -> Result<Found> {
+    pub(super) fn find(&self, path: &str) -> Result<GrantedFile> {
         let wanted = segments(path);
         let holds = |root: &&Arc<Root>| wanted.get(..root.name.len()).is_some_and(|start| root.name == start);
         let root =
             self.roots.iter().filter(holds).max_by_key(|root| root.name.len()).ok_or_else(|| denied(path))?;
-        Ok(Found { root: root.clone(), inner: wanted[root.name.len()..].join("/"), name: wanted.join("/") })
+        Ok(GrantedFile {
+            root: root.clone(),
+            inner: wanted[root.name.len()..].join("/"),
+            name: wanted.join("/"),
+        })
     }
 }
 
@@ -80,13 +86,13 @@ fn identity(_: &Metadata) -> [i128; 3] {
 
 /// A path inside a granted directory.
 #[derive(Clone)]
-pub(super) struct Found {
+pub(super) struct GrantedFile {
     root: Arc<Root>,
     inner: String,
     name: String,
 }
 
-impl Found {
+impl GrantedFile {
     pub fn name(&self) -> String {
         self.name.clone()
     }
@@ -108,7 +114,7 @@ impl Found {
         in_background(look).await
     }
 
-    pub async fn open(&self, offset: u64, size: Option<u64>) -> Result<Part> {
+    pub async fn open(&self, offset: u64, size: Option<u64>) -> Result<FileRange> {
         let found = self.clone();
         in_background(move || {
             let length = found.metadata()?.len();
@@ -127,7 +133,7 @@ impl Found {
             let mut file =
                 found.root.directory.open(&found.inner).map_err(|error| unreadable(&found.name, &error))?;
             file.seek(SeekFrom::Start(offset)).map_err(|error| unreadable(&found.name, &error))?;
-            Ok(Part { file: Arc::new(file), name: found.name, size })
+            Ok(FileRange { file: Arc::new(file), name: found.name, size })
         })
         .await
     }
@@ -144,13 +150,13 @@ impl Found {
 }
 
 /// The next `size` bytes of an open file.
-pub(super) struct Part {
+pub(super) struct FileRange {
     file: Arc<File>,
     name: String,
     pub size: u64,
 }
 
-impl Part {
+impl FileRange {
     pub async fn copy_to(&self, buffer: &Buffer) -> Result<()> {
         let mut piece = Vec::new();
         for offset in (0..self.size).step_by(PIECE_BYTES as usize) {

@@ -1,37 +1,39 @@
 //! Buffers that outlast an invocation: loaded files, and snapshots by key.
+//!
+//! A tenant has one [`TenantStore`], and each invocation reaches its function's part of that through a [`Storage`].
 
 mod files;
-mod shelf;
+mod tenant_store;
 
 use std::sync::Arc;
 
 use warpbox_runtime::{Buffer, Code, Result, Tenant};
 
 pub use self::files::Directories;
-pub use self::shelf::Shelf;
-use self::shelf::{Key, Name};
+pub use self::tenant_store::TenantStore;
+use self::tenant_store::{Key, Name};
 
 /// For a key or a path, in bytes.
 pub(crate) const MAX_NAME: usize = 1024;
 
-/// One invocation, and its part of its tenant's shelf.
-pub(crate) struct Store {
+/// One invocation, and its part of its tenant's store.
+pub(crate) struct Storage {
     pub tenant: Arc<Tenant>,
-    pub shelf: Arc<Shelf>,
+    pub tenant_store: Arc<TenantStore>,
     /// Invocations share entries if they have the same.
     pub scope: u64,
     pub directories: Directories,
 }
 
-/// Whoever else holds the tenant does so only to wait for its work to stop.
-impl Drop for Store {
+/// The invocation is over, so its work is cancelled, even if the host still holds the tenant to wait for that.
+impl Drop for Storage {
     fn drop(&mut self) {
         self.tenant.cancel();
     }
 }
 
-impl Store {
-    /// Calls `make` again, with less on the shelf, for as long as memory is short.
+impl Storage {
+    /// Calls `make` again, with less in the store, for as long as memory is short.
     pub async fn with_room<T, F: Future<Output = Result<T>>>(&self, make: impl Fn() -> F) -> Result<T> {
         loop {
             let error = match make().await {
@@ -39,11 +41,10 @@ impl Store {
                 made => return made,
             };
             let quota = self.tenant.limits().gpu_memory.unwrap_or(u64::MAX);
-            let size = error.detail("size").and_then(|size| size.parse::<u64>().ok());
-            let lack = |size: u64| {
-                self.tenant.usage().memory.saturating_add(size).checked_sub(quota).unwrap_or(size)
-            };
-            if !size.is_some_and(|size| size <= quota && self.shelf.give_up(lack(size))) {
+            let Some(size) = error.size().filter(|size| *size <= quota) else { return Err(error) };
+            // Within the quota, it is the device that lacks room, by an unknown amount.
+            let over_quota = self.tenant.usage().memory.saturating_add(size).checked_sub(quota);
+            if !self.tenant_store.evict(over_quota.unwrap_or(size)) {
                 return Err(error);
             }
         }
@@ -57,14 +58,14 @@ impl Store {
         check_length("path", path)?;
         let file = self.directories.find(path)?;
         let key = Key { scope: self.scope, name: Name::File { path: file.name(), offset, size } };
-        let slot = self.shelf.slot(key.clone(), file.stamp().await?);
+        let slot = self.tenant_store.slot(key.clone(), file.stamp().await?);
         let loaded = slot.get_or_try_init(|| async {
             let part = file.open(offset, size).await?;
             let buffer = self.zeroed(part.size).await?;
             part.copy_to(&buffer).await?;
-            self.shelf.settle(buffer).await
+            self.tenant_store.settle(buffer).await
         });
-        self.tenant.adopt(loaded.await.inspect_err(|_| self.shelf.abandon(&key, &slot))?)
+        self.tenant.adopt(loaded.await.inspect_err(|_| self.tenant_store.abandon(&key, &slot))?)
     }
 
     /// Waits for the work that writes `value`. If that failed, the key is left with nothing.
@@ -73,23 +74,25 @@ impl Store {
         let snapshot = async {
             let copy = self.zeroed(value.size()).await?;
             copy.copy_from(value).await?;
-            self.shelf.settle(copy).await
+            self.tenant_store.settle(copy).await
         };
-        let snapshot = snapshot.await.inspect_err(|_| self.shelf.remove(&key))?;
-        self.shelf.insert(key, snapshot);
+        let snapshot = snapshot.await.inspect_err(|_| self.tenant_store.remove(&key))?;
+        self.tenant_store.insert(key, snapshot);
         Ok(())
     }
 
     pub fn get(&self, key: &str) -> Result<Option<Buffer>> {
-        self.shelf.get(&self.key(key)?).map(|kept| self.tenant.adopt(&kept)).transpose()
+        self.tenant_store.get(&self.key(key)?).map(|kept| self.tenant.adopt(&kept)).transpose()
     }
 
     pub fn remove(&self, key: &str) -> Result<()> {
-        self.key(key).map(|key| self.shelf.remove(&key))
+        self.tenant_store.remove(&self.key(key)?);
+        Ok(())
     }
 
     fn key(&self, key: &str) -> Result<Key> {
-        check_length("key", key).map(|()| Key { scope: self.scope, name: Name::Key(key.into()) })
+        check_length("key", key)?;
+        Ok(Key { scope: self.scope, name: Name::Key(key.into()) })
     }
 }
 

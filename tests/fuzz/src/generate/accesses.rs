@@ -14,26 +14,26 @@ impl Writer<'_> {
 
     /// Returns a register with a new pointer, plus `size` times the index.
     fn pointer(&mut self, index: &str, size: u32) -> Option<String> {
-        let (number, sign) =
-            (Some(self.pointers).filter(|number| *number < MAX_POINTERS)?, self.word("s s u"));
+        let number = self.pointers;
+        if number >= MAX_POINTERS {
+            return None;
+        }
+        let sign = self.word("s s u");
         self.pointers += 1;
         let at = format!("%a{number}");
         put!(self, "ld.param.u64 {at}, [p{number}];");
         // A few high bits of a large value show its range as well as all of them would.
         let shift = if self.chance(0.25) { self.word("8 16 24 28") } else { "0" };
-        match index.starts_with("%d") {
-            true => put!(
-                self,
-                "shr.{sign}64 %x1, {index}, {}; mad.lo.s64 {at}, %x1, {size}, {at};",
-                if shift == "28" { "56" } else { shift }
-            ),
-            false if self.chance(0.8) => {
-                put!(self, "shr.{sign}32 %t0, {index}, {shift}; mad.wide.{sign}32 {at}, %t0, {size}, {at};")
-            }
-            false => put!(
+        if index.starts_with("%d") {
+            let shift = if shift == "28" { "56" } else { shift };
+            put!(self, "shr.{sign}64 %x1, {index}, {shift}; mad.lo.s64 {at}, %x1, {size}, {at};");
+        } else if self.chance(0.8) {
+            put!(self, "shr.{sign}32 %t0, {index}, {shift}; mad.wide.{sign}32 {at}, %t0, {size}, {at};");
+        } else {
+            put!(
                 self,
                 "mul.lo.s32 %t0, {index}, {size}; cvt.{sign}64.{sign}32 %x1, %t0; add.s64 {at}, {at}, %x1;"
-            ),
+            );
         }
         Some(at)
     }
@@ -42,7 +42,8 @@ impl Writer<'_> {
         let size = self.one(&[1, 2, 4, 4, 4, 8, 16]);
         let scale = if self.is_wild() { self.one(&[1, 2, 6]) } else { size };
         // The guard of an access is often worked out after its address.
-        let guard = self.chance(0.3).then(|| self.value()).filter(|_| index.starts_with("%r"));
+        let limit = if self.chance(0.3) { Some(self.value()) } else { None };
+        let guard = limit.filter(|_| index.starts_with("%r"));
         let Some(at) = self.pointer(index, scale) else { return };
         let on = match guard {
             Some(limit) if self.chance(0.3) => {
@@ -69,8 +70,10 @@ impl Writer<'_> {
                 _ => put!(self, "cvta.shared.u64 %x2, tile; selp.b64 {at}, {at}, %x2, %p0;"),
             }
         }
-        let (space, to) = (self.word(".global .global "), self.word_register());
-        let (offset, sign) = (size as i32 * self.random.random_range(-2..4), self.word("s u"));
+        let space = self.word(".global .global ");
+        let to = self.word_register();
+        let offset = size as i32 * self.random.random_range(-2..4);
+        let sign = self.word("s u");
         match (self.random.random_range(0..5), size) {
             (0, 4) => put!(self, "{on}red{space}.add.u32 [{at}+{offset}], {to};"),
             (0..2, 16) => put!(self, "{on}st{space}.v2.u64 [{at}+{offset}], {{7, 7}};"),
@@ -87,7 +90,8 @@ impl Writer<'_> {
 
     /// Leaves in `%t0` an offset that is mostly within `bytes`.
     fn offset(&mut self, size: u32, bytes: u32) {
-        let (index, count) = (self.word_register(), bytes / size + u32::from(self.is_wild()));
+        let index = self.word_register();
+        let count = bytes / size + u32::from(self.is_wild());
         match self.random.random_range(0..4) {
             _ if self.is_wild() => put!(self, "mul.lo.s32 %t0, {index}, {size};"),
             0 => put!(self, "mov.u32 %t0, {};", size * self.random.random_range(0..count)),
@@ -97,7 +101,9 @@ impl Writer<'_> {
     }
 
     pub fn private_access(&mut self) {
-        let (size, to, on) = (self.one(&[1, 4, 4]), self.word_register(), self.predicate());
+        let size = self.one(&[1, 4, 4]);
+        let to = self.word_register();
+        let on = self.predicate();
         let (space, array, bytes) = self.one(&[
             ("shared", "tile", 1024),
             ("shared", "tile", 256),
@@ -122,7 +128,8 @@ impl Writer<'_> {
     /// Stores that may or may not cover what is read later.
     pub fn fill_shared(&mut self) {
         if self.chance(0.4) {
-            let (step, on) = (self.one(&[4, 4, 8]), self.predicate());
+            let step = self.one(&[4, 4, 8]);
+            let on = self.predicate();
             put!(
                 self,
                 "mad.lo.s32 %t0, %tid.y, %ntid.x, %tid.x; mov.u32 %t1, tile; mad.lo.s32 %t0, %t0, {step}, %t1;"
@@ -143,7 +150,8 @@ impl Writer<'_> {
             "mad.lo.s32 %t0, %tid.y, %ntid.x, %tid.x; mov.u32 %t1, tile; mad.lo.s32 %t0, %t0, 4, %t1;"
         );
         put!(self, "setp.lt.u32 %q, %tid.x, {};", self.word("1 16 1024"));
-        let (after, store) = (self.label(), "st.shared.u32 [%t0], 0x07070707;");
+        let after = self.label();
+        let store = "st.shared.u32 [%t0], 0x07070707;";
         if self.chance(0.5) {
             put!(self, "@%q {store} {after}:");
         } else {
@@ -153,7 +161,8 @@ impl Writer<'_> {
     }
 
     pub fn together(&mut self) {
-        let (to, from) = (self.word_register(), self.word_register());
+        let to = self.word_register();
+        let from = self.word_register();
         match self.random.random_range(0..if self.has_whole_warps { 9 } else { 4 }) {
             0 if self.is_past_barrier => self.line("bar.sync 0;"),
             0 | 1 => put!(
@@ -164,7 +173,8 @@ impl Writer<'_> {
             ),
             2 => put!(self, "vote.sync.ballot.b32 {to}, {}, -1;", self.condition()),
             3 => {
-                let (after, edge) = (self.label(), self.word("32 31 16 64"));
+                let after = self.label();
+                let edge = self.word("32 31 16 64");
                 put!(
                     self,
                     "setp.{}.u32 %q, %tid.x, {edge}; @%q bra {after}; redux.sync.add.u32 {to}, {from}, -1; {after}:",
@@ -178,12 +188,10 @@ impl Writer<'_> {
             5 => {
                 self.is_racy |= !self.is_past_barrier;
                 self.offset(16, 1024);
-                let results = self.one(&[("x1", "%t2"), ("x4", "%t2, %t3, %t4, %t5")]);
+                let (count, results) = self.one(&[("x1", "%t2"), ("x4", "%t2, %t3, %t4, %t5")]);
                 put!(
                     self,
-                    "ldmatrix.sync.aligned.m8n8.{}.shared.b16 {{{}}}, [%t0]; mov.b32 {to}, %t2;",
-                    results.0,
-                    results.1
+                    "ldmatrix.sync.aligned.m8n8.{count}.shared.b16 {{{results}}}, [%t0]; mov.b32 {to}, %t2;"
                 );
             }
             6 => {
@@ -207,7 +215,8 @@ impl Writer<'_> {
                 );
             }
             8 if let Some(at) = self.pointer(&from, 32) => {
-                let (major, stride) = (self.word("row col"), self.word("16 32 48 8 %r2 %r0"));
+                let major = self.word("row col");
+                let stride = self.word("16 32 48 8 %r2 %r0");
                 put!(self, "wmma.load.a.sync.aligned.{major}.m16n16k16.s8 {{{to}, %t1}}, [{at}], {stride};");
             }
             _ => {}

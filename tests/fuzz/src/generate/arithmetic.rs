@@ -14,7 +14,8 @@ impl Writer<'_> {
     }
 
     pub fn constant(&mut self) -> i64 {
-        let (power, nudge) = (1i64 << self.random.random_range(0..9), self.random.random_range(-2..=2));
+        let power = 1i64 << self.random.random_range(0..9);
+        let nudge = self.random.random_range(-2..=2);
         match (self.is_wild(), self.random.random_range(0..4)) {
             (true, 0) => self.random.random::<i32>().into(),
             (true, 1) => (1 << self.random.random_range(8..32)) + nudge,
@@ -43,8 +44,9 @@ impl Writer<'_> {
     /// Sets a predicate, and returns it or its opposite.
     pub fn condition(&mut self) -> String {
         let [to, other, third] = [(); 3].map(|()| self.random.random_range(0..4));
-        let (relation, sign, logic) =
-            (self.word("lt lt ge ge le gt eq ne"), self.word("s u"), self.word("and or xor"));
+        let relation = self.word("lt lt ge ge le gt eq ne");
+        let sign = self.word("s u");
+        let logic = self.word("and or xor");
         match self.random.random_range(0..12) {
             0 => {}
             1 => put!(self, "{logic}.pred %p{to}, %p{other}, %p{third};"),
@@ -67,13 +69,17 @@ impl Writer<'_> {
     }
 
     pub fn arithmetic(&mut self) {
-        let (to, a, b, c) = (self.word_register(), self.word_register(), self.value(), self.value());
-        let (long, x, y) = (self.long_register(), self.long_register(), self.long());
-        let (sign, count) = (
-            self.word("s u"),
-            if self.is_wild() { self.value() } else { self.word("1 2 3 4 5 8 16 24 31").into() },
-        );
-        let (on, other) = (self.predicate(), self.word("s u"));
+        let to = self.word_register();
+        let a = self.word_register();
+        let b = self.value();
+        let c = self.value();
+        let long = self.long_register();
+        let x = self.long_register();
+        let y = self.long();
+        let sign = self.word("s u");
+        let count = if self.is_wild() { self.value() } else { self.word("1 2 3 4 5 8 16 24 31").into() };
+        let on = self.predicate();
+        let other = self.word("s u");
         match self.random.random_range(0..34) {
             0..4 => put!(self, "{on}{}.s32 {to}, {a}, {b};", self.word("add add sub")),
             4 => put!(self, "{on}mul.{}.{sign}32 {to}, {a}, {b};", self.word("lo lo hi")),
@@ -93,7 +99,8 @@ impl Writer<'_> {
             25..28 => put!(self, "{on}{}64 {long}, {x}, {y};", self.word("add.s sub.s mul.lo.s mul.hi.u mul.hi.s and.b or.b xor.b div.s div.u rem.s rem.u min.u max.s min.s max.u")),
             28 => put!(self, "{on}{}64 {long}, {x}, {};", self.word("shl.b shr.u shr.s"), self.word("1 3 31 32 33 60 63 64 %r4")),
             29 => {
-                let (operation, operand) = (self.word("add.s sub.s mul.lo.s and.b or.b xor.b min.u max.s div.u rem.s"), self.constant() as i16);
+                let operation = self.word("add.s sub.s mul.lo.s and.b or.b xor.b min.u max.s div.u rem.s");
+                let operand = self.constant() as i16;
                 put!(self, "cvt.u16.u32 %h0, {a}; {operation}16 %h0, %h0, {operand}; cvt.{sign}32.{sign}16 {to}, %h0;");
             }
             30 => put!(self, "{}16 %h0, %h0, {count}; mul.wide.{sign}16 {to}, %h0, 3;", self.word("shl.b shr.u shr.s")),
@@ -101,7 +108,8 @@ impl Writer<'_> {
             32 => put!(self, "div.{sign}32 %t0, {a}, {b}; mul.lo.s32 %t1, %t0, {b}; sub.s32 %t1, {a}, %t1; mad.lo.s32 {to}, %t0, {c}, %t1;"),
             _ => {
                 // A division as compilers write it, with a multiplier that may be slightly off.
-                let (by, shift) = (self.random.random_range(3..200u64), self.random.random_range(0..6));
+                let by = self.random.random_range(3..200u64);
+                let shift = self.random.random_range(0..6);
                 let multiplier = ((1 << (32 + shift)) / by + self.one(&[1, 1, 0, 70_000])) as u32;
                 put!(self, "mul.hi.{sign}32 %t0, {a}, {multiplier}; shr.{sign}32 %t0, %t0, {shift}; mad.lo.s32 {to}, %t0, -{by}, {a};");
             }

@@ -60,8 +60,8 @@ pub fn kernel(random: &mut SmallRng) -> Generated {
         [48, 1, 1],
         [3, 7, 1],
     ];
-    let (block, wildness) =
-        (blocks[random.random_range(0..blocks.len())], [0.02, 0.1, 0.4][random.random_range(0..3)]);
+    let block = blocks[random.random_range(0..blocks.len())];
+    let wildness = [0.02, 0.1, 0.4][random.random_range(0..3)];
     let has_whole_warps = block.iter().product::<u32>() % 32 == 0;
     let mut writer = Writer {
         random,
@@ -90,7 +90,9 @@ pub fn kernel(random: &mut SmallRng) -> Generated {
         ".version 8.0\n.target sm_90\n.address_size 64\n.const .align 16 .b32 table[16] = {3, 1, 4, 1, 5, 9, 2, 6};
 .entry k(.param .u64 tally, .param .u64 fuel, .param .u32 a, .param .u32 b, .param .u64 c",
     );
-    (0..pointers).for_each(|index| _ = write!(text, ", .param .u64 p{index}"));
+    for index in 0..pointers {
+        let _ = write!(text, ", .param .u64 p{index}");
+    }
     let _ = write!(
         text,
         ") {{
@@ -116,7 +118,7 @@ impl Writer<'_> {
         choices[self.random.random_range(0..choices.len())]
     }
 
-    /// One of some words that spaces part.
+    /// One of the words in a list that is separated by spaces. A space at either end adds the empty word.
     fn word(&mut self, words: &'static str) -> &'static str {
         self.one(&words.split(' ').collect::<Vec<_>>())
     }
@@ -158,7 +160,9 @@ impl Writer<'_> {
     }
 
     fn branch(&mut self, depth: usize) {
-        let (condition, other, after) = (self.condition(), self.label(), self.label());
+        let condition = self.condition();
+        let other = self.label();
+        let after = self.label();
         put!(self, "@{condition} bra {other};");
         self.statements(depth, 3);
         put!(self, "bra {after}; {other}:");
@@ -178,7 +182,9 @@ impl Writer<'_> {
             ),
             _ if self.is_wild() => put!(self, "@{condition} trap;"),
             _ if self.chance(0.1) => {
-                let (list, index, next) = (self.label(), self.word_register(), self.label());
+                let list = self.label();
+                let index = self.word_register();
+                let next = self.label();
                 put!(
                     self,
                     "{list}: and.b32 %t0, {index}, 1; T{list}: .branchtargets end, {next}; brx.idx %t0, T{list}; {next}:"
@@ -189,7 +195,9 @@ impl Writer<'_> {
     }
 
     fn repeat(&mut self, depth: usize) {
-        let (top, after, is_wide) = (self.label(), self.label(), self.chance(0.2));
+        let top = self.label();
+        let after = self.label();
+        let is_wide = self.chance(0.2);
         let (counter, bits) =
             if is_wide { (self.long_register(), 64) } else { (self.word("%r5 %r5 %r4 %r1").to_owned(), 32) };
         let operand = |writer: &mut Self| if is_wide { writer.long() } else { writer.value() };
@@ -211,7 +219,8 @@ impl Writer<'_> {
         };
         let limit = if relation.starts_with('g') && self.chance(0.7) { "0".into() } else { operand(self) };
         let test = format!("setp.{relation}.{}{bits} %q, {counter}, {limit};", self.word("s s u"));
-        let (tests_first, is_guarded) = (self.chance(0.3), self.chance(0.6));
+        let tests_first = self.chance(0.3);
+        let is_guarded = self.chance(0.6);
         if is_guarded && !tests_first {
             put!(self, "{test} @!%q bra {after};");
         }
@@ -227,7 +236,8 @@ impl Writer<'_> {
         }
         self.statements(depth, 3);
         if self.chance(0.4) {
-            let (other, by) = (self.word_register(), self.constant());
+            let other = self.word_register();
+            let by = self.constant();
             put!(self, "add.s32 {other}, {other}, {by};");
         }
         if tests_first {

@@ -47,7 +47,8 @@ func main() {
 	for i := range xs {
 		xs[i] = float32(i)
 	}
-	x, y := must(warpbox.FromSlice(xs)), must(warpbox.FromSlice(slices.Repeat([]float32{2}, 1000)))
+	x := must(warpbox.FromSlice(xs))
+	y := must(warpbox.FromSlice(slices.Repeat([]float32{2}, 1000)))
 	check(must(module.Kernel("saxpy")).Launch(warpbox.Covering(1000), 1000, 3, x, y))
 	ys := must(y.ToSlice())
 	fmt.Println("launch:", ys[0], ys[1], ys[999])

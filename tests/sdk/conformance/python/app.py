@@ -17,7 +17,8 @@ def failure(action):
 module = Module.from_file("kernels.ptx")
 add = module.kernel("add")
 
-x, y = Buffer(range(1000), "float32"), Buffer(array("f", [2] * 1000))
+x = Buffer(range(1000), "float32")
+y = Buffer(array("f", [2] * 1000))
 module.kernel("saxpy").launch(Shape.covering(1000), 1000, 3, x, y)
 print("launch:", int(y[0]), int(y[1]), int(y[999]))
 

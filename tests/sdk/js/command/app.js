@@ -7,7 +7,8 @@ import * as launches from "./launches.js";
 import * as lifetimes from "./lifetimes.js";
 import * as offloading from "./offloading.js";
 import * as programs from "./programs.ts";
+import * as web from "./web.js";
 
-const scenarios = { ...arrays, ...buffers, ...launches, ...lifetimes, ...offloading, ...programs };
+const scenarios = { ...arrays, ...buffers, ...launches, ...lifetimes, ...offloading, ...programs, ...web };
 await scenarios[args[0]]();
 console.log("done");

@@ -117,12 +117,17 @@ const BINARY = [
 /** Seeded expressions over a matrix, a row, a column and numbers, each against JavaScript's own arithmetic. */
 export function arrayExpressions() {
   let state = 1;
-  const random = () => (state = (state * 48271) % 2147483647) / 2147483647;
+  // The MINSTD generator.
+  const random = () => {
+    state = (state * 48271) % 2147483647;
+    return state / 2147483647;
+  };
   const pick = (list) => list[Math.floor(random() * list.length)];
   const number = () => (random() < 0.1 ? pick([NaN, Infinity, -Infinity, 0, 2, -1]) : 4 * random() - 2);
 
   for (let round = 0; round < 40; round++) {
-    const [rows, columns] = [pick([0, 1, 3, 7]), pick([1, 5, 33])];
+    const rows = pick([0, 1, 3, 7]);
+    const columns = pick([1, 5, 33]);
     const leaf = (height, width) => {
       const values = Float64Array.from({ length: height * width }, number);
       return [
@@ -138,22 +143,20 @@ export function arrayExpressions() {
         return [onGpu(a), (i, j) => onCpu(f(i, j))];
       }
       const constant = number();
-      const [[onGpu, onCpu], [b, g]] = [
-        pick(BINARY),
-        random() < 0.3 ? [constant, () => constant] : grow(depth - 1),
-      ];
+      const [onGpu, onCpu] = pick(BINARY);
+      const [b, g] = random() < 0.3 ? [constant, () => constant] : grow(depth - 1);
       return [onGpu(a, b), (i, j) => onCpu(f(i, j), g(i, j))];
     };
     scope(() => {
       const [a, f] = grow(3);
       const actual = a.add(np.zeros([rows, columns])).read();
       same(actual.length, rows * columns);
-      actual.forEach((value, index) => {
+      for (const [index, value] of actual.entries()) {
         const expected = f(Math.floor(index / columns), index % columns);
         const isClose =
           Number.isFinite(expected) && Math.abs(value - expected) <= 1e-9 * (1 + Math.abs(expected));
         if (!isClose) same([round, index, value], [round, index, expected]);
-      });
+      }
     });
   }
   same(

@@ -65,7 +65,8 @@ export function files() {
 
 export function products() {
   for (const type of [Float16Array, Float32Array, Float64Array]) {
-    const [a, b] = [Buffer.from([1, 2, 3, 4, 5, 6], type), Buffer.from([1, 0, -1], type)];
+    const a = Buffer.from([1, 2, 3, 4, 5, 6], type);
+    const b = Buffer.from([1, 0, -1], type);
     const c = Buffer.from([10, 20], type);
     blas.gemm({ m: 2, n: 1, k: 3, alpha: 2, beta: 1 }, a, b, c);
     same(c.read(), type.of(6, 16));

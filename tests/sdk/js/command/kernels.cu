@@ -1,3 +1,5 @@
+#include <cuda_bf16.h>
+
 __global__ void integers(signed char a, unsigned short b, int c, unsigned d, long long e, unsigned long long f, bool g,
                          long long* out) {
     out[0] = a, out[1] = b, out[2] = c, out[3] = d, out[4] = e, out[5] = f, out[6] = g;
@@ -40,3 +42,5 @@ __global__ void invert(unsigned n, const unsigned char* x, unsigned char* y) {
     unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i < n) y[i] = 255 - x[i];
 }
+
+extern "C" __global__ void widen(float* out, __nv_bfloat16 gain) { *out = __bfloat162float(gain); }

@@ -17,7 +17,8 @@ export function disposal() {
   throws(() => scope(() => large().at(0.5)), RangeError);
   let lost, kept, inner;
   const { list } = scope(() => {
-    [lost, kept] = [view.readOnly(), view.readOnly().keep()];
+    lost = view.readOnly();
+    kept = view.readOnly().keep();
     inner = scope(() => view.readOnly());
     same(inner.disposed, false);
     return { list: [scope(() => view.readOnly()), view] };

@@ -52,8 +52,14 @@ export async function callers() {
 
   const ran = new Set();
   const spy = offload(
-    (x) => ran.add("cpu") && x.slice(),
-    (x) => ran.add("gpu") && x,
+    (x) => {
+      ran.add("cpu");
+      return x.slice();
+    },
+    (x) => {
+      ran.add("gpu");
+      return x;
+    },
   );
   spy([1]);
   const mode = env.WARPBOX_OFFLOAD;
@@ -76,6 +82,38 @@ export function mismatches() {
   same(checked((x) => x.add(0.001), { absolute: 0.01 })(x), x);
   throws(() => doubling({ mode: "fast" }), TypeError, "auto, cpu, gpu, check");
   throws(() => offload(Math.abs, 1), TypeError, "twin");
+}
+
+/** The test counts the warnings. */
+export function failingTwins() {
+  const scaled = kernel("scaled");
+  const twins = {
+    throwing() {
+      throw new RangeError("no such thing");
+    },
+    refused: (x) => x.slice(1000),
+    faulting(x) {
+      const y = Buffer.zeroed(1, Float32Array);
+      scaled.launch({ threads: 3 }, [3, x, 0, y]);
+      return y;
+    },
+  };
+  const failures = { throwing: RangeError, refused: "invalid-argument", faulting: "kernel-fault" };
+  // With no costs yet, the host chooses the GPU for an argument that is there.
+  const x = np.array([1, 2, 3], "float32");
+  for (const [name, twin] of Object.entries(twins)) {
+    let calls = 0;
+    const total = (values) => {
+      calls++;
+      return values.reduce((a, b) => a + b, 0);
+    };
+    const offloaded = offload(total, twin, { name });
+    for (let round = 0; round < 5; round++) same(offloaded(x), 6);
+    same(calls, 5);
+    for (const mode of ["gpu", "check"]) {
+      throws(() => offload(total, twin, { mode, lazy: false })(x), failures[name]);
+    }
+  }
 }
 
 /** Its totals show that only the ends of the chain cross. */

@@ -85,6 +85,29 @@ static void arguments(void) {
     printf("cast: %u\n", word);
 }
 
+static void types(void) {
+    WB_AUTO(wb_module, module);
+    WB_AUTO(wb_kernel, widen);
+    WB_AUTO(wb_buffer, x);
+    WB_AUTO(wb_buffer, bytes);
+    WB_AUTO(wb_buffer, doubles);
+    wb_shape one = wb_grid(1, 1);
+    wb_bf16 unit = {0x3f80};
+    wb_check(wb_module_from_ptx(&module, kernels_ptx));
+    wb_check(wb_find_kernel(&widen, module, "widen"));
+    wb_check(wb_zeroed(&x, float, 4));
+    wb_check(wb_cast(&bytes, x, uint8_t));
+    wb_check(wb_launch(widen, one, x, 0.75));
+    wb_check(wb_launch(widen, one, wb_at(x, 1), 2));
+    wb_check(wb_launch(widen, one, wb_at(x, 2), unit));
+    wb_check(wb_launch(widen, one, wb_at(bytes, 12), 3.0F));
+    print("types", x);
+    wb_check(wb_zeroed(&doubles, double, 1));
+    if (wb_launch(widen, one, doubles, 1) == WB_INVALID_ARGUMENT) {
+        printf("wrong elements: %s\n", wb_error_detail("kind"));
+    }
+}
+
 static void sources(void) {
     const char *flags[] = {"-DTEN=10", NULL};
     const char *headers[] = {"two.h", "#define TWO 2", NULL};
@@ -143,6 +166,7 @@ static void products(void) {
 
 int main(void) {
     arguments();
+    types();
     sources();
     products();
     printf("limits: %u %llu\n", wb_limits().max_threads_per_block, wb_limits().memory_quota_bytes);

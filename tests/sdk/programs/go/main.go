@@ -38,8 +38,10 @@ func show[T warpbox.Element](label string, buffer *warpbox.Buffer[T]) {
 }
 
 func arguments() {
-	module, one := must(warpbox.FromPTX(ptx)), warpbox.Grid(1, 1)
-	put, x := must(module.Kernel("put")), must(warpbox.Zeroed[float32](4))
+	module := must(warpbox.FromPTX(ptx))
+	one := warpbox.Grid(1, 1)
+	put := must(module.Kernel("put"))
+	x := must(warpbox.Zeroed[float32](4))
 	bytes := must(binary.Append(nil, binary.LittleEndian, job{Count: 2, Value: 2.5}))
 	two := warpbox.Struct{Bytes: bytes, Pointers: map[uint32]warpbox.Pointer{0: x.At(1)}}
 	check(must(module.Kernel("fill")).Launch(warpbox.Grid(1, 4), two))
@@ -47,7 +49,7 @@ func arguments() {
 	elapsed := must(put.Time(one, x.At(3), nil, -3, 2))
 	check(x.Wait())
 	show("pointer", x)
-	if elapsed > 0 && len(module.KernelNames()) == 2 {
+	if elapsed > 0 && len(module.KernelNames()) == 3 {
 		fmt.Println("timed: yes")
 	}
 	show("variable", must(warpbox.Variable[uint32](module, "calls")))
@@ -66,6 +68,21 @@ func arguments() {
 	check(must(x.Slice(1, 4)).CopyFrom(must(x.Slice(0, 3))))
 	show("copy", x)
 	show("cast", must(warpbox.Cast[uint32](must(x.Slice(3, 4)))))
+}
+
+func types() {
+	widen := must(must(warpbox.FromPTX(ptx)).Kernel("widen"))
+	one := warpbox.Grid(1, 1)
+	x := must(warpbox.Zeroed[float32](4))
+	check(widen.Launch(one, x, 0.75))
+	check(widen.Launch(one, x.At(1), 2))
+	check(widen.Launch(one, x.At(2), warpbox.BFloat16(0x3f80)))
+	check(widen.Launch(one, must(warpbox.Cast[byte](x)).At(12), float32(3)))
+	show("types", x)
+	var refusal *warpbox.Error
+	if errors.As(widen.Launch(one, must(warpbox.Zeroed[float64](1)), 1), &refusal) {
+		fmt.Println("wrong elements:", refusal.Details["kind"])
+	}
 }
 
 func sources() {
@@ -87,7 +104,8 @@ func times[T warpbox.Real](a, b T) T {
 
 func products() {
 	type matrix = warpbox.Matrix[float32]
-	a, b := must(warpbox.FromSlice([]float32{1, 2, 3, 4, 5, 6})), must(warpbox.FromSlice([]float32{7, 8, 9, 10, 11, 12}))
+	a := must(warpbox.FromSlice([]float32{1, 2, 3, 4, 5, 6}))
+	b := must(warpbox.FromSlice([]float32{7, 8, 9, 10, 11, 12}))
 	c := must(warpbox.Zeroed[float32](4))
 	check(warpbox.MatMul(2, 2, 3, a, b, c))
 	show("matmul", c)
@@ -126,6 +144,7 @@ func garbage() {
 
 func main() {
 	arguments()
+	types()
 	sources()
 	products()
 	garbage()

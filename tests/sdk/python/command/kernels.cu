@@ -1,3 +1,5 @@
+#include <cuda_bf16.h>
+
 __global__ void saxpy(unsigned n, float a, const float* x, float* y) {
     unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i < n) y[i] = a * x[i] + y[i];
@@ -18,3 +20,5 @@ __device__ int table[3] = {4, 5, 6};
 __global__ void place(int* out) {
     out[(blockIdx.y * blockDim.y + threadIdx.y) * 32 + blockIdx.x * blockDim.x + threadIdx.x] = table[1];
 }
+
+extern "C" __global__ void widen(float* out, __nv_bfloat16 gain) { *out = __bfloat162float(gain); }

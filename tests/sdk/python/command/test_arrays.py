@@ -61,7 +61,10 @@ class Arrays(unittest.TestCase):
 
     def test_views_and_their_parents_see_each_other(self):
         a = np.zeros((2, 3), int)
-        column, flat, kept, element = a.T[1], a.ravel(), copy.copy(a), a[0, 1]
+        column = a.T[1]
+        flat = a.ravel()
+        kept = copy.copy(a)
+        element = a[0, 1]
         a[0][1] = 5
         column += 1
         np.add(flat[-1:], 2, out=flat[-1:])

@@ -51,7 +51,8 @@ class Buffers(unittest.TestCase):
         self.assertRaises(TypeError, x.copy_from, x.cast("float32"))
 
     def test_reads_give_each_kind_of_result(self):
-        x, target = Buffer([1, 2, 3], "int16"), bytearray(6)
+        x = Buffer([1, 2, 3], "int16")
+        target = bytearray(6)
         x.readinto(target)
         self.assertEqual((x.toarray(), x.read(1).tolist()), (array("h", [1, 2, 3]), [2, 3]))
         self.assertEqual({bytes(x), x.tobytes(), bytes(target)}, {struct.pack("3h", 1, 2, 3)})
@@ -61,7 +62,8 @@ class Buffers(unittest.TestCase):
 
     def test_a_closed_buffer_raises_and_its_views_live_on(self):
         with Buffer([1, 2]) as x:
-            view, twin = x[1:], copy.deepcopy(x)
+            view = x[1:]
+            twin = copy.deepcopy(x)
         x.close()
         self.assertRaisesRegex(InvalidArgument, "closed", x.tolist)
         self.assertEqual((x.closed, view.tolist(), twin.tolist()), (True, [2], [1, 2]))
@@ -80,7 +82,8 @@ class Buffers(unittest.TestCase):
 
     def test_transfers_leave_nothing_in_the_guest(self):
         # Together these are three times the guest's memory.
-        x, data = Buffer.zeros(8 << 20, "uint8"), bytes(range(256)) * (32 << 10)
+        x = Buffer.zeros(8 << 20, "uint8")
+        data = bytes(range(256)) * (32 << 10)
         for _ in range(24):
             x.write(data)
             self.assertTrue(x.tobytes() == data)
@@ -95,7 +98,9 @@ class Buffers(unittest.TestCase):
 
     def test_matrix_products_take_each_type_and_layout(self):
         for dtype in ("float16", "bfloat16", "float32", "float64"):
-            a, b, c = Buffer(range(12), dtype), Buffer([1, 0, 2], dtype), Buffer([1] * 4, dtype)
+            a = Buffer(range(12), dtype)
+            b = Buffer([1, 0, 2], dtype)
+            c = Buffer([1] * 4, dtype)
             blas.gemm(a, blas.Matrix(b, batch_stride=0), c, m=2, n=1, k=3, batches=2, alpha=2, beta=1)
             self.assertEqual(c.tolist(), [9, 27, 45, 63])
             blas.gemm(blas.Matrix(a, transposed=True), b, c, m=4, n=1, k=3)

@@ -24,7 +24,8 @@ class Kernels(unittest.TestCase):
 
     def test_plain_arguments_are_the_same_by_either_way_to_the_host(self):
         # Launches with only these kinds of parameter do not pass through the generated bindings.
-        plain, out = module.kernel("plain"), Buffer.zeros(4, "float64")
+        plain = module.kernel("plain")
+        out = Buffer.zeros(4, "float64")
         for launch in (plain.launch, plain.launch_timed):
             for args, wanted in [
                 ((-(2**31), -1, 3, 0.1), [-(2**31), 2**64, 3, 0.1]),
@@ -56,9 +57,9 @@ class Kernels(unittest.TestCase):
         ]:
             args = [0] * 6
             args[place] = value
-            self.assertRaisesRegex(error, f"argument {place} of `numbers`", self.numbers, *args)
+            self.assertRaisesRegex(error, f"argument {place}", self.numbers, *args)
         x = Buffer.zeros(1)
-        self.assertRaisesRegex(TypeError, "takes 4 arguments, not 1", saxpy.launch, ONE, 1)
+        self.assertRaisesRegex(TypeError, "takes 4 arguments, but was given 1", saxpy.launch, ONE, 1)
         self.assertRaisesRegex(TypeError, "Shape", saxpy.launch, 1, 1, 1, x, x)
         self.assertRaisesRegex(TypeError, "a Buffer", saxpy.launch, ONE, 1, 1, [1.0], x)
         self.assertRaises(warpbox.InvalidArgument, saxpy.launch, ONE, x, 1, x, x)
@@ -66,7 +67,8 @@ class Kernels(unittest.TestCase):
         self.assertRaises(warpbox.InvalidArgument, Shape, (1, 1, 1, 1), 1)
 
     def test_structures_hold_pointers(self):
-        out, extra = Buffer.zeros(2, "int32"), Buffer([100, 200])
+        out = Buffer.zeros(2, "int32")
+        extra = Buffer([100, 200])
         job = struct.pack("Qif", 0, 6, 0.5)
         module.kernel("run_job").launch(ONE, Packed(job, {0: out}), None)
         module.kernel("run_job")[1, 1](Packed(job, {0: out.at(1)}), extra.at(1))
@@ -81,13 +83,36 @@ class Kernels(unittest.TestCase):
         self.assertEqual((out.pending().is_over(), set(out)), (True, {9}))
 
     def test_arrays_are_read_only_arguments(self):
-        x, y = np.arange(3, dtype=np.float32) + 1, Buffer.zeros(3)
+        x = np.arange(3, dtype=np.float32) + 1
+        y = Buffer.zeros(3)
         saxpy.launch(Shape.covering(3), 3, 2, x, y)
         self.assertEqual((np.asarray(y) + x).tolist(), [3, 6, 9])
-        saxpy.launch(Shape.covering(3), 3, 2, y, x * 2)
-        with self.assertRaises(warpbox.KernelFault) as caught:
-            warpbox.synchronize()
-        self.assertEqual(caught.exception.details["kind"], "read-only")
+        for output in (x * 2, x.tobuffer(), x.tobuffer()[1:]):
+            with self.assertRaises(warpbox.InvalidArgument) as caught:
+                saxpy.launch(Shape.covering(2), 2, 2, y, output)
+            self.assertEqual(caught.exception.details["kind"], "array-output")
+
+    def test_a_buffer_of_other_elements_is_refused_unless_it_is_cast(self):
+        y = Buffer.zeros(1)
+        ones = Buffer([0x3F80_0000])
+        for launch in (saxpy.launch, saxpy.launch_timed):
+            for wrong in (np.linspace(2, 6, 3), ones, ones.at(0), Buffer([1], "float64")):
+                with self.assertRaisesRegex(warpbox.InvalidArgument, "float32 elements as argument 2.*cast"):
+                    launch(ONE, 1, 1, wrong, y)
+            for right in (ones.cast("float32"), ones.cast("uint8"), Buffer(struct.pack("f", 1))):
+                launch(ONE, 1, 1, right, y)
+        self.assertEqual(y[0], 6)
+
+    def test_a_number_becomes_a_bfloat16_and_never_a_structure(self):
+        widen = module.kernel("widen")
+        out = Buffer.zeros(1)
+        for given, wanted in [(0.75, 0.75), (-2, -2), (np.float32(1.5), 1.5), (b"\x80\x3f", 1)]:
+            widen.launch(ONE, out, given)
+            self.assertEqual(out[0], wanted)
+        self.assertRaises(OverflowError, widen.launch, ONE, out, 1e39)
+        self.assertRaisesRegex(
+            warpbox.InvalidArgument, "bytes", module.kernel("run_job").launch, ONE, 1, None
+        )
 
     def test_a_failed_read_keeps_its_message_whatever_its_size(self):
         y = Buffer.zeros(400, "uint8")

@@ -1,4 +1,6 @@
+import contextlib
 import copy
+import io
 import json
 import math
 import time
@@ -106,7 +108,11 @@ class Offload(unittest.TestCase):
     def test_the_automatic_choice_tries_both_and_keeps_a_much_faster_twin(self):
         sides = []
 
-        @offload(lambda xs: sides.append("gpu") or xs.sum())
+        def twin(xs):
+            sides.append("gpu")
+            return xs.sum()
+
+        @offload(twin)
         def slow_sum(xs):
             sides.append("cpu")
             time.sleep(0.5)
@@ -114,6 +120,59 @@ class Offload(unittest.TestCase):
 
         self.assertEqual([slow_sum([1.0] * 100_000) for _ in range(12)], [100_000] * 12)
         self.assertGreater(sides.count("gpu"), sides.count("cpu"))
+
+    def test_the_function_takes_the_place_of_a_twin_that_fails(self):
+        def raises(xs):
+            raise KeyError("no such thing")
+
+        def is_refused(xs):
+            return xs[1000]
+
+        def faults(xs):
+            y = Buffer.zeros(1)
+            saxpy.launch(Shape.covering(3), 3, 1, xs, y)
+            return np.asarray(y).sum()
+
+        for twin, failure, words in [
+            (raises, KeyError, "KeyError: 'no such thing'"),
+            (is_refused, warpbox.InvalidArgument, "error[invalid-argument]"),
+            (faults, warpbox.KernelFault, "error[kernel-fault]"),
+        ]:
+            calls = []
+
+            def total(xs, calls=calls):
+                calls.append(xs)
+                return sum(xs)
+
+            # The host keeps costs by name. With none yet, it chooses the GPU for an argument that is there.
+            total.__qualname__ = twin.__name__
+            xs = np.array([1, 2, 3], "float32")
+            function = offload(twin)(total)
+            with contextlib.redirect_stderr(io.StringIO()) as err:
+                self.assertEqual([function(xs) for _ in range(5)], [6] * 5)
+            self.assertEqual(len(calls), 5)
+            self.assertEqual(err.getvalue().count("warning:"), 1)
+            self.assertIn(f"{twin.__name__}` failed, so it ran on the CPU: {words}", err.getvalue())
+            for mode in ("gpu", "check"):
+                self.assertRaises(failure, offload(twin, mode=mode, lazy=False)(total), xs)
+
+    def test_what_a_failed_twin_assigned_is_undone(self):
+        def twin(xs, counts):
+            xs += 100
+            counts += 100
+            raise KeyError("too late")
+
+        @offload(twin)
+        def increment(xs, counts):
+            xs[:] = [x + 1 for x in xs]
+            counts[0] += 1
+
+        grid = np.zeros((2, 3))
+        counts = [0]
+        with contextlib.redirect_stderr(io.StringIO()) as err:
+            increment(grid[1], counts)
+        self.assertIn("too late", err.getvalue())
+        self.assertEqual((grid.tolist(), counts), ([[0, 0, 0], [1, 1, 1]], [1]))
 
     def test_arguments_that_no_array_holds_stay_on_the_cpu(self):
         total = offload(lambda xs: xs.sum())(sum)

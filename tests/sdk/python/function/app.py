@@ -1,6 +1,10 @@
 """A `handle`, or with the variable WSGI an application."""
 
+import functools
 import os
+import sys
+import tempfile
+from wsgiref.util import application_uri
 from wsgiref.validate import validator
 
 import warpbox.numpy as np
@@ -12,9 +16,14 @@ def pieces(count):
         yield f"{number},"
 
 
-def broken():
-    yield "start"
-    raise KeyError("midway")
+def broken(ending):
+    yield b"start"
+    raise ending
+
+
+@functools.cache
+def descend(depth):
+    return depth and 1 + descend(depth - 1)
 
 
 def route(request):
@@ -28,7 +37,20 @@ def route(request):
         case "/pieces":
             return pieces(3)
         case "/broken":
-            return broken()
+            return broken(KeyError("midway"))
+        case "/exit":
+            return broken(SystemExit(0))
+        case "/ratio":
+            return {"ratio": np.zeros(2).sum() / np.zeros(2).sum(), 'a "NaN"': [-1e999, Buffer([1e999])]}
+        case "/deep":
+            sys.setrecursionlimit(int(request.query["limit"]))
+            try:
+                return descend(int(request.query["depth"]))
+            except RecursionError:
+                return "too deep"
+        case "/temporary":
+            tempfile.mkstemp()
+            return [tempfile.gettempdir(), len(os.listdir("/tmp"))]
         case "/count":
             count = (store.get("count", "int32") or [0])[0] + 1
             store.put("count", Buffer([count]))
@@ -52,6 +74,10 @@ def application(environ, start_response):
     body = environ["wsgi.input"].read(int(environ.get("CONTENT_LENGTH") or 0))
     start_response("202 Accepted", [("Content-Type", "text/plain")])
     yield b""
+    if environ["PATH_INFO"] == "/where":
+        yield f"{application_uri(environ)} {environ['SERVER_PORT']} {environ['REMOTE_ADDR']} ".encode()
+    if environ["PATH_INFO"] == "/broken":
+        yield from broken(KeyError("midway"))
     yield f"{environ['REQUEST_METHOD']} {environ['PATH_INFO']} {environ['QUERY_STRING']} ".encode()
     yield body
 

@@ -1,11 +1,15 @@
 //! `warpbox deploy`
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use bytesize::ByteSize;
 use http::Method;
-use warpbox_runtime::{Code, Result};
-use warpbox_server::api::{Deployment, Name, VersionInfo};
+use warpbox_cell::Function;
+use warpbox_runtime::{Code, Error, Result};
+use warpbox_server::api::{Deployment, DeploymentPlan, JSON_SIZE, Name, VersionInfo};
 
 use super::{functions, upload};
 use crate::admin::TenantFlags;
@@ -36,17 +40,22 @@ pub struct Arguments {
 }
 
 pub async fn main(arguments: Arguments) -> Result<()> {
-    let (env, secrets) =
-        (variables("--env", &arguments.variables)?, variables("--secret", &arguments.secrets)?);
+    // Whatever can be refused is, before the slow steps: hashing, and then uploading.
+    let env = variables("--env", &arguments.variables)?;
+    let secrets = variables("--secret", &arguments.secrets)?;
     let mut files = BTreeMap::new();
-    arguments.files.iter().try_for_each(|text| gather(text, &mut files))?;
+    for text in &arguments.files {
+        gather(text, &mut files)?;
+    }
+    Function::check_layout(&files, &env, &secrets).map_err(refused)?;
     let paths: Vec<&Path> =
         [&arguments.component].into_iter().chain(files.values()).map(PathBuf::as_path).collect();
-    let blobs = upload::measure(&paths)?;
+    let total_size = upload::total_size(&paths)?;
     let name = arguments.name.map_or_else(|| name_of(&arguments.component), Ok)?;
-
+    check_start(&arguments.component)?;
     let session = arguments.tenant.open().await?;
-    upload::send_missing(&session, &blobs).await?;
+
+    let blobs = upload::measure(&paths, total_size)?;
     let deployment = Deployment {
         component: blobs[0].digest,
         files: files.keys().cloned().zip(blobs[1..].iter().map(|blob| blob.digest)).collect(),
@@ -54,9 +63,45 @@ pub async fn main(arguments: Arguments) -> Result<()> {
         secrets,
         public: arguments.public,
     };
+    check_description(&deployment)?;
+    let missing = upload::missing(&session, &blobs).await?;
+    let plan = DeploymentPlan {
+        component_size: blobs[0].size,
+        upload_sizes: missing.iter().map(|blob| blob.size).collect(),
+    };
+    session
+        .client
+        .send_json(Method::POST, &session.path(format_args!("functions/{name}/check")), &plan)
+        .await?;
+
+    let uploaded = ByteSize(upload::send(&session, &missing).await?);
+    files::print(&format!("Uploaded {} of {} files ({uploaded})\n", missing.len(), blobs.len()))?;
     let path = session.path(format_args!("functions/{name}/versions"));
     let version: VersionInfo = session.client.send(Method::POST, &path, &deployment).await?;
     files::print(&functions::serving(&session, &version))
+}
+
+fn refused(error: warpbox_cell::Error) -> Error {
+    Code::InvalidArgument.because(error.message)
+}
+
+fn check_start(component: &Path) -> Result<()> {
+    let mut start = Vec::new();
+    let read = File::open(component).and_then(|file| file.take(8).read_to_end(&mut start));
+    read.map_err(|error| files::io_error("read", component, &error))?;
+    warpbox_wasm::function::check_preamble(&start)
+}
+
+/// Many long paths can make it more than the server reads.
+fn check_description(deployment: &Deployment) -> Result<()> {
+    let json = serde_json::to_vec(deployment).map_err(|error| Code::Other.because(error.to_string()))?;
+    if json.len() as u64 > JSON_SIZE {
+        return Err(Code::QuotaExceeded.because(format!(
+            "the files' paths and the variables take more than {}; deploy fewer files, or put data in a file",
+            ByteSize(JSON_SIZE)
+        )));
+    }
+    Ok(())
 }
 
 fn name_of(component: &Path) -> Result<Name> {
@@ -113,6 +158,8 @@ fn gather(text: &str, files: &mut BTreeMap<String, PathBuf>) -> Result<()> {
                 "{other:?} is called {path:?} too; give one of them a name with `::`"
             )));
         }
+        // A mistyped directory may hold millions.
+        Function::check_file_count(files.len()).map_err(refused)?;
     }
     Ok(())
 }

@@ -20,7 +20,7 @@ pub struct List {
 pub struct RollBack {
     /// As `warpbox list` shows it
     function: Name,
-    /// Which one, with the files, variables and access that it had [default: the one that the current version replaced]
+    /// Which one, with the files and variables that it had. A private function stays private [default: the one that the current version replaced]
     #[arg(long, value_name = "NUMBER")]
     version: Option<u32>,
     #[command(flatten)]

@@ -5,8 +5,9 @@ use warpbox_runtime::Result;
 use warpbox_server::api::{self, KeyInfo, Name, NewKey, Role};
 
 use crate::admin::ServerFlags;
-use crate::admin::table::{plain, table};
+use crate::admin::table::table;
 use crate::files;
+use crate::terminal::plain;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -42,9 +43,10 @@ enum Action {
 
 fn id(text: &str) -> std::result::Result<String, &'static str> {
     let is_id = text.len() == 16 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
-    is_id
-        .then(|| text.to_ascii_lowercase())
-        .ok_or("expected an id of 16 hexadecimal digits, from `warpbox key list`")
+    if !is_id {
+        return Err("expected an id of 16 hexadecimal digits, from `warpbox key list`");
+    }
+    Ok(text.to_ascii_lowercase())
 }
 
 pub async fn main(Arguments { action, server }: Arguments) -> Result<()> {

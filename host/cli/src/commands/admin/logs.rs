@@ -7,7 +7,7 @@ use warpbox_runtime::Result;
 use warpbox_server::api::{LogEntry, Name, VersionInfo, word};
 
 use crate::admin::TenantFlags;
-use crate::admin::table::plain;
+use crate::terminal::plain;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -72,7 +72,7 @@ pub async fn main(Arguments { action, server }: Arguments) -> Result<()> {
             return files::print(&format!("Removed {name}\n"));
         }
     };
-    let outbound = outbound.or(no_outbound.then(Vec::new));
+    let outbound = if no_outbound { Some(Vec::new()) } else { outbound };
     let change = SettingsChange { weight, isolation, outbound, limits: limits.into_iter().collect() };
     show(vec![client.send(method, &format!("/tenants/{name}"), &change).await?])
 }
@@ -80,7 +80,8 @@ pub async fn main(Arguments { action, server }: Arguments) -> Result<()> {
 fn show(tenants: Vec<TenantInfo>) -> Result<()> {
     let row = |TenantInfo { name, settings }| {
         let limits: Vec<_> = settings.limits.iter().map(|(name, value)| format!("{name}={value}")).collect();
-        let (weight, isolation) = (settings.weight.to_string(), api::word(settings.isolation));
+        let weight = settings.weight.to_string();
+        let isolation = api::word(settings.isolation);
         [name.to_string(), weight, isolation, settings.outbound.join(","), limits.join(",")]
     };
     files::print(&table(

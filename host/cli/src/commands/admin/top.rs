@@ -30,10 +30,12 @@ pub struct Arguments {
 
 pub async fn main(Arguments { once, interval, server }: Arguments) -> Result<()> {
     let client = server.client()?;
-    let (mut before, mut then) = (client.get("/usage").await?, Instant::now());
+    let mut before = client.get("/usage").await?;
+    let mut then = Instant::now();
     loop {
         tokio::time::sleep(interval).await;
-        let (usage, now) = (client.get("/usage").await?, Instant::now());
+        let usage = client.get("/usage").await?;
+        let now = Instant::now();
         let text = render(&before, &usage, (now - then).as_secs_f64());
         if once || !std::io::stdout().is_terminal() {
             return files::print(&text);
@@ -41,8 +43,10 @@ pub async fn main(Arguments { once, interval, server }: Arguments) -> Result<()>
         let height =
             rustix::termios::tcgetwinsize(std::io::stdout()).map_or(0, |size| usize::from(size.ws_row));
         let lines = text.split_inclusive('\n').take(height.checked_sub(1).unwrap_or(23));
-        files::print(&format!("{CLEAR}{}", lines.collect::<String>()))?;
-        (before, then) = (usage, now);
+        files::print_raw(CLEAR)?;
+        files::print(&lines.collect::<String>())?;
+        before = usage;
+        then = now;
     }
 }
 
@@ -52,38 +56,51 @@ fn render(before: &Usage, now: &Usage, seconds: f64) -> String {
     let rate = |tenant: &TenantUsage, total: fn(&TenantUsage) -> f64| {
         (total(tenant) - earlier.get(&tenant.name).map_or(0.0, |earlier| total(earlier))).max(0.0) / seconds
     };
-    let load = |tenant: &TenantUsage| {
-        (rate(tenant, |used| used.gpu_seconds), rate(tenant, |used| used.requests as f64))
-    };
-    let mut tenants: Vec<_> = now.tenants.iter().map(|tenant| (load(tenant), tenant)).collect();
-    tenants.sort_by(|(a, one), (b, other)| {
-        b.0.total_cmp(&a.0).then(b.1.total_cmp(&a.1)).then(other.running.cmp(&one.running))
+    let gpu = |tenant: &TenantUsage| rate(tenant, |used| used.gpu_seconds);
+    let requests = |tenant: &TenantUsage| rate(tenant, |used| used.requests as f64);
+    let mut tenants: Vec<&TenantUsage> = now.tenants.iter().collect();
+    tenants.sort_by(|one, other| {
+        gpu(other)
+            .total_cmp(&gpu(one))
+            .then(requests(other).total_cmp(&requests(one)))
+            .then(other.running.cmp(&one.running))
     });
-    let rows = tenants.into_iter().map(|((gpu, requests), tenant)| {
+    let rows = tenants.into_iter().map(|tenant| {
         [
             tenant.name.to_string(),
-            format!("{:.1}%", 100.0 * gpu),
+            format!("{:.1}%", 100.0 * gpu(tenant)),
             format!("{:.1}s", tenant.gpu_seconds),
             ByteSize(tenant.gpu_memory_bytes).to_string(),
+            format!("{:.1}%", 100.0 * rate(tenant, |used| used.cpu_seconds)),
             tenant.running.to_string(),
-            format!("{requests:.1}"),
+            format!("{:.1}", requests(tenant)),
             format!("{:.1}", rate(tenant, |used| used.failures as f64)),
             format!("{:.0}", rate(tenant, |used| used.launches as f64)),
             ByteSize(tenant.disk_bytes).to_string(),
         ]
     });
-    let heading =
-        ["TENANT", "GPU", "GPU-TIME", "GPU-MEMORY", "RUNNING", "CALLS/S", "FAILED/S", "LAUNCHES/S", "DISK"];
-    let cells = match now.cells.is_empty() {
-        true => String::new(),
-        false => {
-            table(["CELL", "PID", "KIND", "DEVICE", "TENANT", "STATE", "RUNNING"], now.cells.iter().map(cell))
-                + "\n"
-        }
+    let heading = [
+        "TENANT",
+        "GPU",
+        "GPU-TIME",
+        "GPU-MEMORY",
+        "CPU",
+        "RUNNING",
+        "CALLS/S",
+        "FAILED/S",
+        "LAUNCHES/S",
+        "DISK",
+    ];
+    let cells = if now.cells.is_empty() {
+        String::new()
+    } else {
+        table(["CELL", "PID", "KIND", "DEVICE", "TENANT", "STATE", "RUNNING"], now.cells.iter().map(cell))
+            + "\n"
     };
-    let nodes = match now.nodes.is_empty() {
-        true => String::new(),
-        false => table(["NODE", "STATE", "LOAD"], now.nodes.iter().map(node)) + "\n",
+    let nodes = if now.nodes.is_empty() {
+        String::new()
+    } else {
+        table(["NODE", "STATE", "LOAD"], now.nodes.iter().map(node)) + "\n"
     };
     nodes + &cells + &table(heading, rows)
 }

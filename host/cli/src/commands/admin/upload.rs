@@ -8,7 +8,6 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use bytesize::ByteSize;
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyExt;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -22,7 +21,7 @@ const PIECE: u64 = 256 << 10;
 
 pub struct Blob<'a> {
     path: &'a Path,
-    size: u64,
+    pub size: u64,
     pub digest: Digest,
 }
 
@@ -33,8 +32,8 @@ fn progress(doing: &'static str, bytes: u64) -> ProgressBar {
     bar.with_message(doing).with_finish(ProgressFinish::AndClear)
 }
 
-/// In the same order.
-pub fn measure<'a>(paths: &[&'a Path]) -> Result<Vec<Blob<'a>>> {
+/// Refuses what is missing, or is no regular file.
+pub fn total_size(paths: &[&Path]) -> Result<u64> {
     let size = |path: &&Path| match path.metadata() {
         Ok(found) if found.is_file() => Ok(found.len()),
         Ok(_) => {
@@ -43,7 +42,12 @@ pub fn measure<'a>(paths: &[&'a Path]) -> Result<Vec<Blob<'a>>> {
         Err(error) => Err(files::io_error("read", path, &error)),
     };
     let sizes = paths.iter().map(size).collect::<Result<Vec<_>>>()?;
-    let bar = progress("Hashing", sizes.into_iter().fold(0, u64::saturating_add));
+    Ok(sizes.into_iter().fold(0, u64::saturating_add))
+}
+
+/// In the same order.
+pub fn measure<'a>(paths: &[&'a Path], total_size: u64) -> Result<Vec<Blob<'a>>> {
+    let bar = progress("Hashing", total_size);
     let hash = |path| {
         let mut hasher = blake3::Hasher::new();
         hasher.update_reader(bar.wrap_read(File::open(path)?))?;
@@ -52,26 +56,36 @@ pub fn measure<'a>(paths: &[&'a Path]) -> Result<Vec<Blob<'a>>> {
     paths.iter().map(|path| hash(*path).map_err(|error| files::io_error("read", path, &error))).collect()
 }
 
-pub async fn send_missing(session: &Session, blobs: &[Blob<'_>]) -> Result<()> {
-    let route = |blob: &Blob<'_>| session.path(format_args!("blobs/{}", blob.digest));
-    let (mut seen, mut missing) = (HashSet::new(), Vec::new());
+fn route(session: &Session, blob: &Blob<'_>) -> String {
+    session.path(format_args!("blobs/{}", blob.digest))
+}
+
+/// Those that the server lacks, each once.
+pub async fn missing<'a>(session: &Session, blobs: &'a [Blob<'a>]) -> Result<Vec<&'a Blob<'a>>> {
+    let mut seen = HashSet::new();
+    let mut missing = Vec::new();
     for blob in blobs {
-        if seen.insert(blob.digest) && !session.client.exists(&route(blob)).await? {
+        if seen.insert(blob.digest) && !session.client.exists(&route(session, blob)).await? {
             missing.push(blob);
         }
     }
-    let total = missing.iter().map(|blob| blob.size).fold(0, u64::saturating_add);
+    Ok(missing)
+}
+
+/// Returns how many bytes it sent.
+pub async fn send(session: &Session, blobs: &[&Blob<'_>]) -> Result<u64> {
+    let total = blobs.iter().map(|blob| blob.size).fold(0, u64::saturating_add);
     let bar = progress("Uploading", total);
-    for blob in &missing {
+    for blob in blobs {
         let file = File::open(blob.path).map_err(|error| files::io_error("read", blob.path, &error))?;
         let body = FileBody { file, left: blob.size, bar: bar.clone() };
-        let sent = session.client.upload(&route(blob), body.boxed_unsync()).await;
+        let sent = session.client.upload(&route(session, blob), body.boxed_unsync()).await;
         sent.map_err(|error| {
             error.code().because(format!("cannot upload {:?}: {}", blob.path, error.message()))
         })?;
     }
     bar.finish_and_clear();
-    files::print(&format!("Uploaded {} of {} files ({})\n", missing.len(), blobs.len(), ByteSize(total)))
+    Ok(total)
 }
 
 /// Its reads block, which holds up nothing: the command does one thing at a time.

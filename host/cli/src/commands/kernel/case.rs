@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use warpbox_runtime::{Arg, Code, CudaOptions, Result, Shape};
+use warpbox_runtime::{Code, CudaOptions, ElementType, Number, Result, Shape, TypedArg};
 
 use crate::files;
 
@@ -12,8 +12,23 @@ const MAX_BYTES: u64 = 1 << 20;
 /// As many as the parameters of a kernel have room for.
 const MAX_FILES: usize = 512;
 /// Keys that describe a case or its expected result, and do not change the launch.
-const NOTES: [&str; 8] = ["producer", "tier", "about", "outcome", "expect", "rtol", "atol", "as"];
-const KINDS: &str = "buffer, bytes, null, i8, u8, i16, u16, i32, u32, i64, u64, f32, f64";
+const NOTES: [&str; 7] = ["producer", "tier", "about", "outcome", "expect", "rtol", "atol"];
+const KINDS: &str = "buffer, bytes, null, i8, u8, i16, u16, i32, u32, i64, u64, f16, bf16, f32, f64";
+/// The names of the types in a case.
+const TYPES: [(&str, ElementType); 12] = [
+    ("i8", ElementType::Int8),
+    ("u8", ElementType::Uint8),
+    ("i16", ElementType::Int16),
+    ("u16", ElementType::Uint16),
+    ("i32", ElementType::Int32),
+    ("u32", ElementType::Uint32),
+    ("i64", ElementType::Int64),
+    ("u64", ElementType::Uint64),
+    ("f16", ElementType::Float16),
+    ("bf16", ElementType::Bfloat16),
+    ("f32", ElementType::Float32),
+    ("f64", ElementType::Float64),
+];
 
 pub struct Case {
     pub entry: String,
@@ -24,10 +39,15 @@ pub struct Case {
 }
 
 enum Argument {
-    /// An index into the files.
-    Buffer(usize),
+    Buffer {
+        /// An index into the files.
+        file: usize,
+        /// The type to take its bytes as, in place of the file's own.
+        cast: Option<ElementType>,
+    },
     Bytes(Vec<u8>),
-    Plain(Arg<'static>),
+    Null,
+    Number(Number),
 }
 
 #[derive(Deserialize)]
@@ -71,16 +91,20 @@ impl Case {
 
     /// An entry with template arguments must be asked for.
     pub fn cuda_options(&self) -> CudaOptions {
-        let instantiations = self.entry.contains('<').then(|| self.entry.clone()).into_iter().collect();
+        let instantiations = if self.entry.contains('<') { vec![self.entry.clone()] } else { Vec::new() };
         CudaOptions { instantiations, ..CudaOptions::default() }
     }
 
-    /// Its arguments, with what `buffer` gives for the index of each file.
-    pub fn args<'a>(&'a self, buffer: impl Fn(usize) -> Arg<'a>) -> Vec<Arg<'a>> {
+    /// Its arguments, with what `buffer` gives for the index of each file and the type that it is cast to.
+    pub fn args<'a>(
+        &'a self,
+        buffer: impl Fn(usize, Option<ElementType>) -> TypedArg<'a>,
+    ) -> Vec<TypedArg<'a>> {
         let arg = |argument: &'a Argument| match argument {
-            Argument::Buffer(index) => buffer(*index),
-            Argument::Bytes(bytes) => Arg::Packed(bytes, Vec::new()),
-            Argument::Plain(arg) => arg.clone(),
+            Argument::Buffer { file, cast } => buffer(*file, *cast),
+            Argument::Bytes(bytes) => TypedArg::Packed(bytes, Vec::new()),
+            Argument::Null => TypedArg::Null,
+            Argument::Number(number) => TypedArg::Number(*number),
         };
         self.args.iter().map(arg).collect()
     }
@@ -88,7 +112,7 @@ impl Case {
     /// The index of each argument that is a buffer, with that of its file.
     pub fn buffers(&self) -> impl Iterator<Item = (usize, usize)> {
         self.args.iter().enumerate().filter_map(|(index, argument)| match argument {
-            Argument::Buffer(file) => Some((index, *file)),
+            Argument::Buffer { file, .. } => Some((index, *file)),
             _ => None,
         })
     }
@@ -117,47 +141,72 @@ impl Case {
     fn argument(&mut self, written: &Value, path: &Path) -> Parsed<Argument> {
         let object =
             written.as_object().ok_or(r#"give its kind, as in {"i32": 5} or {"buffer": "x.npy"}"#)?;
-        let mut values = object.iter().filter(|(key, _)| !NOTES.contains(&key.as_str()));
+        let mut values = object.iter().filter(|(key, _)| *key != "as" && !NOTES.contains(&key.as_str()));
         let (Some((kind, value)), None) = (values.next(), values.next()) else {
             return Err(format!("give exactly one of {KINDS}"));
         };
         let text = || value.as_str().ok_or_else(|| format!("`{kind}` takes a string, not {value}"));
-        Ok(Argument::Plain(match kind.as_str() {
-            "buffer" => return self.buffer(path.parent().unwrap_or(path).join(text()?)),
-            "bytes" => {
-                return hex::decode(text()?.replace(' ', ""))
-                    .map(Argument::Bytes)
-                    .map_err(|error| format!("`bytes` takes hex digits: {error}"));
-            }
-            "null" if *value == Value::Bool(true) => Arg::Null,
-            "null" => return Err("write a null pointer as {\"null\": true}".into()),
-            "i8" => Arg::I8(integer(value)?),
-            "u8" => Arg::U8(integer(value)?),
-            "i16" => Arg::I16(integer(value)?),
-            "u16" => Arg::U16(integer(value)?),
-            "i32" => Arg::I32(integer(value)?),
-            "u32" => Arg::U32(integer(value)?),
-            "i64" => Arg::I64(integer(value)?),
-            "u64" => Arg::U64(integer(value)?),
-            "f32" if float(value)?.is_finite() && (float(value)? as f32).is_infinite() => {
-                return Err(format!("{value} is too large for an f32"));
-            }
-            "f32" => Arg::F32(float(value)? as f32),
-            "f64" => Arg::F64(float(value)?),
-            _ => return Err(format!("{kind:?} is not one of {KINDS}")),
-        }))
+        match kind.as_str() {
+            "buffer" => Ok(Argument::Buffer {
+                file: self.buffer(path.parent().unwrap_or(path).join(text()?))?,
+                cast: object.get("as").map(cast).transpose()?,
+            }),
+            "bytes" => hex::decode(text()?.replace(' ', ""))
+                .map(Argument::Bytes)
+                .map_err(|error| format!("`bytes` takes hex digits: {error}")),
+            "null" if *value == Value::Bool(true) => Ok(Argument::Null),
+            "null" => Err("write a null pointer as {\"null\": true}".into()),
+            name => match element_type(name) {
+                Some(element) => number(element, value).map(Argument::Number),
+                None => Err(format!("{kind:?} is not one of {KINDS}")),
+            },
+        }
     }
 
     /// A file that is named again, with or without `./`, is the same buffer.
-    fn buffer(&mut self, file: PathBuf) -> Parsed<Argument> {
+    fn buffer(&mut self, file: PathBuf) -> Parsed<usize> {
         let file: PathBuf = file.components().filter(|part| *part != Component::CurDir).collect();
         let index = self.files.iter().position(|other| *other == file).unwrap_or(self.files.len());
         if index == MAX_FILES {
             return Err(format!("a launch has at most {MAX_FILES} buffers"));
         }
-        self.files.extend((index == self.files.len()).then_some(file));
-        Ok(Argument::Buffer(index))
+        if index == self.files.len() {
+            self.files.push(file);
+        }
+        Ok(index)
     }
+}
+
+fn element_type(name: &str) -> Option<ElementType> {
+    TYPES.iter().find(|(own, _)| *own == name).map(|(_, element)| *element)
+}
+
+/// The value of a buffer's `as`, which may use NumPy's name for a type too.
+fn cast(value: &Value) -> Parsed<ElementType> {
+    let element = match value.as_str() {
+        Some("bytes") => Some(ElementType::Uint8),
+        Some(name) => element_type(name).or(ElementType::named(name)),
+        None => None,
+    };
+    element.ok_or_else(|| format!(r#"`as` takes "bytes" or a type such as "f32", not {value}"#))
+}
+
+fn number(element: ElementType, value: &Value) -> Parsed<Number> {
+    let bits = match element {
+        ElementType::Int8 => integer::<i8>(value)? as u64,
+        ElementType::Uint8 => integer::<u8>(value)?.into(),
+        ElementType::Int16 => integer::<i16>(value)? as u64,
+        ElementType::Uint16 => integer::<u16>(value)?.into(),
+        ElementType::Int32 => integer::<i32>(value)? as u64,
+        ElementType::Uint32 => integer::<u32>(value)?.into(),
+        ElementType::Int64 => integer::<i64>(value)? as u64,
+        ElementType::Uint64 => integer::<u64>(value)?,
+        _ => {
+            let too_large = || format!("{value} is too large for a {element}");
+            return Number::float(element, float(value)?).ok_or_else(too_large);
+        }
+    };
+    Ok(Number::Stated { element, bits })
 }
 
 /// Quotes the place where the text stops being JSON, since the parser says only what it expected.

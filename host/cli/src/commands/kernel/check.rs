@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use warpbox_ptx::{Binding, Claims, Guarded, Module, Source, Target, Valid};
-use warpbox_runtime::{Arg, Code, CudaOptions, Error, Packed, Result, compile_error, only_kernel};
+use warpbox_runtime::{Code, CudaOptions, Error, Packed, Result, TypedArg, convert_arguments, only_kernel};
 
 use super::case::Case;
 use super::npy::Array;
@@ -14,7 +14,7 @@ use crate::files;
 use crate::limit::Settings;
 use crate::options::LimitFlags;
 
-/// What guests are told on any GPU that has it.
+/// The compute capability that guests are told of in shared isolation, on any GPU that has it.
 const CAPABILITY: u32 = 80;
 /// More shared memory than any device has for a block.
 const MAX_SHARED_BYTES: u32 = 1 << 20;
@@ -41,12 +41,11 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     if is_case && arguments.case.is_some() {
         return Err(Code::InvalidArgument.because("give the kernel's file first, and then the case"));
     }
-    let case = arguments
-        .case
-        .as_ref()
-        .or(is_case.then_some(&arguments.file))
-        .map(|path| Case::read(path))
-        .transpose()?;
+    let case = match &arguments.case {
+        Some(path) => Some(Case::read(path)?),
+        None if is_case => Some(Case::read(&arguments.file)?),
+        None => None,
+    };
     let file = if is_case { Case::kernel_beside(&arguments.file)? } else { arguments.file.clone() };
     let (module, entry) = parse(KernelSource::read(&file, &settings.tenant)?, case.as_ref(), &settings)?;
     let symbols: Vec<&str> = match entry {
@@ -60,7 +59,8 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
         )));
     }
 
-    let (mut status, mut guarded) = (ExitCode::SUCCESS, Vec::new());
+    let mut status = ExitCode::SUCCESS;
+    let mut guarded = Vec::new();
     for symbol in symbols {
         let valid =
             match module.link(symbol).and_then(|kernel| Valid::new(kernel, settings.tenant.local_memory)) {
@@ -92,10 +92,10 @@ fn parse(source: KernelSource, case: Option<&Case>, settings: &Settings) -> Resu
     let mut entry = case.map(|case| case.entry.clone());
     if is_cuda {
         let options = case.map_or_else(CudaOptions::default, Case::cuda_options);
-        let mut compiled =
-            settings.config.compiler().compile(&name, &text, &options, CAPABILITY).map_err(compile_error)?;
+        let mut compiled = settings.config.compiler().compile(&name, &text, &options, CAPABILITY)?;
         settings.tenant.check_ptx_size(compiled.ptx.len() as u64)?;
-        (text, entry) = (compiled.ptx, compiled.symbols.pop().or(entry));
+        text = compiled.ptx;
+        entry = compiled.symbols.pop().or(entry);
         name += ".ptx";
     }
     let source = Source::new(&name, text);
@@ -104,10 +104,12 @@ fn parse(source: KernelSource, case: Option<&Case>, settings: &Settings) -> Resu
 
 /// Needs only the sizes of the buffers, and no device.
 fn prove(valid: &Valid, case: &Case) -> Result<(Claims, String)> {
-    let mut packed = Packed::new(valid, case.shape, &case.args(|_| Arg::Null), MAX_SHARED_BYTES)?;
+    let args = convert_arguments(valid, &case.args(|_, _| TypedArg::Null))?;
+    let mut packed = Packed::new(valid, case.shape, &args, MAX_SHARED_BYTES)?;
     let arrays = case.files.iter().map(|path| Array::open(path)).collect::<Result<Vec<_>>>()?;
     for (index, file) in case.buffers() {
-        let (param, address) = (&valid.kernel().params[index], (1 + file as u64) * SPACING);
+        let param = &valid.kernel().params[index];
+        let address = (1 + file as u64) * SPACING;
         packed.params[param.bytes()].copy_from_slice(&address.to_le_bytes());
         let writable = valid.effect(Target::Argument(param.offset)).writes;
         packed.bindings.push(Binding { position: param.offset, address, size: arrays[file].size, writable });
@@ -115,8 +117,8 @@ fn prove(valid: &Valid, case: &Case) -> Result<(Claims, String)> {
     if case.shape.grid.contains(&0) {
         return Ok((Claims::default(), "this launch has no blocks\n".into()));
     }
-    let question = case.shape.question(case.shape.whole(), &packed.params, &packed.bindings);
-    let (proof, remaining) = valid.explain(&question);
-    let report = report::launch(valid, &question, &proof, &remaining);
+    let params = case.shape.launch_params(case.shape.whole(), &packed.params, &packed.bindings);
+    let (proof, remaining) = valid.explain(&params);
+    let report = report::launch(valid, &params, &proof, &remaining);
     Ok((proof.claims, report))
 }

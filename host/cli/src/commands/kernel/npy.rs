@@ -1,11 +1,11 @@
-//! NumPy's `.npy` files. A kernel sees only bytes, so the header is checked and then kept as it is.
+//! NumPy's `.npy` files. The header gives the size and the element type, and is then kept as it is.
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use py_literal::Value;
-use warpbox_runtime::{Buffer, Code, Result, Tenant};
+use warpbox_runtime::{Buffer, Code, ElementType, Result, Tenant};
 
 use crate::files::io_error;
 
@@ -22,31 +22,41 @@ pub struct Array {
     /// Everything before the data.
     pub header: Vec<u8>,
     pub size: u64,
+    /// `None` for structures and raw bytes.
+    pub element: Option<ElementType>,
+}
+
+/// What a header says.
+struct Header {
+    length: usize,
+    data_bytes: u64,
+    element: Option<ElementType>,
 }
 
 impl Array {
     pub fn open(path: &Path) -> Result<Self> {
         let failed = |error| io_error("read", path, &error);
-        let (file, mut header) = (File::open(path).map_err(failed)?, Vec::new());
+        let file = File::open(path).map_err(failed)?;
+        let mut header = Vec::new();
         (&file).take(MAX_HEADER_BYTES as u64).read_to_end(&mut header).map_err(failed)?;
         let invalid = |why| {
             Code::InvalidArgument.because(format!(
                 "{path:?} is not a usable .npy file: {why}; save it again with `numpy.save`"
             ))
         };
-        let (length, size) = parse(&header, path).map_err(invalid)?;
+        let Header { length, data_bytes: size, element } = parse(&header, path).map_err(invalid)?;
         let found = file.metadata().map_err(failed)?.len().saturating_sub(length as u64);
         if found != size {
             return Err(invalid(format!("its header describes {size} bytes of data, but it has {found}")));
         }
         header.truncate(length);
-        Ok(Self { path: path.into(), header, size })
+        Ok(Self { path: path.into(), header, size, element })
     }
 
     /// The quota is checked before any data is read.
     pub async fn upload(&self, tenant: &Tenant) -> Result<Buffer> {
-        let (buffer, failed) =
-            (tenant.zeroed(self.size).await?, |error| io_error("read", &self.path, &error));
+        let buffer = tenant.zeroed(self.size).await?;
+        let failed = |error| io_error("read", &self.path, &error);
         let mut file = File::open(&self.path).map_err(failed)?;
         file.seek(SeekFrom::Start(self.header.len() as u64)).map_err(failed)?;
         let mut piece = Vec::new();
@@ -59,8 +69,8 @@ impl Array {
     }
 }
 
-/// The lengths of the header and of the data, from the start of a file.
-fn parse(start: &[u8], path: &Path) -> Parsed<(usize, u64)> {
+/// Reads the header at the start of a file.
+fn parse(start: &[u8], path: &Path) -> Parsed<Header> {
     let (prefix, length) = match start.strip_prefix(MAGIC) {
         Some([1, _, a, b, ..]) => (10, u16::from_le_bytes([*a, *b]).into()),
         Some([2 | 3, _, a, b, c, d, ..]) => (12, u32::from_le_bytes([*a, *b, *c, *d]) as usize),
@@ -85,7 +95,30 @@ fn parse(start: &[u8], path: &Path) -> Parsed<(usize, u64)> {
             "{path:?} is in column-major order, and the kernel sees it so; `numpy.ascontiguousarray` makes it row-major"
         );
     }
-    Ok((prefix + length, array_bytes(entry("descr")?, Some(entry("shape")?))?))
+    Ok(Header {
+        length: prefix + length,
+        data_bytes: array_bytes(entry("descr")?, Some(entry("shape")?))?,
+        element: entry("descr")?.as_string().and_then(|code| element_type(code)),
+    })
+}
+
+/// The type that a code such as `<f4` names. A complex number is two floats.
+fn element_type(code: &str) -> Option<ElementType> {
+    Some(match code.get(1..)? {
+        "b1" => ElementType::Bool,
+        "i1" => ElementType::Int8,
+        "u1" => ElementType::Uint8,
+        "i2" => ElementType::Int16,
+        "u2" => ElementType::Uint16,
+        "i4" => ElementType::Int32,
+        "u4" => ElementType::Uint32,
+        "i8" => ElementType::Int64,
+        "u8" => ElementType::Uint64,
+        "f2" => ElementType::Float16,
+        "f4" | "c8" => ElementType::Float32,
+        "f8" | "c16" => ElementType::Float64,
+        _ => return None,
+    })
 }
 
 fn array_bytes(element: &Value, shape: Option<&Value>) -> Parsed<u64> {

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use warpbox_ptx::ir::{Kernel, Param, Position};
 use warpbox_ptx::isa::Space;
-use warpbox_ptx::{Cause, Doubt, Effect, ParameterKind, Proof, Question, Remaining, Target, Valid};
+use warpbox_ptx::{Cause, Effect, LaunchParams, ParameterKind, Proof, Remaining, Target, Unproved, Valid};
 
 fn words(effect: Effect) -> &'static str {
     match (effect.reads, effect.writes) {
@@ -30,15 +30,9 @@ pub fn summary(valid: &Valid) -> String {
         };
         row(&format!("argument {index}"), &kind, &parameter_effects(valid, param));
     }
-    for variable in kernel.variables.iter() {
-        let effect = valid.variable_effect(variable);
-        if effect != Effect::default() {
-            row(
-                &format!("`{}`", variable.name()),
-                if variable.constant { "constant" } else { "variable" },
-                words(effect),
-            );
-        }
+    for (variable, effect) in valid.variable_effects() {
+        let kind = if variable.constant { "constant" } else { "variable" };
+        row(&format!("`{}`", variable.name()), kind, words(effect));
     }
     let _ = writeln!(
         text,
@@ -74,11 +68,12 @@ fn parameter_effects(valid: &Valid, param: &Param) -> String {
 }
 
 /// The bytes that a launch touches, and the checks that its lean variant keeps.
-pub fn launch(valid: &Valid, question: &Question, proof: &Proof, remaining: &[Remaining]) -> String {
-    let (kernel, removed) = (valid.kernel(), valid.removed(&proof.claims));
+pub fn launch(valid: &Valid, params: &LaunchParams, proof: &Proof, remaining: &[Remaining]) -> String {
+    let kernel = valid.kernel();
+    let removed = valid.removed(&proof.claims);
     let mut text = String::from("in this launch:\n");
     for touched in &proof.touched {
-        let size = touched.target.resolve(question.bindings, 0).map_or(0, |buffer| buffer.size);
+        let size = touched.target.resolve(params.bindings, 0).map_or(0, |buffer| buffer.size);
         let part = |verb: &str, range: &Range<u64>| (!range.is_empty()).then(|| format!("{verb} {range:?}"));
         let parts: Vec<String> =
             [part("reads", &touched.reads), part("writes", &touched.writes)].into_iter().flatten().collect();
@@ -97,15 +92,15 @@ pub fn launch(valid: &Valid, question: &Question, proof: &Proof, remaining: &[Re
         let _ = writeln!(text, "  {polled} of {loops} loops may run long, and look whether to stop");
     }
     for check in remaining {
-        let deed = match (check.reads, check.writes) {
+        let access = match (check.reads, check.writes) {
             (true, true) => "atomic",
             (true, false) => "load",
             _ => "store",
         };
-        let (why, help) = reason(kernel, &check.doubt);
+        let (why, help) = reason(kernel, &check.reason);
         let _ = writeln!(
             text,
-            "  {}: the {} {deed} keeps its check: {why}\n    help: {help}",
+            "  {}: the {} {access} keeps its check: {why}\n    help: {help}",
             place(kernel, check.at),
             space(check.space)
         );
@@ -139,7 +134,7 @@ fn place(kernel: &Kernel, at: Position) -> String {
     kernel.source.origin(at).map_or(ptx.clone(), |(file, line)| format!("{file}:{line} ({ptx})"))
 }
 
-fn reason(kernel: &Kernel, doubt: &Doubt) -> (String, &'static str) {
+fn reason(kernel: &Kernel, unproved: &Unproved) -> (String, &'static str) {
     const COMPARE: &str = "compare the index, as unsigned, with a length that is an argument; or mask it";
     let at = |stmt: usize| {
         kernel.body[stmt..]
@@ -147,53 +142,53 @@ fn reason(kernel: &Kernel, doubt: &Doubt) -> (String, &'static str) {
             .find_map(|stmt| stmt.inst())
             .map_or(String::new(), |inst| place(kernel, inst.at))
     };
-    match *doubt {
-        Doubt::Uncertain(Cause::Loaded(stmt)) => {
+    match *unproved {
+        Unproved::Uncertain(Cause::Loaded(stmt)) => {
             (format!("its address depends on the value loaded at {}", at(stmt)), COMPARE)
         }
-        Doubt::Uncertain(Cause::Computed(stmt)) => (
+        Unproved::Uncertain(Cause::Computed(stmt)) => (
             format!(
                 "its address depends on the result at {}, whose range is not known well enough",
                 at(stmt)
             ),
             COMPARE,
         ),
-        Doubt::Uncertain(Cause::Wraps(stmt)) => (
+        Unproved::Uncertain(Cause::Wraps(stmt)) => (
             format!("its index may have wrapped round, or be negative, when it is used at {}", at(stmt)),
             "bound the index on both sides before computing with it, or compute in 64 bits",
         ),
-        Doubt::Uncertain(Cause::Loop(stmt)) => (
+        Unproved::Uncertain(Cause::Loop(stmt)) => (
             format!(
                 "its address depends on the loop at {}, which has no known bound or takes uneven steps",
                 at(stmt)
             ),
             "count with a constant step up to a limit that is an argument, or compare the index inside the loop",
         ),
-        Doubt::Range { space: home, target, start, end, size } => {
+        Unproved::Range { space: home, target, start, end, size } => {
             let whose = target.map_or(format!("{} memory", space(home)), |target| name(kernel, target));
             (
                 format!("it may touch bytes {start}..{end} of {whose}, which has {size}"),
                 "if it cannot, compare this very index with the length",
             )
         }
-        Doubt::Misaligned => (
+        Unproved::Misaligned => (
             "its address may not be aligned".into(),
             "keep offsets, strides and views to multiples of the access's size",
         ),
-        Doubt::Extent => {
+        Unproved::Extent => {
             ("its size or stride may not be a legal one".into(), "make it a constant or an argument")
         }
-        Doubt::ReadOnly(target) => {
+        Unproved::ReadOnly(target) => {
             (format!("{} is read-only", name(kernel, target)), "pass a writable buffer")
         }
-        Doubt::Untraced => (
+        Unproved::Untraced => (
             "its address is not made from just one of the launch's buffers".into(),
             "index an argument directly, and do not choose between pointers or keep them in memory",
         ),
-        Doubt::Tangled => {
+        Unproved::Tangled => {
             ("the kernel jumps into the middle of a loop, or nests more than 16".into(), "use plain loops")
         }
-        Doubt::OutOfBudget => (
+        Unproved::OutOfBudget => (
             "the kernel is too intricate to analyse in proportion to its size".into(),
             "split it into simpler kernels",
         ),

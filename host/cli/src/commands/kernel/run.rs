@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use warpbox_runtime::{Arg, Code, Module, Result, Tenant};
+use warpbox_runtime::{Code, Error, Module, Pointer, Result, Tenant, TypedArg, TypedPointer};
 
 use super::case::Case;
 use super::npy::Array;
@@ -39,7 +39,11 @@ pub async fn main(arguments: Arguments) -> Result<ExitCode> {
             for array in &arrays {
                 buffers.push(array.upload(&tenant).await?);
             }
-            kernel.launch(case.shape, &case.args(|index| Arg::from(&buffers[index]))).await?;
+            let args = case.args(|file, cast| {
+                let pointer = Pointer { target: &buffers[file], offset: 0 };
+                TypedArg::Pointer(TypedPointer { pointer, element: cast.or(arrays[file].element) })
+            });
+            kernel.launch_typed(case.shape, &args).await.map_err(with_remedy)?;
             tenant.synchronize().await?;
 
             std::fs::create_dir_all(&arguments.out)
@@ -50,6 +54,18 @@ pub async fn main(arguments: Arguments) -> Result<ExitCode> {
             Ok(ExitCode::SUCCESS)
         })
         .await
+}
+
+/// Says how a case spells what the host's remedy asks for.
+fn with_remedy(error: Error) -> Error {
+    let help = match error.detail("kind") {
+        Some("element-type") => {
+            r#"NumPy's `astype` converts a file; to cast it, add "as": "bytes" to its argument"#
+        }
+        Some("untyped") => r#"give the number a type of the parameter's size, or write {"bytes": "..."}"#,
+        _ => return error,
+    };
+    error.code().because(format!("{}\n   = help: {help}", error.message()))
 }
 
 async fn load(tenant: &Tenant, source: &KernelSource, case: &Case) -> Result<Module> {

@@ -12,7 +12,7 @@ use wasmtime::component::{LinkerInstance, Resource, WasmList};
 use super::reading::Reading;
 use super::{answer, resource};
 use crate::bindings::{self, Buffer, arrays as wit};
-use crate::context::placed;
+use crate::context::with_permit;
 use crate::{GpuContextView, GpuView};
 
 type This = Resource<bindings::Array>;
@@ -73,7 +73,7 @@ impl Resolve for wit::Subscript {
 
     fn resolve(self, _: &GpuContextView) -> Result<Subscript> {
         Ok(match self {
-            Self::At(place) => Subscript::At(place),
+            Self::At(index) => Subscript::At(index),
             Self::Span(wit::Span { start, stop, step }) => Subscript::Span { start, stop, step },
             Self::NewAxis => Subscript::NewAxis,
             Self::Ellipsis => Subscript::Ellipsis,
@@ -97,8 +97,10 @@ macro_rules! makers {
             Box::new(async move {
                 let gpu = store.data_mut().gpu();
                 $($(let $parameter = $parameter.$resolve(&gpu)?;)?)*
-                let ((place, own), $arrays) = (gpu.context.detach(), gpu.context.arrays.clone());
-                let made = placed(place, own.with_room(|| $make)).await;
+                let permit = gpu.context.handle_permit();
+                let storage = gpu.context.storage();
+                let $arrays = gpu.context.arrays.clone();
+                let made = with_permit(permit, storage.with_room(|| $make)).await;
                 store.data_mut().gpu().hand_over(made)
             })
         })?;
@@ -118,8 +120,10 @@ pub(super) fn link<T: GpuView>(interface: &mut LinkerInstance<T>) -> Result<()> 
     interface.func_wrap_async("evaluate", |mut store, (list,): (Vec<This>,)| {
         Box::new(async move {
             let gpu = store.data_mut().gpu();
-            let (list, (_, own), arrays) = (list.resolve(&gpu)?, gpu.context.detach(), &*gpu.context.arrays);
-            answer(own.with_room(|| arrays.evaluate(&list)).await)
+            let list = list.resolve(&gpu)?;
+            let storage = gpu.context.storage();
+            let arrays = &*gpu.context.arrays;
+            answer(storage.with_room(|| arrays.evaluate(&list)).await)
         })
     })
 }
@@ -169,9 +173,13 @@ fn link_transfers<T: GpuView>(interface: &mut LinkerInstance<T>) -> Result<()> {
         |mut store, (element, shape, data): Source<WasmList<u8>>| {
             Box::new(async move {
                 let context = store.data_mut().gpu().context;
-                let ((place, own), arrays) = (context.detach(), context.arrays.clone());
+                let permit = context.handle_permit();
+                let storage = context.storage();
+                let arrays = context.arrays.clone();
                 let data = data.as_le_slice(&store);
-                let made = placed(place, own.with_room(|| arrays.upload(element.into(), &shape, data))).await;
+                let made =
+                    with_permit(permit, storage.with_room(|| arrays.upload(element.into(), &shape, data)))
+                        .await;
                 store.data_mut().gpu().hand_over(made)
             })
         },
@@ -182,18 +190,25 @@ fn link_transfers<T: GpuView>(interface: &mut LinkerInstance<T>) -> Result<()> {
             Box::new(async move {
                 let context = store.data_mut().gpu().context;
                 let source = context.table.delete(source)?.value;
-                let ((place, own), arrays) = (context.detach(), context.arrays.clone());
+                let permit = context.handle_permit();
+                let storage = context.storage();
+                let arrays = context.arrays.clone();
                 let made =
-                    placed(place, own.with_room(|| arrays.take(element.into(), &shape, &source))).await;
+                    with_permit(permit, storage.with_room(|| arrays.take(element.into(), &shape, &source)))
+                        .await;
                 store.data_mut().gpu().hand_over(made)
             })
         },
     )?;
     interface.func_wrap_async("[method]array.read", |mut store, (this, start, count): (This, u64, u64)| {
         Box::new(async move {
-            let (gpu, began) = (store.data_mut().gpu(), Instant::now());
-            let (this, (_, own), arrays) = (this.resolve(&gpu)?, gpu.context.detach(), &*gpu.context.arrays);
-            let reading = Reading::start(own.with_room(|| arrays.elements(&this, start, count)).await).await;
+            let gpu = store.data_mut().gpu();
+            let began = Instant::now();
+            let this = this.resolve(&gpu)?;
+            let storage = gpu.context.storage();
+            let arrays = &*gpu.context.arrays;
+            let reading =
+                Reading::start(storage.with_room(|| arrays.elements(&this, start, count)).await).await;
             Ok((reading.then(move || this.charge(began.elapsed())),))
         })
     })

@@ -13,11 +13,14 @@ pub(crate) fn link<T: GpuView>(interface: &mut LinkerInstance<T>) -> Result<()> 
         "begin",
         |mut store, (name, call, inputs): (String, wit::Call, Vec<This>)| {
             Box::new(async move {
-                let (gpu, wit::Call { size, upload_bytes, download_bytes }) = (store.data_mut().gpu(), call);
-                let (inputs, arrays, calls) =
-                    (inputs.resolve(&gpu)?, &*gpu.context.arrays, &gpu.context.calls);
-                let ((_, own), call) = (gpu.context.detach(), Call { size, upload_bytes, download_bytes });
-                let plan = own.with_room(|| calls.begin(arrays, &name, call, &inputs)).await;
+                let gpu = store.data_mut().gpu();
+                let wit::Call { size, upload_bytes, download_bytes } = call;
+                let inputs = inputs.resolve(&gpu)?;
+                let arrays = &*gpu.context.arrays;
+                let calls = &gpu.context.calls;
+                let storage = gpu.context.storage();
+                let call = Call { size, upload_bytes, download_bytes };
+                let plan = storage.with_room(|| calls.begin(arrays, &name, call, &inputs)).await;
                 answer(plan.map(|Plan { side, ticket, repeats }| wit::Plan {
                     side: side.into(),
                     ticket,
@@ -29,20 +32,24 @@ pub(crate) fn link<T: GpuView>(interface: &mut LinkerInstance<T>) -> Result<()> 
     interface.func_wrap_async("finish", |mut store, (ticket, results): (u64, Vec<This>)| {
         Box::new(async move {
             let gpu = store.data_mut().gpu();
-            let (results, (_, own)) = (results.resolve(&gpu)?, gpu.context.detach());
-            let (arrays, calls) = (&*gpu.context.arrays, &gpu.context.calls);
-            answer(own.with_room(|| calls.finish(arrays, ticket, &results)).await)
+            let results = results.resolve(&gpu)?;
+            let storage = gpu.context.storage();
+            let arrays = &*gpu.context.arrays;
+            let calls = &gpu.context.calls;
+            answer(storage.with_room(|| calls.finish(arrays, ticket, &results)).await)
         })
     })?;
     type Comparison = (String, This, This, Option<wit::Tolerance>);
     interface.func_wrap_async("compare", |mut store, (name, cpu, twin, tolerance): Comparison| {
         Box::new(async move {
             let gpu = store.data_mut().gpu();
-            let (cpu, twin, arrays) = (cpu.resolve(&gpu)?, twin.resolve(&gpu)?, &*gpu.context.arrays);
+            let cpu = cpu.resolve(&gpu)?;
+            let twin = twin.resolve(&gpu)?;
+            let arrays = &*gpu.context.arrays;
             let tolerance =
                 tolerance.map(|wit::Tolerance { relative, absolute }| Tolerance { relative, absolute });
-            let (_, own) = gpu.context.detach();
-            answer(own.with_room(|| arrays.compare(&name, &cpu, &twin, tolerance)).await)
+            let storage = gpu.context.storage();
+            answer(storage.with_room(|| arrays.compare(&name, &cpu, &twin, tolerance)).await)
         })
     })
 }

@@ -1,0 +1,178 @@
+//! The calls that only kernels which run as written need.
+
+use std::ffi::c_void;
+use std::ops::Range;
+use std::ptr::null_mut;
+use std::sync::Arc;
+
+use cudarc::driver::sys::{
+    self, CUresult, CUtensorMapDataType as DataType, CUtensorMapFloatOOBfill as Fill,
+    CUtensorMapInterleave as Interleave, CUtensorMapL2promotion as Promotion, CUtensorMapSwizzle as Swizzle,
+};
+use warpbox_device::{Code, Isolation, Result, Shape, TensorElement, TensorMap};
+
+use super::code::c_name;
+use super::{Context, Function, Image, Stream};
+
+/// The first driver to have `cuFuncGetParamInfo`.
+const PARAMETER_DRIVER: u32 = 12040;
+
+/// Permission to load code that is not guarded. Only a context in dedicated isolation gives it.
+#[derive(Clone)]
+pub(crate) struct UnguardedToken {
+    context: Arc<Context>,
+}
+
+impl UnguardedToken {
+    pub fn of(context: &Arc<Context>) -> Result<Self> {
+        if *context.isolation != Isolation::Dedicated {
+            return Err(Code::KernelRejected.because("a GPU in shared isolation runs only guarded kernels"));
+        }
+        if context.driver.version < PARAMETER_DRIVER {
+            return Err(Code::Unsupported.because("that needs a driver for CUDA 12.4 or later; update it"));
+        }
+        Ok(Self { context: context.clone() })
+    }
+
+    /// `cubin` must be what an assembler made.
+    pub fn load(&self, cubin: &[u8]) -> Result<Arc<Image>> {
+        Image::load(&self.context, cubin)
+    }
+
+    /// Checks that the driver finds parameters of these sizes in the function, and no more.
+    pub fn entry(&self, function: Function, params: Vec<Range<usize>>) -> Result<Entry> {
+        let api = self.context.api;
+        let size_of = |index: usize| {
+            let mut offset = 0;
+            let mut size = 0;
+            // SAFETY: the function is live, and a token shows that the driver has this call.
+            let status = unsafe { api.cuFuncGetParamInfo(function.raw, index, &mut offset, &mut size) };
+            (status == CUresult::CUDA_SUCCESS).then_some(size)
+        };
+        match (0..=params.len()).find(|index| size_of(*index) != params.get(*index).map(Range::len)) {
+            None => Ok(Entry { function, params }),
+            Some(index) => Err(Code::CompileFailed.because(format!(
+                "the assembler reads its parameter {index} differently; declare that as an array of `.b8`"
+            ))),
+        }
+    }
+}
+
+/// A kernel with the place of each parameter in a launch's block. The driver has its own layout for them.
+pub(crate) struct Entry {
+    pub function: Function,
+    params: Vec<Range<usize>>,
+}
+
+impl Image {
+    /// Where a variable of `size` bytes lies, unless the assembler has left it out.
+    pub fn variable(&self, symbol: &str, size: u64) -> Result<Option<u64>> {
+        let api = self.context.api;
+        let name = c_name(symbol)?;
+        let mut address = 0;
+        let mut found = 0;
+        // SAFETY: the module is live, and the pointers are to locals.
+        match unsafe { api.cuModuleGetGlobal_v2(&mut address, &mut found, self.raw, name.as_ptr()) } {
+            CUresult::CUDA_ERROR_NOT_FOUND => return Ok(None),
+            status => api.check(status, "find a variable")?,
+        }
+        if (found as u64) < size {
+            return Err(Code::CompileFailed.because(format!(
+                "the assembler gives `{symbol:.200}` {found} bytes, not {size}; state the array's length"
+            )));
+        }
+        Ok(Some(address))
+    }
+}
+
+impl Stream {
+    pub fn launch_entry(&self, entry: &Entry, shape: Shape, params: &mut [u8]) -> Result<()> {
+        let api = self.context.api;
+        let Shape { grid: [gx, gy, gz], block: [bx, by, bz], shared_bytes } = shape;
+        if params.len() != entry.params.last().map_or(0, |last| last.end) {
+            return Err(Code::Other.because("a launch's parameters are not those of its kernel"));
+        }
+        let start = params.as_mut_ptr();
+        let mut each: Vec<*mut c_void> =
+            entry.params.iter().map(|param| start.wrapping_add(param.start).cast()).collect();
+        let function = entry.function.raw;
+        let each = each.as_mut_ptr();
+        // SAFETY: each pointer is to as many bytes as the driver said that parameter has, and it copies them
+        // before it returns. Nothing confines the kernel, which is why an entry takes a token.
+        let status = unsafe {
+            api.cuLaunchKernel(function, gx, gy, gz, bx, by, bz, shared_bytes, self.raw, each, null_mut())
+        };
+        api.check(status, "launch a kernel")
+    }
+
+    /// Queues a copy within the device's memory.
+    pub fn copy(&self, to: u64, from: u64, size: u64) -> Result<()> {
+        let api = self.context.api;
+        // SAFETY: the driver checks device ranges.
+        api.check(unsafe { api.cuMemcpyDtoDAsync_v2(to, from, size as usize, self.raw) }, "queue a copy")
+    }
+}
+
+/// The bytes that a kernel takes for a tensor at `address`.
+pub(crate) fn encode(stream: &Stream, map: &TensorMap, address: u64) -> Result<Vec<u8>> {
+    let api = stream.context.api;
+    let layout = map.layout();
+    let element = match layout.element {
+        TensorElement::U8 => DataType::CU_TENSOR_MAP_DATA_TYPE_UINT8,
+        TensorElement::U16 => DataType::CU_TENSOR_MAP_DATA_TYPE_UINT16,
+        TensorElement::U32 => DataType::CU_TENSOR_MAP_DATA_TYPE_UINT32,
+        TensorElement::I32 => DataType::CU_TENSOR_MAP_DATA_TYPE_INT32,
+        TensorElement::U64 => DataType::CU_TENSOR_MAP_DATA_TYPE_UINT64,
+        TensorElement::I64 => DataType::CU_TENSOR_MAP_DATA_TYPE_INT64,
+        TensorElement::F16 => DataType::CU_TENSOR_MAP_DATA_TYPE_FLOAT16,
+        TensorElement::Bf16 => DataType::CU_TENSOR_MAP_DATA_TYPE_BFLOAT16,
+        TensorElement::F32 => DataType::CU_TENSOR_MAP_DATA_TYPE_FLOAT32,
+        TensorElement::Tf32 => DataType::CU_TENSOR_MAP_DATA_TYPE_TFLOAT32,
+        TensorElement::F64 => DataType::CU_TENSOR_MAP_DATA_TYPE_FLOAT64,
+    };
+    let swizzle = match layout.swizzle_bytes {
+        32 => Swizzle::CU_TENSOR_MAP_SWIZZLE_32B,
+        64 => Swizzle::CU_TENSOR_MAP_SWIZZLE_64B,
+        128 => Swizzle::CU_TENSOR_MAP_SWIZZLE_128B,
+        _ => Swizzle::CU_TENSOR_MAP_SWIZZLE_NONE,
+    };
+    let promotion = match layout.l2_promotion_bytes {
+        64 => Promotion::CU_TENSOR_MAP_L2_PROMOTION_L2_64B,
+        128 => Promotion::CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+        256 => Promotion::CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
+        _ => Promotion::CU_TENSOR_MAP_L2_PROMOTION_NONE,
+    };
+    let fill = if layout.fills_with_nan {
+        Fill::CU_TENSOR_MAP_FLOAT_OOB_FILL_NAN_REQUEST_ZERO_FMA
+    } else {
+        Fill::CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE
+    };
+    let dimensions = padded(&layout.dimensions, 1);
+    let strides = padded(&layout.strides, 0);
+    let tile = padded(&layout.tile, 1);
+    let steps = padded(&layout.steps, 1);
+    let mut encoded = sys::CUtensorMap { opaque: [0; 16] };
+    // SAFETY: a checked map has no more dimensions than these arrays, and the driver does not follow the address.
+    let status = unsafe {
+        api.cuTensorMapEncodeTiled(
+            &mut encoded,
+            element,
+            layout.dimensions.len() as u32,
+            address as *mut c_void,
+            dimensions.as_ptr(),
+            strides.as_ptr(),
+            tile.as_ptr(),
+            steps.as_ptr(),
+            Interleave::CU_TENSOR_MAP_INTERLEAVE_NONE,
+            swizzle,
+            promotion,
+            fill,
+        )
+    };
+    api.check(status, "encode a tensor map")?;
+    Ok(encoded.opaque.iter().flat_map(|word| word.to_le_bytes()).collect())
+}
+
+fn padded<T: Copy>(values: &[T], filler: T) -> [T; TensorMap::MAX_RANK] {
+    std::array::from_fn(|index| values.get(index).copied().unwrap_or(filler))
+}

@@ -1,0 +1,103 @@
+//! The pool of pinned host memory, which every GPU can copy to and from.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use warpbox_device::{Code, HostMemory, Result, Staging};
+
+use super::PAGE;
+use super::idle::KEPT_FOR;
+use super::ranges::{Ranges, rounded};
+use crate::driver::{Context, Pinned, PinnedSlice};
+
+/// Pinning costs about a millisecond for each 2 MiB, so that pool starts small and grows gently.
+const PINNED_SLAB: u64 = 16 << 20;
+
+pub(crate) struct PinnedMemory {
+    context: Arc<Context>,
+    ranges: Mutex<Ranges<Arc<Pinned>>>,
+    /// Held while pinning, so that those who only give memory back never wait for that.
+    growing: Mutex<()>,
+    limit: u64,
+}
+
+struct Lease {
+    slice: PinnedSlice,
+    address: u64,
+    pool: Arc<PinnedMemory>,
+}
+
+impl PinnedMemory {
+    pub fn new(context: Arc<Context>, limit: u64) -> Arc<Self> {
+        Arc::new(Self { context, ranges: Mutex::new(Ranges::new()), growing: Mutex::new(()), limit })
+    }
+
+    /// Past the limit this gives ordinary memory, whose copies wait their turn on the host.
+    pub fn stage(self: &Arc<Self>, size: usize) -> Result<Staging> {
+        if let Some(lease) = self.lease(size) {
+            return Ok(lease);
+        }
+        let _growing = self.growing.lock();
+        let total = self.ranges.lock().total;
+        let slab = rounded(size as u64).max(total.clamp(PAGE, PINNED_SLAB));
+        if total + slab <= self.limit {
+            match Pinned::new(&self.context, slab as usize) {
+                Ok(pinned) => self.ranges.lock().add_slab(pinned.address, slab, Arc::new(pinned)),
+                Err(error) if error.code() == Code::OutOfMemory => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(self.lease(size).unwrap_or_else(|| Box::new(vec![0; size])))
+    }
+
+    /// Whether a slab has been unused for long. One slab's worth is always kept, so that a request after a pause
+    /// does not wait for pinning.
+    pub fn has_stale_slab(&self) -> bool {
+        let ranges = self.ranges.lock();
+        ranges.total > PINNED_SLAB && ranges.can_shed(KEPT_FOR)
+    }
+
+    /// Frees such a slab, and returns whether there was one. No kernel may run, on any GPU.
+    pub fn free_stale_slab(&self) -> bool {
+        if !self.has_stale_slab() {
+            return false;
+        }
+        // It is freed after the lock is released, since that takes milliseconds.
+        let slab = self.ranges.lock().shed(KEPT_FOR);
+        slab.is_some()
+    }
+
+    #[allow(unsafe_code)]
+    fn lease(self: &Arc<Self>, size: usize) -> Option<Staging> {
+        let mut ranges = self.ranges.lock();
+        let address = ranges.take(size as u64)?;
+        let (slab, offset) = ranges.slab(address)?;
+        // SAFETY: the range is not handed out again until the lease that holds this slice is dropped.
+        let slice = unsafe { PinnedSlice::new(slab.clone(), offset as usize, size) };
+        Some(Box::new(Lease { slice, address, pool: self.clone() }))
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.pool.ranges.lock().give_back(self.address, self.slice.bytes().len() as u64);
+    }
+}
+
+impl AsRef<[u8]> for Lease {
+    fn as_ref(&self) -> &[u8] {
+        self.slice.bytes()
+    }
+}
+
+impl AsMut<[u8]> for Lease {
+    fn as_mut(&mut self) -> &mut [u8] {
+        self.slice.bytes_mut()
+    }
+}
+
+impl HostMemory for Lease {
+    fn is_pinned(&self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,339 @@
+//! The worker: one thread for each device, which puts operations on streams and watches them finish.
+//!
+//! It is an event loop over a dependency graph. Each [`Lane`] is a CUDA stream with the operations on it, and
+//! [`placement`] chooses among them. The worker learns of progress by polling CUDA events, since the driver's
+//! ways to wait would block it.
+//!
+//! # Invariants
+//!
+//! - It makes no call that waits for a kernel, because it also delivers the cancellation that would end that
+//!   kernel. So code is loaded and unloaded only while the GPU is [quiet](crate::activity).
+//! - An operation runs after all that it depends on: they have finished, or are ahead of it on its stream, or its
+//!   stream waits for an event behind them.
+//! - Until the device is closed, each operation ends in exactly one [`Event::Finished`], even if the driver fails.
+//!
+//! # Life cycle
+//!
+//! An operation arrives in a [`Command::Run`], and becomes a [`Node`]. It is *joinable* while its dependencies may
+//! be on lanes that it can queue behind, and *ready* once they have finished. It is placed from either state, and
+//! its node is removed when the event behind it has passed.
+//!
+//! The worker serves until [`Command::Close`], when it cancels what is on its lanes and waits for that. If the
+//! driver refuses one operation, only that fails. If it fails to order or watch work, the device is lost: the
+//! worker stops what still runs, and answers every operation with that error until it is closed.
+
+mod loader;
+mod placement;
+
+use std::collections::VecDeque;
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::Receiver;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use warpbox_device::{Code, Error, Event, Finished, Isolation, Notify, Operation, Result, Work};
+
+use self::loader::Loader;
+use self::placement::{Ready, first_bulk};
+use crate::activity::{Activity, BusyGuard};
+use crate::command::Command;
+use crate::driver::{self, Context, Partition, Pinned, Stream};
+use crate::lane::{Lane, RECORD_BYTES};
+use crate::memory::DeviceMemory;
+use crate::outbox::Outbox;
+use crate::program::variants;
+use crate::replay::Replayer;
+
+/// The most operations queued between two looks at the events, so that a flood of them delays no result for long.
+const BURST: usize = 64;
+/// While commands keep coming, one lane is polled for so many of them. Asking about an event takes about 2 µs.
+const COMMANDS_PER_POLL: usize = 8;
+/// How long the worker spins after it last had something to do. Waking a thread takes longer than a brief launch.
+const SPIN: Duration = Duration::from_millis(2);
+/// After that it sleeps for this fraction of the time that it has been idle, which bounds what a result is late by.
+const SLEEP_DIVISOR: u32 = 100;
+const LONGEST_SLEEP: Duration = Duration::from_micros(500);
+/// How long a lost device waits for its work to stop. It is less than closing waits for the worker.
+const STOP_PATIENCE: Duration = Duration::from_secs(1);
+
+/// What the worker is started with.
+pub(crate) struct Setup {
+    pub context: Arc<Context>,
+    pub memory: Weak<DeviceMemory>,
+    pub commands: Receiver<Command>,
+    pub outbox: Arc<Outbox>,
+    pub notify: Notify,
+    /// Of all the GPU's launches.
+    pub activity: Arc<Activity>,
+    /// Of those that are not brief.
+    pub lengthy: Arc<Activity>,
+    pub partition: Option<Arc<Partition>>,
+    /// At least two.
+    pub lanes: u32,
+    pub replayed: Arc<AtomicU64>,
+    pub max_shared_bytes: u32,
+}
+
+/// An operation that has not finished.
+struct Node {
+    /// Taken when it goes on a stream.
+    operation: Option<Operation>,
+    lane: Option<usize>,
+    /// How many of its dependencies have not finished.
+    unfinished: usize,
+    dependents: SmallVec<[u64; 2]>,
+    is_cancelled: bool,
+}
+
+pub(crate) struct Worker {
+    setup: Setup,
+    /// This worker's parts in [`Setup::activity`] and [`Setup::lengthy`].
+    busy: BusyGuard,
+    busy_lengthy: BusyGuard,
+    lanes: Vec<Lane>,
+    /// The lane that was polled last.
+    cursor: usize,
+    /// How many commands have been accepted without a poll. See [`COMMANDS_PER_POLL`].
+    unpolled: usize,
+    /// When the device was opened. Operations are timed from it.
+    epoch: driver::Event,
+    nodes: FxHashMap<u64, Node>,
+    /// Operations that may have become able to join a chain.
+    joinable: VecDeque<u64>,
+    ready: Ready,
+    /// Those that could join a chain but for its stream being full.
+    blocked: Vec<u64>,
+    replayer: Replayer,
+    loader: Loader,
+    events: Vec<Event>,
+    is_closing: bool,
+}
+
+impl Worker {
+    pub fn new(setup: Setup) -> Result<Self> {
+        /// The distance between the control records of two lanes.
+        const CONTROL_STRIDE: u64 = 256;
+        let context = &setup.context;
+        let count = setup.lanes;
+        let controls = context.allocate(u64::from(count) * CONTROL_STRIDE)?;
+        let records = Arc::new(Pinned::new(context, count as usize * RECORD_BYTES)?);
+        let mut lanes = Vec::new();
+        for index in 0..count {
+            let is_bulk = index as usize >= first_bulk(count as usize);
+            let stream = Stream::new(context, setup.partition.as_ref(), is_bulk)?;
+            let control = controls + u64::from(index) * CONTROL_STRIDE;
+            lanes.push(Lane::new(context, setup.memory.clone(), stream, index, control, records.clone()));
+        }
+        lanes[0].clear(controls, u64::from(count) * CONTROL_STRIDE)?;
+        let epoch = lanes[0].record_event(true)?;
+        let replayer = Replayer::new(context, setup.lengthy.clone(), setup.replayed.clone())?;
+        Ok(Self {
+            busy: BusyGuard::new(setup.activity.clone()),
+            busy_lengthy: BusyGuard::new(setup.lengthy.clone()),
+            setup,
+            lanes,
+            cursor: 0,
+            unpolled: 0,
+            epoch,
+            nodes: FxHashMap::default(),
+            joinable: VecDeque::new(),
+            ready: Ready::default(),
+            blocked: Vec::new(),
+            replayer,
+            loader: Loader::default(),
+            events: Vec::new(),
+            is_closing: false,
+        })
+    }
+
+    pub fn run(mut self) {
+        if let Err(error) = self.serve() {
+            tracing::error!("the GPU is lost: {}", error.message());
+            self.stop_lanes();
+            if !self.is_closing {
+                let hint = match *self.setup.context.isolation {
+                    Isolation::Shared => "",
+                    Isolation::Dedicated => "; a kernel that runs as written may have faulted",
+                };
+                self.fail_all(&Code::DeviceLost.because(format!("{}{hint}", error.message())));
+            }
+        }
+    }
+
+    fn serve(&mut self) -> Result<()> {
+        let mut last_busy = Instant::now();
+        while !(self.is_closing && self.is_quiet()) {
+            let mut is_busy = false;
+            for _ in 0..BURST {
+                let Ok(command) = self.setup.commands.try_recv() else { break };
+                self.unpolled += 1;
+                self.accept(command);
+                is_busy = true;
+            }
+            is_busy |= self.dispatch()?;
+            self.replayer.tend(&mut self.lanes, !self.setup.commands.is_empty())?;
+            is_busy |= self.poll()?;
+            self.tend_code();
+            if is_busy {
+                last_busy = Instant::now();
+            } else if let Some(command) = self.rest(last_busy.elapsed()) {
+                self.accept(command);
+                last_busy = Instant::now();
+            }
+        }
+        Ok(())
+    }
+
+    fn is_quiet(&self) -> bool {
+        self.lanes.iter().all(|lane| lane.len() == 0)
+    }
+
+    /// Spins at first; then sleeps, for a small share of the time that the work has taken so far.
+    fn rest(&self, idle: Duration) -> Option<Command> {
+        let commands = &self.setup.commands;
+        if idle < SPIN {
+            std::hint::spin_loop();
+            None
+        } else if self.nodes.is_empty() && self.loader.is_idle() {
+            Some(commands.recv().unwrap_or(Command::Close))
+        } else {
+            commands.recv_timeout((idle / SLEEP_DIVISOR).min(LONGEST_SLEEP)).ok()
+        }
+    }
+
+    fn accept(&mut self, command: Command) {
+        match command {
+            Command::Run(operation) => self.add(operation),
+            Command::Cancel(id) => {
+                let Some(node) = self.nodes.get_mut(&id) else { return };
+                node.is_cancelled = true;
+                if let Some(lane) = node.lane {
+                    self.lanes[lane].cancel(|other| other == id);
+                }
+            }
+            Command::Load(load) => self.loader.add(load),
+            Command::Unload(functions) => self.loader.unloads.extend(functions),
+            Command::Close => {
+                self.is_closing = true;
+                for lane in &mut self.lanes {
+                    lane.cancel(|_| true);
+                }
+            }
+        }
+    }
+
+    /// Adds an operation to the graph, with only those of its dependencies that have not finished.
+    fn add(&mut self, mut operation: Operation) {
+        let id = operation.id;
+        if let Work::Launch(launch, _) = &operation.work
+            && let Ok(variants) = variants(&launch.program)
+        {
+            variants.improve_for(launch);
+        }
+        operation.after.retain(|dependency| {
+            let Some(node) = self.nodes.get_mut(dependency) else { return false };
+            node.dependents.push(id);
+            true
+        });
+        let node = Node {
+            unfinished: operation.after.len(),
+            operation: Some(operation),
+            lane: None,
+            dependents: SmallVec::new(),
+            is_cancelled: false,
+        };
+        self.nodes.insert(id, node);
+        self.reconsider(id);
+    }
+
+    /// Passes on what has happened. Returns whether anything has. Each stream takes microseconds to ask, so
+    /// this breaks off for news or a command, and goes on from there the next time.
+    fn poll(&mut self) -> Result<bool> {
+        let mut events = std::mem::take(&mut self.events);
+        for _ in 0..self.lanes.len() {
+            if self.unpolled < COMMANDS_PER_POLL && !(events.is_empty() && self.setup.commands.is_empty()) {
+                break;
+            }
+            self.cursor = (self.cursor + 1) % self.lanes.len();
+            let Some(lane) = self.lanes.get_mut(self.cursor).filter(|lane| lane.len() > 0) else {
+                continue;
+            };
+            let is_free = |id| self.nodes.get(&id).is_some_and(|node| node.unfinished == 0);
+            lane.poll(&self.epoch, &mut events, is_free)?;
+            self.unpolled = self.unpolled.saturating_sub(COMMANDS_PER_POLL);
+        }
+        self.unpolled %= COMMANDS_PER_POLL;
+        for event in &events {
+            let Event::Finished(Finished { id, .. }) = event else { continue };
+            let Some(finished) = self.nodes.remove(id) else { continue };
+            for dependent in finished.dependents {
+                // One on another stream may have been seen to finish first.
+                let Some(node) = self.nodes.get_mut(&dependent) else { continue };
+                node.unfinished -= 1;
+                self.reconsider(dependent);
+            }
+        }
+        let has_news = !events.is_empty();
+        if has_news {
+            self.joinable.extend(self.blocked.drain(..));
+            self.setup.outbox.put(&mut events);
+            (self.setup.notify)();
+        }
+        self.events = events;
+        Ok(has_news)
+    }
+
+    /// Loads and unloads kernels, if none is running in any partition.
+    fn tend_code(&mut self) {
+        if self.lanes.iter().all(|lane| lane.launches == 0) {
+            self.busy.leave();
+        }
+        if !self.lanes.iter().any(Lane::has_lengthy_launches) {
+            self.busy_lengthy.leave();
+        }
+        if !self.loader.is_idle() {
+            let Setup { activity, context, max_shared_bytes, .. } = &self.setup;
+            activity.while_quiet(|| {
+                self.replayer.forget_unloaded();
+                self.loader.work(context, *max_shared_bytes);
+            });
+        }
+        self.busy.hold(self.loader.holds_launches());
+    }
+
+    /// A failed call need not have broken the context. Kernels would then run on with nobody to cancel them, and
+    /// copies would use memory that their owners have been told is free.
+    fn stop_lanes(&mut self) {
+        let start = Instant::now();
+        loop {
+            for lane in &mut self.lanes {
+                lane.abandon();
+            }
+            if self.is_quiet() || start.elapsed() > STOP_PATIENCE {
+                return;
+            }
+            std::thread::sleep(LONGEST_SLEEP);
+        }
+    }
+
+    /// Answers everything, now and later, with the error that broke the context.
+    fn fail_all(&mut self, error: &Error) {
+        let mut ids: Vec<u64> = self.nodes.drain().map(|(id, _)| id).collect();
+        self.loader.give_up();
+        self.busy.hold(false);
+        self.busy.leave();
+        self.busy_lengthy.leave();
+        loop {
+            let failed = |id| Event::Finished(Finished::new(id, Err(error.clone())));
+            self.setup.outbox.put(&mut ids.drain(..).map(failed).collect());
+            (self.setup.notify)();
+            match self.setup.commands.recv() {
+                Ok(Command::Run(operation)) => ids.push(operation.id),
+                Ok(Command::Close) | Err(_) => return,
+                Ok(Command::Cancel(_) | Command::Load(..) | Command::Unload(_)) => {}
+            }
+        }
+    }
+}

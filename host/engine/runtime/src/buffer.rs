@@ -1,0 +1,324 @@
+//! Buffers and their views.
+
+use std::sync::Arc;
+
+use rayon::prelude::*;
+use warpbox_device::{Code, MAX_STAGING_BYTES, Result};
+use warpbox_sched::{Access, BufferId, Mode};
+
+use crate::Download;
+use crate::context::Context;
+use crate::devices::lasting;
+use crate::job::Promise;
+use crate::mirror::Mirror;
+use crate::storage::Storage;
+
+/// An overlapping copy goes through scratch memory of at most this size.
+const SCRATCH_BYTES: u64 = 16 << 20;
+
+/// A range of bytes that kernels can use. A clone is another view of the same bytes.
+///
+/// Bytes that a failed launch may have written are *spoiled*: reading them, or anything computed
+/// from them, gives that launch's error until a write, fill or copy replaces them.
+#[derive(Clone)]
+pub struct Buffer {
+    pub(crate) context: Context,
+    storage: Arc<Storage>,
+    offset: u64,
+    size: u64,
+    pub(crate) writable: bool,
+    /// Whether it shows the elements of an array, which a typed launch refuses as an output.
+    pub(crate) is_array: bool,
+}
+
+impl Buffer {
+    pub(crate) fn whole(context: &Context, storage: Arc<Storage>, size: u64) -> Self {
+        Self { context: context.clone(), storage, offset: 0, size, writable: true, is_array: false }
+    }
+
+    pub(crate) async fn zeroed(context: &Context, size: u64) -> Result<Self> {
+        Ok(Self::whole(context, Storage::new(context, size).await?, size))
+    }
+
+    pub(crate) fn lend_to(&self, context: &Context) -> Result<Self> {
+        self.check_owner(context)?;
+        Ok(Self { context: context.clone(), ..self.clone() })
+    }
+
+    pub(crate) fn storage_id(&self) -> BufferId {
+        self.storage.id
+    }
+
+    pub(crate) fn offset(&self) -> u64 {
+        self.offset
+    }
+
+    pub(crate) fn access(&self, mode: Mode) -> Access {
+        Access { buffer: self.storage.id, range: self.offset..self.offset + self.size, mode }
+    }
+
+    /// A view of a range that is known to be inside.
+    pub(crate) fn part(&self, offset: u64, size: u64) -> Self {
+        Self { offset: self.offset + offset, size, ..self.clone() }
+    }
+
+    /// A view of a whole buffer that may reach beyond it, and so is good only for a borrower's launch.
+    pub(crate) fn beyond(&self, offset: i64, size: u64, writable: bool) -> Self {
+        Self { offset: offset as u64, size, writable: writable && self.writable, ..self.clone() }
+    }
+
+    pub(crate) fn check_owner(&self, context: &Context) -> Result<()> {
+        if Arc::ptr_eq(&self.context.invocation.tenant, &context.invocation.tenant) {
+            return Ok(());
+        }
+        Err(Code::AccessDenied.because("this buffer belongs to another tenant"))
+    }
+
+    fn check_writable(&self) -> Result<()> {
+        if self.writable {
+            return Ok(());
+        }
+        Err(Code::AccessDenied
+            .because("this view is read-only; write through the buffer that it was made from"))
+    }
+
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    /// A view of part of this buffer. A kernel that is given the view reaches only that part.
+    pub fn slice(&self, offset: u64, size: u64) -> Result<Self> {
+        if offset.checked_add(size).is_some_and(|end| end <= self.size) {
+            return Ok(self.part(offset, size));
+        }
+        let message =
+            format!("{size} bytes at offset {offset} do not fit in a buffer of {} bytes", self.size);
+        Err(Code::InvalidArgument
+            .because(message)
+            .with("offset", offset)
+            .with("size", size)
+            .with("length", self.size))
+    }
+
+    /// Whether any other view of these bytes exists, so that dropping this one would free nothing.
+    #[doc(hidden)]
+    pub fn has_other_views(&self) -> bool {
+        Arc::strong_count(&self.storage) > 1
+    }
+
+    /// Whether a write through this view is seen through no other, and it is aligned as a new one is.
+    #[doc(hidden)]
+    pub fn is_private(&self) -> bool {
+        self.writable && !self.has_other_views() && self.offset == 0
+    }
+
+    /// Gives up writing to it. If this is its only view, its bytes need be fetched from a device only once.
+    #[doc(hidden)]
+    pub fn into_final(self) -> Self {
+        if self.is_private() {
+            self.storage
+                .mirror
+                .get_or_init(|| Mirror::new(self.context.invocation.tenant.clone(), self.size));
+        }
+        Self { writable: false, ..self }
+    }
+
+    pub(crate) fn mirror(&self) -> Option<&Mirror> {
+        self.storage.mirror.get()
+    }
+
+    /// A view through which nothing can be written.
+    pub fn read_only(&self) -> Self {
+        Self { writable: false, ..self.clone() }
+    }
+
+    /// A read-only view that stands for an array.
+    #[doc(hidden)]
+    pub fn array_view(&self) -> Self {
+        Self { is_array: true, ..self.read_only() }
+    }
+
+    /// Queues a write. Each chunk is on its way to the device while the next is being copied.
+    pub async fn write(&self, offset: u64, data: &[u8]) -> Result<()> {
+        self.write_as(offset, data, false).await
+    }
+
+    /// The same for the bytes of a stored file, which a lender may have kept from an earlier time.
+    #[doc(hidden)]
+    pub async fn write_stored(&self, offset: u64, data: &[u8]) -> Result<()> {
+        let has_lenders = self.context.engine.devices.wires().count() > 0;
+        self.write_as(offset, data, has_lenders).await
+    }
+
+    async fn write_as(&self, offset: u64, data: &[u8], is_lasting: bool) -> Result<()> {
+        self.check_writable()?;
+        let target = self.slice(offset, data.len() as u64)?;
+        let Context { engine, invocation } = &self.context;
+        let step = engine.devices.step().min(MAX_STAGING_BYTES as u64) as usize;
+        for (index, chunk) in data.chunks(step).enumerate() {
+            let part = target.part((index * step) as u64, chunk.len() as u64);
+            self.context.room(part.size).await;
+            let mut from = engine.devices.stage(chunk.len())?;
+            copy_in_parallel((*from).as_mut(), chunk);
+            let from = if is_lasting { lasting(from, &invocation.tenant.name) } else { from };
+            engine.write(invocation, part.access(Mode::Replace), from);
+        }
+        Ok(())
+    }
+
+    /// Waits for the work that writes these bytes, and for no other.
+    pub async fn read(&self, offset: u64, size: u64) -> Result<Vec<u8>> {
+        let download = self.slice(offset, size)?.download().await?;
+        let mut bytes = vec![0; size as usize];
+        download.copy_to(&mut bytes).await?;
+        Ok(bytes)
+    }
+
+    /// The first half of a read: the wait. The rest needs only a place to put the bytes.
+    pub async fn download(&self) -> Result<Download> {
+        Download::start(self.clone()).await
+    }
+
+    /// Queues a fill with `pattern` repeated. Its length must divide the size.
+    pub async fn fill(&self, pattern: &[u8]) -> Result<()> {
+        self.check_writable()?;
+        let length = pattern.len() as u64;
+        if length == 0 || !self.size.is_multiple_of(length) {
+            let message =
+                format!("a pattern of {length} bytes does not divide a buffer of {} bytes", self.size);
+            return Err(Code::InvalidArgument.because(message));
+        }
+        if self.size == 0 {
+            return Ok(());
+        }
+        let repeats_every = |period: usize| {
+            pattern.len() <= 64
+                && pattern.iter().zip(pattern.iter().cycle().skip(period)).all(|(a, b)| a == b)
+        };
+        let fits_words = (self.offset | self.size).is_multiple_of(4);
+        // A device fills with a byte, or with an aligned word.
+        let width = if repeats_every(1) {
+            Some(1)
+        } else if fits_words && repeats_every(4) {
+            Some(4)
+        } else {
+            None
+        };
+        if let Some(width) = width {
+            let pattern = u32::from_le_bytes(std::array::from_fn(|index| pattern[index % pattern.len()]));
+            let Context { engine, invocation } = &self.context;
+            let mut done = 0;
+            while done < self.size {
+                self.context.room(0).await;
+                done += engine.fill(
+                    invocation,
+                    self.part(done, self.size - done).access(Mode::Replace),
+                    pattern,
+                    width,
+                );
+            }
+            return Ok(());
+        }
+        // Any other pattern is written once, and then doubled by copies.
+        self.write(0, pattern).await?;
+        let mut done = length;
+        while done < self.size {
+            let size = done.min(self.size - done);
+            self.part(done, size).copy_disjoint(&self.part(0, size)).await;
+            done += size;
+        }
+        Ok(())
+    }
+
+    /// Queues a copy from a buffer of the same size. The two may overlap.
+    pub async fn copy_from(&self, source: &Self) -> Result<()> {
+        self.check_writable()?;
+        source.check_owner(&self.context)?;
+        if source.size != self.size {
+            let message = format!(
+                "cannot copy {} bytes into a buffer of {} bytes; slice the larger one",
+                source.size, self.size
+            );
+            return Err(Code::InvalidArgument.because(message));
+        }
+        let distance = self.offset.abs_diff(source.offset);
+        let is_same_storage = Arc::ptr_eq(&self.storage, &source.storage);
+        if self.size == 0 || (is_same_storage && distance == 0) {
+            return Ok(());
+        }
+        if is_same_storage && distance < self.size {
+            return self.copy_overlapping(source).await;
+        }
+        self.copy_disjoint(source).await;
+        Ok(())
+    }
+
+    async fn copy_disjoint(&self, source: &Self) {
+        let Context { engine, invocation } = &self.context;
+        for offset in (0..self.size).step_by(engine.devices.step() as usize) {
+            let size = engine.devices.step().min(self.size - offset);
+            self.context.room(0).await;
+            let to = self.part(offset, size);
+            let from = source.part(offset, size);
+            engine.copy(invocation, to.access(Mode::Replace), from.access(Mode::Source));
+        }
+    }
+
+    /// Chunk by chunk, starting at the end that the copy moves towards.
+    async fn copy_overlapping(&self, source: &Self) -> Result<()> {
+        let step = self.size.min(SCRATCH_BYTES);
+        let scratch = Self::whole(&self.context, Storage::scratch(&self.context, step).await?, step);
+        let count = self.size.div_ceil(step);
+        for index in 0..count {
+            let offset = step * if self.offset < source.offset { index } else { count - 1 - index };
+            let size = step.min(self.size - offset);
+            scratch.part(0, size).copy_disjoint(&source.part(offset, size)).await;
+            self.part(offset, size).copy_disjoint(&scratch.part(0, size)).await;
+        }
+        Ok(())
+    }
+
+    /// Waits for the work that writes this buffer, without transferring it.
+    pub async fn wait(&self) -> Result<()> {
+        self.context.redeem(&self.watch(Mode::Read).await).await.map(drop)
+    }
+
+    /// A way to learn when the work queued so far that writes this buffer is over, well or badly.
+    pub async fn pending(&self) -> Pending {
+        Pending { promise: self.watch(Mode::Watch).await, context: self.context.clone() }
+    }
+
+    async fn watch(&self, mode: Mode) -> Promise {
+        self.context.room(0).await;
+        self.context.engine.wait(&self.context.invocation, self.access(mode))
+    }
+}
+
+/// From [`Buffer::pending`].
+pub struct Pending {
+    context: Context,
+    promise: Promise,
+}
+
+impl Pending {
+    pub fn is_over(&self) -> bool {
+        self.promise.lock().is_some()
+    }
+
+    pub async fn over(&self) {
+        self.context.sleep_until(|| self.is_over().then_some(())).await;
+    }
+}
+
+/// One thread copies at a fraction of the speed of a GPU's link.
+pub(crate) fn copy_in_parallel(to: &mut [u8], from: &[u8]) {
+    /// What one thread copies: enough to pay for handing it the work.
+    const CHUNK_BYTES: usize = 512 << 10;
+    if from.len() < 2 * CHUNK_BYTES {
+        to.copy_from_slice(from);
+        return;
+    }
+    to.par_chunks_mut(CHUNK_BYTES)
+        .zip(from.par_chunks(CHUNK_BYTES))
+        .for_each(|(to, from)| to.copy_from_slice(from));
+}

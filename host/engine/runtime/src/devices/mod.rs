@@ -1,0 +1,86 @@
+//! The devices of one runtime.
+
+mod choice;
+mod links;
+mod open;
+mod remote;
+
+use std::ops::Deref;
+
+use warpbox_device::{Code, Device, Result, Staging, Wire};
+
+pub use self::choice::DeviceChoice;
+pub(crate) use self::links::{BYTE_COST, speed};
+pub(crate) use self::remote::lasting;
+
+/// Four of the fleet's 512-byte units, so that a copy fits even if both its ranges straddle two.
+const LEAST_MEMORY: u64 = 2048;
+
+/// At least one.
+pub(crate) struct Devices {
+    all: Vec<Box<dyn Device>>,
+    /// For each, the first of those that were opened together with it, and so are like it.
+    first_alike: Vec<usize>,
+    step: u64,
+}
+
+impl Deref for Devices {
+    type Target = [Box<dyn Device>];
+
+    fn deref(&self) -> &Self::Target {
+        &self.all
+    }
+}
+
+impl Devices {
+    pub fn new(groups: Vec<Vec<Box<dyn Device>>>) -> Result<Self> {
+        let mut all = Vec::new();
+        let mut first_alike = Vec::new();
+        for group in groups {
+            first_alike.extend(std::iter::repeat_n(all.len(), group.len()));
+            all.extend(group);
+        }
+        let least = all.iter().map(|device| device.info().memory_bytes).min().unwrap_or(0);
+        if least < LEAST_MEMORY {
+            let message =
+                format!("a device needs at least {LEAST_MEMORY} bytes of memory, and one has {least}");
+            return Err(Code::InvalidArgument.because(message));
+        }
+        for device in &all {
+            tracing::debug!("running on {} ({})", device.info().id, device.info().name);
+        }
+        Ok(Self { all, first_alike, step: least / LEAST_MEMORY * 512 })
+    }
+
+    /// The most that one write, fill or copy takes on: a quarter of the smallest memory.
+    pub fn step(&self) -> u64 {
+        self.step
+    }
+
+    pub fn memory_bytes(&self) -> u64 {
+        self.iter().fold(0, |all, device| all.saturating_add(device.info().memory_bytes))
+    }
+
+    /// The shared memory that a block can have on every device.
+    pub fn max_shared_bytes(&self) -> u32 {
+        self.iter().map(|device| device.info().max_shared_bytes).min().unwrap_or_default()
+    }
+
+    /// Host memory that suits every device.
+    pub fn stage(&self, size: usize) -> Result<Staging> {
+        let pins = self.iter().find(|device| device.info().accelerated && device.wire().is_none());
+        pins.unwrap_or(&self.all[0]).stage(size)
+    }
+
+    /// A caller is about to wait, so what is held back for lenders must be sent now.
+    pub fn note_wait(&self) {
+        for wire in self.wires() {
+            wire.note_wait();
+        }
+    }
+
+    /// The connections of the devices that are on other hosts.
+    pub fn wires(&self) -> impl Iterator<Item = &dyn Wire> {
+        self.iter().filter_map(|device| device.wire())
+    }
+}

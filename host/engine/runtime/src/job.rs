@@ -1,0 +1,189 @@
+//! What the runtime keeps with each scheduled operation.
+
+use std::cell::Cell;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use warpbox_device::{Code, Error, HostBytes, Printed, Result};
+use warpbox_sched::fleet::AllocationId;
+use warpbox_sched::{Claim, Demand};
+
+use crate::host_copy::HostCopy;
+use crate::invocation::Invocation;
+use crate::launch::Queued;
+
+/// One operation of an invocation's, from its submission until it retires.
+///
+/// It holds no [`Buffer`](crate::Buffer): dropping one takes the engine's lock, under which jobs are dropped.
+/// The scheduler keeps the memory alive instead.
+pub(crate) struct Job {
+    pub invocation: Arc<Invocation>,
+    pub task: Task,
+    /// The bytes of writes that it holds in host memory.
+    pub held_bytes: u64,
+    /// What it takes of its tenant's window on its device. It is set as it is submitted.
+    pub demand: Option<Demand>,
+    /// Set if a caller waits for its result.
+    pub promise: Option<Promise>,
+    pub result: OpResult,
+    /// Its call's place in the recorded graph.
+    pub entry: Option<usize>,
+    /// Set if it is one of several pieces of one call.
+    pub group: Option<Arc<LaunchGroup>>,
+    /// Whether it stands for its launch in the totals.
+    pub is_counted: bool,
+    /// Set if it ignored its cancellation, and so cost the device.
+    pub has_hung: Cell<bool>,
+    /// When the part that is running began to loop.
+    pub looping_since: Option<Duration>,
+}
+
+/// A byte of a buffer, in one of its allocations.
+#[derive(Clone, Copy)]
+pub(crate) struct Position {
+    pub allocation: AllocationId,
+    /// From the start of the buffer.
+    pub offset: u64,
+}
+
+pub(crate) enum Task {
+    Launch(Queued),
+    Upload {
+        to: Position,
+        from: HostBytes,
+    },
+    Download {
+        from: Position,
+        size: u64,
+    },
+    /// A read of bytes that are on the host, or on their way there.
+    Collect {
+        host_copy: HostCopy,
+        range: Range<u64>,
+    },
+    Copy {
+        to: Position,
+        from: Position,
+        size: u64,
+    },
+    Fill {
+        to: Position,
+        size: u64,
+        pattern: u32,
+        width: u8,
+    },
+    Wait,
+}
+
+/// What an operation gives, besides its effect.
+#[derive(Default)]
+pub(crate) struct OpResult {
+    pub bytes: Option<HostBytes>,
+    pub elapsed: Duration,
+    /// How many of its parts have finished.
+    pub parts: u64,
+    pub printed: Printed,
+    pub removed: warpbox_ptx::Removed,
+}
+
+/// Filled when the operation retires.
+pub(crate) type Promise = Arc<Mutex<Option<Result<OpResult>>>>;
+
+/// The pieces of one launch have one failure and one time limit between them.
+#[derive(Default)]
+pub(crate) struct LaunchGroup {
+    failure: OnceLock<Error>,
+    first_progress: OnceLock<Duration>,
+}
+
+impl LaunchGroup {
+    pub fn failure(&self) -> Option<Error> {
+        self.failure.get().cloned()
+    }
+
+    pub fn note_progress(&self, now: Duration) {
+        self.first_progress.get_or_init(|| now);
+    }
+
+    /// Whether `limit` has passed since the first part of any piece ended.
+    pub fn is_late(&self, now: impl FnOnce() -> Duration, limit: Duration) -> bool {
+        self.first_progress.get().is_some_and(|first| now().saturating_sub(*first) > limit)
+    }
+}
+
+impl Job {
+    pub fn new(invocation: &Arc<Invocation>, task: Task, entry: Option<usize>) -> Self {
+        let held_bytes = if let Task::Upload { from, .. } = &task { from.range.len() as u64 } else { 0 };
+        Self {
+            invocation: invocation.clone(),
+            task,
+            held_bytes,
+            demand: None,
+            promise: None,
+            result: OpResult::default(),
+            entry,
+            group: None,
+            is_counted: false,
+            has_hung: Cell::new(false),
+            looping_since: None,
+        }
+    }
+
+    /// The error that all pieces of its launch fail with: the first that any had. A lost device is the
+    /// exception: that error is returned as it is, since the engine must act on it for this piece's device
+    /// only.
+    pub fn group_error(&self, error: Error) -> Error {
+        match &self.group {
+            Some(group) if error.code() != Code::DeviceLost => group.failure.get_or_init(|| error).clone(),
+            _ => error,
+        }
+    }
+
+    fn kernel_name(&self) -> &str {
+        if let Task::Launch(piece) = &self.task { &piece.kernel.kernel().name } else { "transfer" }
+    }
+}
+
+impl warpbox_sched::Work for Job {
+    type Error = Error;
+
+    fn timed_out(&self) -> Error {
+        let limit = match &self.task {
+            Task::Launch(piece) => piece.launch.time_limit,
+            _ => self.invocation.limits.kernel_timeout,
+        };
+        let name = self.kernel_name();
+        let limit = humantime::format_duration(limit);
+        let message = format!(
+            "kernel `{name}` ran past its time limit of {limit} and was stopped; \
+             make sure that its loops end, give it less work, or raise `--kernel-timeout`"
+        );
+        self.group_error(Code::TimedOut.because(message).with("kernel", name).with("limit", "kernel-timeout"))
+    }
+
+    fn claim(&self, part: u64) -> Option<Claim> {
+        let Task::Launch(piece) = &self.task else { return None };
+        Some(piece.turns.as_ref()?.claim(&self.invocation.tenant, piece.parts.get(part).len()))
+    }
+
+    fn demand(&self) -> Option<Demand> {
+        self.demand
+    }
+
+    fn charge(&mut self, seconds: f64) {
+        if let Task::Launch(Queued { turns: Some(turns), parts, .. }) = &self.task {
+            turns.charge(&self.invocation, parts.get(self.result.parts.saturating_sub(1)).len(), seconds);
+        }
+    }
+
+    fn hung(&self) -> Error {
+        self.has_hung.set(true);
+        let name = self.kernel_name();
+        let message = format!(
+            "kernel `{name}` did not stop when it was cancelled (`cancel-grace`), so the device was given up"
+        );
+        Code::DeviceLost.because(message).with("kernel", name)
+    }
+}

@@ -1,0 +1,255 @@
+//! Checks a launch's shape and arguments against its kernel, and lays the arguments out.
+
+use std::sync::Arc;
+
+use smallvec::{SmallVec, smallvec};
+use warpbox_device::{Code, Error, Result, Shape, TensorMap};
+use warpbox_ptx::ir::Param;
+use warpbox_ptx::{Binding, ParameterKind, Target, Valid};
+
+use super::MAX_THREADS_PER_BLOCK;
+use crate::storage::MAX_SIZE;
+use crate::{Buffer, Descriptor};
+
+/// CUDA's limits on a launch's shape.
+const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
+const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
+/// The distance between the addresses that stand in for two storages.
+const SPACING: u64 = 2 * MAX_SIZE;
+
+/// An address inside a buffer, or at its end. The kernel can reach all of the buffer from it.
+#[derive(Clone, Copy)]
+pub struct Pointer<'a> {
+    pub target: &'a Buffer,
+    pub offset: u64,
+}
+
+/// One for each of a kernel's parameters, of that parameter's size.
+#[derive(Clone)]
+#[non_exhaustive]
+pub enum Arg<'a> {
+    Pointer(Pointer<'a>),
+    /// A pointer that the kernel must not follow.
+    Null,
+    I8(i8),
+    U8(u8),
+    I16(i16),
+    U16(u16),
+    I32(i32),
+    U32(u32),
+    I64(i64),
+    U64(u64),
+    F32(f32),
+    F64(f64),
+    /// A structure passed by value, and the position in it of each pointer to fill in.
+    Packed(&'a [u8], Vec<(u32, Pointer<'a>)>),
+    /// The launch counts as using its buffer.
+    Descriptor(&'a Descriptor),
+}
+
+impl<'a> From<&'a Buffer> for Arg<'a> {
+    fn from(target: &'a Buffer) -> Self {
+        Self::Pointer(Pointer { target, offset: 0 })
+    }
+}
+
+/// What is checked of an argument against its parameter.
+struct Value {
+    /// The bytes of a number, and zeros for anything else.
+    word: [u8; 8],
+    size: usize,
+    /// What an error calls it.
+    given: &'static str,
+    /// `None` for plain bytes, which suit any type.
+    is_float: Option<bool>,
+}
+
+impl Value {
+    fn of(arg: &Arg) -> Self {
+        let number = |bits: u64, size, given, is_float| Self {
+            word: bits.to_le_bytes(),
+            size,
+            given,
+            is_float: Some(is_float),
+        };
+        let integer = |bits, size| number(bits, size, "an integer", false);
+        let bytes = |size, given| Self { word: [0; 8], size, given, is_float: None };
+        match *arg {
+            Arg::Pointer(_) => number(0, 8, "a buffer", false),
+            Arg::Null => number(0, 8, "a null pointer", false),
+            Arg::I8(value) => integer(value as u64, 1),
+            Arg::U8(value) => integer(value.into(), 1),
+            Arg::I16(value) => integer(value as u64, 2),
+            Arg::U16(value) => integer(value.into(), 2),
+            Arg::I32(value) => integer(value as u64, 4),
+            Arg::U32(value) => integer(value.into(), 4),
+            Arg::I64(value) => integer(value as u64, 8),
+            Arg::U64(value) => integer(value, 8),
+            Arg::F32(value) => number(value.to_bits().into(), 4, "a float", true),
+            Arg::F64(value) => number(value.to_bits(), 8, "a float", true),
+            Arg::Packed(structure, _) => bytes(structure.len(), "a structure"),
+            Arg::Descriptor(_) => bytes(TensorMap::BYTES, "a tensor map"),
+        }
+    }
+}
+
+/// A launch's arguments, checked and laid out as its kernel's parameters.
+#[doc(hidden)]
+pub struct Packed<'a> {
+    valid: &'a Valid,
+    pub params: SmallVec<[u8; 64]>,
+    /// In order of position, each with its buffer.
+    pub bindings: SmallVec<[Binding; 4]>,
+    pub(crate) buffers: SmallVec<[&'a Buffer; 4]>,
+    pub(super) tensor_maps: Vec<(u32, Arc<TensorMap>)>,
+}
+
+impl<'a> Packed<'a> {
+    /// `most_shared` is the shared memory that the device has for a block.
+    pub fn new(valid: &'a Valid, shape: Shape, args: &[Arg<'a>], most_shared: u32) -> Result<Self> {
+        let kernel = valid.kernel();
+        let mut packed = Self {
+            valid,
+            params: smallvec![0; kernel.param_bytes()],
+            bindings: SmallVec::new(),
+            buffers: SmallVec::new(),
+            tensor_maps: Vec::new(),
+        };
+        packed.check_shape(shape, most_shared - valid.spare_shared_bytes())?;
+        if args.len() != kernel.params.len() {
+            return Err(packed.invalid(format!(
+                "takes {} arguments, but was given {}",
+                kernel.params.len(),
+                args.len()
+            )));
+        }
+        for (index, (param, arg)) in kernel.params.iter().zip(args).enumerate() {
+            packed.pass(index, param, arg).map_err(|error| error.with("argument", index))?;
+        }
+        Ok(packed)
+    }
+
+    /// An address for a buffer until it is known where the launch runs. Views of one storage keep their
+    /// distances, and the same arguments always get the same addresses.
+    pub(super) fn stand_in(&self, buffer: &Buffer) -> u64 {
+        let storage_number = self.buffers.iter().position(|other| other.storage_id() == buffer.storage_id());
+        ((1 + storage_number.unwrap_or(self.buffers.len()) as u64) * SPACING).wrapping_add(buffer.offset())
+    }
+
+    /// The storage that a stand-in is for, by its number in the launch, and the offset in it. A borrower's
+    /// view may start before its storage, and then the offset wraps.
+    pub(super) fn locate(stand_in: u64) -> (usize, u64) {
+        let storage_number = (stand_in + MAX_SIZE - 1) / SPACING;
+        (storage_number as usize, stand_in.wrapping_sub(storage_number * SPACING))
+    }
+
+    fn invalid(&self, complaint: String) -> Error {
+        let name = &self.valid.kernel().name;
+        Code::InvalidArgument.because(format!("kernel `{name}` {complaint}")).with("kernel", name)
+    }
+
+    fn check_shape(&self, shape @ Shape { grid, block, .. }: Shape, most_shared: u32) -> Result<()> {
+        let kernel = self.valid.kernel();
+        let threads = shape.threads();
+        let exceeds =
+            |sizes: [u32; 3], most: [u32; 3]| sizes.iter().zip(most).any(|(size, most)| *size > most);
+        let most_threads = kernel.bounds.max_threads.unwrap_or(MAX_THREADS_PER_BLOCK);
+        let complaint = match kernel.bounds.exact_block {
+            _ if exceeds(grid, MAX_GRID) => {
+                format!("cannot have the grid {grid:?}; the largest is {MAX_GRID:?}")
+            }
+            Some(exact) if exact != block => {
+                format!("was compiled for blocks of exactly {exact:?}, not {block:?}")
+            }
+            _ if threads == 0 || threads > most_threads.into() || exceeds(block, MAX_BLOCK) => {
+                format!(
+                    "cannot have the block {block:?}; it takes 1 to {most_threads} threads, within {MAX_BLOCK:?}"
+                )
+            }
+            _ if self.valid.has_matrix_instructions() && !threads.is_multiple_of(32) => {
+                format!(
+                    "has matrix instructions, so its blocks must be whole warps of 32 threads, not {threads}"
+                )
+            }
+            _ if u64::from(kernel.shared_bytes) + u64::from(shape.shared_bytes) > most_shared.into() => {
+                format!(
+                    "needs {} static and {} dynamic bytes of shared memory, and a block can have {most_shared} in all",
+                    kernel.shared_bytes, shape.shared_bytes
+                )
+            }
+            _ => return Ok(()),
+        };
+        Err(self.invalid(complaint))
+    }
+
+    fn pass(&mut self, index: usize, param: &Param, arg: &Arg<'a>) -> Result<()> {
+        let Value { word, size, given, is_float } = Value::of(arg);
+        // Bits of no stated type take anything, and a half is passed as its bits.
+        let stated = param.ty.filter(|ty| !ty.is_untyped() && ty.bits() >= 32);
+        let is_wrong_kind = stated.zip(is_float).is_some_and(|(ty, is_float)| ty.is_float() != is_float);
+        if size != param.layout.size as usize || is_wrong_kind {
+            let wanted = match self.valid.parameter_kind(param) {
+                ParameterKind::Pointer => "a buffer".into(),
+                ParameterKind::Integer => format!("an integer of {} bytes", param.layout.size),
+                ParameterKind::Floating => format!("a float of {} bytes", param.layout.size),
+                _ => format!("a value of {} bytes", param.layout.size),
+            };
+            return Err(self.invalid(format!(
+                "takes {wanted} as argument {index}, but was given {given} of {size} bytes"
+            )));
+        }
+        let bytes_of_param = &mut self.params[param.bytes()];
+        match arg {
+            Arg::Pointer(pointer) => self.bind(index, param.offset, *pointer),
+            Arg::Packed(bytes, pointers) => {
+                bytes_of_param.copy_from_slice(bytes);
+                let mut pointers = pointers.clone();
+                pointers.sort_by_key(|(position, _)| *position);
+                for (position, pointer) in pointers {
+                    if position.saturating_add(8) > param.layout.size {
+                        return Err(self.invalid(format!(
+                            "has no room for a pointer at byte {position} of argument {index}"
+                        )));
+                    }
+                    self.bind(index, param.offset + position, pointer)?;
+                }
+                Ok(())
+            }
+            // The guard refuses parameters that are aligned so, so no guarded kernel gets a map.
+            Arg::Descriptor(_) if param.layout.align < TensorMap::ALIGNMENT => Err(self.invalid(format!(
+                "cannot take a tensor map as argument {index}, which is not aligned to {} bytes; \
+                 declare it as `const __grid_constant__ CUtensorMap`",
+                TensorMap::ALIGNMENT
+            ))),
+            Arg::Descriptor(Descriptor { buffer, map }) => {
+                self.tensor_maps.push((param.offset, map.clone()));
+                self.bind(index, param.offset, Pointer { target: buffer, offset: 0 })
+            }
+            _ => {
+                bytes_of_param.copy_from_slice(&word[..size]);
+                Ok(())
+            }
+        }
+    }
+
+    /// Puts a pointer at `position` in the parameters, and lets the launch reach its buffer.
+    fn bind(&mut self, index: usize, position: u32, Pointer { target, offset }: Pointer<'a>) -> Result<()> {
+        if !position.is_multiple_of(8) || self.bindings.last().is_some_and(|last| last.position == position) {
+            return Err(self.invalid(format!(
+                "needs the pointers in argument {index} at distinct multiples of 8 bytes"
+            )));
+        }
+        if offset > target.size() {
+            return Err(self.invalid(format!(
+                "was given offset {offset} in a buffer of {} bytes as argument {index}",
+                target.size()
+            )));
+        }
+        let address = self.stand_in(target);
+        self.params[position as usize..][..8].copy_from_slice(&(address + offset).to_le_bytes());
+        let writable = target.writable && self.valid.effect(Target::Argument(position)).writes;
+        self.bindings.push(Binding { position, address, size: target.size(), writable });
+        self.buffers.push(target);
+        Ok(())
+    }
+}

@@ -1,0 +1,256 @@
+//! Loaded modules: their kernels, and their own copy of their variables.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+
+use tokio::sync::OnceCell;
+use warpbox_compile::{Architecture, Charge, Key};
+use warpbox_device::{Code, Result};
+
+use crate::context::Context;
+use crate::invocation::Invocation;
+use crate::launch::Instance;
+use crate::module_code::{ModuleCode, Text};
+use crate::{Buffer, CudaOptions, DeviceLimits, Kernel};
+
+/// How many names an error lists.
+const LISTED: usize = 12;
+/// The first capability with instructions that later ones lack.
+const FIRST_SPECIFIC: u32 = 90;
+/// While CUDA C++ compiles, it is held by its job, by the request to the compiler, and in that request's
+/// encoding.
+const CUDA_COPIES: usize = 3;
+
+/// A clone is the same module, with the same variables.
+#[derive(Clone)]
+pub struct Module(pub(crate) Arc<Loaded>);
+
+pub(crate) struct Loaded {
+    pub context: Context,
+    code: Arc<ModuleCode>,
+    /// The hidden buffer of its variables, if it has any.
+    pub data: Option<Buffer>,
+    /// Made before the first of its kernels that runs as written is handed out.
+    pub instance: OnceCell<Instance>,
+    _permit: ModulePermit,
+}
+
+/// Counts a loaded module against its tenant's limit, until it is dropped.
+struct ModulePermit(Arc<Invocation>);
+
+impl ModulePermit {
+    fn take(invocation: &Arc<Invocation>) -> Result<Self> {
+        let limit = invocation.limits.modules;
+        let add_one = |count: usize| (count < limit).then_some(count + 1);
+        if invocation.tenant.modules.try_update(SeqCst, SeqCst, add_one).is_err() {
+            let message = format!(
+                "{limit} modules are loaded, which is the limit (`modules`); drop some, with their kernels"
+            );
+            return Err(Code::QuotaExceeded.because(message).with("limit", "modules"));
+        }
+        Ok(Self(invocation.clone()))
+    }
+}
+
+impl Drop for ModulePermit {
+    fn drop(&mut self) {
+        self.0.tenant.modules.fetch_sub(1, SeqCst);
+    }
+}
+
+impl Module {
+    pub(crate) async fn from_ptx(context: &Context, name: &str, ptx: &str) -> Result<Self> {
+        context.invocation.limits.check_ptx_size(ptx.len() as u64)?;
+        let permit = ModulePermit::take(&context.invocation)?;
+        let code = code_from_ptx(context, name, ptx, None).await?;
+        Self::load(context, permit, code).await
+    }
+
+    /// For a borrower, which has the variables among its own buffers.
+    pub(crate) async fn in_realm(context: &Context, name: &str, ptx: &str, realm: u128) -> Result<Self> {
+        let permit = ModulePermit::take(&context.invocation)?;
+        context.code().owner.name_after(realm);
+        let code = code_from_ptx(context, name, ptx, Some(realm)).await?;
+        let context = context.clone();
+        Ok(Self(Arc::new(Loaded { context, code, data: None, instance: OnceCell::new(), _permit: permit })))
+    }
+
+    pub(crate) fn data_bytes(&self) -> u64 {
+        self.0.code.ptx.data_bytes()
+    }
+
+    pub(crate) async fn from_cuda(
+        context: &Context,
+        name: &str,
+        source: &str,
+        options: CudaOptions,
+    ) -> Result<Self> {
+        let permit = ModulePermit::take(&context.invocation)?;
+        let code = code_from_cuda(context, name, source, options).await?;
+        // It may have been compiled under an earlier limit.
+        context.invocation.limits.check_ptx_size(code.ptx.source().text().len() as u64)?;
+        Self::load(context, permit, code).await
+    }
+
+    async fn load(context: &Context, permit: ModulePermit, code: Arc<ModuleCode>) -> Result<Self> {
+        let mut data = None;
+        if !code.ptx.variables().is_empty() {
+            let buffer = data.insert(Buffer::zeroed(context, code.ptx.data_bytes()).await?);
+            for variable in code.ptx.variables() {
+                buffer.write(variable.start, &variable.initial).await?;
+            }
+        }
+        Ok(Self(Arc::new(Loaded {
+            context: context.clone(),
+            code,
+            data,
+            instance: OnceCell::new(),
+            _permit: permit,
+        })))
+    }
+
+    /// Their symbols, except that an instantiation goes by the name that it was asked for by.
+    pub fn kernel_names(&self) -> Vec<String> {
+        let spellings: HashMap<&str, &str> =
+            self.0.code.instantiations.iter().map(|(name, symbol)| (&symbol[..], &name[..])).collect();
+        self.0
+            .code
+            .ptx
+            .kernel_names()
+            .map(|symbol| spellings.get(symbol).copied().unwrap_or(symbol).to_owned())
+            .collect()
+    }
+
+    /// Finds a kernel by its symbol, or by its C++ name where that is unambiguous, and makes it
+    /// ready to launch. One that the guard refuses fails here, and the module's others still work; but in
+    /// dedicated isolation it runs as written.
+    pub async fn kernel(&self, name: &str) -> Result<Kernel> {
+        let Loaded { context, code, .. } = &*self.0;
+        let symbol = code.symbol(name)?;
+        let local_bytes = context.invocation.limits.local_memory;
+        let make_job = || -> Result<_> {
+            let engine = context.engine.clone();
+            let code = code.clone();
+            let symbol = symbol.to_owned();
+            Ok(move || code.prepare(&engine, &symbol, local_bytes))
+        };
+        let prepared = context.code().get_or_make(code.kernel_key(symbol, local_bytes), make_job).await?;
+        if let Some((refused, fallback)) = prepared.refused.as_ref().zip(code.fallback.as_ref()) {
+            let instance = self.0.instance.get_or_try_init(|| fallback.instantiate(context)).await;
+            let program = instance.and_then(|instance| instance.program(refused, 0));
+            program.map_err(|error| refused.explain(prepared.name(), &error))?;
+        }
+        Ok(Kernel { module: self.clone(), prepared })
+    }
+
+    /// A `__device__` or `__constant__` variable.
+    pub fn variable(&self, name: &str) -> Result<Buffer> {
+        let ptx = &self.0.code.ptx;
+        let data = &self.0.data;
+        let all = ptx.variables().iter().map(|variable| variable.symbol.as_str());
+        let variable = only("variable", name, &ptx.find_variables(name), |variable| &variable.symbol, all)?;
+        data.as_ref()
+            .expect("a module with variables has a buffer for them")
+            .slice(variable.start, variable.size)
+    }
+}
+
+/// What CUDA C++ is compiled for.
+fn architecture(context: &Context) -> Architecture {
+    let capability = DeviceLimits::of(context).compute_capability;
+    let are_alike = context.engine.devices.iter().all(|device| device.info().capability == capability);
+    Architecture { capability, is_specific: capability >= FIRST_SPECIFIC && are_alike }
+}
+
+/// Taken before a guest's source is copied.
+fn charge_for(context: &Context, bytes: usize) -> Result<Charge> {
+    let mut charge = Charge::new(context.code().owner.clone());
+    charge.add(bytes as u64)?;
+    Ok(charge)
+}
+
+async fn code_from_ptx(
+    context: &Context,
+    name: &str,
+    ptx: &str,
+    realm: Option<u128>,
+) -> Result<Arc<ModuleCode>> {
+    let key = Key::new(&[b"ptx", &realm.unwrap_or(0).to_le_bytes(), name.as_bytes(), ptx.as_bytes()]);
+    let make_job = || -> Result<_> {
+        let charge = charge_for(context, ptx.len())?;
+        let text = Text { name: name.into(), ptx: ptx.into(), realm, instantiations: Vec::new(), charge };
+        let engine = context.engine.clone();
+        Ok(move || ModuleCode::parse(&engine, key, text))
+    };
+    context.code().get_or_make(key, make_job).await
+}
+
+async fn code_from_cuda(
+    context: &Context,
+    name: &str,
+    source: &str,
+    options: CudaOptions,
+) -> Result<Arc<ModuleCode>> {
+    let bytes: usize = options.texts().chain([source]).map(str::len).sum();
+    context.invocation.limits.check_cuda_size(bytes as u64)?;
+    let counts = [options.compiler_flags.len(), options.headers.len()].map(usize::to_le_bytes).concat();
+    let mut parts: Vec<&[u8]> = vec![b"cuda", name.as_bytes(), source.as_bytes(), &counts];
+    parts.extend(options.texts().map(str::as_bytes));
+    let key = Key::new(&parts);
+    let make_job = move || -> Result<_> {
+        let mut charge = charge_for(context, CUDA_COPIES * bytes)?;
+        let engine = context.engine.clone();
+        let limits = context.invocation.limits.clone();
+        let target = architecture(context);
+        let name = name.to_owned();
+        let source = source.to_owned();
+        Ok(move || -> Result<ModuleCode> {
+            let compiled = engine.compiler.compile(&name, &source, &options, target)?;
+            drop(source);
+            limits.check_ptx_size(compiled.ptx.len() as u64)?;
+            let names: usize = options.instantiations.iter().chain(&compiled.symbols).map(String::len).sum();
+            charge.resize((compiled.ptx.len() + names) as u64)?;
+            let instantiations = options.instantiations.into_iter().zip(compiled.symbols).collect();
+            let text = Text { name: name + ".ptx", ptx: compiled.ptx, realm: None, instantiations, charge };
+            ModuleCode::parse(&engine, key, text)
+        })
+    };
+    context.code().get_or_make(key, make_job).await
+}
+
+/// The symbol of the one kernel that is found by `spelled`. Errors call it `name`.
+#[doc(hidden)]
+pub fn only_kernel<'a>(ptx: &'a warpbox_ptx::Module, name: &str, spelled: &str) -> Result<&'a str> {
+    only("kernel", name, &ptx.find_kernels(spelled), |symbol| symbol, ptx.kernel_names())
+}
+
+/// The one thing that a name means, or an error that lists what it could have meant.
+fn only<'a, T: Copy>(
+    what: &str,
+    name: &str,
+    found: &[T],
+    symbol: impl Fn(T) -> &'a str,
+    all: impl Iterator<Item = &'a str>,
+) -> Result<T> {
+    let list = |names: &mut dyn Iterator<Item = String>| {
+        let mut listed: Vec<String> = names.take(LISTED).map(|name| format!("`{name:.200}`")).collect();
+        if names.next().is_some() {
+            listed.push("…".into());
+        }
+        if listed.is_empty() { "none".into() } else { listed.join(", ") }
+    };
+    let name: String = name.escape_debug().take(200).collect();
+    match found {
+        [one] => Ok(*one),
+        [] => {
+            let all = list(&mut all.map(warpbox_ptx::display_name));
+            Err(Code::NotFound.because(format!("the module has no {what} `{name}`; it has {all}")))
+        }
+        _ => {
+            let choices = list(&mut found.iter().map(|item| symbol(*item).into()));
+            Err(Code::InvalidArgument
+                .because(format!("`{name}` could be more than one {what}; use one of {choices}")))
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! From a module's text to its kernels. All of this is charged to the owner of the current job, and all that
+//! blocks runs in the compilers' queue.
+
+use std::sync::Arc;
+
+use warpbox_compile::{Charge, Key, metered};
+use warpbox_device::{Error, Result};
+use warpbox_ptx::{Diagnostic, Memo, Meter, Source, Unguarded, Valid};
+
+use crate::engine::Engine;
+use crate::launch::{Fallback, Prepared};
+use crate::only_kernel;
+
+/// What the smallest module takes: its tables, its name and its entry in the cache.
+const MODULE_BYTES: usize = 4096;
+
+/// A module's PTX, before it is parsed.
+pub(crate) struct Text {
+    pub name: String,
+    pub ptx: String,
+    pub realm: Option<u128>,
+    /// Each instantiation as the guest spelled it, with its symbol.
+    pub instantiations: Vec<(String, String)>,
+    /// For all of the above.
+    pub charge: Charge,
+}
+
+/// A parsed module, which all its tenant's loads of the same text share. Its variables' values are not here.
+pub(crate) struct ModuleCode {
+    key: Key,
+    pub ptx: warpbox_ptx::Module,
+    pub instantiations: Vec<(String, String)>,
+    pub fallback: Option<Arc<Fallback>>,
+}
+
+impl ModuleCode {
+    /// Blocks.
+    pub fn parse(engine: &Engine, key: Key, text: Text) -> Result<Self> {
+        let source = Source::in_realm(&text.name, text.ptx, text.realm);
+        let fallback = Fallback::new(engine, &source).map(Arc::new);
+        let parse = |meter: &dyn Meter| -> std::result::Result<warpbox_ptx::Module, Diagnostic> {
+            meter.grant(MODULE_BYTES);
+            match warpbox_ptx::Module::parse_within(&source, meter) {
+                Err(error) if fallback.is_some() => {
+                    Ok(Unguarded::scan_within(&source, meter)?.into_refused(&error))
+                }
+                parsed => parsed,
+            }
+        };
+        let (parsed, charge) = metered(parse)?;
+        let ptx = parsed.map_err(|error| Error::from_diagnostic(&error, &source))?;
+        source.hold([text.charge, charge]);
+        tracing::debug!("parsed {} bytes of PTX from {}", source.text().len(), source.name());
+        Ok(Self { key, ptx, instantiations: text.instantiations, fallback })
+    }
+
+    /// The symbol of the one kernel that a name means.
+    pub fn symbol(&self, name: &str) -> Result<&str> {
+        let spelled = self.instantiations.iter().find(|(spelling, _)| spelling == name);
+        only_kernel(&self.ptx, name, spelled.map_or(name, |(_, symbol)| symbol))
+    }
+
+    /// What a kernel is cached under, once it has passed this limit on local memory.
+    pub fn kernel_key(&self, symbol: &str, local_bytes: u32) -> Key {
+        Key::new(&[b"kernel", self.key.as_bytes(), symbol.as_bytes(), &local_bytes.to_le_bytes()])
+    }
+
+    /// Blocks while a kernel is linked, validated and made ready on every device.
+    pub fn prepare(&self, engine: &Engine, symbol: &str, local_bytes: u32) -> Result<Prepared> {
+        let (validated, charge) =
+            metered(|meter| Valid::within(self.ptx.link_within(symbol, meter)?, local_bytes, meter))?;
+        match (validated, &self.fallback) {
+            (Ok(valid), _) => Prepared::new(engine, charged(valid, charge)?),
+            (Err(refusal), Some(fallback)) => {
+                drop(charge);
+                fallback.prepare(symbol, &refusal)
+            }
+            (Err(refusal), None) => {
+                Err(Error::from_diagnostic(&refusal, self.ptx.source()).with("kernel", symbol))
+            }
+        }
+    }
+}
+
+/// Makes `charge` cover a kernel and the proofs that will be kept for it, for as long as the kernel lives.
+pub(crate) fn charged(mut valid: Valid, mut charge: Charge) -> Result<Arc<Valid>> {
+    charge.resize((valid.host_bytes() + Memo::most_bytes(&valid)) as u64)?;
+    valid.hold(charge);
+    Ok(Arc::new(valid))
+}

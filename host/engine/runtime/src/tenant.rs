@@ -1,0 +1,142 @@
+//! The public handle through which a program makes buffers and modules, and waits for its work.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use warpbox_device::{Code, Product, Result};
+use warpbox_ptx::Interrupt;
+
+use crate::context::Context;
+use crate::engine::Engine;
+use crate::invocation::Invocation;
+use crate::tenant_state::TenantState;
+use crate::{Buffer, CudaOptions, DeviceLimits, Limits, Matrix, Module, Usage};
+
+/// One *invocation* of a tenant: a sequential program, run for one user of a runtime. Dropping it cancels its
+/// work.
+///
+/// [`Runtime::tenant`](crate::Runtime::tenant) makes a new tenant, and returns its first invocation.
+/// [`Tenant::invocation`] makes more. Each has its own queue, failures and output. All of one tenant's share
+/// its memory quota, its weight, its cached code and its [`Usage`].
+pub struct Tenant {
+    pub(crate) context: Context,
+}
+
+impl Tenant {
+    pub(crate) fn new(engine: Arc<Engine>, tenant: Arc<TenantState>) -> Self {
+        Self { context: Context { engine, invocation: Arc::new(Invocation::new(tenant)) } }
+    }
+
+    /// Another program of the same user, with a queue, failures and output of its own. The two share
+    /// the quota, the weight and the usage.
+    pub fn invocation(&self) -> Self {
+        Self::new(self.context.engine.clone(), self.context.invocation.tenant.clone())
+    }
+
+    pub fn limits(&self) -> &Limits {
+        &self.context.invocation.limits
+    }
+
+    /// The quota and the weight change at once, and the rest for later invocations.
+    pub fn set_limits(&self, limits: Limits) {
+        self.context.invocation.tenant.set_limits(limits);
+    }
+
+    /// Where its kernels' `printf` goes, in place of standard output. Text is written when the tenant
+    /// next waits for anything, on the thread that waits.
+    pub fn set_output(&self, sink: impl std::io::Write + Send + 'static) {
+        *self.context.invocation.output.sink.lock() = Box::new(sink);
+    }
+
+    pub fn device_limits(&self) -> DeviceLimits {
+        DeviceLimits::of(&self.context)
+    }
+
+    pub fn usage(&self) -> Usage {
+        self.context.invocation.tenant.usage()
+    }
+
+    /// This invocation's part of [`Usage::gpu_time`].
+    #[doc(hidden)]
+    pub fn own_gpu_time(&self) -> Duration {
+        self.context.invocation.gpu_time.total()
+    }
+
+    /// This invocation's part of [`Usage::cpu_time`].
+    #[doc(hidden)]
+    pub fn own_cpu_time(&self) -> Duration {
+        self.context.invocation.cpu_time.total()
+    }
+
+    #[doc(hidden)]
+    pub fn charge_processor_time(&self, time: Duration) {
+        self.context.invocation.charge_processor_time(time);
+    }
+
+    /// Stops what this invocation does on its caller's thread, which dropping a future cannot.
+    #[doc(hidden)]
+    pub fn interrupt(&self) -> &Interrupt {
+        &self.context.invocation.interrupt
+    }
+
+    /// Whether any of its work has failed, and so may have spoiled some bytes.
+    #[doc(hidden)]
+    pub fn has_failed(&self) -> bool {
+        self.context.invocation.has_failed.load(std::sync::atomic::Ordering::SeqCst)
+    }
+
+    pub async fn zeroed(&self, size: u64) -> Result<Buffer> {
+        Buffer::zeroed(&self.context, size).await
+    }
+
+    pub async fn buffer_from_bytes(&self, data: &[u8]) -> Result<Buffer> {
+        let buffer = self.zeroed(data.len() as u64).await?;
+        buffer.write(0, data).await?;
+        Ok(buffer)
+    }
+
+    /// A view of another invocation's buffer, whose transfers and waits are this one's.
+    pub fn adopt(&self, buffer: &Buffer) -> Result<Buffer> {
+        buffer.lend_to(&self.context)
+    }
+
+    /// Errors call the text `name`.
+    pub async fn module_from_ptx(&self, name: &str, ptx: &str) -> Result<Module> {
+        Module::from_ptx(&self.context, name, ptx).await
+    }
+
+    /// Errors call the source `name`.
+    pub async fn module_from_cuda(&self, name: &str, source: &str, options: CudaOptions) -> Result<Module> {
+        Module::from_cuda(&self.context, name, source, options).await
+    }
+
+    /// Queues `c = alpha * a * b + beta * c`. It waits while the tenant's queue is full, and while code is
+    /// loaded for a new kind of product.
+    pub async fn gemm(&self, product: Product, a: Matrix<'_>, b: Matrix<'_>, c: Matrix<'_>) -> Result<()> {
+        crate::blas::gemm(&self.context, product, [a, b, c]).await
+    }
+
+    /// Waits for all its work, and returns the first failure that no call has returned yet.
+    pub async fn synchronize(&self) -> Result<()> {
+        let invocation = &self.context.invocation;
+        self.context.until(|| invocation.is_idle().then_some(())).await;
+        match invocation.next_unreported() {
+            Some(error) => Err(error),
+            None => Ok(()),
+        }
+    }
+
+    /// Stops all the work that it has queued. What that may have written is spoiled.
+    pub fn cancel(&self) {
+        let Context { engine, invocation } = &self.context;
+        if !invocation.is_idle() {
+            engine.cancel(invocation, &Code::Cancelled.because("the host stopped this work"));
+        }
+    }
+}
+
+impl Drop for Tenant {
+    fn drop(&mut self) {
+        self.cancel();
+    }
+}

@@ -1,0 +1,108 @@
+//! CUDA C++ to PTX, and PTX to a GPU's own code. Both calls block, so make them in the [queue](crate::submit).
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::helper::{self, HELPER_ARGUMENT, Request};
+use crate::{
+    Architecture, Cache, Compiled, CudaOptions, Error, Gpu, Job, Key, Limits, Result, Toolkit, process,
+};
+
+#[derive(Debug)]
+pub struct Compiler {
+    pub toolkit: Toolkit,
+    pub cache: Cache,
+    pub limits: Limits,
+    /// A program that calls [`run_helper`](crate::run_helper) when given [`HELPER_ARGUMENT`].
+    pub helper: PathBuf,
+}
+
+/// Tells one build of a tool from another.
+fn identity(path: &Path) -> String {
+    let metadata = std::fs::metadata(path).ok();
+    format!("{} {:?}", path.display(), metadata.map(|metadata| (metadata.len(), metadata.modified().ok())))
+}
+
+impl Compiler {
+    /// `name` is what the compiler's log and the line information call the source.
+    pub fn compile(
+        &self,
+        name: &str,
+        source: &str,
+        options: &CudaOptions,
+        architecture: impl Into<Architecture>,
+    ) -> Result<Compiled> {
+        options.check(source)?;
+        let missing = || {
+            Error::Unavailable(format!(
+                "CUDA C++ needs NVRTC, and none was found; {}",
+                self.toolkit.how_to_get_nvrtc()
+            ))
+        };
+        let nvrtc = self.toolkit.nvrtc().ok_or_else(missing)?.clone();
+        let tool = identity(&nvrtc.library);
+        let request = Request::Compile {
+            nvrtc,
+            name: name.replace('\0', ""),
+            source: source.into(),
+            options: options.clone(),
+            architecture: architecture.into(),
+        };
+        let reply = self.ask_helper(&request, &tool)?;
+        serde_json::from_slice(&reply)
+            .map_err(|error| Error::Failed(format!("the compiler's reply is garbled: {error}")))
+    }
+
+    /// With `ptxas` if one suits the driver, since the driver's own compiler needs a context of its own.
+    /// `is_specific` is for PTX whose target has a suffix, such as `sm_90a`.
+    pub fn assemble(&self, ptx: &str, gpu: Gpu, is_specific: bool) -> Result<Vec<u8>> {
+        if let Some((ptxas, _)) =
+            self.toolkit.ptxas().filter(|(_, (major, _))| *major <= gpu.driver_version / 1000)
+        {
+            match self.assemble_with(ptxas, ptx, Architecture { capability: gpu.capability, is_specific }) {
+                // It may be older than the GPU.
+                Err(Error::Unavailable(reason)) => {
+                    tracing::debug!("leaving the assembly to the driver: {reason}")
+                }
+                other => return other,
+            }
+        }
+        self.ask_helper(&Request::Assemble { ptx: ptx.into(), gpu }, "driver")
+    }
+
+    fn assemble_with(&self, ptxas: &Path, ptx: &str, architecture: Architecture) -> Result<Vec<u8>> {
+        let flag = format!("-arch=sm_{architecture}");
+        let key = Key::new(&[identity(ptxas).as_bytes(), flag.as_bytes(), ptx.as_bytes()]);
+        self.cache.get_or_build(key, || {
+            let trouble = |error| Error::Unavailable(format!("cannot use a temporary file: {error}"));
+            let folder = tempfile::tempdir().map_err(trouble)?;
+            let input = folder.path().join("kernel.ptx");
+            let output = folder.path().join("kernel.cubin");
+            std::fs::write(&input, ptx).map_err(trouble)?;
+            let mut command = Command::new(ptxas);
+            command.arg(&flag).arg(input).arg("-o").arg(&output);
+            process::run(&mut command, &[], self.limits)?.map_err(Error::Unavailable)?;
+            Job::current().hold(std::fs::metadata(&output).map_err(trouble)?.len())?;
+            std::fs::read(output).map_err(trouble)
+        })
+    }
+
+    fn ask_helper(&self, request: &Request, tool: &str) -> Result<Vec<u8>> {
+        let input = serde_json::to_vec(request)
+            .map_err(|error| Error::Unavailable(format!("cannot describe the request: {error}")))?;
+        self.cache.get_or_build(
+            Key::new(&[env!("CARGO_PKG_VERSION").as_bytes(), tool.as_bytes(), &input]),
+            || {
+                let mut command = Command::new(&self.helper);
+                command.arg(HELPER_ARGUMENT);
+                if matches!(request, Request::Compile { .. }) {
+                    command
+                        .env_clear()
+                        .envs(std::env::vars_os().filter(|(name, _)| name == "LD_LIBRARY_PATH"));
+                }
+                let crashed = |complaint| Error::Failed(format!("the compiler crashed: {complaint}"));
+                helper::decode(process::run(&mut command, &input, self.limits)?.map_err(crashed)?)
+            },
+        )
+    }
+}

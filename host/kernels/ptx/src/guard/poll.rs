@@ -1,0 +1,210 @@
+//! Makes every cycle stoppable, by fuel metering.
+//!
+//! A GPU cannot stop one tenant's kernel alone, so the kernel must stop itself. Each cycle holds a jump to an earlier
+//! statement. Such a jump burns fuel in proportion to the code that it repeats, and a thread that runs out *polls*:
+//! it reads whether the launch must stop, and refuels. The invariant is that the work between two polls is bounded.
+//! A tight loop pays two instructions and no load. A loop that is proved short pays nothing, and those around it
+//! burn its fuel.
+
+use rustc_hash::FxHashMap;
+
+use super::abi::{Field, control, mailbox};
+use super::builder::{Builder, emit};
+use super::{Guard, SiteKind};
+use crate::analysis::work::FUEL;
+use crate::claims::{Claim, Claims};
+use crate::ir::{Inst, Label, Operand, Predicate};
+use crate::isa::{Class, Special};
+use crate::valid::Valid;
+
+/// A tick of the mailbox is 2^18 ns, about a quarter of a millisecond.
+const TICK_SHIFT: u32 = 18;
+/// A thread polls after each sleep, so this bounds how late it stops. PTX lets a sleep be shorter than was asked for.
+const MAX_SLEEP_NS: u32 = 100_000;
+/// A loop with more short loops than this inside it polls in every round.
+const MAX_SUMMED: usize = 8;
+
+/// Where a kernel polls.
+pub(super) struct Plan {
+    /// The index in the body of each label.
+    pub labels: Vec<usize>,
+    /// For each jump that burns fuel, the earliest statement that it goes back to.
+    starts: FxHashMap<usize, usize>,
+    /// For each label that such a jump goes to, a second one just inside it.
+    inner_labels: FxHashMap<Label, Label>,
+    /// The short loops that lie directly inside others, in the order of their text.
+    nested: Vec<usize>,
+    has_short_loops: bool,
+}
+
+impl Plan {
+    pub fn new(valid: &Valid, claims: &Claims, out: &mut Builder) -> Self {
+        let kernel = valid.kernel();
+        let flow = valid.flow.as_ref();
+        let labels = kernel.label_positions();
+        let mut starts = FxHashMap::default();
+        let mut inner_labels = FxHashMap::default();
+        for (index, inst) in kernel.indexed_insts() {
+            let must_poll = |start: &usize| match flow.filter(|flow| flow.block_of(index).is_some()) {
+                Some(flow) => {
+                    *start < index
+                        && flow
+                            .loop_around(index, *start)
+                            .is_some_and(|loop_index| !claims.is_short(loop_index))
+                }
+                None => *start < index,
+            };
+            if let Some(start) = inst.targets().map(|label| labels[label.index()]).filter(must_poll).min() {
+                starts.insert(index, start);
+                if let Some(label) = inst.targets().next() {
+                    inner_labels.entry(label).or_insert_with(|| out.label());
+                }
+            }
+        }
+        let loops = flow.map_or(&[][..], |flow| &flow.loops);
+        let short = || (0..loops.len()).filter(|loop_index| claims.is_short(*loop_index));
+        let mut nested: Vec<usize> = short()
+            .filter(|loop_index| loops[*loop_index].parent.is_some_and(|parent| !claims.is_short(parent)))
+            .collect();
+        nested.sort_by_key(|loop_index| valid.work.loops[*loop_index].text.start);
+        Self { labels, starts, inner_labels, nested, has_short_loops: short().next().is_some() }
+    }
+}
+
+impl Guard<'_> {
+    /// Threads that may run for long without a poll make one first. So the blocks that have not
+    /// started when a launch is cancelled end at once.
+    pub(super) fn poll_on_entry(&mut self) {
+        if self.polls.has_short_loops && !self.claims.has(Claim::EndsSoon) {
+            self.poll();
+        }
+    }
+
+    /// A loop becomes two: the inner one burns fuel, and only the outer one polls. The assembler
+    /// makes a loop that polls yield on every round, which can double the time of a tight one. The
+    /// instruction between the labels changes nothing, but keeps it from merging the two again.
+    pub(super) fn label(&mut self, label: Label) {
+        self.out.place(label);
+        if let Some(inner) = self.polls.inner_labels.get(&label) {
+            emit!(self.out, "min.s32", [self.fuel], [self.fuel, FUEL]);
+            self.out.place(*inner);
+        }
+    }
+
+    pub(super) fn branch(&mut self, index: usize, inst: &Inst) {
+        if inst.targets().all(|label| self.only_exits(label)) {
+            return self.exit(inst.predicate);
+        }
+        // The usual way round a loop keeps its single jump. Only a thread out of fuel goes on below.
+        if self.burn_fuel(index) {
+            let goes_round = self.compare_and(
+                ["setp.gt.s32", "setp.gt.and.s32"],
+                self.fuel.into(),
+                0.into(),
+                inst.predicate,
+            );
+            for label in inst.targets() {
+                self.out.jump(Predicate::when(goes_round), self.polls.inner_labels[&label]);
+            }
+            self.poll_if_out_of_fuel();
+        }
+        self.out.push(inst.clone());
+    }
+
+    pub(super) fn branch_by_table(&mut self, index: usize, inst: &Inst) {
+        self.branching_around(inst, |guard, inst| {
+            let mut jump = inst.clone();
+            if guard.burn_fuel(index) {
+                guard.poll_if_out_of_fuel();
+            }
+            jump.src[0] = guard.out.compute(Class::B32, "mov.b32", &[inst.src[0]]).into();
+            let entries = inst.targets().count();
+            let is_past = guard.out.test("setp.ge.u32", jump.src[0], entries as u64);
+            guard.abort(Some(is_past), SiteKind::Jump(entries), jump.src[0]);
+            guard.out.push(jump);
+        });
+    }
+
+    pub(super) fn sleep(&mut self, inst: &Inst) {
+        self.branching_around(inst, |guard, inst| {
+            let time = guard.out.compute(Class::B32, "min.u32", &[inst.src[0], MAX_SLEEP_NS.into()]);
+            emit!(guard.out, "nanosleep.u32", [], [time]);
+            guard.poll();
+            guard.let_waiting_lanes_through();
+        });
+    }
+
+    /// Burns the work that a jump repeats, and returns whether there is any.
+    fn burn_fuel(&mut self, index: usize) -> bool {
+        let Some(&start) = self.polls.starts.get(&index) else { return false };
+        let work = &self.valid.work;
+        let nested = &self.polls.nested;
+        let first = nested.partition_point(|loop_index| work.loops[*loop_index].text.end <= start);
+        let inside = &nested[first
+            ..nested.partition_point(|loop_index| work.loops[*loop_index].text.start <= index).max(first)];
+        let mut cost = Operand::from(FUEL);
+        if inside.len() <= MAX_SUMMED {
+            cost = Operand::from(work.of(start..index + 1).min(FUEL.into()));
+            for loop_index in inside {
+                let more = self.out.field(Field::LoopWork(*loop_index), Class::B32);
+                cost = self.out.compute(Class::B32, "add.s32", &[cost, more.into()]).into();
+            }
+        }
+        emit!(self.out, "sub.s32", [self.fuel], [self.fuel, cost]);
+        true
+    }
+
+    /// Refuels and polls, if no fuel is left.
+    fn poll_if_out_of_fuel(&mut self) {
+        let done = self.out.label();
+        let has_fuel = self.out.test("setp.gt.s32", self.fuel, 0);
+        self.out.jump(has_fuel, done);
+        emit!(self.out, "mov.b32", [self.fuel], [FUEL]);
+        self.poll();
+        self.let_waiting_lanes_through();
+        self.out.place(done);
+    }
+
+    /// Leaves if the launch must stop, or if the thread has a fault to report.
+    fn poll(&mut self) {
+        let out = &mut self.out;
+        let is_together = self.claims.has(Claim::Convergent) && self.valid.has_matrix_instructions();
+        let mailbox_done = out.label();
+        let [token, control] = [Field::Token, Field::Control].map(|field| out.cold_field(field));
+        let stop = out.scratch(Class::B64);
+        let seen = out.scratch(Class::B64);
+        const { assert!(control::TICK == control::STOP + 8) };
+        emit!(out, "ld.volatile.global.v2.u64", [stop, seen], [], at control, control::STOP);
+
+        // The one thread that moves the tick on reads the mailbox for all. Few try, and one that comes
+        // late cannot move it back, or else a full GPU would do little but queue here.
+        let time = out.special(Special::Timer);
+        emit!(out, "shr.u32", [time], [time, TICK_SHIFT]);
+        let tick = Operand::from(out.compute(Class::B64, "cvt.u64.u32", &[time.into()]));
+        let is_current = out.test("setp.eq.b64", seen, tick);
+        out.jump(is_current, mailbox_done);
+        let active = out.compute(Class::B32, "activemask.b32", &[]);
+        let below = out.special(Special::LanemaskLt);
+        emit!(out, "and.b32", [below], [below, active]);
+        let is_follower = out.test("setp.ne.b32", below, 0);
+        out.jump(is_follower, mailbox_done);
+        let found = out.scratch(Class::B64);
+        emit!(out, "atom.global.cas.b64", [found], [seen, tick], at control, control::TICK);
+        let is_late = out.test("setp.ne.b64", found, seen);
+        out.jump(is_late, mailbox_done);
+        let mailbox = out.cold_field(Field::Mailbox);
+        emit!(out, "st.volatile.global.u64", [], [token], at mailbox, mailbox::STARTED);
+        emit!(out, "ld.volatile.global.u64", [seen], [], at mailbox, mailbox::CANCEL);
+        let is_cancelled = out.test("setp.eq.b64", seen, token);
+        emit!(out, if is_cancelled, "st.volatile.global.u64", [], [token], at control, control::STOP);
+        out.place(mailbox_done);
+
+        let leaves = out.test("setp.eq.b64", stop, token);
+        emit!(out, "setp.ne.or.b32", [leaves.reg], [self.fault_site, 0, leaves]);
+        // Matrix instructions then have no rendezvous before them, so the lanes of a warp must leave together.
+        if is_together {
+            emit!(out, "vote.sync.any.pred", [leaves.reg], [leaves, Operand::ALL_LANES]);
+        }
+        out.jump(leaves, self.report);
+    }
+}

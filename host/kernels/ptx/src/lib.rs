@@ -1,0 +1,45 @@
+//! The PTX front end and the guard. Internal to Warpbox: this API may change in any release.
+//!
+//! A kernel passes through four types, and each can only be made from the one before:
+//!
+//! 1. [`Module::parse`] resolves every name and type-checks every instruction.
+//! 2. [`Module::link`] makes one flat [`Kernel`], with its calls inlined.
+//! 3. [`Valid::new`] refuses what the guard cannot contain, and works out what the kernel touches.
+//! 4. [`Guarded::new`] adds the checks and prints the text that a device runs. It leaves out those
+//!    that the [`Claims`] of a launch's [`Proof`] make needless.
+//!
+//! In dedicated isolation, [`Unguarded::scan`] reads the declarations of a module that fails a step.
+
+mod address;
+mod analysis;
+mod claims;
+mod diagnostic;
+mod guard;
+mod interrupt;
+pub mod ir;
+pub mod isa;
+mod link;
+mod meter;
+mod module;
+mod names;
+mod parse;
+mod print;
+pub mod printf;
+mod prove;
+mod touch;
+mod unguarded;
+mod valid;
+
+pub use analysis::reach::{Effect, Target};
+pub use analysis::types::{ElementType, Pointee, Scalar, Signature};
+pub use claims::Claims;
+pub use diagnostic::{Diagnostic, Verdict};
+pub use guard::abi::{self, Binding, Environment};
+pub use guard::{Guarded, Site, SiteKind};
+pub use interrupt::Interrupt;
+pub use ir::Kernel;
+pub use meter::{Meter, Unmetered};
+pub use module::{Module, Source, Variable, display_name};
+pub use prove::{Cause, LaunchParams, Memo, Proof, Remaining, Touched, Unproved};
+pub use unguarded::Unguarded;
+pub use valid::{DEFAULT_LOCAL_BYTES, ParameterKind, Removed, Valid};

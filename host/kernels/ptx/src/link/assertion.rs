@@ -1,0 +1,46 @@
+//! Recovers what a failed `assert` would print, so that no pointer is followed at run time.
+
+use crate::diagnostic::printable;
+use crate::ir::{Inst, Operand, Stmt, Symbol};
+use crate::isa::Opcode;
+use crate::module::{Call, Item, Module};
+
+/// Compilers set up the arguments just before the call.
+const LOOK_BACK: usize = 64;
+
+/// Describes a call of `__assertfail(message, file, line, …)` that follows the items `before`.
+pub(super) fn describe(module: &Module, before: &[Item], call: &Call) -> String {
+    let argument = |index: usize| trace(before, *call.cells.get(index)?);
+    let text = |index| {
+        let Operand::Symbol(Symbol::Variable(variable), 0) = argument(index)? else { return None };
+        let bytes = &module.variables[variable as usize].initial;
+        let bytes: Vec<u8> = bytes.iter().copied().take(1024).take_while(|&byte| byte != 0).collect();
+        Some(printable(&String::from_utf8_lossy(&bytes)))
+    };
+    match (text(0), text(1), argument(2)) {
+        (Some(message), Some(file), Some(Operand::Imm(line))) => {
+            format!("the assertion `{message}` ({file}:{line})")
+        }
+        (Some(message), ..) => format!("the assertion `{message}`"),
+        _ => "an assertion".into(),
+    }
+}
+
+/// The constant or symbol that was last stored in `cell`, through moves.
+fn trace(before: &[Item], cell: u32) -> Option<Operand> {
+    let mut insts = before.iter().rev().take(LOOK_BACK).filter_map(|item| match item {
+        Item::Stmt(Stmt::Inst(inst)) => Some(inst),
+        _ => None,
+    });
+    let stores =
+        |inst: &&Inst| inst.address.is_some_and(|a| a.base == Operand::Symbol(Symbol::Cell(cell), 0));
+    let mut value = *insts.find(stores)?.src.first()?;
+    while let Operand::Reg(reg) = value {
+        let definition = insts.find(|inst| inst.dst.contains(&reg))?;
+        if !matches!(definition.op.opcode, Opcode::Mov | Opcode::Cvta) {
+            return None;
+        }
+        value = definition.src[0];
+    }
+    Some(value)
+}

@@ -1,0 +1,100 @@
+//! Finds kernels and variables by name, in a time that does not grow with their number.
+
+use std::collections::HashMap;
+
+use crate::diagnostic::{Result, printable};
+use crate::meter::{Meter, OVERHEAD_BYTES, ask};
+
+/// How much of a C++ name was given. The closest comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Spelling {
+    Whole,
+    WithoutTemplateArguments,
+    WithoutNamespaces,
+}
+
+/// All that one name could mean, at the closest spelling that any of them has.
+#[derive(Debug)]
+struct Matches {
+    spelling: Spelling,
+    positions: Vec<usize>,
+}
+
+/// An index of a list of symbols. The keys are a guest's, so they get the standard library's keyed hash.
+#[derive(Debug, Default)]
+pub(crate) struct Names {
+    by_symbol: HashMap<String, usize>,
+    /// By C++ name, without spaces.
+    by_name: HashMap<String, Matches>,
+}
+
+impl Names {
+    pub fn new<'a>(symbols: impl Iterator<Item = &'a str>, meter: &dyn Meter) -> Result<Self> {
+        let mut names = Self::default();
+        for (position, symbol) in symbols.enumerate() {
+            let whole = display_name(symbol).replace(' ', "");
+            ask(meter, symbol.len() + 3 * whole.len() + 6 * OVERHEAD_BYTES, 0)?;
+            names.by_symbol.entry(symbol.into()).or_insert(position);
+            let bare = whole.split(['<', '[']).next().unwrap_or("");
+            names.add(&whole, Spelling::Whole, position);
+            names.add(bare, Spelling::WithoutTemplateArguments, position);
+            names.add(bare.rsplit("::").next().unwrap_or(""), Spelling::WithoutNamespaces, position);
+        }
+        Ok(names)
+    }
+
+    fn add(&mut self, name: &str, spelling: Spelling, position: usize) {
+        let matches = self.by_name.entry(name.into()).or_insert(Matches { spelling, positions: Vec::new() });
+        if spelling < matches.spelling {
+            *matches = Matches { spelling, positions: Vec::new() };
+        }
+        if spelling == matches.spelling {
+            matches.positions.push(position);
+        }
+    }
+
+    pub fn position_of(&self, symbol: &str) -> Option<usize> {
+        self.by_symbol.get(symbol).copied()
+    }
+
+    /// The positions of those whose symbol is `name`; else whose C++ name is; else whose is without its
+    /// template arguments, or without its namespaces too.
+    pub fn find(&self, name: &str) -> &[usize] {
+        match self.by_symbol.get(name) {
+            Some(position) => std::slice::from_ref(position),
+            None => self.by_name.get(&name.replace(' ', "")).map_or(&[], |matches| &matches.positions),
+        }
+    }
+}
+
+/// The C++ name behind a symbol, without parameters, or else the symbol.
+pub fn display_name(symbol: &str) -> String {
+    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
+    printable(demangle(symbol, &options, 1024).as_deref().unwrap_or(symbol))
+}
+
+/// A short symbol can name an exponentially long type, so this gives up past `max_bytes` of output.
+pub(crate) fn demangle(
+    symbol: &str,
+    options: &cpp_demangle::DemangleOptions,
+    max_bytes: usize,
+) -> Option<String> {
+    struct Capped {
+        text: String,
+        max_bytes: usize,
+    }
+
+    impl std::fmt::Write for Capped {
+        fn write_str(&mut self, text: &str) -> std::fmt::Result {
+            self.text.push_str(text);
+            if self.text.len() > self.max_bytes { Err(std::fmt::Error) } else { Ok(()) }
+        }
+    }
+
+    if !symbol.starts_with("_Z") || symbol.len() > 1024 {
+        return None;
+    }
+    let mut output = Capped { text: String::new(), max_bytes };
+    cpp_demangle::Symbol::new(symbol).ok()?.structured_demangle(&mut output, options).ok()?;
+    Some(output.text)
+}

@@ -1,0 +1,225 @@
+//! What proofs find for idioms that must be proved, and for traps that must not be.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use warpbox_ptx::{
+    Binding, DEFAULT_LOCAL_BYTES, Guarded, LaunchParams, Memo, Module, Source, Unproved, Valid,
+};
+
+/// `%i` is the thread's index in the grid, and `AT` writes the word of `out` that `%r1` numbers.
+fn kernel(body: &str) -> Valid {
+    let body = body.replace("AT", "mad.wide.s32 %d0, %r1, 4, %out; st.global.u32 [%d0], 1;");
+    let text = format!(
+        ".version 8.0\n.target sm_80\n.address_size 64\n.entry k(.param .u64 out, .param .u32 n, .param .f32 scale) {{
+        .shared .align 16 .b8 tile[256]; .local .align 16 .b8 own[16]; .reg .pred %p<4>; .reg .b32 %i, %n, %r<4>; .reg .b64 %out, %d<3>;
+        ld.param.u64 %out, [out]; ld.param.u32 %n, [n]; mad.lo.s32 %i, %ctaid.x, %ntid.x, %tid.x; {body} end: ret; }}"
+    );
+    let source = Source::new("k.ptx", text);
+    let valid = Module::parse(&source).and_then(|module| Valid::new(module.link("k")?, DEFAULT_LOCAL_BYTES));
+    valid.unwrap_or_else(|error| panic!("{}", error.render(&source)))
+}
+
+/// Four blocks of 64 threads, or some of them, on a buffer of 1,000 words.
+fn with_launch<T>(n: i32, blocks: Range<u32>, address: u64, prove: impl FnOnce(&LaunchParams) -> T) -> T {
+    let params = [&address.to_le_bytes()[..], &n.to_le_bytes(), &address.to_le_bytes()[4..]].concat();
+    let bindings = [Binding { position: 0, address, size: 4000, writable: true }];
+    let first_block = [blocks.start, 0, 0];
+    let blocks = [blocks.len() as u32, 1, 1];
+    prove(&LaunchParams {
+        params: &params,
+        bindings: &bindings,
+        grid: [4, 1, 1],
+        block: [64, 1, 1],
+        shared_bytes: 0,
+        first_block,
+        blocks,
+    })
+}
+
+/// The words that are written, if every access is proved.
+fn written(body: &str, n: i32, blocks: Range<u32>) -> Option<Range<u64>> {
+    let (proof, remaining) = with_launch(n, blocks, 1 << 40, |launch| kernel(body).explain(launch));
+    let bytes = &proof.touched[0].writes;
+    assert!(remaining.is_empty() || *bytes == (0..4000), "an unproved store may write anywhere: {body}");
+    remaining.is_empty().then_some(bytes.start / 4..bytes.end / 4)
+}
+
+const GUARDED: &str = "setp.ge.s32 %p1, %i, %n; @%p1 bra end; mov.u32 %r1, %i; AT";
+const STRIDED: &str = "mov.u32 %r1, %i; setp.ge.s32 %p1, %r1, %n; @%p1 bra end; top: AT add.s32 %r1, %r1, 256; setp.lt.s32 %p1, %r1, %n; @%p1 bra top;";
+const COUNTED: &str = "mov.u32 %r1, 2; top: AT add.s32 %r1, %r1, 4; setp.ne.s32 %p1, %r1, %n; @%p1 bra top;";
+const JOINED: &str = "sub.s32 %r1, %i, 5; sub.s32 %r2, %n, %i; or.b32 %r3, %r1, %r2;";
+const LOADED: &str = "ld.global.u32 %r1, [%out];";
+
+#[test]
+fn common_idioms_get_their_exact_ranges() {
+    for (body, n, blocks, wanted) in [
+        (GUARDED, 200, 0..4, 0..200),
+        (GUARDED, 200, 1..2, 64..128),
+        (GUARDED, 200, 3..4, 192..200),
+        (GUARDED, -5, 0..4, 0..0),
+        (STRIDED, 1000, 0..4, 0..1000),
+        (STRIDED, 1000, 1..2, 64..896),
+        (COUNTED, 1002, 0..4, 2..999),
+        ("rem.u32 %r1, %i, %n; div.u32 %r2, %i, %n; mad.lo.s32 %r1, %r2, 30, %r1; AT", 16, 0..4, 0..466),
+        ("sub.s32 %r1, %i, 1; max.s32 %r1, %r1, 0; min.s32 %r1, %r1, %n; AT", 99, 0..4, 0..100),
+        ("xor.b32 %r1, %i, 5; AT", 0, 2..3, 128..192),
+        (&format!("{JOINED} setp.lt.s32 %p1, %r3, 0; @%p1 bra end; AT"), 100, 0..4, 0..96),
+        (&format!("{JOINED} setp.gt.s32 %p1, %r3, -1; @!%p1 bra end; AT"), 100, 0..4, 0..96),
+        (&format!("{JOINED} setp.gt.u32 %p1, %r3, 63; @%p1 bra end; AT"), 60, 0..4, 0..56),
+        (
+            "mul.hi.s32 %r2, %i, 1717986919; shr.s32 %r2, %r2, 2; mad.lo.s32 %r1, %r2, -10, %i; AT",
+            0,
+            0..4,
+            0..10,
+        ),
+        (&format!("{LOADED} setp.ge.u32 %p1, %r1, %n; @%p1 bra end; AT"), 70, 0..4, 0..70),
+        (&format!("{LOADED} and.b32 %r1, %r1, 255; AT"), 0, 0..4, 0..256),
+        (
+            "mov.u32 %r1, %n; top: AT shr.u32 %r1, %r1, 1; setp.ne.s32 %p1, %r1, 0; @%p1 bra top;",
+            512,
+            0..4,
+            1..513,
+        ),
+    ] {
+        assert_eq!(written(body, n, blocks), Some(wanted), "{body}");
+    }
+}
+
+#[test]
+fn the_ways_in_which_a_proof_goes_unsound_keep_their_checks() {
+    for (trap, body, n) in [
+        ("one too many", GUARDED.replace("AT", "add.s32 %r1, %r1, 801; AT"), 200),
+        (
+            "wrap before the guard",
+            "shl.b32 %r1, %i, 24; setp.ge.s32 %p1, %r1, %n; @%p1 bra end; AT".into(),
+            100,
+        ),
+        ("either of two is negative", format!("{JOINED} setp.ge.s32 %p1, %r3, 0; @%p1 bra end; AT"), 100),
+        ("wrap in a step", STRIDED.replace("256", "2147483647"), 1000),
+        ("a signed guard", format!("{LOADED} setp.ge.s32 %p1, %r1, %n; @%p1 bra end; AT"), 100),
+        ("a negative limit", format!("{LOADED} setp.ge.u32 %p1, %r1, %n; @%p1 bra end; AT"), -1),
+        ("stepping over the limit", COUNTED.into(), 1000),
+        ("starting past the limit", COUNTED.into(), 2),
+        ("a reload", format!("{LOADED} setp.ge.u32 %p1, %r1, %n; @%p1 bra end; {LOADED} AT"), 100),
+        ("a predicated write", format!("{LOADED} setp.lt.s32 %p1, %i, %n; @%p1 mov.u32 %r1, 0; AT"), 100),
+        (
+            "a guard that is gone",
+            format!("{LOADED} setp.ge.u32 %p1, %r1, %n; add.s32 %r1, %r1, 901; @%p1 bra end; AT"),
+            100,
+        ),
+        (
+            "a jump into a loop",
+            format!(
+                "setp.eq.s32 %p2, %i, 0; mov.u32 %r1, -9; @%p2 bra in; {}",
+                COUNTED.replace("AT", "AT in:")
+            ),
+            1002,
+        ),
+    ] {
+        assert_eq!(written(&body, n, 0..4), None, "{trap}");
+    }
+    let remaining = with_launch(200, 0..4, (1 << 40) + 2, |launch| kernel(GUARDED).explain(launch).1);
+    assert_eq!(remaining[0].reason, Unproved::Misaligned);
+}
+
+fn lean(body: &str, n: i32) -> String {
+    let valid = kernel(body);
+    Guarded::new(&valid, &with_launch(n, 0..4, 1 << 40, |launch| valid.prove(launch)).claims).text()
+}
+
+#[test]
+fn only_loops_whose_total_is_small_lose_their_polls() {
+    let counted = |name: &str, body: &str| {
+        format!(
+            "mov.u32 %{name}, 0; {name}: {body} add.s32 %{name}, %{name}, 1; setp.lt.s32 %p1, %{name}, %n; @%p1 bra {name};"
+        )
+    };
+    let single = counted("r1", "");
+    let polls = |body: &str, n| lean(body, n).matches("ld.volatile.global.v2").count();
+    assert_eq!([polls(&single, 1000), polls(&single, 1_000_000)], [0, 1]);
+    assert_eq!([polls(&counted("r2", &single), 30), polls(&counted("r2", &single), 1000)], [0, 1]);
+    assert_eq!(polls(&single.replace("setp.lt", "setp.le"), i32::MAX), 1);
+}
+
+#[test]
+fn only_memory_that_is_surely_written_first_goes_uncleared() {
+    const ADDRESS: &str =
+        "mov.u32 %r2, %tid.x; shl.b32 %r2, %r2, 2; sub.s32 %r3, 252, %r2; setp.lt.s32 %p1, %i, %n;";
+    const LOAD: &str = "ld.shared.u32 %r1, [%r3]; st.shared.u32 [tile], %r1;";
+    for (body, n, is_cleared) in [
+        (format!("st.shared.u32 [%r2], 1; bar.sync 0; {LOAD}"), 0, false),
+        (format!("st.shared.u32 [%r2], 1; {LOAD}"), 0, true),
+        (format!("st.shared.u16 [%r2], 1; bar.sync 0; {LOAD}"), 0, true),
+        (format!("@%p1 st.shared.u32 [%r2], 1; bar.sync 0; {LOAD}"), 256, false),
+        (format!("@%p1 st.shared.u32 [%r2], 1; bar.sync 0; {LOAD}"), 255, true),
+        (format!("@!%p1 bra end; st.shared.u32 [%r2], 1; bar.sync 0; {LOAD}"), 255, true),
+        (
+            format!("@!%p1 bra on; mov.u32 %r1, 1; on: st.shared.u32 [%r2], %r1; bar.sync 0; {LOAD}"),
+            100,
+            false,
+        ),
+        (format!("bar.sync 0; st.shared.u32 [%r2], 1; {LOAD}"), 0, true),
+        ("st.local.u32 [own+4], 1; ld.local.u32 %r1, [own+4];".into(), 0, false),
+        ("st.local.u32 [own+4], 1; ld.local.u64 %d1, [own];".into(), 0, true),
+    ] {
+        assert_eq!(lean(&format!("{ADDRESS} {body}"), n).contains("{0, 0, 0, 0}"), is_cleared, "{body}");
+    }
+}
+
+#[test]
+fn only_collectives_that_whole_warps_come_to_lose_their_rendezvous() {
+    for (guard, has_rendezvous) in [
+        ("setp.ge.u32 %p1, %i, 96;", false),
+        ("shr.u32 %r1, %i, 5; setp.ge.s32 %p1, %r1, %n;", false),
+        ("setp.gt.u32 %p1, %i, 96;", true),
+        ("setp.ge.s32 %p1, %i, %n;", true),
+        ("ld.global.u32 %r1, [%out]; setp.eq.s32 %p1, %r1, 0;", true),
+    ] {
+        let text = lean(&format!("{guard} @%p1 bra end; shfl.sync.down.b32 %r2, %i, 1, 31, -1;"), 5);
+        assert_eq!(text.contains("match.any"), has_rendezvous, "{guard}");
+    }
+}
+
+#[test]
+fn a_proof_is_reused_only_where_all_that_it_rests_on_is_the_same() {
+    let memo = Memo::new(Arc::new(kernel(GUARDED)));
+    let prove = |n, blocks, address| with_launch(n, blocks, address, |launch| memo.prove(launch));
+    let first = prove(200, 0..4, 1 << 40);
+    // Neither the buffer's place nor the float matters.
+    assert!(Arc::ptr_eq(&first, &prove(200, 0..4, 7 << 40)));
+    for other in [prove(201, 0..4, 1 << 40), prove(200, 0..3, 1 << 40), prove(200, 0..4, (1 << 40) + 1)] {
+        assert_ne!(other.touched, first.touched);
+    }
+}
+
+#[test]
+fn a_full_memo_forgets_only_the_proofs_that_were_used_longest_ago() {
+    let memo = Memo::new(Arc::new(kernel(GUARDED)));
+    let prove = |n| with_launch(n, 0..4, 1 << 40, |launch| memo.prove(launch));
+    let knows = |n| with_launch(n, 0..4, 1 << 40, |launch| memo.knows(launch));
+    let often_used = prove(0);
+    for n in 1..2000 {
+        prove(n);
+        assert!(Arc::ptr_eq(&often_used, &prove(0)), "after {n} others");
+    }
+    assert!(knows(1999) && !knows(1));
+}
+
+#[test]
+fn an_analysis_that_runs_out_of_budget_answers_checked() {
+    // Each level fails its first guess, which doubles the work of those inside it.
+    let level = |inner: String, depth: usize| {
+        format!(
+            "{{ .reg .b32 c, last; ld.global.u32 last, [%out]; mov.u32 c, 0; L{depth}: {inner} add.s32 %r2, %r2, c; add.s32 c, c, 3; \
+             setp.lt.s32 %p1, c, last; @%p1 bra L{depth}; }}"
+        )
+    };
+    let valid = kernel(&(0..14).fold(GUARDED.into(), level));
+    let (proof, remaining) = with_launch(200, 0..4, 1 << 40, |launch| valid.explain(launch));
+    assert!(
+        remaining.len() == 15 && remaining.iter().all(|check| check.reason == Unproved::OutOfBudget),
+        "{remaining:?}"
+    );
+    assert_eq!((proof.claims, &proof.touched[0].writes), (Default::default(), &(0..4000)));
+}
