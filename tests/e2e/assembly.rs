@@ -10,10 +10,10 @@ use crate::support::{case, complaints, warpbox};
 
 pub fn assemble(ptx: &str, capability: u32) -> Result<(), String> {
     static TOOLKIT: std::sync::LazyLock<Toolkit> = std::sync::LazyLock::new(Toolkit::from_environment);
-    let (ptxas, _) = TOOLKIT.ptxas().expect("ptxas is missing; use `cargo xtask test`");
+    let ptxas = TOOLKIT.ptxas().expect("ptxas is missing; use `cargo xtask test`");
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("k.ptx"), ptx).unwrap();
-    let output = Command::new(ptxas)
+    let output = Command::new(&ptxas.path)
         .arg(format!("-arch=sm_{capability}"))
         .arg("k.ptx")
         .current_dir(folder.path())

@@ -6,6 +6,8 @@ mod code;
 mod failures;
 mod hostile_borrowers;
 mod hostile_lenders;
+#[path = "../function/src/loops.rs"]
+mod loops;
 mod outcomes;
 mod proving;
 mod rig;

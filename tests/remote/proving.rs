@@ -3,36 +3,22 @@
 use pollster::block_on;
 use warpbox_runtime::{Arg, Code, Limits};
 
+use crate::loops::kernel_of_loops;
 use crate::rig::Lender;
-use crate::support::rig::{ptx, shape, words};
+use crate::support::rig::{shape, words};
 
 /// Enough that a proof outlasts many small calls.
-const LOOPS: usize = 2000;
-
-/// Each loop stores 7 in the thread's word, and goes round again while its index is below `n`. All but the first
-/// are skipped by a test of floats. The prover cannot follow that and walks them all, while an assembler, which
-/// would take minutes over them, drops them.
-fn kernel_of_loops() -> String {
-    let one_loop = |label: usize| {
-        format!(
-            "mov.u32 %r0, %t; L{label}: mad.wide.s32 %d0, %r0, 4, %out; st.global.u32 [%d0], 7;
-            add.s32 %r0, %r0, 32; setp.lt.s32 %p0, %r0, %n; @%p0 bra L{label};"
-        )
-    };
-    let skip = "mov.b32 %r1, 0x3F800000; setp.gt.f32 %p1, %r1, 0f00000000; @%p1 bra END;";
-    let skipped: String = (1..LOOPS).map(one_loop).collect();
-    ptx("", &format!("{} {skip} {skipped} END:", one_loop(0)))
-}
+const LOOPS: u64 = 2000;
 
 #[test]
 fn small_calls_pass_a_launch_that_is_being_proved_and_that_launch_can_be_withdrawn() {
     let lender = Lender::start("");
     let bystander = lender.borrow();
     let tenant = bystander.runtime.tenant(Limits::default());
-    let module = block_on(tenant.module_from_ptx("loops.ptx", &kernel_of_loops())).unwrap();
-    let kernel = block_on(module.kernel("k")).unwrap();
+    let module = block_on(tenant.module_from_ptx("loops.ptx", &kernel_of_loops(LOOPS))).unwrap();
+    let kernel = block_on(module.kernel("loops")).unwrap();
     let out = block_on(tenant.zeroed(256)).unwrap();
-    // Each bound needs a new proof. None makes a loop go round twice.
+    // Each bound needs a new proof.
     let launch =
         |bound: u32| block_on(kernel.launch(shape(1, 1), &[(&out).into(), Arg::U32(bound)])).unwrap();
 

@@ -4,6 +4,7 @@
 
 mod code;
 mod gpu;
+mod loops;
 mod process;
 mod processor;
 mod query;

@@ -1,12 +1,12 @@
 //! Routes that hold one of the host's threads for long, without running much code of their own.
 
-use std::fmt::Write;
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use warpbox::http::{Body, Result};
 use warpbox::{Buffer, Module, Shape};
 
+use crate::loops::kernel_of_loops;
 use crate::query::Query;
 
 /// `ms`: computes for that long.
@@ -32,7 +32,7 @@ pub fn shift(query: &Query) -> Result<String> {
 /// `loops`, `count` (without end): launches a kernel of so many loops, each time with a bound that
 /// needs a new proof.
 pub fn prove(query: &Query) -> Result<String> {
-    let kernel = Module::from_ptx(&kernel_of_loops(query.number("loops", 2000))?)?.kernel("loops")?;
+    let kernel = Module::from_ptx(&kernel_of_loops(query.number("loops", 2000)))?.kernel("loops")?;
     let out = Buffer::<u32>::zeroed(64)?;
     println!("proving");
     for round in 0..query.number("count", u64::MAX) {
@@ -40,25 +40,6 @@ pub fn prove(query: &Query) -> Result<String> {
         out.wait()?;
     }
     Ok("proved".into())
-}
-
-/// It skips its loops by a test of floats. The prover cannot follow that and walks them all, while an
-/// assembler, which would take minutes over them, drops them.
-fn kernel_of_loops(count: u64) -> Result<String> {
-    let mut ptx = String::from(
-        ".version 8.0\n.target sm_70\n.address_size 64\n.entry loops(.param .u64 out, .param .s32 n) {
-        .reg .b32 %n, %i; .reg .b64 %out, %at; .reg .pred %more, %skips; .reg .f32 %one;
-        ld.param.u64 %out, [out]; ld.param.s32 %n, [n];
-        mov.f32 %one, 0f3F800000; setp.gt.f32 %skips, %one, 0f00000000; @%skips bra END;\n",
-    );
-    for label in 0..count {
-        writeln!(
-            ptx,
-            "mov.u32 %i, %tid.x; L{label}: mad.wide.s32 %at, %i, 4, %out; st.global.u32 [%at], %i; \
-             add.s32 %i, %i, 32; setp.lt.s32 %more, %i, %n; @%more bra L{label};"
-        )?;
-    }
-    Ok(ptx + "END: ret; }")
 }
 
 /// `bytes`, `count`: reads a buffer of that size so many times, and checks it.

@@ -228,7 +228,7 @@ impl KernelFuzzer {
         count(
             counts,
             "polls removed",
-            valid.polled_loops(&proof.claims).map_or(0, |(all, polled)| all - polled),
+            valid.polled_loops(&proof.claims).map_or(0, |loops| loops.total - loops.polled),
         );
         // Which of several threads reports first is left open.
         let is_alone = trial.shape.threads() == 1;

@@ -134,13 +134,16 @@ fn cublas(compiler: &Compiler, driver: Option<u32>) -> String {
 }
 
 fn ptxas(compiler: &Compiler, driver: Option<u32>) -> String {
-    match compiler.toolkit.ptxas() {
-        Some((path, (major, minor))) if driver.is_some_and(|driver| *major > driver / 1000) => {
-            format!("{} ({major}.{minor})\nIt is newer than the driver, whose own compiler is used instead.", path.display())
-        }
-        Some((path, (major, minor))) => format!("{} ({major}.{minor})", path.display()),
-        None => "not found. A GPU's driver then assembles each new kernel, which starts more slowly.\nTo get it: pip install nvidia-cuda-nvcc==13.0.88".into(),
+    let Some(ptxas) = compiler.toolkit.ptxas() else {
+        return "not found. A GPU's driver then assembles each new kernel, which starts more slowly.\n\
+                To get it: pip install nvidia-cuda-nvcc==13.0.88"
+            .into();
+    };
+    let found = format!("{} ({}.{})", ptxas.path.display(), ptxas.major, ptxas.minor);
+    if driver.is_some_and(|driver| !ptxas.suits(driver)) {
+        return format!("{found}\nIt is newer than the driver, whose own compiler is used instead.");
     }
+    found
 }
 
 fn cache(compiler: &Compiler) -> String {

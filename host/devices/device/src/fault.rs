@@ -3,9 +3,9 @@
 use std::fmt::Write;
 
 use warpbox_ptx::abi::{LOCAL_WINDOW, Report, SHARED_WINDOW};
-use warpbox_ptx::ir::{Extent, Kernel, Touch};
+use warpbox_ptx::ir::Kernel;
 use warpbox_ptx::isa::Space;
-use warpbox_ptx::{Binding, Guarded, SiteKind, Target, Valid};
+use warpbox_ptx::{Binding, Extent, Guarded, SiteKind, Target, Touch, Valid};
 
 use crate::{Code, Error, Launch};
 

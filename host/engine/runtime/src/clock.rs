@@ -3,8 +3,6 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use cpu_time::ThreadTime;
-
 /// A total of time, to which any thread can add.
 #[derive(Default)]
 pub(crate) struct TimeCounter {
@@ -19,11 +17,4 @@ impl TimeCounter {
     pub fn total(&self) -> Duration {
         Duration::from_nanos(self.nanoseconds.load(Relaxed))
     }
-}
-
-/// Runs `work`, and also returns the processor time that this thread spent on it. Waiting is free.
-pub fn with_processor_time<T>(work: impl FnOnce() -> T) -> (T, Duration) {
-    let start = ThreadTime::now();
-    let result = work();
-    (result, start.elapsed())
 }

@@ -40,8 +40,6 @@ pub use blas::Matrix;
 #[doc(hidden)]
 pub use blocking::poll_on_this_thread;
 pub use buffer::{Buffer, Pending};
-#[doc(hidden)]
-pub use clock::with_processor_time;
 pub use config::Config;
 pub use devices::DeviceChoice;
 pub use download::Download;
@@ -55,6 +53,8 @@ pub use runtime::Runtime;
 pub use stats::Stats;
 pub use tenant::Tenant;
 pub use tenant_state::Usage;
+#[doc(hidden)]
+pub use warpbox_compile::with_processor_time;
 pub use warpbox_compile::{CudaOptions, HELPER_ARGUMENT, run_helper};
 pub use warpbox_cuda::ENVIRONMENT as CUDA_ENVIRONMENT;
 pub use warpbox_device::{

@@ -56,10 +56,9 @@ impl Compiler {
     /// With `ptxas` if one suits the driver, since the driver's own compiler needs a context of its own.
     /// `is_specific` is for PTX whose target has a suffix, such as `sm_90a`.
     pub fn assemble(&self, ptx: &str, gpu: Gpu, is_specific: bool) -> Result<Vec<u8>> {
-        if let Some((ptxas, _)) =
-            self.toolkit.ptxas().filter(|(_, (major, _))| *major <= gpu.driver_version / 1000)
-        {
-            match self.assemble_with(ptxas, ptx, Architecture { capability: gpu.capability, is_specific }) {
+        if let Some(ptxas) = self.toolkit.ptxas().filter(|ptxas| ptxas.suits(gpu.driver_version)) {
+            let architecture = Architecture { capability: gpu.capability, is_specific };
+            match self.assemble_with(&ptxas.path, ptx, architecture) {
                 // It may be older than the GPU.
                 Err(Error::Unavailable(reason)) => {
                     tracing::debug!("leaving the assembly to the driver: {reason}")

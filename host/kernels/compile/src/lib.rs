@@ -3,6 +3,7 @@
 //! Internal to Warpbox: this API may change in any release.
 
 mod cache;
+mod clock;
 mod compiler;
 mod confine;
 mod cuda_options;
@@ -21,6 +22,7 @@ mod turns;
 use std::fmt;
 
 pub use cache::{Cache, Key};
+pub use clock::with_processor_time;
 pub use compiler::Compiler;
 pub use cuda_options::CudaOptions;
 pub use helper::{Compiled, HELPER_ARGUMENT, run_helper};
@@ -30,7 +32,7 @@ pub use owner::{Charge, Owner, host_owner};
 pub use process::{Limits, Reply, run as run_limited};
 pub use queue::{Ticket, submit, submit_unasked};
 pub use target::{Architecture, Gpu};
-pub use toolkit::{Nvrtc, Toolkit};
+pub use toolkit::{Nvrtc, Ptxas, Toolkit};
 
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub enum Error {

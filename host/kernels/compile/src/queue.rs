@@ -9,12 +9,11 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use cpu_time::ThreadTime;
 use tokio::sync::watch;
 
 use crate::dispatch::{self, Turn, change};
 use crate::turns::{Entry, Urgency};
-use crate::{Error, Job, Owner, Result};
+use crate::{Error, Job, Owner, Result, with_processor_time};
 
 /// The most jobs that an owner has, waiting or running, that nobody waits for. One kernel's lean variants fit.
 const MAX_UNASKED: usize = 4;
@@ -79,11 +78,12 @@ fn enqueue<T: Send + Sync + 'static>(
     let ticket = Ticket { job: Job::new(owner, Some(entry)), entry, result: result.clone(), running };
     let job = ticket.job.clone();
     let run = move |turn: Turn| {
-        let clock = ThreadTime::now();
-        result.get_or_init(|| job.run(turn, work));
-        // Once the waiters wake, only they hold the result, so its memory is free as soon as they drop it.
-        drop(result);
-        job.owner().charge_processor_time(clock.elapsed());
+        let ((), time) = with_processor_time(|| {
+            result.get_or_init(|| job.run(turn, work));
+            // Once the waiters wake, only they hold the result, so its memory is free as soon as they drop it.
+            drop(result);
+        });
+        job.owner().charge_processor_time(time);
         drop(sender);
     };
     // If there is no thread to be had, the work is dropped, and those who wait see that.

@@ -16,13 +16,28 @@ pub struct Nvrtc {
     pub includes: Vec<PathBuf>,
 }
 
+#[derive(Clone, Debug)]
+pub struct Ptxas {
+    pub path: PathBuf,
+    /// Of its release of CUDA, such as 13 and 0.
+    pub major: u32,
+    pub minor: u32,
+}
+
+impl Ptxas {
+    /// Whether a driver can load what it makes. The driver's version is such as 13000.
+    pub fn suits(&self, driver_version: u32) -> bool {
+        self.major <= driver_version / 1000
+    }
+}
+
 /// Each tool is looked for when it is first needed.
 #[derive(Debug)]
 pub struct Toolkit {
     /// The only installation to look in, if there is one.
     root: Option<PathBuf>,
     nvrtc: OnceLock<Option<Nvrtc>>,
-    ptxas: OnceLock<Option<(PathBuf, (u32, u32))>>,
+    ptxas: OnceLock<Option<Ptxas>>,
     cublas: OnceLock<Option<PathBuf>>,
 }
 
@@ -58,8 +73,7 @@ impl Toolkit {
         )
     }
 
-    /// Its path and its release, such as `(13, 0)`.
-    pub fn ptxas(&self) -> Option<&(PathBuf, (u32, u32))> {
+    pub fn ptxas(&self) -> Option<&Ptxas> {
         self.ptxas.get_or_init(|| search(self.root.as_deref(), ptxas_in)).as_ref()
     }
 
@@ -150,10 +164,10 @@ fn nvrtc_in(root: &Path) -> Option<Nvrtc> {
     Some(Nvrtc { library, includes })
 }
 
-fn ptxas_in(root: &Path) -> Option<(PathBuf, (u32, u32))> {
+fn ptxas_in(root: &Path) -> Option<Ptxas> {
     let path = Some(root.join("bin/ptxas")).filter(|path| path.is_file())?;
     let output = Command::new(&path).arg("--version").stdin(Stdio::null()).output().ok()?;
     let text = String::from_utf8_lossy(&output.stdout);
     let (major, minor) = text.split_once("release ")?.1.split_once(',')?.0.split_once('.')?;
-    Some((path, (major.parse().ok()?, minor.parse().ok()?)))
+    Some(Ptxas { path, major: major.parse().ok()?, minor: minor.parse().ok()? })
 }

@@ -2,7 +2,8 @@
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
-use crate::module::Source;
+use crate::display::{SHOWN, printable};
+use crate::source::Source;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -24,9 +25,6 @@ struct Details {
 }
 
 pub(crate) type Result<T> = std::result::Result<T, Diagnostic>;
-
-/// The most characters of a line or a message that are shown. Both come from the guest.
-const SHOWN: usize = 400;
 
 impl Diagnostic {
     fn new(verdict: Verdict, offset: u32, message: &str) -> Self {
@@ -89,19 +87,4 @@ impl Diagnostic {
         }
         Renderer::plain().render(&[group])
     }
-}
-
-/// Guest text made safe to show: cut short, with no control characters.
-pub(crate) fn printable(text: &str) -> String {
-    let visible = |c: char| match c {
-        '\t' | '\r' | '\n' => ' ',
-        c if c.is_control() => '\u{fffd}',
-        c => c,
-    };
-    let mut chars = text.chars().map(visible);
-    let mut shown: String = chars.by_ref().take(SHOWN).collect();
-    if chars.next().is_some() {
-        shown.push('…');
-    }
-    shown
 }

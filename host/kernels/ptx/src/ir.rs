@@ -6,10 +6,11 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use crate::display::display_name;
+use crate::format::Format;
 use crate::isa::{Class, Opcode, Operation, Special, Type};
-use crate::module::{Source, Variable};
-use crate::printf::Format;
-pub use crate::touch::{Extent, Touch};
+pub use crate::source::Position;
+use crate::source::Source;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Reg(pub u32);
@@ -104,16 +105,6 @@ impl Predicate {
     pub fn operand(self) -> Operand {
         if self.negated { Operand::Not(self.reg) } else { Operand::Reg(self.reg) }
     }
-}
-
-/// Where an instruction came from.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Position {
-    /// Bytes into the PTX.
-    pub offset: u32,
-    /// The file and line of the last `.loc`; the line is 0 where there was none.
-    pub file: u32,
-    pub line: u32,
 }
 
 #[derive(Clone, Debug)]
@@ -226,6 +217,26 @@ pub struct Bounds {
     pub exact_block: Option<[u32; 3]>,
     pub min_blocks: Option<u32>,
     pub max_registers: Option<u32>,
+}
+
+/// A `__device__` or `__constant__` variable. All of a module's lie in one hidden buffer.
+#[derive(Clone, Debug)]
+pub struct Variable {
+    pub symbol: String,
+    pub constant: bool,
+    /// Where it starts in the hidden buffer. Constants come first.
+    pub start: u64,
+    pub size: u64,
+    pub(crate) align: u32,
+    /// Its first bytes. The rest are zero.
+    pub initial: Vec<u8>,
+}
+
+impl Variable {
+    /// The name that people know it by.
+    pub fn name(&self) -> String {
+        display_name(&self.symbol)
+    }
 }
 
 /// One entry point with all its calls inlined.

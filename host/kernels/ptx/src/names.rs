@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use crate::diagnostic::{Result, printable};
+use crate::diagnostic::Result;
+use crate::display::display_name;
 use crate::meter::{Meter, OVERHEAD_BYTES, ask};
 
 /// How much of a C++ name was given. The closest comes first.
@@ -65,36 +66,4 @@ impl Names {
             None => self.by_name.get(&name.replace(' ', "")).map_or(&[], |matches| &matches.positions),
         }
     }
-}
-
-/// The C++ name behind a symbol, without parameters, or else the symbol.
-pub fn display_name(symbol: &str) -> String {
-    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
-    printable(demangle(symbol, &options, 1024).as_deref().unwrap_or(symbol))
-}
-
-/// A short symbol can name an exponentially long type, so this gives up past `max_bytes` of output.
-pub(crate) fn demangle(
-    symbol: &str,
-    options: &cpp_demangle::DemangleOptions,
-    max_bytes: usize,
-) -> Option<String> {
-    struct Capped {
-        text: String,
-        max_bytes: usize,
-    }
-
-    impl std::fmt::Write for Capped {
-        fn write_str(&mut self, text: &str) -> std::fmt::Result {
-            self.text.push_str(text);
-            if self.text.len() > self.max_bytes { Err(std::fmt::Error) } else { Ok(()) }
-        }
-    }
-
-    if !symbol.starts_with("_Z") || symbol.len() > 1024 {
-        return None;
-    }
-    let mut output = Capped { text: String::new(), max_bytes };
-    cpp_demangle::Symbol::new(symbol).ok()?.structured_demangle(&mut output, options).ok()?;
-    Some(output.text)
 }

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use crate::diagnostic::Diagnostic;
-use crate::ir::{Inst, Kernel, Param, Position, Stmt};
+use crate::display::display_name;
+use crate::ir::{Inst, Kernel, Param, Position, Stmt, Variable};
 use crate::isa::Operation;
-use crate::meter::{Meter, Unmetered};
-use crate::module::{Module, Source, Variable, display_name};
+use crate::module::Module;
 use crate::valid::Valid;
 
 #[derive(Debug)]
@@ -19,21 +19,6 @@ pub struct Unguarded {
 }
 
 impl Unguarded {
-    /// Takes time and memory in proportion to the text.
-    pub fn scan(source: &Arc<Source>) -> Result<Self, Diagnostic> {
-        Self::scan_within(source, &Unmetered)
-    }
-
-    /// The same, asking `meter` for all that it will hold, apart from its text.
-    pub fn scan_within(source: &Arc<Source>, meter: &dyn Meter) -> Result<Self, Diagnostic> {
-        crate::parse::outline(source, meter)
-    }
-
-    /// What to assemble.
-    pub fn text(&self) -> &str {
-        crate::parse::trimmed(self.module.source.text())
-    }
-
     /// As `.target` names it, such as `sm_90a`.
     pub fn target(&self) -> &str {
         &self.target

@@ -15,10 +15,9 @@ use crate::analysis::types::Signature;
 use crate::analysis::work::Work;
 use crate::claims::Claims;
 use crate::diagnostic::Diagnostic;
-use crate::ir::{Kernel, Operand, Param, Symbol};
+use crate::ir::{Kernel, Operand, Param, Symbol, Variable};
 use crate::isa::{Opcode, Special};
 use crate::meter::{Meter, NODE_BYTES, OVERHEAD_BYTES, Unmetered, ask};
-use crate::module::Variable;
 
 /// The usual limit on a thread's local memory. The driver reserves it for every resident thread.
 pub const DEFAULT_LOCAL_BYTES: u32 = 16 << 10;
@@ -44,6 +43,13 @@ pub struct Removed {
     pub global: usize,
     /// Of those that can reach only shared or local memory.
     pub private: usize,
+}
+
+/// A kernel's loops, by whether they look for a cancellation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PolledLoops {
+    pub total: usize,
+    pub polled: usize,
 }
 
 #[derive(Debug)]
@@ -212,9 +218,10 @@ impl Valid {
     }
 
     /// How many loops it has, and how many of them poll under these claims. `None` if it is too tangled.
-    pub fn polled_loops(&self, claims: &Claims) -> Option<(usize, usize)> {
-        let loops = self.flow.as_ref()?.loops.len();
-        Some((loops, (0..loops).filter(|loop_index| !claims.is_short(*loop_index)).count()))
+    pub fn polled_loops(&self, claims: &Claims) -> Option<PolledLoops> {
+        let total = self.flow.as_ref()?.loops.len();
+        let polled = (0..total).filter(|loop_index| !claims.is_short(*loop_index)).count();
+        Some(PolledLoops { total, polled })
     }
 
     /// How many of its accesses may be to global memory.

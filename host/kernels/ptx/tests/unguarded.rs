@@ -1,10 +1,10 @@
 //! The scan of a module that is to run as written.
 
+use std::cell::Cell;
 use std::path::Path;
-use std::time::{Duration, Instant};
 
 use warpbox_ptx::ir::Param;
-use warpbox_ptx::{Module, Source, Unguarded};
+use warpbox_ptx::{Meter, Module, Source, Unguarded};
 
 const HEADER: &str = ".version 9.0\n.target sm_90a\n.address_size 64\n";
 const HOPPER: &str = include_str!("../../../../tests/data/kernels/hopper.ptx");
@@ -106,17 +106,35 @@ fn mangled_text_gets_an_answer() {
     assert!(accepted.iter().all(|count| *count > 100), "{accepted:?}");
 }
 
-#[test]
-fn its_time_is_in_proportion_to_the_text() {
-    let many = |item: fn(usize) -> String| (0..200_000).map(item).collect::<String>();
-    let texts = [
-        format!(".entry k() {}{}", "{".repeat(1 << 21), "}".repeat(1 << 21)),
-        many(|index| format!(".entry k{index}(.param .u64 p) {{ ret; }}")),
-        many(|index| format!(".global .u32 v{index}; .func f{index}() {{ use v{index}; }}")),
-    ];
-    for text in texts {
-        let start = Instant::now();
-        scan(&format!("{HEADER}{text}")).unwrap();
-        assert!(start.elapsed() < Duration::from_secs(20));
+/// Counts a scan's steps. It asks for memory once for each declaration that it reads and each name that it indexes.
+#[derive(Default)]
+struct Steps(Cell<usize>);
+
+impl Meter for Steps {
+    fn grant(&self, _bytes: usize) -> bool {
+        self.0.set(self.0.get() + 1);
+        true
     }
+}
+
+#[test]
+fn its_steps_are_in_proportion_to_the_declarations_and_bodies_take_none() {
+    const COUNT: usize = 200_000;
+    let steps = |text: String| {
+        let steps = Steps::default();
+        let scanned = Unguarded::scan_within(&Source::new("", format!("{HEADER}{text}")), &steps).unwrap();
+        (scanned, steps.0.get())
+    };
+    let nested = |depth: usize| format!(".entry k() {}{}", "{".repeat(depth), "}".repeat(depth));
+    assert_eq!(steps(nested(1 << 21)).1, steps(nested(1)).1);
+
+    let kernel = |index: usize| format!(".entry k{index}(.param .u64 p) {{ ret; }}");
+    let (scanned, for_all) = steps((0..COUNT).map(kernel).collect());
+    assert_eq!(scanned.kernels().count(), COUNT);
+    assert!((COUNT..=COUNT * steps(kernel(0)).1).contains(&for_all), "{for_all}");
+
+    let variable = |index: usize| format!(".global .u32 v{index}; .func f{index}() {{ use v{index}; }}");
+    let (scanned, for_all) = steps((0..COUNT).map(variable).collect());
+    assert_eq!(scanned.used_variables().len(), COUNT);
+    assert!((COUNT..=COUNT * steps(variable(0)).1).contains(&for_all), "{for_all}");
 }

@@ -88,8 +88,8 @@ pub fn launch(valid: &Valid, params: &LaunchParams, proof: &Proof, remaining: &[
         removed.private,
         valid.private_accesses()
     );
-    if let Some((loops @ 1.., polled)) = valid.polled_loops(&proof.claims) {
-        let _ = writeln!(text, "  {polled} of {loops} loops may run long, and look whether to stop");
+    if let Some(warpbox_ptx::PolledLoops { total: total @ 1.., polled }) = valid.polled_loops(&proof.claims) {
+        let _ = writeln!(text, "  {polled} of {total} loops may run long, and look whether to stop");
     }
     for check in remaining {
         let access = match (check.reads, check.writes) {

@@ -10,9 +10,9 @@ use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::origin::{Origins, Root};
-use crate::ir::{Inst, Kernel, Operand, Symbol, Touch};
+use crate::ir::{Inst, Kernel, Operand, Symbol, Variable};
 use crate::isa::{Mod, Opcode, Space};
-use crate::module::Variable;
+use crate::touch::Touch;
 
 /// Each distinct bound is a hidden parameter, and the room for those is limited. Past this, an access that needs
 /// a new bound is treated as untraceable, and shares the table.

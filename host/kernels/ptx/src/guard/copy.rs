@@ -4,8 +4,9 @@ use super::Guard;
 use super::abi::Field;
 use super::bounds::Size;
 use super::builder::emit;
-use crate::ir::{Address, Extent, Inst, Operand, Predicate};
+use crate::ir::{Address, Inst, Operand, Predicate};
 use crate::isa::{Class, Space};
+use crate::touch::Extent;
 
 impl Guard<'_> {
     /// `index` is that of the source's access, and the target's is the next.

@@ -8,8 +8,9 @@ use std::ops::Range;
 use super::Guard;
 use super::bounds::Size;
 use crate::analysis::reach::Access;
-use crate::ir::{Address, Inst, Label, Predicate, Reg, Stmt, Touch};
+use crate::ir::{Address, Inst, Label, Predicate, Reg, Stmt};
 use crate::isa::{Class, Mod, Opcode, Space};
+use crate::touch::Touch;
 
 /// How far ahead a group is looked for. It bounds the time of each search, and the size of a slow path.
 const MAX_STATEMENTS: usize = 256;

@@ -5,8 +5,9 @@ use super::abi::Field;
 use super::bounds::Size;
 use super::builder::emit;
 use crate::claims::Claim;
-use crate::ir::{Address, Extent, Inst, Operand, Reg, Symbol};
+use crate::ir::{Address, Inst, Operand, Reg, Symbol};
 use crate::isa::{Class, Opcode, Space, Special};
+use crate::touch::Extent;
 
 impl Guard<'_> {
     pub(super) fn matrix(&mut self, stmt: usize, inst: &Inst) {

@@ -7,8 +7,9 @@ use super::bounds::{Route, Size};
 use super::builder::emit;
 use super::{Guard, SiteKind};
 use crate::claims::Claim;
-use crate::ir::{Address, Inst, Operand, Predicate, Reg, Symbol, Touch};
+use crate::ir::{Address, Inst, Operand, Predicate, Reg, Symbol};
 use crate::isa::{Class, Mod, Operation, Space};
+use crate::touch::Touch;
 
 /// A real address that was made from an offset. Later accesses through the same register reuse it.
 pub(super) struct Rebased {

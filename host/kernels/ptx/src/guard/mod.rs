@@ -42,9 +42,10 @@ use self::builder::Builder;
 use crate::analysis::reach::Target;
 use crate::analysis::work::FIRST_FUEL;
 use crate::claims::{Claim, Claims};
-use crate::ir::{Inst, Kernel, Label, Position, Reg, Stmt, Touch};
+use crate::ir::{Inst, Kernel, Label, Position, Reg, Stmt};
 use crate::isa::{Class, Opcode, Space};
 use crate::meter::{Meter, OVERHEAD_BYTES, Unmetered, statement_bytes};
+use crate::touch::Touch;
 use crate::valid::{Removed, Valid};
 
 /// A site, with its list of targets.

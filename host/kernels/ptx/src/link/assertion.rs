@@ -1,6 +1,6 @@
 //! Recovers what a failed `assert` would print, so that no pointer is followed at run time.
 
-use crate::diagnostic::printable;
+use crate::display::printable;
 use crate::ir::{Inst, Operand, Stmt, Symbol};
 use crate::isa::Opcode;
 use crate::module::{Call, Item, Module};

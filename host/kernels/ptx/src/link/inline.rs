@@ -4,10 +4,11 @@ use rustc_hash::FxHashMap;
 
 use super::{assertion, place};
 use crate::diagnostic::{Diagnostic, Result};
+use crate::display::display_name;
 use crate::ir::{Address, Inst, Kernel, Label, Layout, Operand, Position, Predicate, Reg, Stmt, Symbol};
 use crate::isa::{Class, Opcode, Operation};
 use crate::meter::{ASSERTION_BYTES, Meter, STATEMENT_BYTES, ask};
-use crate::module::{Call, Function, Item, Module, Trust, display_name};
+use crate::module::{Call, Function, Item, Module, Trust};
 
 /// Inlining recurses, so this bounds the host's stack.
 const MAX_DEPTH: usize = 64;

@@ -9,12 +9,39 @@ mod params;
 mod printf;
 mod simplify;
 
+use std::sync::Arc;
+
 use crate::diagnostic::{Diagnostic, Result};
+use crate::display::display_name;
 use crate::ir::{Kernel, Layout};
 use crate::meter::{Meter, Unmetered};
-use crate::module::Module;
+use crate::module::{Module, Trust};
+use crate::source::Source;
 
-pub(crate) fn link(module: &Module, entry: usize, name: &str, meter: &dyn Meter) -> Result<Kernel> {
+impl Module {
+    /// Makes the kernel with this symbol stand alone.
+    pub fn link(&self, symbol: &str) -> Result<Kernel> {
+        self.link_within(symbol, &Unmetered)
+    }
+
+    /// The same, asking `meter` for the most that linking holds at once.
+    pub fn link_within(&self, symbol: &str, meter: &dyn Meter) -> Result<Kernel> {
+        let name = display_name(symbol);
+        let entry = self.kernels[self.kernel_position(symbol)?];
+        link(self, entry, &name, meter).map_err(|refusal| refusal.in_kernel(&name))
+    }
+
+    /// Reads text that [`Guarded`](crate::Guarded) printed, exactly as it stands. It is exempt from
+    /// the limits on a guest's text, since the checks make a kernel many times longer.
+    pub fn read_back(source: &Arc<Source>, symbol: &str) -> Result<Kernel> {
+        let module = crate::parse::module(source, Trust::Ours, &Unmetered)?;
+        let entry = module.kernels[module.kernel_position(symbol)?];
+        let (kernel, _) = inline::inline(&module, entry, symbol, &Unmetered)?;
+        Ok(kernel)
+    }
+}
+
+fn link(module: &Module, entry: usize, name: &str, meter: &dyn Meter) -> Result<Kernel> {
     let (mut kernel, cells) = inline::inline(module, entry, name, meter)?;
     // Once for addresses of parameters, and again for the constants that calls passed.
     simplify::propagate(&mut kernel);
@@ -23,11 +50,6 @@ pub(crate) fn link(module: &Module, entry: usize, name: &str, meter: &dyn Meter)
     simplify::propagate(&mut kernel);
     kernel.body.shrink_to_fit();
     Ok(kernel)
-}
-
-/// A kernel with no calls, with nothing in it changed.
-pub(crate) fn flatten(module: &Module, entry: usize, name: &str) -> Result<Kernel> {
-    inline::inline(module, entry, name, &Unmetered).map(|(kernel, _)| kernel)
 }
 
 /// No device has this much shared or local memory, and every offset below it fits an `i32`.

@@ -5,10 +5,10 @@ use rustc_hash::FxHashMap;
 
 use crate::analysis::origin::{Origins, Root};
 use crate::diagnostic::{Diagnostic, Result};
+use crate::format::Format;
 use crate::ir::{Address, Inst, Kernel, Operand, Predicate, Reg, Stmt, Symbol};
 use crate::isa::{Class, Opcode, Operation};
 use crate::meter::{ASSERTION_BYTES, Meter, STATEMENT_BYTES, ask};
-use crate::printf::Format;
 
 /// The most statements that all the calls may become.
 const MAX_STATEMENTS: usize = 1 << 18;

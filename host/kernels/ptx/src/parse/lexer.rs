@@ -32,7 +32,7 @@ pub(super) struct Lexer<'a> {
 const BYTE_ORDER_MARK: char = '\u{feff}';
 
 /// Compilers hand out C strings, whose terminator often ends up in the file.
-pub(crate) fn trimmed(text: &str) -> &str {
+pub(super) fn trimmed(text: &str) -> &str {
     text.trim_start_matches(BYTE_ORDER_MARK).trim_end_matches(|c: char| c == '\0' || c.is_ascii_whitespace())
 }
 

@@ -19,16 +19,16 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-pub(crate) use self::lexer::trimmed;
 use self::lexer::{Kind, Lexer, Token};
-pub(crate) use self::outline::outline;
 use self::scope::{Meaning, Scopes};
-use crate::diagnostic::{Diagnostic, Result, printable};
-use crate::ir::Layout;
+use crate::diagnostic::{Diagnostic, Result};
+use crate::display::printable;
+use crate::ir::{Layout, Variable};
 use crate::isa::Operation;
-use crate::meter::{Meter, OVERHEAD_BYTES, ask};
-use crate::module::{Function, Item, Module, Source, Trust, Variable};
+use crate::meter::{Meter, OVERHEAD_BYTES, Unmetered, ask};
+use crate::module::{Function, Item, Module, Trust};
 use crate::names::Names;
+use crate::source::Source;
 
 /// The most statements and declarations in a module: twice what 64 MiB of compiler output holds.
 const MAX_ITEMS: usize = 1 << 22;
@@ -56,6 +56,18 @@ struct Parser<'a> {
     refused_bytes: u64,
     /// The state of the function being read.
     body: function::Body,
+}
+
+impl Module {
+    /// Reads and type-checks a module. Kernels that the guard refuses do not stop the others.
+    pub fn parse(source: &Arc<Source>) -> Result<Self> {
+        Self::parse_within(source, &Unmetered)
+    }
+
+    /// The same, asking `meter` for all that the module will hold, apart from its text.
+    pub fn parse_within(source: &Arc<Source>, meter: &dyn Meter) -> Result<Self> {
+        module(source, Trust::Guest, meter)
+    }
 }
 
 pub(crate) fn module(source: &Arc<Source>, trust: Trust, meter: &dyn Meter) -> Result<Module> {

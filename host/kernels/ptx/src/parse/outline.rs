@@ -5,17 +5,35 @@ use std::sync::Arc;
 
 use super::Parser;
 use super::function::DeclaredParam;
-use super::lexer::{Kind, Lexer};
+use super::lexer::{Kind, Lexer, trimmed};
 use crate::diagnostic::{Diagnostic, Result};
-
-use crate::meter::Meter;
-use crate::module::{Function, Source, Trust, Variable};
+use crate::ir::Variable;
+use crate::meter::{Meter, Unmetered};
+use crate::module::{Function, Trust};
+use crate::source::Source;
 use crate::unguarded::Unguarded;
 
 /// The most that any GPU takes.
 const MAX_PARAM_BYTES: u32 = 32_764;
 
-pub(crate) fn outline(source: &Arc<Source>, meter: &dyn Meter) -> Result<Unguarded> {
+impl Unguarded {
+    /// Takes time and memory in proportion to the text.
+    pub fn scan(source: &Arc<Source>) -> Result<Self> {
+        Self::scan_within(source, &Unmetered)
+    }
+
+    /// The same, asking `meter` for all that it will hold, apart from its text.
+    pub fn scan_within(source: &Arc<Source>, meter: &dyn Meter) -> Result<Self> {
+        outline(source, meter)
+    }
+
+    /// What to assemble.
+    pub fn text(&self) -> &str {
+        trimmed(self.module.source.text())
+    }
+}
+
+fn outline(source: &Arc<Source>, meter: &dyn Meter) -> Result<Unguarded> {
     let mut parser = Parser::new(source, Trust::Guest, meter)?;
     let text = parser.lexer.clone();
     let target = parser.header()?.into();

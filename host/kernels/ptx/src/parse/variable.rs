@@ -4,9 +4,8 @@ use super::Parser;
 use super::lexer::{Kind, Token};
 use super::scope::Meaning;
 use crate::diagnostic::{Diagnostic, Result};
-use crate::ir::{Layout, Symbol};
+use crate::ir::{Layout, Symbol, Variable};
 use crate::isa::Type;
-use crate::module::Variable;
 
 const MAX_ALIGN: u32 = 1 << 16;
 /// With the limit on declarations, this keeps every sum of sizes inside 64 bits.

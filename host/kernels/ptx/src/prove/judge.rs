@@ -13,8 +13,9 @@ use super::{ALIGNMENT, Cause, Unproved};
 use crate::address::LOCAL_WINDOW;
 use crate::analysis::reach::{Access, Target};
 use crate::claims::{ALIGNED, inside};
-use crate::ir::{Extent, Operand};
+use crate::ir::Operand;
 use crate::isa::{Class, Space, Type};
+use crate::touch::Extent;
 
 /// What one walk found out about one access.
 #[derive(Clone)]

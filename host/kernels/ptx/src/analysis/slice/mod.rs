@@ -17,9 +17,10 @@ pub(crate) use self::kind::Kind;
 use crate::analysis::budget::Budget;
 use crate::analysis::flow::Flow;
 use crate::analysis::reach::Reaches;
-use crate::ir::{Extent, Inst, Kernel, Operand, Predicate, Reg, Stmt, Symbol};
+use crate::ir::{Inst, Kernel, Operand, Predicate, Reg, Stmt, Symbol};
 use crate::isa::{Class, Opcode, Type};
 use crate::meter::{Meter, NODE_BYTES, OVERHEAD_BYTES};
+use crate::touch::Extent;
 
 /// The most conditions that are gathered for one access. Leaving one out only lets it count for more threads.
 const MAX_CONDITIONS: usize = 8;

@@ -1,8 +1,8 @@
 //! The C++ types of a kernel's parameters, where its symbol is a mangled name.
 
 use super::element::ElementType::{self, *};
+use crate::display::demangle;
 use crate::ir::{Kernel, Param};
-use crate::names::demangle;
 
 /// A kernel whose name and parameters are longer than this is judged by use alone.
 const MAX_DEMANGLED_BYTES: usize = 8192;
