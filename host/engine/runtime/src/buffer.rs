@@ -2,15 +2,14 @@
 
 use std::sync::Arc;
 
-use rayon::prelude::*;
 use warpbox_device::{Code, MAX_STAGING_BYTES, Result};
 use warpbox_sched::{Access, BufferId, Mode};
 
-use crate::Download;
 use crate::context::Context;
 use crate::devices::lasting;
 use crate::job::Promise;
 use crate::mirror::Mirror;
+use crate::parallel_copy::copy_in_parallel;
 use crate::storage::Storage;
 
 /// An overlapping copy goes through scratch memory of at most this size.
@@ -166,19 +165,6 @@ impl Buffer {
         Ok(())
     }
 
-    /// Waits for the work that writes these bytes, and for no other.
-    pub async fn read(&self, offset: u64, size: u64) -> Result<Vec<u8>> {
-        let download = self.slice(offset, size)?.download().await?;
-        let mut bytes = vec![0; size as usize];
-        download.copy_to(&mut bytes).await?;
-        Ok(bytes)
-    }
-
-    /// The first half of a read: the wait. The rest needs only a place to put the bytes.
-    pub async fn download(&self) -> Result<Download> {
-        Download::start(self.clone()).await
-    }
-
     /// Queues a fill with `pattern` repeated. Its length must divide the size.
     pub async fn fill(&self, pattern: &[u8]) -> Result<()> {
         self.check_writable()?;
@@ -308,17 +294,4 @@ impl Pending {
     pub async fn over(&self) {
         self.context.sleep_until(|| self.is_over().then_some(())).await;
     }
-}
-
-/// One thread copies at a fraction of the speed of a GPU's link.
-pub(crate) fn copy_in_parallel(to: &mut [u8], from: &[u8]) {
-    /// What one thread copies: enough to pay for handing it the work.
-    const CHUNK_BYTES: usize = 512 << 10;
-    if from.len() < 2 * CHUNK_BYTES {
-        to.copy_from_slice(from);
-        return;
-    }
-    to.par_chunks_mut(CHUNK_BYTES)
-        .zip(from.par_chunks(CHUNK_BYTES))
-        .for_each(|(to, from)| to.copy_from_slice(from));
 }

@@ -7,6 +7,7 @@ use warpbox_device::Result;
 use crate::engine::Engine;
 use crate::invocation::Invocation;
 use crate::job::{OpResult, Promise};
+use crate::tenant_state::CodeCache;
 
 #[derive(Clone)]
 pub(crate) struct Context {
@@ -15,6 +16,10 @@ pub(crate) struct Context {
 }
 
 impl Context {
+    pub fn code(&self) -> &Arc<CodeCache> {
+        self.invocation.tenant.code_in(&self.engine.library)
+    }
+
     /// Waits until `ready` gives a value, which only the retiring of an operation may bring about.
     pub async fn until<T>(&self, mut ready: impl FnMut() -> Option<T>) -> T {
         let watch = |ready: &mut _| {

@@ -7,8 +7,8 @@ use warpbox_ptx::Interrupt;
 use warpbox_sched::Mode;
 
 use crate::Buffer;
-use crate::buffer::copy_in_parallel;
 use crate::engine::PendingRead;
+use crate::parallel_copy::copy_in_parallel;
 
 /// How many bytes are asked for at once, and how many such requests are on their way.
 const STEP: u64 = MAX_STAGING_BYTES as u64;
@@ -30,8 +30,23 @@ struct Chunk {
     bytes: Option<HostBytes>,
 }
 
+impl Buffer {
+    /// Waits for the work that writes these bytes, and for no other.
+    pub async fn read(&self, offset: u64, size: u64) -> Result<Vec<u8>> {
+        let download = self.slice(offset, size)?.download().await?;
+        let mut bytes = vec![0; size as usize];
+        download.copy_to(&mut bytes).await?;
+        Ok(bytes)
+    }
+
+    /// The first half of a read: the wait. The rest needs only a place to put the bytes.
+    pub async fn download(&self) -> Result<Download> {
+        Download::start(self.clone()).await
+    }
+}
+
 impl Download {
-    pub(crate) async fn start(buffer: Buffer) -> Result<Self> {
+    async fn start(buffer: Buffer) -> Result<Self> {
         let size = buffer.size();
         let range = buffer.access(Mode::Read).range;
         if let Some(bytes) = buffer.mirror().and_then(|mirror| mirror.get(range.clone())) {

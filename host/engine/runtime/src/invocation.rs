@@ -10,12 +10,11 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use warpbox_device::{Code, Error, Result};
 use warpbox_ptx::Interrupt;
-use warpbox_sched::{OpId, Outcome};
+use warpbox_sched::OpId;
 
 use crate::Limits;
 use crate::clock::TimeCounter;
-use crate::job::{Job, Task};
-use crate::lending::{self, Feed};
+use crate::feed::Feed;
 use crate::output::Output;
 use crate::tenant_state::TenantState;
 
@@ -104,50 +103,20 @@ impl Invocation {
         self.queued_bytes.fetch_add(bytes, SeqCst);
     }
 
-    /// Delivers an operation's outcome and output, and wakes those who wait. Called under the engine's lock.
-    pub fn retired(&self, op: OpId, mut job: Job, entries: usize, outcome: Outcome<Error>) {
-        let report = self.feed.get().and_then(|_| lending::report(&mut job, &outcome));
-        match &job.task {
-            // What ran on spoiled bytes must not show them.
-            Task::Launch(piece)
-                if !job.result.printed.records.is_empty() && !matches!(outcome, Outcome::Inherited(_)) =>
-            {
-                self.output.add(
-                    piece.kernel.clone(),
-                    piece.launch.data,
-                    std::mem::take(&mut job.result.printed),
-                )
-            }
-            Task::Collect { host_copy, range } => job.result.bytes = host_copy.bytes(range),
-            _ => {}
-        }
-        if outcome.error().is_some() {
-            self.has_failed.store(true, SeqCst);
-        }
-        if let Outcome::Failed(error) = &outcome
-            && self.feed.get().is_none()
-        {
-            let mut unreported = self.unreported.lock();
-            // A lost device fails much with one error, which is reported once.
-            if unreported.len() < MAX_UNREPORTED && !unreported.values().any(|other| other == error) {
-                unreported.insert(op, error.clone());
-            }
-        }
-        if let Some(promise) = job.promise {
-            let result = match outcome.error() {
-                Some(error) => Err(error.clone()),
-                None => Ok(job.result),
-            };
-            *promise.lock() = Some(result);
-        }
-        self.queued_bytes.fetch_sub(job.held_bytes, SeqCst);
+    /// Takes back what [`Self::queued`] counted, and wakes those who wait.
+    pub fn retired(&self, entries: usize, bytes: u64) {
+        self.queued_bytes.fetch_sub(bytes, SeqCst);
         let queued = self.queued_operations.fetch_sub(queue_units(entries), SeqCst);
         debug_assert!(queued >= queue_units(entries), "an operation is counted before it retires");
         self.progress.notify_waiters();
-        if let Some(feed) = self.feed.get()
-            && let Some(report) = report
-        {
-            feed(report);
+    }
+
+    /// Keeps a failure until some call returns it.
+    pub fn add_unreported(&self, op: OpId, error: &Error) {
+        let mut unreported = self.unreported.lock();
+        // A lost device fails much with one error, which is reported once.
+        if unreported.len() < MAX_UNREPORTED && !unreported.values().any(|other| other == error) {
+            unreported.insert(op, error.clone());
         }
     }
 

@@ -12,7 +12,7 @@ use warpbox_sched::{Claim, Demand};
 
 use crate::host_copy::HostCopy;
 use crate::invocation::Invocation;
-use crate::launch::Queued;
+use crate::queued::Queued;
 
 /// One operation of an invocation's, from its submission until it retires.
 ///

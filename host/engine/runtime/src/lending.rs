@@ -2,46 +2,17 @@
 //! buffers, and outcomes that come to it without a wait. Internal to Warpbox.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use rustc_hash::FxHashSet;
-use warpbox_device::{Code, Error, HostBytes, Printed, Result};
-use warpbox_ptx::Removed;
-use warpbox_sched::{Mode, Outcome};
+use warpbox_device::{Code, HostBytes, Result};
+use warpbox_sched::Mode;
 
 use crate::context::Context;
+pub use crate::feed::Report;
 use crate::job::{Job, Promise, Task};
-pub use crate::launch::{Deferred, Launched, Loan, Window};
+pub use crate::launch::{Deferred, Launched, Loan, LoanedView, Window};
 use crate::storage::Storage;
 use crate::{Buffer, Kernel, Module, Tenant};
-
-/// Called under the runtime's lock, as an operation retires.
-pub(crate) type Feed = Box<dyn Fn(Report) + Send + Sync>;
-
-pub enum Report {
-    /// Of one piece of a launch.
-    Launch { tag: u64, result: Result<()>, elapsed: Duration, removed: Removed, printed: Printed },
-    /// Some [`Reading`] may be over.
-    Read,
-}
-
-/// Takes the place of the failures and the output that an invocation keeps for its guest.
-pub(crate) fn report(job: &mut Job, outcome: &Outcome<Error>) -> Option<Report> {
-    let Task::Launch(piece) = &job.task else { return job.promise.is_some().then_some(Report::Read) };
-    let result = std::mem::take(&mut job.result);
-    // What ran on spoiled bytes must not show them.
-    let printed = if matches!(outcome, Outcome::Inherited(_)) { Printed::default() } else { result.printed };
-    Some(Report::Launch {
-        tag: piece.tag,
-        result: match outcome.error() {
-            Some(error) => Err(error.clone()),
-            None => Ok(()),
-        },
-        elapsed: result.elapsed,
-        removed: result.removed,
-        printed: Printed { data: Some(piece.launch.data), ..printed },
-    })
-}
 
 /// A tenant whose program runs on another host.
 pub struct Borrower(Tenant);

@@ -5,50 +5,72 @@
 //! user. Calls that start work return once it is queued, and the work runs in any order that gives the
 //! sequential result. The futures here need no particular executor.
 
-mod blas;
+// No group of modules uses a later one.
+
+// Plain values and small tools.
 mod blocking;
-mod buffer;
 mod clock;
-mod code_memory;
 mod config;
-mod context;
-mod devices;
-mod download;
-mod engine;
+mod feed;
 mod host_copy;
+mod limits;
+mod names;
+mod output;
+mod pace;
+mod parallel_copy;
+mod piece;
+mod signal;
+mod stand_in;
+mod stats;
+
+// Devices, code that is ready for them, and what tenants and their programs have used.
+mod devices;
 mod invocation;
+mod mirror;
+mod prepared;
+mod product_kernels;
+mod quota;
+mod tenant_state;
+
+// Queued work, and the engine that runs it.
+mod context;
+mod engine;
 mod job;
+mod queued;
+mod record;
+mod turns;
+
+// Buffers and modules.
+mod buffer;
+mod device_limits;
+mod download;
+mod fallback;
+mod module;
+mod module_code;
+mod storage;
+
+// Launches, and the handles from which everything is made.
+mod blas;
 mod launch;
 #[doc(hidden)]
 pub mod lending;
-mod library;
-mod limits;
-mod mirror;
-mod module;
-mod module_code;
-mod output;
-mod pace;
-mod record;
 mod runtime;
-mod signal;
-mod stats;
-mod storage;
 mod tenant;
-mod tenant_state;
 
 pub use blas::Matrix;
 #[doc(hidden)]
 pub use blocking::poll_on_this_thread;
 pub use buffer::{Buffer, Pending};
-pub use config::Config;
-pub use devices::DeviceChoice;
+pub use config::{Config, DeviceChoice, Split};
+pub use device_limits::DeviceLimits;
 pub use download::Download;
 pub use launch::{
-    Arg, Descriptor, Kernel, Number, Packed, Parameter, Pointer, Split, Timing, TypedArg, TypedPointer,
+    Arg, Descriptor, Kernel, Number, Packed, Parameter, Pointer, Timing, TypedArg, TypedPointer,
     convert_arguments,
 };
-pub use limits::{DeviceLimits, Limits, check_size};
-pub use module::{Module, only_kernel};
+pub use limits::{Limits, check_size};
+pub use module::Module;
+pub use names::only_kernel;
 pub use runtime::Runtime;
 pub use stats::Stats;
 pub use tenant::Tenant;

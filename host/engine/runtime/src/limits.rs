@@ -3,14 +3,7 @@
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use warpbox_device::{Code, Info, Isolation, Result};
-
-use crate::context::Context;
-use crate::launch::MAX_THREADS_PER_BLOCK;
-
-/// In shared isolation, guests are told no more than this, so that their compilers emit what the guard
-/// accepts.
-const MAX_CAPABILITY: u32 = 80;
+use warpbox_device::{Code, Result};
 
 /// Start from `Limits::default()`, and change what you need. Errors name a limit by its field,
 /// with hyphens.
@@ -79,37 +72,4 @@ pub fn check_size(what: &str, bytes: u64, limit: u64, name: &'static str) -> Res
         ByteSize(limit)
     );
     Err(Code::QuotaExceeded.because(message).with("limit", name))
-}
-
-/// What holds on every device that a tenant may run on: the WIT's `device-limits`.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct DeviceLimits {
-    pub compute_capability: u32,
-    pub multiprocessors: u32,
-    pub max_threads_per_block: u32,
-    pub max_shared_bytes: u32,
-    pub memory_quota_bytes: u64,
-    pub kernel_timeout: Duration,
-    pub dedicated: bool,
-    pub accelerated: bool,
-}
-
-impl DeviceLimits {
-    pub(crate) fn of(Context { engine, invocation }: &Context) -> Self {
-        let infos = || engine.devices.iter().map(|device| device.info());
-        let least = |field: fn(&Info) -> u32| infos().map(field).min().unwrap_or_default();
-        let dedicated = engine.config.isolation == Isolation::Dedicated;
-        let capability = least(|info| info.capability);
-        Self {
-            compute_capability: if dedicated { capability } else { capability.min(MAX_CAPABILITY) },
-            multiprocessors: least(|info| info.multiprocessors),
-            max_threads_per_block: MAX_THREADS_PER_BLOCK,
-            max_shared_bytes: least(|info| info.max_shared_bytes),
-            memory_quota_bytes: invocation.limits.gpu_memory.unwrap_or(engine.devices.memory_bytes()),
-            kernel_timeout: invocation.limits.kernel_timeout,
-            dedicated,
-            accelerated: infos().all(|info| info.accelerated),
-        }
-    }
 }

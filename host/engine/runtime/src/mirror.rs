@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use warpbox_device::{HostBytes, Staging};
 
-use crate::storage::LEAST_CHARGE;
+use crate::quota::LEAST_CHARGE;
 use crate::tenant_state::TenantState;
 
 /// For all of a tenant's copies together.

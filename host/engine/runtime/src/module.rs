@@ -9,13 +9,13 @@ use warpbox_compile::{Architecture, Charge, Key};
 use warpbox_device::{Code, Result};
 
 use crate::context::Context;
+use crate::fallback::Instance;
 use crate::invocation::Invocation;
-use crate::launch::Instance;
-use crate::module_code::{ModuleCode, Text};
-use crate::{Buffer, CudaOptions, DeviceLimits, Kernel};
+use crate::module_code::{Instantiation, ModuleCode, Text};
+use crate::names::only;
+use crate::prepared::Prepared;
+use crate::{Buffer, CudaOptions, DeviceLimits};
 
-/// How many names an error lists.
-const LISTED: usize = 12;
 /// The first capability with instructions that later ones lack.
 const FIRST_SPECIFIC: u32 = 90;
 /// While CUDA C++ compiles, it is held by its job, by the request to the compiler, and in that request's
@@ -112,8 +112,13 @@ impl Module {
 
     /// Their symbols, except that an instantiation goes by the name that it was asked for by.
     pub fn kernel_names(&self) -> Vec<String> {
-        let spellings: HashMap<&str, &str> =
-            self.0.code.instantiations.iter().map(|(name, symbol)| (&symbol[..], &name[..])).collect();
+        let spellings: HashMap<&str, &str> = self
+            .0
+            .code
+            .instantiations
+            .iter()
+            .map(|Instantiation { spelling, symbol }| (&symbol[..], &spelling[..]))
+            .collect();
         self.0
             .code
             .ptx
@@ -122,10 +127,8 @@ impl Module {
             .collect()
     }
 
-    /// Finds a kernel by its symbol, or by its C++ name where that is unambiguous, and makes it
-    /// ready to launch. One that the guard refuses fails here, and the module's others still work; but in
-    /// dedicated isolation it runs as written.
-    pub async fn kernel(&self, name: &str) -> Result<Kernel> {
+    /// The work of [`Module::kernel`].
+    pub(crate) async fn prepare(&self, name: &str) -> Result<Arc<Prepared>> {
         let Loaded { context, code, .. } = &*self.0;
         let symbol = code.symbol(name)?;
         let local_bytes = context.invocation.limits.local_memory;
@@ -141,7 +144,7 @@ impl Module {
             let program = instance.and_then(|instance| instance.program(refused, 0));
             program.map_err(|error| refused.explain(prepared.name(), &error))?;
         }
-        Ok(Kernel { module: self.clone(), prepared })
+        Ok(prepared)
     }
 
     /// A `__device__` or `__constant__` variable.
@@ -211,46 +214,11 @@ async fn code_from_cuda(
             limits.check_ptx_size(compiled.ptx.len() as u64)?;
             let names: usize = options.instantiations.iter().chain(&compiled.symbols).map(String::len).sum();
             charge.resize((compiled.ptx.len() + names) as u64)?;
-            let instantiations = options.instantiations.into_iter().zip(compiled.symbols).collect();
+            let pairs = options.instantiations.into_iter().zip(compiled.symbols);
+            let instantiations = pairs.map(|(spelling, symbol)| Instantiation { spelling, symbol }).collect();
             let text = Text { name: name + ".ptx", ptx: compiled.ptx, realm: None, instantiations, charge };
             ModuleCode::parse(&engine, key, text)
         })
     };
     context.code().get_or_make(key, make_job).await
-}
-
-/// The symbol of the one kernel that is found by `spelled`. Errors call it `name`.
-#[doc(hidden)]
-pub fn only_kernel<'a>(ptx: &'a warpbox_ptx::Module, name: &str, spelled: &str) -> Result<&'a str> {
-    only("kernel", name, &ptx.find_kernels(spelled), |symbol| symbol, ptx.kernel_names())
-}
-
-/// The one thing that a name means, or an error that lists what it could have meant.
-fn only<'a, T: Copy>(
-    what: &str,
-    name: &str,
-    found: &[T],
-    symbol: impl Fn(T) -> &'a str,
-    all: impl Iterator<Item = &'a str>,
-) -> Result<T> {
-    let list = |names: &mut dyn Iterator<Item = String>| {
-        let mut listed: Vec<String> = names.take(LISTED).map(|name| format!("`{name:.200}`")).collect();
-        if names.next().is_some() {
-            listed.push("…".into());
-        }
-        if listed.is_empty() { "none".into() } else { listed.join(", ") }
-    };
-    let name: String = name.escape_debug().take(200).collect();
-    match found {
-        [one] => Ok(*one),
-        [] => {
-            let all = list(&mut all.map(warpbox_ptx::display_name));
-            Err(Code::NotFound.because(format!("the module has no {what} `{name}`; it has {all}")))
-        }
-        _ => {
-            let choices = list(&mut found.iter().map(|item| symbol(*item).into()));
-            Err(Code::InvalidArgument
-                .because(format!("`{name}` could be more than one {what}; use one of {choices}")))
-        }
-    }
 }

@@ -5,22 +5,29 @@ use std::sync::Arc;
 
 use warpbox_compile::{Charge, Key, metered};
 use warpbox_device::{Error, Result};
-use warpbox_ptx::{Diagnostic, Memo, Meter, Source, Unguarded, Valid};
+use warpbox_ptx::{Diagnostic, Meter, Source, Unguarded, Valid};
 
 use crate::engine::Engine;
-use crate::launch::{Fallback, Prepared};
-use crate::only_kernel;
+use crate::fallback::Fallback;
+use crate::names::only_kernel;
+use crate::prepared::{Prepared, charged};
 
 /// What the smallest module takes: its tables, its name and its entry in the cache.
 const MODULE_BYTES: usize = 4096;
+
+/// A kernel that was made from a C++ template.
+pub(crate) struct Instantiation {
+    /// As the guest asked for it, such as `sum<float>`.
+    pub spelling: String,
+    pub symbol: String,
+}
 
 /// A module's PTX, before it is parsed.
 pub(crate) struct Text {
     pub name: String,
     pub ptx: String,
     pub realm: Option<u128>,
-    /// Each instantiation as the guest spelled it, with its symbol.
-    pub instantiations: Vec<(String, String)>,
+    pub instantiations: Vec<Instantiation>,
     /// For all of the above.
     pub charge: Charge,
 }
@@ -29,7 +36,7 @@ pub(crate) struct Text {
 pub(crate) struct ModuleCode {
     key: Key,
     pub ptx: warpbox_ptx::Module,
-    pub instantiations: Vec<(String, String)>,
+    pub instantiations: Vec<Instantiation>,
     pub fallback: Option<Arc<Fallback>>,
 }
 
@@ -56,8 +63,8 @@ impl ModuleCode {
 
     /// The symbol of the one kernel that a name means.
     pub fn symbol(&self, name: &str) -> Result<&str> {
-        let spelled = self.instantiations.iter().find(|(spelling, _)| spelling == name);
-        only_kernel(&self.ptx, name, spelled.map_or(name, |(_, symbol)| symbol))
+        let spelled = self.instantiations.iter().find(|instantiation| instantiation.spelling == name);
+        only_kernel(&self.ptx, name, spelled.map_or(name, |instantiation| &instantiation.symbol))
     }
 
     /// What a kernel is cached under, once it has passed this limit on local memory.
@@ -70,7 +77,7 @@ impl ModuleCode {
         let (validated, charge) =
             metered(|meter| Valid::within(self.ptx.link_within(symbol, meter)?, local_bytes, meter))?;
         match (validated, &self.fallback) {
-            (Ok(valid), _) => Prepared::new(engine, charged(valid, charge)?),
+            (Ok(valid), _) => Prepared::new(&engine.devices, charged(valid, charge)?),
             (Err(refusal), Some(fallback)) => {
                 drop(charge);
                 fallback.prepare(symbol, &refusal)
@@ -80,11 +87,4 @@ impl ModuleCode {
             }
         }
     }
-}
-
-/// Makes `charge` cover a kernel and the proofs that will be kept for it, for as long as the kernel lives.
-pub(crate) fn charged(mut valid: Valid, mut charge: Charge) -> Result<Arc<Valid>> {
-    charge.resize((valid.host_bytes() + Memo::most_bytes(&valid)) as u64)?;
-    valid.hold(charge);
-    Ok(Arc::new(valid))
 }

@@ -1,8 +1,10 @@
 //! The public handle through which a program makes buffers and modules, and waits for its work.
 
+use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
 
+use warpbox_compile::Key;
 use warpbox_device::{Code, Product, Result};
 use warpbox_ptx::Interrupt;
 
@@ -132,6 +134,29 @@ impl Tenant {
         if !invocation.is_idle() {
             engine.cancel(invocation, &Code::Cancelled.because("the host stopped this work"));
         }
+    }
+}
+
+/// For code that the runtime does not know, such as components.
+#[doc(hidden)]
+impl Tenant {
+    /// Finds code in the tenant's cache, or has `make` make it in the compilers' queue. It must hold its own
+    /// charge.
+    pub async fn cached_code<T, E>(
+        &self,
+        key: Key,
+        make: impl FnOnce() -> std::result::Result<T, E> + Send + 'static,
+    ) -> std::result::Result<Arc<T>, E>
+    where
+        T: Any + Send + Sync,
+        E: From<warpbox_compile::Error> + Clone + Send + Sync + 'static,
+    {
+        self.context.code().get_or_make(key, move || Ok(make)).await
+    }
+
+    /// Takes code out of the cache. It is dropped once it is not in use.
+    pub fn forget_code(&self, key: &Key) {
+        self.context.code().remove(key);
     }
 }
 

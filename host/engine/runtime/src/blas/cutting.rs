@@ -4,8 +4,8 @@
 use bytesize::ByteSize;
 use warpbox_device::{Code, Gemm, Result};
 
-use super::kernels::SMALL_TILE;
 use super::sums;
+use crate::product_kernels::SMALL_TILE;
 
 const MAX_GRID: u32 = 65_535;
 /// How far along `k` a block goes. The short types go further, since cutting them takes scratch memory.

@@ -12,9 +12,9 @@ use warpbox_device::{Gemm, Product, Result};
 
 use self::check::check;
 use self::cutting::Cutting;
-pub(crate) use self::kernels::{Kernels, arguments, shape};
 use crate::Buffer;
 use crate::context::Context;
+use crate::product_kernels::Name;
 
 /// A matrix, or a batch of them, stored row by row from the first byte of a view. Strides count elements.
 #[derive(Clone, Copy)]
@@ -38,7 +38,7 @@ pub(crate) async fn gemm(context: &Context, product: Product, matrices: [Matrix<
         // It is boxed so that the future of every other product is small.
         return Box::pin(sums::multiply(context, &whole, &cutting, buffers)).await;
     }
-    let kernel = engine.library.products.get(engine, kernels::Name::of(&whole)).await?;
+    let kernel = kernels::get(engine, Name::of(&whole)).await?;
     let group = if cutting.count() > 1 { Some(Arc::default()) } else { None };
     for index in 0..cutting.count() {
         let (gemm, offsets) = cutting.get(&whole, index);

@@ -9,10 +9,11 @@ use std::sync::Arc;
 use warpbox_device::{Gemm, Layout, NumberType, Product, Result};
 
 use super::cutting::Cutting;
-use super::kernels::{self, Name, SMALL_TILE};
-use super::views;
+use super::{kernels, views};
 use crate::context::Context;
 use crate::job::LaunchGroup;
+use crate::launch::product_shape;
+use crate::product_kernels::{Name, SMALL_TILE};
 use crate::storage::Storage;
 use crate::{Arg, Buffer};
 
@@ -49,9 +50,8 @@ pub(super) async fn multiply(
     buffers: [&Buffer; 3],
 ) -> Result<()> {
     let engine = &context.engine;
-    let products = &engine.library.products;
-    let adder = products.get(engine, Name::of(&into_sums(whole, true))).await?;
-    let rounder = products.get(engine, Name::Rounding { element: whole.product.element }).await?;
+    let adder = kernels::get(engine, Name::of(&into_sums(whole, true))).await?;
+    let rounder = kernels::get(engine, Name::Rounding { element: whole.product.element }).await?;
     let group = Arc::<LaunchGroup>::default();
     for first in (0..cutting.count()).step_by(cutting.count_along_k() as usize) {
         // The first piece along `k` has the product's own `beta`.
@@ -64,7 +64,7 @@ pub(super) async fn multiply(
             let piece = into_sums(&piece, index == first);
             adder.multiply(context, &piece, &[a, b, sums.clone()], Some(group.clone()), index == 0).await?;
         }
-        let shape = kernels::shape(&Gemm { tile: SMALL_TILE, ..part });
+        let shape = product_shape(&Gemm { tile: SMALL_TILE, ..part });
         rounder.round_sums(context, shape, &rounding_arguments(&part, &sums, &c), group.clone()).await?;
     }
     Ok(())

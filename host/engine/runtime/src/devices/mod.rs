@@ -1,6 +1,5 @@
 //! The devices of one runtime.
 
-mod choice;
 mod links;
 mod open;
 mod remote;
@@ -9,7 +8,6 @@ use std::ops::Deref;
 
 use warpbox_device::{Code, Device, Result, Staging, Wire};
 
-pub use self::choice::DeviceChoice;
 pub(crate) use self::links::{BYTE_COST, speed};
 pub(crate) use self::remote::lasting;
 

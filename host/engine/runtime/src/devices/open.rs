@@ -8,9 +8,8 @@ use warpbox_cpu::Cpu;
 use warpbox_cuda::{Cuda, Driver, GpuInfo, Survey};
 use warpbox_device::{Code, Device, Error, Notify, Result};
 
-use super::choice::Kind;
-use super::{DeviceChoice, Devices, remote};
-use crate::Config;
+use super::{Devices, remote};
+use crate::config::{Config, DeviceChoice, Kind};
 
 type Group = Vec<Box<dyn Device>>;
 

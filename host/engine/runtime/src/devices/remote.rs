@@ -4,9 +4,7 @@ use warpbox_compile::Compiler;
 use warpbox_device::{Code, HostMemory, Notify, Result, Staging};
 use warpbox_remote::{Key, Options, Remote};
 
-use super::DeviceChoice;
-use super::choice::Kind;
-use crate::Config;
+use crate::config::{Config, DeviceChoice, Kind};
 
 /// One for each choice that names a lender. All are greeted at once.
 pub(super) fn open_all(

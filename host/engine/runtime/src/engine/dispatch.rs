@@ -5,6 +5,7 @@ use warpbox_sched::fleet::{Command, Migration, Payload, Purpose};
 use warpbox_sched::{Place, Ticket};
 
 use super::backing::Backing;
+use super::retirement::retire;
 use super::sharing::owner;
 use super::{Batch, Engine, State};
 use crate::job::{Job, Position, Task};
@@ -35,7 +36,7 @@ impl Engine {
                 Command::Resolve { op, work, entries, outcome } => {
                     state.heap.note_freed();
                     state.note_end(&work, outcome.error());
-                    work.invocation.clone().retired(op, work, entries, outcome);
+                    retire(op, work, entries, outcome);
                 }
             }
         }

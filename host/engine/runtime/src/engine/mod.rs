@@ -22,6 +22,7 @@
 mod backing;
 mod dispatch;
 mod events;
+mod retirement;
 mod sharing;
 mod transfers;
 mod trim;
@@ -45,12 +46,12 @@ use crate::Config;
 use crate::devices::Devices;
 use crate::invocation::Invocation;
 use crate::job::Job;
-use crate::library::Library;
+use crate::product_kernels::ProductKernels;
+use crate::quota::Charge;
 use crate::record::Recorder;
 use crate::signal::Signal;
 use crate::stats::Stats;
-use crate::storage::Charge;
-use crate::tenant_state::TenantState;
+use crate::tenant_state::{Library, TenantState};
 
 /// How long a waiter watches a GPU before it sleeps. Waking costs tens of microseconds, which is little
 /// beside a wait longer than this. At most half the cores spin, and none for the CPU device, which needs
@@ -63,7 +64,8 @@ const LOCK_TRIES: usize = 1000;
 const DOZE: Duration = Duration::from_micros(250);
 
 pub(crate) struct Engine {
-    pub library: Library,
+    pub library: Arc<Library>,
+    pub product_kernels: ProductKernels,
     state: Mutex<State>,
     pub devices: Devices,
     pub compiler: Arc<Compiler>,
@@ -133,7 +135,8 @@ impl Engine {
         config.fair |= devices.iter().any(|device| device.has_watchdog());
         let engine = Arc::new(Self {
             max_spinners: if is_accelerated { cores.div_ceil(2) } else { 0 },
-            library: Library::default(),
+            library: Arc::default(),
+            product_kernels: ProductKernels::default(),
             host_bytes: backing.host_bytes.clone(),
             state: Mutex::new(State {
                 fleet,

@@ -7,15 +7,13 @@ use warpbox_device::{Code, Error, Result, Shape, TensorMap};
 use warpbox_ptx::ir::Param;
 use warpbox_ptx::{Binding, ParameterKind, Target, Valid};
 
-use super::MAX_THREADS_PER_BLOCK;
-use crate::storage::MAX_SIZE;
+use crate::device_limits::MAX_THREADS_PER_BLOCK;
+use crate::stand_in::StandIn;
 use crate::{Buffer, Descriptor};
 
 /// CUDA's limits on a launch's shape.
 const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
 const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
-/// The distance between the addresses that stand in for two storages.
-const SPACING: u64 = 2 * MAX_SIZE;
 
 /// An address inside a buffer, or at its end. The kernel can reach all of the buffer from it.
 #[derive(Clone, Copy)]
@@ -133,14 +131,8 @@ impl<'a> Packed<'a> {
     /// distances, and the same arguments always get the same addresses.
     pub(super) fn stand_in(&self, buffer: &Buffer) -> u64 {
         let storage_number = self.buffers.iter().position(|other| other.storage_id() == buffer.storage_id());
-        ((1 + storage_number.unwrap_or(self.buffers.len()) as u64) * SPACING).wrapping_add(buffer.offset())
-    }
-
-    /// The storage that a stand-in is for, by its number in the launch, and the offset in it. A borrower's
-    /// view may start before its storage, and then the offset wraps.
-    pub(super) fn locate(stand_in: u64) -> (usize, u64) {
-        let storage_number = (stand_in + MAX_SIZE - 1) / SPACING;
-        (storage_number as usize, stand_in.wrapping_sub(storage_number * SPACING))
+        let storage_number = 1 + storage_number.unwrap_or(self.buffers.len());
+        StandIn { storage_number, offset: buffer.offset() }.address()
     }
 
     fn invalid(&self, complaint: String) -> Error {

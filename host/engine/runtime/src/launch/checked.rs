@@ -8,31 +8,22 @@ use warpbox_ptx::{Interrupt, Proof, Target, Touched};
 use warpbox_sched::Mode;
 use warpbox_sched::fleet::{Cost, Need};
 
-use super::{Packed, Prepared};
+use super::Packed;
 use crate::Buffer;
 use crate::devices::BYTE_COST;
+use crate::piece::Piece;
+use crate::prepared::Prepared;
+use crate::stand_in::StandIn;
 
 /// A launch whose arguments have been checked.
 pub(super) struct CheckedLaunch<'a> {
     pub kernel: &'a Prepared,
     pub shape: Shape,
     pub packed: Packed<'a>,
-    /// The module's variables, with the address that stands in for theirs.
-    pub data: Option<(&'a Buffer, u64)>,
+    /// The buffer of the module's variables.
+    pub data: Option<&'a Buffer>,
     /// Cuts its proofs short.
     pub interrupt: &'a Interrupt,
-}
-
-/// Some or all of a launch's blocks, as one operation for the scheduler.
-pub(super) struct Piece {
-    /// Its blocks.
-    pub part: Part,
-    pub proof: Arc<Proof>,
-    /// One for each storage that it touches, with that storage's number among the launch's.
-    pub needs: SmallVec<[Need; 4]>,
-    pub storage_numbers: SmallVec<[usize; 4]>,
-    pub cost: Cost,
-    pub device: usize,
 }
 
 impl CheckedLaunch<'_> {
@@ -55,10 +46,12 @@ impl CheckedLaunch<'_> {
                     let index = bindings.binary_search_by_key(&position, |binding| binding.position);
                     index.ok().map(|index| (buffers[index], bindings[index].address))
                 }
-                Target::Data { start, .. } => self.data.map(|(data, address)| (data, address + start)),
+                Target::Data { start, .. } => {
+                    self.data.map(|data| (data, self.packed.stand_in(data) + start))
+                }
             };
             let Some((buffer, address)) = bound else { continue };
-            let (storage_number, first) = Packed::locate(address);
+            let StandIn { storage_number, offset: first } = StandIn::at(address);
             let both = [(reads, Mode::Update)];
             let apart = [(reads, Mode::Read), (writes, Mode::Write)];
             let uses = if reads == writes { &both[..] } else { &apart };
@@ -77,22 +70,5 @@ impl CheckedLaunch<'_> {
         let threads = part.len() as f64 * self.shape.threads() as f64;
         let cost = Cost { kind: self.kernel.kind, units: threads * proof.effort as f64 + BYTE_COST * bytes };
         Piece { part, proof, needs, storage_numbers, cost, device: 0 }
-    }
-}
-
-impl Piece {
-    /// Whether either may write what the other reads or writes.
-    pub fn clashes_with(&self, other: &Self) -> bool {
-        let overlap = |ours: &Need, theirs: &Need| {
-            ours.uses.iter().any(|(a, a_mode)| {
-                let meets = |(b, b_mode): &(std::ops::Range<u64>, Mode)| {
-                    (a_mode.writes() || b_mode.writes()) && a.start < b.end && b.start < a.end
-                };
-                theirs.uses.iter().any(meets)
-            })
-        };
-        self.needs.iter().any(|ours| {
-            other.needs.iter().any(|theirs| ours.buffer == theirs.buffer && overlap(ours, theirs))
-        })
     }
 }

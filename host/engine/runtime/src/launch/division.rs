@@ -10,8 +10,10 @@ use smallvec::{SmallVec, smallvec};
 use warpbox_device::{Code, Error, Info, Result};
 use warpbox_sched::fleet::{Offer, footprint};
 
-use super::checked::{CheckedLaunch, Piece};
+use super::checked::CheckedLaunch;
+use crate::config::Split;
 use crate::engine::Engine;
+use crate::piece::Piece;
 
 /// Each piece takes a proof, so a large kernel has fewer pieces: their proofs together walk about this many
 /// statements.
@@ -26,30 +28,6 @@ const PIECES_IN_MEMORY: u64 = 4;
 const FULL_THREADS: u64 = 1024;
 
 pub(super) type Pieces = SmallVec<[Piece; 1]>;
-
-/// When one launch runs on several devices. It never does unless that is proved to give the same result.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Split {
-    /// Where that is predicted to pay.
-    #[default]
-    Auto,
-    Always,
-    Never,
-}
-
-impl std::str::FromStr for Split {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> std::result::Result<Self, Self::Err> {
-        match text {
-            "auto" => Ok(Self::Auto),
-            "always" => Ok(Self::Always),
-            "never" => Ok(Self::Never),
-            _ => Err("expected `auto`, `always` or `never`"),
-        }
-    }
-}
 
 /// A device that may take a piece.
 #[derive(Clone, Copy)]

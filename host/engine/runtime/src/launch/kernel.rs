@@ -1,23 +1,23 @@
 //! Kernels, and the queueing of their launches.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use smallvec::{SmallVec, smallvec};
 use warpbox_device::{Error, Program, Result, Shape, Variant};
-use warpbox_ptx::{Memo, ParameterKind, Valid};
+use warpbox_ptx::ParameterKind;
 use warpbox_sched::fleet::Request;
 
-use super::checked::{CheckedLaunch, Piece};
-use super::unguarded::Refused;
-use super::{Packed, Queued};
+use super::checked::CheckedLaunch;
+use super::{Arg, Packed};
 use crate::context::Context;
 use crate::engine::Engine;
 use crate::job::{Job, LaunchGroup, Promise, Task};
-use crate::{Arg, Module};
-
-static NEXT_KIND: AtomicU64 = AtomicU64::new(1);
+use crate::module::Module;
+use crate::piece::Piece;
+use crate::prepared::Prepared;
+use crate::queued::{Home, Queued};
 
 /// What the PTX says of a parameter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,50 +25,6 @@ static NEXT_KIND: AtomicU64 = AtomicU64::new(1);
 pub struct Parameter {
     pub kind: ParameterKind,
     pub size: u32,
-}
-
-/// A kernel as the devices have it. All of its tenant's loads of the module share it.
-pub(crate) struct Prepared {
-    pub(super) valid: Arc<Valid>,
-    /// For each device. One that is lost fails only the launches that come to it.
-    pub(super) programs: Vec<Result<Program>>,
-    pub(super) proofs: Memo,
-    /// What the scheduler learns its speed under.
-    pub(super) kind: u64,
-    /// Set if it runs as written. Then `valid` is only its signature, and each loaded module has the
-    /// programs.
-    pub refused: Option<Refused>,
-}
-
-impl Prepared {
-    /// Blocks while each device makes its code, as part of the current job.
-    pub fn new(engine: &Engine, valid: Arc<Valid>) -> Result<Self> {
-        let mut programs = Vec::new();
-        for device in engine.devices.iter() {
-            programs.push(device.prepare(valid.clone()));
-        }
-        let is_fatal = |error: &&Error| {
-            error.code() != warpbox_device::Code::DeviceLost || programs.iter().all(Result::is_err)
-        };
-        if let Some(error) = programs.iter().filter_map(|program| program.as_ref().err()).find(is_fatal) {
-            return Err(error.clone());
-        }
-        Ok(Self::of(valid, programs, None))
-    }
-
-    pub fn of(valid: Arc<Valid>, programs: Vec<Result<Program>>, refused: Option<Refused>) -> Self {
-        Self {
-            proofs: Memo::new(valid.clone()),
-            valid,
-            programs,
-            kind: NEXT_KIND.fetch_add(1, Relaxed),
-            refused,
-        }
-    }
-
-    pub fn name(&self) -> &str {
-        &self.valid.kernel().name
-    }
 }
 
 /// It keeps its module loaded.
@@ -86,6 +42,15 @@ pub(super) struct TimedPiece {
 }
 
 type Promises = SmallVec<[TimedPiece; 1]>;
+
+impl Module {
+    /// Finds a kernel by its symbol, or by its C++ name where that is unambiguous, and makes it
+    /// ready to launch. One that the guard refuses fails here, and the module's others still work; but in
+    /// dedicated isolation it runs as written.
+    pub async fn kernel(&self, name: &str) -> Result<Kernel> {
+        Ok(Kernel { module: self.clone(), prepared: self.prepare(name).await? })
+    }
+}
 
 impl Kernel {
     fn context(&self) -> &Context {
@@ -123,7 +88,7 @@ impl Kernel {
         if shape.grid.contains(&0) {
             return Ok(Promises::new());
         }
-        let data = self.module.0.data.as_ref().map(|data| (data, packed.stand_in(data)));
+        let data = self.module.0.data.as_ref();
         let checked = CheckedLaunch { kernel, shape, packed, data, interrupt: &context.invocation.interrupt };
         context.room(0).await;
         if let Some((refused, instance)) = kernel.refused.as_ref().zip(self.module.0.instance.get()) {
@@ -210,8 +175,9 @@ impl Prepared {
                 is_piece: group.is_some(),
             };
             engine.submit(state, piece.device, &piece.needs, request, |allocations| {
-                queued.allocations =
-                    piece.storage_numbers.iter().copied().zip(allocations.iter().copied()).collect();
+                for (&storage_number, &allocation) in piece.storage_numbers.iter().zip(allocations) {
+                    queued.homes.push(Home { storage_number, allocation });
+                }
                 let job = Job::new(invocation, Task::Launch(queued), entry);
                 Job { promise, group: group.clone(), is_counted: index == 0, ..job }
             });

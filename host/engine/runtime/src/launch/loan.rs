@@ -16,11 +16,13 @@ use warpbox_device::{ALIGNMENT, Code, Error, Part, Result, Shape, Variant};
 use warpbox_ptx::Interrupt;
 use warpbox_sched::fleet::footprint;
 
-use super::checked::{CheckedLaunch, Piece};
+use super::Packed;
+use super::checked::CheckedLaunch;
 use super::division::Pieces;
-use super::{Packed, Queued};
 use crate::engine::Engine;
-use crate::storage::MAX_SIZE;
+use crate::piece::Piece;
+use crate::queued::Queued;
+use crate::stand_in::MAX_SIZE;
 use crate::{Arg, Buffer, Kernel, Pointer};
 
 /// A kernel with more statements than this has its new launches proved on another thread. For a smaller one,
@@ -38,6 +40,13 @@ pub struct Window<'a> {
     pub writable: bool,
 }
 
+/// A window that a pointer among the parameters leads into.
+pub struct LoanedView<'a> {
+    /// Of the pointer, in bytes.
+    pub position: u32,
+    pub window: Window<'a>,
+}
+
 #[derive(Clone, Copy)]
 pub struct Loan<'a> {
     pub tag: u64,
@@ -46,9 +55,10 @@ pub struct Loan<'a> {
     /// With each pointer as an offset in its view.
     pub params: &'a [u8],
     /// In order of position.
-    pub views: &'a [(u32, Window<'a>)],
-    /// Where the module's variables start.
-    pub data: (&'a Buffer, i64),
+    pub views: &'a [LoanedView<'a>],
+    /// The buffer of the module's variables, and where they start in it.
+    pub data: &'a Buffer,
+    pub data_offset: i64,
     /// The tenant's own limit holds too.
     pub time_limit: Duration,
     pub variant: Variant,
@@ -107,9 +117,9 @@ struct OwnedView {
 
 impl OwnedLoan {
     fn new(kernel: &Kernel, loan: &Loan<'_>) -> Self {
-        let Loan { tag, shape, part, time_limit, variant, is_timed, data: (data, data_offset), .. } = *loan;
+        let Loan { tag, shape, part, time_limit, variant, is_timed, data, data_offset, .. } = *loan;
         let mut views = Vec::new();
-        for &(position, Window { buffer, offset, size, writable }) in loan.views {
+        for &LoanedView { position, window: Window { buffer, offset, size, writable } } in loan.views {
             views.push(OwnedView { position, buffer: buffer.clone(), offset, size, writable });
         }
         Self {
@@ -127,18 +137,19 @@ impl OwnedLoan {
         }
     }
 
-    fn windows(&self) -> Vec<(u32, Window<'_>)> {
+    fn windows(&self) -> Vec<LoanedView<'_>> {
         let mut windows = Vec::new();
         for &OwnedView { position, ref buffer, offset, size, writable } in &self.views {
-            windows.push((position, Window { buffer, offset, size, writable }));
+            windows.push(LoanedView { position, window: Window { buffer, offset, size, writable } });
         }
         windows
     }
 
-    fn loan<'a>(&'a self, windows: &'a [(u32, Window<'a>)]) -> Loan<'a> {
-        let Self { tag, shape, part, time_limit, variant, is_timed, .. } = *self;
-        let data = (&self.data, self.data_offset);
-        Loan { tag, shape, part, params: &self.params, views: windows, data, time_limit, variant, is_timed }
+    fn loan<'a>(&'a self, windows: &'a [LoanedView<'a>]) -> Loan<'a> {
+        let Self {
+            tag, shape, part, time_limit, variant, is_timed, ref params, ref data, data_offset, ..
+        } = *self;
+        Loan { tag, shape, part, params, views: windows, data, data_offset, time_limit, variant, is_timed }
     }
 }
 
@@ -206,8 +217,7 @@ impl Kernel {
     }
 
     fn data_window<'a>(&self, loan: &Loan<'a>) -> Window<'a> {
-        let (buffer, offset) = loan.data;
-        Window { buffer, offset, size: self.module.data_bytes(), writable: true }
+        Window { buffer: loan.data, offset: loan.data_offset, size: self.module.data_bytes(), writable: true }
     }
 
     /// A buffer for each of its windows, and then one for the module's variables.
@@ -221,7 +231,7 @@ impl Kernel {
             return Err(self.refuse_loan("its blocks are not in its grid"));
         }
         let data = self.data_window(loan);
-        let windows = loan.views.iter().map(|(_, window)| window).chain([&data]);
+        let windows = loan.views.iter().map(|view| &view.window).chain([&data]);
         match windows.map(Window::view).collect() {
             Some(views) if data.offset % ALIGNMENT as i64 == 0 => Ok(views),
             _ => Err(self.refuse_loan("no buffer can lie so")),
@@ -241,8 +251,7 @@ impl Kernel {
         let args =
             self.arguments(loan, views).ok_or_else(|| self.refuse_loan("its arguments do not fit it"))?;
         let packed = Packed::new(&kernel.valid, loan.shape, &args, engine.devices.max_shared_bytes())?;
-        let variables = views.last().filter(|_| !kernel.valid.kernel().variables.is_empty());
-        let data = variables.map(|buffer| (buffer, packed.stand_in(buffer)));
+        let data = views.last().filter(|_| !kernel.valid.kernel().variables.is_empty());
         Ok(CheckedLaunch { kernel, shape: loan.shape, packed, data, interrupt })
     }
 
@@ -274,7 +283,7 @@ impl Kernel {
     fn prove_loan(&self, loan: &Loan<'_>, checked: &CheckedLaunch<'_>) -> Result<Pieces> {
         let engine = &self.module.0.context.engine;
         let data = self.data_window(loan);
-        let windows = || loan.views.iter().map(|(_, window)| window).chain([&data]);
+        let windows = || loan.views.iter().map(|view| &view.window).chain([&data]);
         let mut sizes: SmallVec<[_; 4]> =
             windows().map(|window| (window.buffer.storage_id().0, window.buffer.size())).collect();
         sizes.sort_unstable();
@@ -341,7 +350,7 @@ impl Kernel {
         if loan.params.len() != signature.param_bytes() {
             return None;
         }
-        let mut left = loan.views.iter().map(|(at, _)| *at).zip(views).peekable();
+        let mut left = loan.views.iter().map(|view| view.position).zip(views).peekable();
         let mut args = Vec::new();
         for param in &signature.params {
             let mut pointers = Vec::new();

@@ -5,10 +5,10 @@
 //! 1. checked (`typed`, `arguments`), with addresses that only *stand in* for its buffers;
 //! 2. proved (`checked`), which gives the bytes that it may touch;
 //! 3. placed, and perhaps divided into *pieces* (`division`), each an operation with its own proof and device;
-//! 4. queued (`kernel`, `queued`).
+//! 4. queued (`kernel`, `parts`).
 //!
 //! A piece gets real addresses as it starts, so it can be placed before it has any memory. It goes to its
-//! device in *parts*: boxes of blocks that end soon, so that it can be stopped, and can take turns (`turns`)
+//! device in *parts*: boxes of blocks that end soon, so that it can be stopped, and can take turns ([`crate::turns`])
 //! with other tenants' work.
 
 mod arguments;
@@ -18,21 +18,15 @@ mod division;
 mod kernel;
 mod loan;
 mod number;
+mod parts;
 mod product;
-mod queued;
-mod turns;
 mod typed;
 mod unguarded;
 
 pub use self::arguments::{Arg, Packed, Pointer};
 pub use self::descriptor::Descriptor;
-pub use self::division::Split;
-pub(crate) use self::kernel::Prepared;
 pub use self::kernel::{Kernel, Parameter, Timing};
-pub use self::loan::{Deferred, Launched, Loan, Window};
+pub use self::loan::{Deferred, Launched, Loan, LoanedView, Window};
 pub use self::number::Number;
-pub(crate) use self::queued::Queued;
+pub(crate) use self::product::product_shape;
 pub use self::typed::{TypedArg, TypedPointer, convert_arguments};
-pub(crate) use self::unguarded::{Fallback, Instance};
-
-pub(crate) const MAX_THREADS_PER_BLOCK: u32 = 1024;

@@ -4,13 +4,18 @@
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use warpbox_device::{Gemm, Result, Shape, Variant};
+use warpbox_device::{Gemm, NumberType, Product, Result, Shape, Variant};
 
 use super::checked::CheckedLaunch;
-use super::{Packed, Prepared, Queued};
+use super::{Arg, Packed};
+use crate::buffer::Buffer;
 use crate::context::Context;
 use crate::job::LaunchGroup;
-use crate::{Arg, Buffer, blas};
+use crate::prepared::Prepared;
+use crate::queued::Queued;
+
+/// In a block of any kernel of `gemm.cu`.
+const THREADS: u32 = 256;
 
 impl Prepared {
     fn check_product<'a>(
@@ -54,8 +59,8 @@ impl Prepared {
         group: Option<Arc<LaunchGroup>>,
         is_first: bool,
     ) -> Result<()> {
-        let shape = blas::shape(gemm);
-        let args = blas::arguments(gemm, views);
+        let shape = product_shape(gemm);
+        let args = arguments(gemm, views);
         let checked = self.check_product(context, shape, &args)?;
         context.room(0).await;
         let pieces = checked.divide(engine, checked.piece(shape.whole()))?;
@@ -81,4 +86,34 @@ impl Prepared {
         self.enqueue(context, &pieces, queued, false, group);
         Ok(())
     }
+}
+
+pub(crate) fn product_shape(gemm: &Gemm) -> Shape {
+    Shape { grid: gemm.grid(), block: [THREADS, 1, 1], shared_bytes: 0 }
+}
+
+fn arguments<'a>(gemm: &Gemm, [a, b, c]: &'a [Buffer; 3]) -> [Arg<'a>; 17] {
+    let Product { element, m, n, k, alpha, beta, .. } = gemm.product;
+    let [[_, a_row, a_batch, a_depth], [b_column, _, b_batch, b_depth], [_, c_row, c_batch, _]] =
+        gemm.strides().map(|strides| strides.map(Arg::U64));
+    let real = |value: f64| if element == NumberType::F64 { Arg::F64(value) } else { Arg::F32(value as f32) };
+    [
+        a.into(),
+        b.into(),
+        c.into(),
+        Arg::U32(m),
+        Arg::U32(n),
+        Arg::U32(k),
+        a_row,
+        a_depth,
+        a_batch,
+        b_column,
+        b_depth,
+        b_batch,
+        c_row,
+        c_batch,
+        Arg::U32((beta != 0.0).into()),
+        real(alpha),
+        real(beta),
+    ]
 }

@@ -12,7 +12,7 @@ use bytes::Bytes;
 use warpbox_device::{ALIGNMENT, Owner, Part};
 use warpbox_remote::link::Credit;
 use warpbox_remote::message::{Checks, Launch, Spot, View};
-use warpbox_runtime::lending::{Deferred, Launched, Loan, Window};
+use warpbox_runtime::lending::{Deferred, Launched, Loan, LoanedView, Window};
 use warpbox_runtime::{Buffer, Code, Kernel, Result, Shape, Variant};
 
 use super::Session;
@@ -228,15 +228,17 @@ impl Session {
         };
         let view = |(index, &View { position, start, size, writable }): (usize, &View)| {
             let (buffer, offset) = place(index, start, size);
-            (position, Window { buffer, offset, size, writable })
+            LoanedView { position, window: Window { buffer, offset, size, writable } }
         };
         let views: Vec<_> = launch.views.iter().enumerate().map(view).collect();
+        let (data, data_offset) = place(views.len(), launch.data, 0);
         let loan = Loan {
             tag: op,
             shape: Shape { grid, block, shared_bytes },
             part: Part { first, blocks },
             params,
-            data: place(views.len(), launch.data, 0),
+            data,
+            data_offset,
             views: &views,
             time_limit,
             variant: match launch.checks {

@@ -19,9 +19,8 @@ use lru::LruCache;
 use parking_lot::Mutex;
 use warpbox_compile::{Key, Owner, Ticket};
 
-use crate::Tenant;
-use crate::code_memory::CodeOwner;
-use crate::context::Context;
+use super::TenantState;
+use super::code_owner::CodeOwner;
 
 /// A runtime caches code in up to this part of the host's memory, so that eight cells take at most half.
 const HOST_FRACTION: u64 = 16;
@@ -30,29 +29,22 @@ const MIN_BYTES: u64 = 256 << 20;
 
 type Erased = dyn Any + Send + Sync;
 
-/// What a runtime has for code.
-#[derive(Default)]
-pub(crate) struct Library {
-    pool: Arc<Pool>,
-    pub products: crate::blas::Kernels,
-}
-
 /// All the tenants' caches together.
-struct Pool {
+pub(crate) struct Library {
     max_bytes: u64,
     bytes: Arc<AtomicU64>,
     /// By the tenant's id.
     caches: Mutex<HashMap<u64, Weak<CodeCache>>>,
 }
 
-impl Default for Pool {
+impl Default for Library {
     fn default() -> Self {
         let max_bytes = (warpbox_cpu::host_bytes() / HOST_FRACTION).max(MIN_BYTES);
         Self { max_bytes, bytes: Arc::default(), caches: Mutex::default() }
     }
 }
 
-impl Pool {
+impl Library {
     fn is_overfull(&self) -> bool {
         self.bytes.load(SeqCst) > self.max_bytes
     }
@@ -77,7 +69,7 @@ impl Pool {
 /// One tenant's code.
 pub(crate) struct CodeCache {
     pub owner: Arc<CodeOwner>,
-    pool: Arc<Pool>,
+    library: Arc<Library>,
     entries: Mutex<LruCache<Key, Arc<Erased>>>,
     /// The ticket of each entry that is being made. Those who wait for it hold it.
     tickets: Mutex<HashMap<Key, Weak<Erased>>>,
@@ -85,11 +77,23 @@ pub(crate) struct CodeCache {
 
 impl Drop for CodeCache {
     fn drop(&mut self) {
-        self.pool.caches.lock().remove(&self.owner.id());
+        self.library.caches.lock().remove(&self.owner.id());
     }
 }
 
 impl CodeCache {
+    /// An empty cache, which `library` may trim.
+    pub(super) fn new(tenant: &Arc<TenantState>, library: &Arc<Library>) -> Arc<Self> {
+        let cache = Arc::new(Self {
+            owner: Arc::new(CodeOwner::new(tenant, library.bytes.clone())),
+            library: library.clone(),
+            entries: Mutex::new(LruCache::unbounded()),
+            tickets: Mutex::default(),
+        });
+        library.caches.lock().insert(tenant.id, Arc::downgrade(&cache));
+        cache
+    }
+
     /// The code with this key. If it is neither here nor on its way, `make_job` gives the work that makes it.
     pub async fn get_or_make<T, E, W>(
         self: &Arc<Self>,
@@ -135,7 +139,7 @@ impl CodeCache {
             let code = Arc::new(work()?);
             let replaced = cache.entries.lock().put(key, code.clone());
             drop(replaced);
-            cache.pool.trim();
+            cache.library.trim();
             Ok(code)
         };
         let ticket = Arc::new(warpbox_compile::submit(self.owner.clone(), make));
@@ -143,6 +147,12 @@ impl CodeCache {
         tickets.retain(|_, ticket| ticket.strong_count() > 0);
         tickets.insert(key, Arc::downgrade(&erased));
         ticket
+    }
+
+    pub fn remove(&self, key: &Key) {
+        let code = self.entries.lock().pop(key);
+        // Freeing it can take a while, so the lock is released first.
+        drop(code);
     }
 
     /// Drops the least recently used entry that is not in use. Returns whether there was one.
@@ -168,54 +178,13 @@ fn find_ticket<T: Send + Sync + 'static>(
     tickets.get(key)?.upgrade()?.downcast().ok()
 }
 
-impl Context {
-    pub fn code(&self) -> &Arc<CodeCache> {
-        let tenant = &self.invocation.tenant;
-        tenant.code.get_or_init(|| {
-            let pool = &self.engine.library.pool;
-            let cache = Arc::new(CodeCache {
-                owner: Arc::new(CodeOwner::new(tenant, pool.bytes.clone())),
-                pool: pool.clone(),
-                entries: Mutex::new(LruCache::unbounded()),
-                tickets: Mutex::default(),
-            });
-            pool.caches.lock().insert(tenant.id, Arc::downgrade(&cache));
-            cache
-        })
-    }
-}
-
-/// For code that the runtime does not know, such as components.
-#[doc(hidden)]
-impl Tenant {
-    /// Finds code in the tenant's cache, or has `make` make it in the compilers' queue. It must hold its own
-    /// charge.
-    pub async fn cached_code<T, E>(
-        &self,
-        key: Key,
-        make: impl FnOnce() -> Result<T, E> + Send + 'static,
-    ) -> Result<Arc<T>, E>
-    where
-        T: Any + Send + Sync,
-        E: From<warpbox_compile::Error> + Clone + Send + Sync + 'static,
-    {
-        self.context.code().get_or_make(key, move || Ok(make)).await
-    }
-
-    /// Takes code out of the cache. It is dropped once it is not in use.
-    pub fn forget_code(&self, key: &Key) {
-        let code = self.context.code().entries.lock().pop(key);
-        drop(code);
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use pollster::block_on;
     use warpbox_compile::{Charge, Job};
 
     use super::*;
-    use crate::{Code, Config, Error, Limits, Runtime};
+    use crate::{Code, Config, Error, Limits, Runtime, Tenant};
 
     /// Returns the entry, and whether it had to be made. Nothing is really allocated.
     fn load(tenant: &Tenant, name: u8, bytes: u64) -> Result<(Arc<Charge>, bool), Error> {
@@ -255,7 +224,7 @@ mod tests {
         let runtime = runtime();
         let good = tenant(&runtime, u64::MAX);
         let bad = tenant(&runtime, u64::MAX);
-        let max_bytes = good.context.code().pool.max_bytes;
+        let max_bytes = good.context.code().library.max_bytes;
         load(&good, 0, max_bytes / 4).unwrap();
         for name in 0..20 {
             load(&bad, name, max_bytes).unwrap();

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use warpbox_device::Info;
+use warpbox_device::{Info, Shape};
+use warpbox_ptx::Valid;
 use warpbox_sched::Claim;
 
-use super::checked::{CheckedLaunch, Piece};
 use crate::devices::speed;
 use crate::invocation::Invocation;
 use crate::pace::Pace;
+use crate::piece::Piece;
 use crate::tenant_state::TenantState;
 
 /// How long a part of a grid should run, in seconds. A running part cannot be paused, so this is about the
@@ -50,15 +51,10 @@ pub(crate) struct Turns {
 }
 
 impl Turns {
-    pub(super) fn new(
-        CheckedLaunch { kernel, shape, .. }: &CheckedLaunch,
-        piece: &Piece,
-        device: &Info,
-        pace: &Arc<Pace>,
-    ) -> Self {
+    pub fn new(valid: &Valid, shape: Shape, piece: &Piece, device: &Info, pace: &Arc<Pace>) -> Self {
         let threads = shape.threads().next_multiple_of(32);
         let blocks = piece.part.len() as f64;
-        let shared_bytes = kernel.valid.kernel().shared_bytes + shape.shared_bytes;
+        let shared_bytes = valid.kernel().shared_bytes + shape.shared_bytes;
         let by_memory = u64::from(device.max_shared_bytes / shared_bytes.max(1));
         let resident = if device.accelerated { (RESIDENT_THREADS / threads).min(by_memory) } else { 1 };
         let wave = u64::from(device.multiprocessors) * resident.clamp(1, RESIDENT_BLOCKS);

@@ -1,4 +1,7 @@
-//! What all the invocations of one tenant have in common: its quota, and what it has used.
+//! What all the invocations of one tenant have in common: its quota, its code, and what it has used.
+
+mod code_cache;
+mod code_owner;
 
 use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
@@ -7,9 +10,9 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+pub(crate) use self::code_cache::{CodeCache, Library};
 use crate::Limits;
 use crate::clock::TimeCounter;
-use crate::library::CodeCache;
 use crate::pace::Paces;
 
 static NEXT_ID: AtomicU64 = AtomicU64::new(0);
@@ -54,7 +57,7 @@ pub(crate) struct TenantState {
     /// How many modules it has loaded.
     pub modules: AtomicUsize,
     /// Made when it first loads code.
-    pub code: OnceLock<Arc<CodeCache>>,
+    code: OnceLock<Arc<CodeCache>>,
     pub launches: AtomicU64,
     pub gpu_time: TimeCounter,
     cpu_time: TimeCounter,
@@ -73,6 +76,10 @@ impl TenantState {
     pub fn set_limits(&self, limits: Limits) {
         self.weight.store(limits.weight, SeqCst);
         *self.limits.lock() = limits;
+    }
+
+    pub fn code_in(self: &Arc<Self>, library: &Arc<Library>) -> &Arc<CodeCache> {
+        self.code.get_or_init(|| CodeCache::new(self, library))
     }
 
     pub fn charge_processor_time(&self, time: Duration) {

@@ -9,13 +9,13 @@ const MAX_COUNT: u32 = 64;
 /// `/COUNT` to divide it; or `remote:HOST:PORT`; then perhaps `,memory=SIZE` for each.
 #[derive(Clone, Debug, Default)]
 pub struct DeviceChoice {
-    pub(super) kind: Kind,
-    pub(super) count: Option<u32>,
-    pub(super) memory: Option<u64>,
+    pub(crate) kind: Kind,
+    pub(crate) count: Option<u32>,
+    pub(crate) memory: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     #[default]
     Auto,
     Cpu,

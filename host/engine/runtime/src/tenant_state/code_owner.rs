@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use warpbox_compile::{Error, Owner, Result};
 
-use crate::tenant_state::TenantState;
+use super::TenantState;
 
 /// Charges keep this alive, and the tenant keeps charges in its cache, so it holds the tenant only weakly.
 pub(crate) struct CodeOwner {

@@ -1,12 +1,18 @@
 //! How a runtime is set up.
 
+mod choice;
+mod split;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
 use warpbox_compile::{Cache, Compiler, Toolkit};
 use warpbox_device::{Isolation, Variant};
 
-use crate::{Compression, DeviceChoice, Policy, Split};
+pub use self::choice::DeviceChoice;
+pub(crate) use self::choice::Kind;
+pub use self::split::Split;
+use crate::{Compression, Policy};
 
 /// Start from `Config::default()`, and change what you need.
 #[derive(Clone, Debug)]
