@@ -7,14 +7,14 @@ use wac_graph::types::Package;
 use wac_graph::{CompositionGraph, EncodeOptions, PackageId};
 
 use crate::project::Project;
-use crate::{Code, Error, Result, files, manifest};
+use crate::{Code, Error, Result, files};
 
 /// Plugs the manifest's `components` into `program`, in order, so that each can serve those before it.
 pub fn compose(project: &Project, program: Vec<u8>) -> Result<Vec<u8>> {
     project.manifest.components.iter().try_fold(program, |socket, path| {
         let failed = |why: &dyn Display| -> Error {
             Code::CompileFailed
-                .because(format!("cannot use {path:?}, which {} names: {why:#}", manifest::FILE))
+                .because(format!("cannot use {path:?}, which {} names: {why:#}", files::MANIFEST))
         };
         let plug = files::read(&project.root.join(path))?;
         let mut graph = CompositionGraph::new();

@@ -27,9 +27,9 @@ pub fn create(folder: &Path, language: &Language, http: bool) -> Result<String> 
     }
     let name = manifest::plain_name(&root.file_name().unwrap_or_default().to_string_lossy());
     // Of two that race for one folder, only one gets past this.
-    let claim = root.join(manifest::FILE);
+    let claim = root.join(files::MANIFEST);
     std::fs::File::create_new(&claim).map_err(failed)?;
-    files::write(&claim, Manifest::text(&name, language, http))?;
+    files::write(&claim, Manifest::text(&name, language.name, http))?;
     for (path, bytes) in template(language, http, &name) {
         files::write(&root.join(path), bytes)?;
     }

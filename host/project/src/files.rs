@@ -8,6 +8,9 @@ use walkdir::{DirEntry, WalkDir};
 use crate::embedded::Tree;
 use crate::{Code, Error, Result};
 
+/// The file that marks a folder as a project.
+pub const MANIFEST: &str = "warpbox-guest.toml";
+
 const MAX_TEXT_BYTES: u64 = 64 << 20;
 
 pub fn io_error(doing: &str, path: &Path, error: &io::Error) -> Error {
@@ -116,9 +119,7 @@ fn is_users(entry: &DirEntry) -> bool {
     let name = entry.file_name().to_string_lossy();
     let is_foreign = || {
         ["build", "target", "node_modules", "vendor"].contains(&&*name)
-            || ["pyvenv.cfg", "conda-meta", crate::manifest::FILE]
-                .iter()
-                .any(|mark| entry.path().join(mark).exists())
+            || ["pyvenv.cfg", "conda-meta", MANIFEST].iter().any(|mark| entry.path().join(mark).exists())
     };
     !(name.starts_with('.') || entry.file_type().is_dir() && is_foreign())
 }

@@ -5,6 +5,7 @@
 //! tool, and joins the result with other components. It writes only `.ptx` files, `.warpbox` and `build`, apart from
 //! what that tool writes.
 
+mod build;
 mod component;
 mod compose;
 mod create;
@@ -18,8 +19,9 @@ mod project;
 mod tool;
 mod world;
 
+pub use build::build;
 pub use create::create;
 pub use files::{decode_text, io_error};
-pub use languages::{LANGUAGES, Language};
-pub use project::build;
+pub use languages::LANGUAGES;
+pub use project::Language;
 use warpbox_device::{Code, Error, Result};

@@ -4,9 +4,8 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use crate::{Code, Language, Result, files};
+use crate::{Code, Error, Result, files};
 
-pub const FILE: &str = "warpbox-guest.toml";
 const FORMAT: u32 = 1;
 const MAX_NAME_CHARACTERS: usize = 64;
 
@@ -40,7 +39,7 @@ struct Version {
 impl Manifest {
     pub fn read(path: &Path) -> Result<Self> {
         let text = files::read_text(path)?;
-        let wrong = |why: String| Code::InvalidArgument.because(format!("{path:?}: {}", why.trim_end()));
+        let wrong = |why: String| wrong(path, &why);
         let version: Version = toml::from_str(&text).map_err(|error| wrong(error.to_string()))?;
         if let Some(format) = version.format.filter(|format| *format != FORMAT) {
             return Err(wrong(format!(
@@ -48,7 +47,6 @@ impl Manifest {
             )));
         }
         let manifest: Self = toml::from_str(&text).map_err(|error| wrong(error.to_string()))?;
-        Language::named(&manifest.language).map_err(|error| wrong(error.message().into()))?;
         let is_plain = |c: char| c.is_alphanumeric() || "-_. ".contains(c);
         let name = &manifest.name;
         if !(name.chars().all(is_plain) && (1..=MAX_NAME_CHARACTERS).contains(&name.chars().count())) {
@@ -59,9 +57,13 @@ impl Manifest {
         Ok(manifest)
     }
 
-    pub fn text(name: &str, language: &Language, http: bool) -> String {
-        format!("format = {FORMAT}\nname = \"{name}\"\nlanguage = \"{}\"\nhttp = {http}\n", language.name)
+    pub fn text(name: &str, language: &str, http: bool) -> String {
+        format!("format = {FORMAT}\nname = \"{name}\"\nlanguage = \"{language}\"\nhttp = {http}\n")
     }
+}
+
+pub fn wrong(path: &Path, why: &str) -> Error {
+    Code::InvalidArgument.because(format!("{path:?}: {}", why.trim_end()))
 }
 
 /// A name after a folder's that every language's tools accept.

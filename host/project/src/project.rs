@@ -1,13 +1,10 @@
-//! A project on disk, and the steps of its build.
+//! A project on disk, and what its language must provide.
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use warpbox_compile::Compiler;
-
 use crate::embedded::{self, Tree};
-use crate::manifest::{self, Manifest};
-use crate::{Code, Language, Result, compose, files, kernels, world};
+use crate::manifest::Manifest;
+use crate::{Code, Result, files};
 
 pub const WORK_FOLDER: &str = ".warpbox";
 
@@ -18,25 +15,32 @@ pub(crate) struct Project {
     pub language: &'static Language,
 }
 
+/// The recipe for one language's projects.
+pub struct Language {
+    /// As `--lang` and the folder of its templates spell it.
+    pub name: &'static str,
+    /// As people do.
+    pub title: &'static str,
+    /// The release of WASI that its tools want in the world.
+    pub(crate) wasi: &'static str,
+    /// Interfaces that its SDK imports beside ours, such as `wasi:cli/exit`.
+    pub(crate) imports: &'static [&'static str],
+    /// Lines for `.gitignore`.
+    pub(crate) ignored: &'static [&'static str],
+    /// The files of `.warpbox/sdk`. It needs no tool, and `.warpbox/wit` and the PTX are current.
+    pub(crate) sdk: fn(&Project) -> Result<Tree>,
+    /// Returns the path of the component that it made.
+    pub(crate) build: fn(&Project) -> Result<PathBuf>,
+    /// Names the tools that a build in this folder would use, or says how to get them.
+    pub(crate) tools: fn(&Path) -> Result<String>,
+}
+
 /// The folder of the project that an absolute path is in.
 pub fn root_of(path: &Path) -> Option<&Path> {
-    path.ancestors().find(|root| root.join(manifest::FILE).exists())
+    path.ancestors().find(|root| root.join(files::MANIFEST).exists())
 }
 
 impl Project {
-    /// The project that a folder is in.
-    pub fn open(folder: &Path) -> Result<Self> {
-        let start = folder.canonicalize().map_err(|error| files::io_error("open", folder, &error))?;
-        let root = root_of(&start).ok_or_else(|| {
-            Code::NotFound.because(format!(
-                "there is no {} in {start:?} or above it; start a project with `warpbox new NAME --lang LANGUAGE`",
-                manifest::FILE
-            ))
-        })?;
-        let manifest = Manifest::read(&root.join(manifest::FILE))?;
-        Ok(Self { root: root.into(), language: Language::named(&manifest.language)?, manifest })
-    }
-
     /// A path in `.warpbox`, all of which can be made again. `sdk` and `wit` are taken.
     pub fn work(&self, path: &str) -> PathBuf {
         self.root.join(WORK_FOLDER).join(path)
@@ -63,7 +67,7 @@ impl Project {
         let folder = self.root.join(path);
         if !built_in.keys().any(|file| folder.join(file).is_file()) {
             let language = self.language.title;
-            let file = manifest::FILE;
+            let file = files::MANIFEST;
             let message = format!("{folder:?} holds no SDK for {language}; mend or remove `sdk` in {file}");
             return Err(Code::NotFound.because(message));
         }
@@ -71,36 +75,4 @@ impl Project {
         let read = |path: PathBuf| Ok((files::relative(&folder, &path), files::read(&path)?));
         files::user_files(&folder)?.into_iter().filter(is_wanted).map(read).collect()
     }
-
-    /// Writes `.warpbox/wit` and `.warpbox/sdk`. It needs no tool.
-    pub fn write_support(&self) -> Result<()> {
-        files::write(&self.work(".gitignore"), "*\n")?;
-        files::mirror(&self.work("wit"), &world::wit(self)?)?;
-        let sdk: Tree = (self.language.sdk)(self)?;
-        files::mirror(&self.work("sdk"), &sdk)
-    }
-
-    /// Builds of one project take turns.
-    fn lock(&self) -> Result<File> {
-        let path = self.work("lock");
-        let lock = || {
-            std::fs::create_dir_all(self.work(""))?;
-            let file = File::create(&path)?;
-            file.lock().map(|()| file)
-        };
-        lock().map_err(|error| files::io_error("lock", &path, &error))
-    }
-}
-
-/// Builds the project that `folder` is in, and returns the path of its component. Progress, and what
-/// the tools print, go to standard error.
-pub fn build(folder: &Path, compiler: &Compiler) -> Result<PathBuf> {
-    let project = Project::open(folder)?;
-    let _turn = project.lock()?;
-    kernels::refresh(&project, compiler)?;
-    project.write_support()?;
-    let made = (project.language.build)(&project)?;
-    let component = project.root.join("build").join(format!("{}.wasm", project.manifest.name));
-    files::write(&component, compose::compose(&project, files::read(&made)?)?)?;
-    Ok(component)
 }

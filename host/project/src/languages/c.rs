@@ -7,10 +7,9 @@ use std::process::Command;
 
 use wit_bindgen_core::Files;
 
-use super::Language;
 use crate::component::World;
 use crate::embedded::Tree;
-use crate::project::Project;
+use crate::project::{Language, Project};
 use crate::tool::{self, Tool};
 use crate::{Code, Result, files, world};
 

@@ -2,10 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Language;
 use crate::component::World;
 use crate::embedded::Tree;
-use crate::project::Project;
+use crate::project::{Language, Project};
 use crate::tool::{self, Tool};
 use crate::{Code, Result, files, world};
 

@@ -2,9 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Language;
 use crate::embedded::Tree;
-use crate::project::Project;
+use crate::project::{Language, Project};
 use crate::tool::{self, Tool};
 use crate::{Code, Result};
 

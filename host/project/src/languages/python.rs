@@ -5,10 +5,9 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use super::Language;
 use crate::component::World;
 use crate::embedded::{self, Tree};
-use crate::project::Project;
+use crate::project::{Language, Project};
 use crate::tool::{self, Tool};
 use crate::{Code, Result, files, world};
 

@@ -4,9 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::Language;
 use crate::embedded::{self, Tree};
-use crate::project::Project;
+use crate::project::{Language, Project};
 use crate::tool::{self, Tool};
 use crate::{Code, Result, world};
 
