@@ -160,3 +160,20 @@ fn tls_is_served_and_checked() {
     warpbox("tenant list --server").arg(server.url.replace("https", "http")).run().fails("other", "https://");
     assert_eq!(silent.rest(), "");
 }
+
+#[test]
+fn the_client_says_what_is_wrong_with_a_servers_tls() {
+    let folder = Arc::new(tempfile::tempdir().unwrap());
+    let mut params = rcgen::CertificateParams::new(["127.0.0.1".into()]).unwrap();
+    params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+    let key = rcgen::KeyPair::generate().unwrap();
+    fs::write(folder.path().join("ca.pem"), params.self_signed(&key).unwrap().pem()).unwrap();
+    fs::write(folder.path().join("ca.key"), key.serialize_pem()).unwrap();
+    fs::write(folder.path().join("warpbox.toml"), "[tls]\ncertificate = 'ca.pem'\nkey = 'ca.key'").unwrap();
+    let server = Server::launch(Server::command(), folder);
+    server.cli(&server.operator(), "tenant list --ca-file ca.pem").run().fails("other", "CA:FALSE");
+
+    let plain = Server::with_limits("");
+    let secure_url = plain.url.replace("http", "https");
+    warpbox("tenant list --server").arg(secure_url).run().fails("other", "use http://");
+}

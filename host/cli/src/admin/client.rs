@@ -13,6 +13,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
+use tokio_rustls::rustls::{self, CertificateError, OtherError};
 use warpbox_runtime::{Code, Error, Result};
 use warpbox_server::api::{PREFIX, Refusal};
 
@@ -155,16 +156,22 @@ impl Client {
 
     fn unreachable(&self, error: &io::Error) -> Error {
         let cause = plain(&error.to_string());
-        let advice = match error.kind() {
-            io::ErrorKind::InvalidData if cause.contains("CaUsedAsEndEntity") => {
+        let advice = match error.get_ref().and_then(|cause| cause.downcast_ref()) {
+            Some(rustls::Error::InvalidCertificate(flaw)) if is_an_authoritys(flaw) => {
                 "its certificate is an authority's; make one with `-addext basicConstraints=CA:FALSE`"
             }
-            io::ErrorKind::InvalidData if cause.contains("certificate") => {
+            Some(rustls::Error::InvalidCertificate(_)) => {
                 "use a name that its certificate has, and `--ca-file` if the authority is your own"
             }
-            io::ErrorKind::InvalidData => "if it serves without TLS, use http://",
-            _ => "start it with `warpbox serve`, or give its address with `--server`",
+            Some(_) => "if it serves without TLS, use http://",
+            None => "start it with `warpbox serve`, or give its address with `--server`",
         };
         Code::Other.because(format!("cannot reach {}: {cause}; {advice}", self.endpoint))
     }
+}
+
+/// Whether the server shows an authority's certificate as its own, which is what `openssl req -x509` makes.
+fn is_an_authoritys(flaw: &CertificateError) -> bool {
+    let CertificateError::Other(OtherError(cause)) = flaw else { return false };
+    matches!(cause.downcast_ref(), Some(webpki::Error::CaUsedAsEndEntity))
 }

@@ -1,11 +1,13 @@
 //! The connection to NATS.
 
+use std::error::Error as _;
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use async_nats::connection::State;
-use async_nats::{Client, ConnectError, ConnectErrorKind, Event};
+use async_nats::{Client, ConnectError, ConnectErrorKind, Event, rustls};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
@@ -126,9 +128,7 @@ fn report(event: &Event, connected: &Notify) {
 
 fn explain(error: &ConnectError, servers: &[async_nats::ServerAddr]) -> Error {
     let names: Vec<_> = servers.iter().map(|server| format!("{}:{}", server.host(), server.port())).collect();
-    let text = error.to_string();
-    let is_tls = error.kind() == ConnectErrorKind::Tls
-        || ["certificate", "alert", "corrupt message"].iter().any(|word| text.contains(word));
+    let is_tls = error.kind() == ConnectErrorKind::Tls || has_tls_cause(error);
     let (kind, remedy) = match error.kind() {
         ConnectErrorKind::Authentication | ConnectErrorKind::AuthorizationViolation => (
             ErrorKind::Denied,
@@ -140,5 +140,11 @@ fn explain(error: &ConnectError, servers: &[async_nats::ServerAddr]) -> Error {
         ),
         _ => (ErrorKind::Unreachable, "check the URLs, and that it is running"),
     };
-    kind.because(format!("cannot connect to NATS at {}: {text}; {remedy}", names.join(", ")))
+    kind.because(format!("cannot connect to NATS at {}: {error}; {remedy}", names.join(", ")))
+}
+
+/// Under TLS 1.3 a server refuses a client's certificate after the handshake, so that comes as a failed read.
+fn has_tls_cause(error: &ConnectError) -> bool {
+    let failed_io = error.source().and_then(|cause| cause.downcast_ref::<io::Error>());
+    failed_io.and_then(io::Error::get_ref).is_some_and(|cause| cause.is::<rustls::Error>())
 }

@@ -136,7 +136,7 @@ fn scalar<T>(
     read.map_err(|why| Mistake { span: Some(value.span()), why })
 }
 
-/// Adds a remedy to the parser's words where they lack one.
+/// Adds a remedy to the parser's words where they lack one. Its errors have no kinds, only this text.
 fn explain(message: &str) -> String {
     let unknown = message.strip_prefix("unknown field `").and_then(|rest| rest.split('`').next());
     let remedy = if unknown.is_some_and(|name| super::Limits::names().contains(&name)) {
