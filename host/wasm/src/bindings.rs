@@ -5,7 +5,7 @@ use warpbox_runtime as runtime;
 pub(crate) use self::generated::warpbox::gpu::compute as wit;
 pub(crate) use self::generated::warpbox::gpu::tensor_map;
 pub(crate) use self::generated::warpbox::gpu::{arrays, blas, offload};
-use crate::context::Handle;
+use crate::handle::Handle;
 
 pub type Array = Handle<warpbox_array::Array>;
 pub type Buffer = Handle<runtime::Buffer>;

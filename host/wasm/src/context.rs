@@ -8,6 +8,7 @@ use wasmtime::component::{Resource, ResourceTable};
 
 use crate::Directories;
 use crate::bindings::Answer;
+use crate::handle::{Handle, HandlePermit};
 use crate::store::{Storage, TenantStore};
 
 /// One guest's tenant and handles. Dropping it cancels the guest's work.
@@ -55,7 +56,7 @@ impl GpuContext {
     /// Room for one more handle. Take it before doing what the handle is for.
     pub(crate) fn handle_permit(&self) -> warpbox_runtime::Result<HandlePermit> {
         if Arc::strong_count(&self.handles) <= self.max_handles {
-            return Ok(HandlePermit { _count: self.handles.clone() });
+            return Ok(HandlePermit::new(&self.handles));
         }
         let message = format!(
             "the guest holds {} handles, which is the limit (`handles`); drop some buffers or views",
@@ -76,23 +77,6 @@ pub trait GpuView: Send + 'static {
     fn gpu(&mut self) -> GpuContextView<'_>;
 }
 
-/// Counts one handle towards the limit `handles`, until it is dropped.
-pub(crate) struct HandlePermit {
-    _count: Arc<()>,
-}
-
-/// A resource of the guest's, which counts towards its limit.
-pub struct Handle<T> {
-    pub(crate) value: T,
-    _permit: HandlePermit,
-}
-
-impl<T> Handle<T> {
-    pub(crate) fn new(permit: HandlePermit, value: T) -> Self {
-        Self { value, _permit: permit }
-    }
-}
-
 impl GpuContextView<'_> {
     pub(crate) fn get<T: 'static>(&self, handle: &Resource<Handle<T>>) -> wasmtime::Result<&T> {
         Ok(&self.context.table.get(handle)?.value)
@@ -108,12 +92,4 @@ impl GpuContextView<'_> {
             Err(error) => Err(error.into()),
         },))
     }
-}
-
-/// Makes a resource only if there is a permit for it.
-pub(crate) async fn with_permit<T>(
-    permit: warpbox_runtime::Result<HandlePermit>,
-    make: impl Future<Output = warpbox_runtime::Result<T>>,
-) -> warpbox_runtime::Result<(HandlePermit, T)> {
-    Ok((permit?, make.await?))
 }

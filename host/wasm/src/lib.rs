@@ -10,6 +10,7 @@ mod context;
 mod executor;
 #[doc(hidden)]
 pub mod function;
+mod handle;
 mod interface;
 mod memory_limit;
 mod store;

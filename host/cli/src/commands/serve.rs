@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use tokio::signal::unix::{SignalKind, signal};
+use warpbox_cell::Grant;
 use warpbox_runtime::{Code, Result, check_size};
 use warpbox_server::api::{self, Isolation, Name, Settings};
 use warpbox_server::{App, Config, IpNet, Limits, Mode, Server, Tls, values};
@@ -172,7 +173,8 @@ impl Arguments {
         let directory = |text: &String| {
             let (host, guest) = grants::directory(text);
             let found = host.read_dir().and_then(|_| host.canonicalize());
-            Ok((found.map_err(|error| files::io_error("open the directory", host, &error))?, guest.into()))
+            let host = found.map_err(|error| files::io_error("open the directory", host, &error))?;
+            Ok(Grant { host, guest: guest.into() })
         };
         let isolation = self.isolation.unwrap_or_default();
         let outbound = self.outbound.clone();

@@ -48,7 +48,14 @@ impl Source {
         for chunk in text.as_bytes().chunks(STRIDE) {
             lines.push(lines[lines.len() - 1] + newlines(chunk));
         }
-        Arc::new(Self { name: printable(name), text, lines, files: OnceLock::new(), realm, charge: OnceLock::new() })
+        Arc::new(Self {
+            name: printable(name),
+            text,
+            lines,
+            files: OnceLock::new(),
+            realm,
+            charge: OnceLock::new(),
+        })
     }
 
     /// Keeps the charge for a module's memory until the module and all its kernels are dropped. Call it once.

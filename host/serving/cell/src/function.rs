@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use warpbox_wasm::function::Grant;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -78,8 +79,7 @@ pub struct Function {
     pub component: Blob,
     /// By the path that the guest opens, such as `model/weights.bin`: relative, with no `.` or `..`.
     pub files: BTreeMap<String, Blob>,
-    /// The host's directories that it may read and write, each with the guest's name for it.
-    pub directories: Vec<(PathBuf, String)>,
+    pub directories: Vec<Grant>,
     pub env: BTreeMap<String, String>,
     /// More environment variables, whose values are masked in the log.
     pub secrets: BTreeMap<String, String>,

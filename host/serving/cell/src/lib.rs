@@ -27,6 +27,7 @@ pub use options::{Limits, Options};
 pub use report::{CellKind, CellStatus, Event, LogLine, Stream, Usage};
 pub use run_limits::{Command, RunLimits, RunSettings};
 pub use supervisor::Cells;
+pub use warpbox_wasm::function::Grant;
 
 /// The only argument that a cell's program is given.
 pub const CELL_ARGUMENT: &str = "cell";

@@ -8,13 +8,15 @@
 //! Times are since any fixed moment. A load is the recent average of calls under way.
 
 mod gate;
+mod report;
 mod ring;
 mod roster;
 mod search;
 
 pub use gate::Gate;
+pub use report::Report;
 pub use ring::Ring;
-pub use roster::{Report, Roster};
+pub use roster::Roster;
 pub use search::{Offer, Router, Search};
 
 /// One run of one node's process.

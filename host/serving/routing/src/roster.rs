@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use crate::{NodeId, Ring};
+use crate::{NodeId, Report, Ring};
 
 /// The most reports that a node hears in a second, however large the cluster.
 const REPORTS_PER_SECOND: u32 = 50;
@@ -16,19 +16,6 @@ const LEAST_SILENCE: Duration = Duration::from_secs(5);
 const FRESH: Duration = Duration::from_millis(500);
 /// Under [`FRESH`], so that reports alone keep the nodes of a small cluster fresh.
 const LEAST_PERIOD: Duration = Duration::from_millis(400);
-
-/// What a node says of itself.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Report {
-    pub node: NodeId,
-    /// Its place on the ring, which outlasts a restart.
-    pub seat: u64,
-    /// Zero while it runs no calls.
-    pub cells: u16,
-    /// Nodes without one run calls only while no node has one.
-    pub has_gpu: bool,
-    pub load: f32,
-}
 
 #[derive(Default)]
 pub struct Roster {

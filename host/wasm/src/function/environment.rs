@@ -4,16 +4,25 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
 
+use serde::{Deserialize, Serialize};
 use wasmtime_wasi::{FsPerms, WasiCtx};
 
 use super::log::{Log, Masker, Stream};
 use crate::Directories;
 
+/// A directory of the host's that a function may read and write.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Grant {
+    pub host: PathBuf,
+    /// The path that the function opens it by.
+    pub guest: String,
+}
+
 pub struct Environment {
     variables: Vec<(String, String)>,
     pub(super) masker: Masker,
     files: Option<PathBuf>,
-    granted: Vec<(PathBuf, String)>,
+    granted: Vec<Grant>,
     pub(super) directories: Directories,
 }
 
@@ -35,9 +44,8 @@ impl Environment {
         })
     }
 
-    /// Adds directories of the host's to read and write, each with the guest's name for it.
-    pub fn granting(mut self, granted: &[(PathBuf, String)]) -> io::Result<Self> {
-        for (host, guest) in granted {
+    pub fn granting(mut self, granted: &[Grant]) -> io::Result<Self> {
+        for Grant { host, guest } in granted {
             self.directories.grant(host, guest)?;
         }
         Ok(Self { granted: granted.into(), ..self })
@@ -54,7 +62,7 @@ impl Environment {
         if let Some(files) = &self.files {
             wasi.preopened_dir(files, "/", FsPerms::ReadOnly)?;
         }
-        for (host, guest) in &self.granted {
+        for Grant { host, guest } in &self.granted {
             wasi.preopened_dir(host, guest, FsPerms::ReadWrite)?;
         }
         Ok(wasi.build())

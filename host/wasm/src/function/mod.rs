@@ -17,7 +17,7 @@ use wasmtime_wasi_http::p2::bindings::ProxyPre;
 pub use wasmtime_wasi_http::{Error as BodyError, WasiBody as Body};
 
 pub use self::call::{Call, Failure};
-pub use self::environment::Environment;
+pub use self::environment::{Environment, Grant};
 pub use self::log::{Log, Stream};
 pub use self::outbound::Destination;
 use self::{call::Guest, epoch::Ticker};

@@ -9,7 +9,7 @@ use super::answer;
 use super::reading::Reading;
 use crate::GpuView;
 use crate::bindings::Buffer;
-use crate::context::{Handle, with_permit};
+use crate::handle::{Handle, with_permit};
 
 type This = Resource<Buffer>;
 

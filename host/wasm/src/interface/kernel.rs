@@ -7,7 +7,7 @@ use wasmtime::component::{LinkerInstance, Resource};
 
 use super::answer;
 use crate::bindings::{Kernel, Timing, element_type, nanoseconds, wit};
-use crate::context::with_permit;
+use crate::handle::with_permit;
 use crate::{GpuContextView, GpuView};
 
 type LaunchArgs = (Resource<Kernel>, wit::LaunchShape, Vec<wit::Arg>);

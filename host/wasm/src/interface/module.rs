@@ -5,7 +5,7 @@ use wasmtime::component::{LinkerInstance, Resource, WasmStr};
 
 use crate::GpuView;
 use crate::bindings::{Module, wit};
-use crate::context::with_permit;
+use crate::handle::with_permit;
 
 type This = Resource<Module>;
 

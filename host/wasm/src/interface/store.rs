@@ -6,7 +6,7 @@ use wasmtime::component::{LinkerInstance, Resource, WasmStr};
 use super::answer;
 use crate::GpuView;
 use crate::bindings::Buffer;
-use crate::context::with_permit;
+use crate::handle::with_permit;
 
 pub(super) fn link<T: GpuView>(interface: &mut LinkerInstance<T>) -> Result<()> {
     interface.func_wrap_async(

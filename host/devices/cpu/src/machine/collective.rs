@@ -4,7 +4,8 @@ use warpbox_ptx::isa::{Mod, Opcode, Operation};
 
 use super::registers::{Registers, Slot, ballot, each};
 use super::warp::{Group, Warp};
-use super::{Action, Code, LANES, Lost, POISON, lanes};
+use super::{Action, Code, LANES, Lost, lanes};
+use crate::semantics::POISON;
 use crate::semantics::reduction;
 
 /// A barrier or a warp collective, with its operands.

@@ -4,7 +4,7 @@
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
-use super::POISON;
+use crate::semantics::POISON;
 
 /// Every access is atomic, so a kernel's data races give stale values and nothing worse.
 pub(crate) struct Memory(Box<[AtomicU64]>);

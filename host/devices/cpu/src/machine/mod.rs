@@ -23,8 +23,6 @@ pub(crate) use self::warp::SPIN_COST;
 
 pub(crate) const LANES: usize = 32;
 pub(crate) const ALL: u32 = u32::MAX;
-/// What memory and registers hold before they are written.
-pub(crate) const POISON: u64 = 0xcdcd_cdcd_cdcd_cdcd;
 
 /// Something that would have broken or hung a GPU.
 pub(crate) struct Lost(pub String);

@@ -1,6 +1,7 @@
 //! A warp's registers, each a row of 32 lanes. Constants and special registers get rows too.
 
-use super::{ALL, LANES, POISON};
+use super::{ALL, LANES};
+use crate::semantics::POISON;
 
 #[derive(Clone, Copy)]
 #[repr(align(64))]

@@ -2,8 +2,8 @@
 
 use warpbox_ptx::isa::{Mod, Opcode, Operation, Type};
 
+use super::POISON;
 use super::{CARRY_IN, Function, Inputs, Outputs, element, per_element, single};
-use crate::machine::POISON;
 
 /// The number that `bits` stands for in `ty`.
 pub(super) fn value(ty: Type, bits: u64) -> i128 {

@@ -18,6 +18,8 @@ pub(crate) type Inputs = [u64; 5];
 /// Its results, in order. The second is the carry, for those that write it.
 pub(crate) type Outputs = [u64; 4];
 pub(crate) const CARRY_IN: usize = 4;
+/// The value of what PTX leaves undefined: a division by zero, and memory and registers before they are written.
+pub(crate) const POISON: u64 = 0xcdcd_cdcd_cdcd_cdcd;
 
 pub(crate) type Function = Box<dyn Fn(&Inputs) -> Outputs + Send + Sync>;
 

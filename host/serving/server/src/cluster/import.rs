@@ -14,7 +14,7 @@ use warpbox_runtime::{Code, Result};
 use super::{at_start, failed_at_start};
 use crate::api::{Digest, Name};
 use crate::config::{Config, Mode};
-use crate::state::{self, Binding, NOBODY, Record, State, Subject};
+use crate::state::{self, Binding, Change, NOBODY, Record, State, Subject};
 use crate::tenant::{Stored, Tenant};
 
 /// How often it starts over because the cluster changed under it.
@@ -87,9 +87,9 @@ pub async fn import(config: Config) -> Result<Option<Imported>> {
         if changes.is_whole {
             import.theirs.clear();
         }
-        import
-            .theirs
-            .extend(state::changes(&changes.entries, 0).map_err(|why| Code::Unsupported.because(why))?);
+        for change in state::changes(&changes.entries, 0).map_err(|why| Code::Unsupported.because(why))? {
+            import.theirs.insert(change.subject, change.record);
+        }
         import.position = changes.position;
         import.find_key().await?;
         import.check()?;
@@ -316,8 +316,9 @@ impl Import {
                 self.state.link_blobs(&tenant, id)?;
             }
         }
-        let mut changes: Vec<_> = self.theirs.into_iter().collect();
-        changes.sort_by_key(|(subject, _)| subject.owner().is_some());
+        let mut changes: Vec<_> =
+            self.theirs.into_iter().map(|(subject, record)| Change { subject, record }).collect();
+        changes.sort_by_key(|change| change.subject.owner().is_some());
         self.state.adopt(&self.cluster, &changes, &self.position)?;
         Ok(self.added)
     }

@@ -10,6 +10,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
 use ipnet::IpNet;
+use warpbox_cell::Grant;
 
 pub use cluster::ClusterConfig;
 pub use limits::{Limits, Quota};
@@ -75,6 +76,6 @@ pub struct App {
     pub component: Vec<u8>,
     pub env: BTreeMap<String, String>,
     /// The host's directories, each with the guest's name for it.
-    pub directories: Vec<(PathBuf, String)>,
+    pub directories: Vec<Grant>,
     pub settings: Settings,
 }

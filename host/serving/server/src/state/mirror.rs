@@ -111,7 +111,7 @@ fn advance(transaction: Transaction<'_>, position: &Position) -> rusqlite::Resul
 /// Whether the database holds exactly what all of a cluster's records say.
 fn agrees(database: &Connection, everything: Vec<Change>) -> rusqlite::Result<bool> {
     let mut theirs = HashMap::new();
-    for (subject, record) in everything {
+    for Change { subject, record } in everything {
         if let Some(record) = record
             && !subject.is_orphan(database)?
         {
@@ -159,7 +159,7 @@ impl State {
         };
         let changes = records::changes(&entries, mirror.revision()).map_err(unreadable)?;
         let transaction = database.transaction()?;
-        for (subject, record) in &changes {
+        for Change { subject, record } in &changes {
             if let (Subject::Tenant(name), Some(Record::Tenant { id, settings })) = (subject, record) {
                 self.terms(name, settings.clone()).map_err(|failure| unreadable(failure.cause().into()))?;
                 self.make_folder(*id)?;
@@ -178,7 +178,12 @@ impl State {
     }
 
     /// Brings the copy in memory into line with a change that the database has.
-    fn remember(&self, database: &Connection, (subject, record): Change, cells: &Cells) -> Outcome<()> {
+    fn remember(
+        &self,
+        database: &Connection,
+        Change { subject, record }: Change,
+        cells: &Cells,
+    ) -> Outcome<()> {
         let owner = match subject.owner() {
             Some(id) => self.tenant_by_id(database, id)?,
             None => None,
@@ -270,7 +275,7 @@ impl State {
         let node = format!("node-{}", &blake3::Hash::from_bytes(crate::random()?).to_hex()[..8]);
         let row = (cluster, node, position.revision.cast_signed(), &position.trail, contact_now());
         transaction.execute("INSERT INTO cluster VALUES (?, ?, ?, ?, ?)", row)?;
-        for (subject, record) in changes {
+        for Change { subject, record } in changes {
             subject.write(&transaction, record.as_ref())?;
         }
         transaction.commit()?;

@@ -25,7 +25,7 @@ use rusqlite::Connection;
 pub use blobs::Upload;
 pub use keys::{Key, seems_keyed};
 pub use mirror::{Garbage, Mirror, new_tenant_id};
-pub use records::{NOBODY, Record, Subject, changes};
+pub use records::{Change, NOBODY, Record, Subject, changes};
 pub use secrets::Binding;
 
 use self::directory::{Directory, from_json, parsed, to_json};

@@ -13,16 +13,18 @@ use super::secrets::Secrets;
 use crate::api::{self, Digest, Name, Role, Settings};
 use crate::tenant::Stored;
 
-/// In place of a tenant's id, for a key that belongs to none.
-pub const NOBODY: i64 = 0;
+type TenantId = i64;
 
-/// What a record is about. The numbers are tenants' ids.
+/// In place of a tenant's id, for a key that belongs to none.
+pub const NOBODY: TenantId = 0;
+
+/// What a record is about.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Subject {
     Tenant(Name),
-    Key(i64, Digest),
-    Function(i64, Name),
-    Blob(i64, Digest),
+    Key(TenantId, Digest),
+    Function(TenantId, Name),
+    Blob(TenantId, Digest),
     /// Which key seals secrets.
     Sealing,
 }
@@ -62,8 +64,11 @@ impl DeploymentRecord {
     }
 }
 
-/// With no record, the subject has been removed.
-pub type Change = (Subject, Option<Record>);
+pub struct Change {
+    pub subject: Subject,
+    /// `None` if the subject has been removed.
+    pub record: Option<Record>,
+}
 
 /// Those that came after `revision`, with tenants before what they own.
 pub fn changes(entries: &[Entry], revision: u64) -> std::result::Result<Vec<Change>, String> {
@@ -71,11 +76,14 @@ pub fn changes(entries: &[Entry], revision: u64) -> std::result::Result<Vec<Chan
         let record = value.as_ref().map(|bytes| serde_json::from_slice(bytes)).transpose().ok();
         Subject::from_key(key)
             .zip(record)
+            .map(|(subject, record)| Change { subject, record })
             .ok_or_else(|| format!("its record `{key}` is not one that this Warpbox knows"))
     };
     let later = entries.iter().filter(|entry| entry.revision > revision);
     let mut changes = later.map(change).collect::<std::result::Result<Vec<_>, _>>()?;
-    changes.sort_by_key(|(subject, _)| (subject.owner().is_some(), matches!(subject, Subject::Blob(..))));
+    changes.sort_by_key(|Change { subject, .. }| {
+        (subject.owner().is_some(), matches!(subject, Subject::Blob(..)))
+    });
     Ok(changes)
 }
 
@@ -310,7 +318,7 @@ mod tests {
         ] {
             let [key, text] = [key, text].map(|text| text.replace("HASH", &"ab".repeat(32)));
             let entry = Entry { key: key.clone(), revision: 1, value: Some(text.clone().into()) };
-            let (subject, record) = changes(&[entry], 0).unwrap().remove(0);
+            let Change { subject, record } = changes(&[entry], 0).unwrap().remove(0);
             assert_eq!((subject.to_string(), serde_json::to_string(&record).unwrap()), (key, text));
         }
     }

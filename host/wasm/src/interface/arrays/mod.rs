@@ -12,7 +12,7 @@ use wasmtime::component::{LinkerInstance, Resource, WasmList};
 use super::reading::Reading;
 use super::{answer, resource};
 use crate::bindings::{self, Buffer, arrays as wit};
-use crate::context::with_permit;
+use crate::handle::with_permit;
 use crate::{GpuContextView, GpuView};
 
 type This = Resource<bindings::Array>;
