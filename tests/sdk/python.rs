@@ -252,6 +252,7 @@ fn a_function_answers_in_each_form() {
     let allowed = served.authority();
     let caller = Served::start(on_device("serve").arg("--outbound").arg(allowed).arg(&*FUNCTION));
     assert_eq!(caller.ask("GET", &send, ""), (200, "201 red sent".into()));
+    assert_eq!(caller.ask("GET", &send.replace("/send", "/linger"), ""), (200, "sent".into()));
 }
 
 #[test]

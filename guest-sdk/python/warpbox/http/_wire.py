@@ -103,7 +103,7 @@ def write_body(body: types.OutgoingBody, message: Message) -> None:
                             "the other end left, or the body is longer than its header says"
                         )
                     piece = piece[size:]
-            stream.blocking_flush()
+        # There is no flush: it would fail if the last announced byte has gone, which closes the stream.
         types.OutgoingBody.finish(body, None)
     except Err as error:
         raise BrokenPipeError(f"the body was not delivered: {_case(error.value)}") from None

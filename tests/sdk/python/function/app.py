@@ -4,6 +4,7 @@ import functools
 import os
 import sys
 import tempfile
+import time
 from wsgiref.util import application_uri
 from wsgiref.validate import validator
 
@@ -19,6 +20,12 @@ def pieces(count):
 def broken(ending):
     yield b"start"
     raise ending
+
+
+def lingering(piece):
+    """While it pauses, the host sends the last byte that was announced, and closes the stream."""
+    yield piece
+    time.sleep(0.3)
 
 
 @functools.cache
@@ -63,6 +70,9 @@ def route(request):
             except ConnectionError as error:
                 return f"refused: {error}"
             return f"{answer.status} {answer.headers['x-seen']} {answer.text}"
+        case "/linger":
+            headers = {"x-colour": "red", "content-length": "4"}
+            return http.send("post", request.query["to"], lingering("sent"), headers).text
         case "/number":
             return np.arange(4).mean()
         case "/nothing":
