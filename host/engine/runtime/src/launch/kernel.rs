@@ -113,7 +113,7 @@ impl CheckedLaunch<'_> {
     ) -> Result<SmallVec<[Queued; 1]>> {
         let mut queued = SmallVec::new();
         for piece in pieces {
-            let program = self.kernel.program(&context.engine, piece).await?;
+            let program = self.kernel.program(&context.engine, piece, context.engine.config.variant).await?;
             queued.push(Queued::new(self, piece, program, context));
         }
         Ok(queued)
@@ -121,16 +121,13 @@ impl CheckedLaunch<'_> {
 }
 
 impl Prepared {
-    pub(super) async fn program(
-        &self,
-        engine: &Engine,
-        Piece { device, proof, .. }: &Piece,
-    ) -> Result<Program> {
-        let program = self.programs[*device].clone()?;
-        if engine.config.variant != Variant::Lean {
+    /// This waits only for a lean variant.
+    pub(super) async fn program(&self, engine: &Engine, piece: &Piece, variant: Variant) -> Result<Program> {
+        let program = self.programs[piece.device].clone()?;
+        if variant != Variant::Lean {
             return Ok(program);
         }
-        engine.devices[*device].specialize(&program, &proof.claims).await
+        engine.devices[piece.device].specialize(&program, &piece.proof.claims).await
     }
 
     /// Submits the pieces to the engine. A launch that is one of several for the same call comes with their

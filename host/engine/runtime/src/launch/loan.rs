@@ -325,11 +325,8 @@ impl Kernel {
         let variant =
             if engine.config.variant == Variant::Auto { loan.variant } else { engine.config.variant };
         let mut queued = SmallVec::<[Queued; 1]>::new();
-        for piece @ Piece { device, proof, .. } in pieces {
-            let mut program = kernel.programs[*device].clone()?;
-            if variant == Variant::Lean {
-                program = engine.devices[*device].specialize(&program, &proof.claims).await?;
-            }
+        for piece in pieces {
+            let program = kernel.program(engine, piece, variant).await?;
             let mut next = Queued {
                 tag: loan.tag,
                 is_timed: loan.is_timed,

@@ -75,7 +75,10 @@ impl Prepared {
             }
             queued.push(match native {
                 Some(native) => Queued::native(&checked, piece, native, context),
-                None => Queued::new(&checked, piece, self.program(engine, piece).await?, context),
+                None => {
+                    let program = self.program(engine, piece, engine.config.variant).await?;
+                    Queued::new(&checked, piece, program, context)
+                }
             });
         }
         if is_first {
