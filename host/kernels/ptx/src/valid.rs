@@ -168,7 +168,8 @@ impl Valid {
             let Target::Data { constant, .. } = *span else { continue };
             let mut named = indices.iter().copied().filter(|index| variables[*index].constant == constant);
             if self.effect(*span) != Effect::default()
-                && let (Some(first), Some(last)) = (named.next(), named.next_back())
+                && let Some(first) = named.next()
+                && let Some(last) = named.next_back()
             {
                 indices.extend((first..last).filter(|index| variables[*index].constant == constant));
             }

@@ -175,7 +175,9 @@ impl Import {
     fn owned(&self, ours: i64, theirs: i64) -> Step<Vec<(Subject, Record)>> {
         let mut owned = self.ours.get(&ours).cloned().unwrap_or_default();
         for (subject, record) in &mut owned {
-            if let (Subject::Function(_, function), Record::Function { versions, .. }) = (&*subject, record) {
+            if let Subject::Function(_, function) = &*subject
+                && let Record::Function { versions, .. } = record
+            {
                 for version in versions {
                     let binding = Binding { tenant: ours, function, version: version.number };
                     let values = self.state.open_secrets(binding, &version.deployment.secrets).ok_or_else(|| {

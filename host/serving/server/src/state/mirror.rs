@@ -160,7 +160,9 @@ impl State {
         let changes = records::changes(&entries, mirror.revision()).map_err(unreadable)?;
         let transaction = database.transaction()?;
         for Change { subject, record } in &changes {
-            if let (Subject::Tenant(name), Some(Record::Tenant { id, settings })) = (subject, record) {
+            if let Subject::Tenant(name) = subject
+                && let Some(Record::Tenant { id, settings }) = record
+            {
                 self.terms(name, settings.clone()).map_err(|failure| unreadable(failure.cause().into()))?;
                 self.make_folder(*id)?;
             }

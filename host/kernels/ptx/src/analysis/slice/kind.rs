@@ -50,7 +50,11 @@ impl Kind {
         let ty = inst.op.ty(0);
         let class = kernel.class(reg);
         let mut lanes = (0u32..).zip(&inst.dst).filter(|(_, dst)| **dst == reg);
-        let (Some((lane, _)), None) = (lanes.next(), lanes.next()) else { return Self::Unknown };
+        let Some((lane, _)) = lanes.next() else { return Self::Unknown };
+        let is_written_twice = lanes.next().is_some();
+        if is_written_twice {
+            return Self::Unknown;
+        }
         let is_whole = |ty: Type| ty.is_integer() || ty.is_untyped();
         match op.opcode {
             Mov => Self::Copy,

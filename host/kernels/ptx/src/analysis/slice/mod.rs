@@ -193,7 +193,9 @@ impl Slice {
             part.events.sort_unstable();
         }
         for (site, access) in slice.sites.iter_mut().zip(&reaches.accesses) {
-            if let (Some(site), Extent::UpTo(_)) = (site, access.touch.extent) {
+            if let Some(site) = site
+                && matches!(access.touch.extent, Extent::UpTo(_))
+            {
                 site.add_conditions_of_size(&slice.nodes);
             }
         }
