@@ -34,6 +34,7 @@ const (
 	argReal    = 4
 	argScalar  = 6
 	argPacked  = 7
+	argInput   = 8
 )
 
 // The numbers by which typed-arg names element types. A complex number is two floats.
@@ -54,12 +55,12 @@ func elementCode(element reflect.Type) uint32 {
 }
 
 // lowerAll says what each argument is. The host converts it to its parameter's type, or refuses it.
-func lowerAll(c abi.Call, args []any) (abi.Span, error) {
+func lowerAll(c abi.Call, callee string, args []any) (abi.Span, error) {
 	raw := make([]rawArg, len(args))
 	for i, arg := range args {
 		lowered, complaint := lower(c, arg)
 		if complaint != "" {
-			return abi.Span{}, invalid("argument %d of the launch, of type %T, %s", i, arg, complaint)
+			return abi.Span{}, invalid("argument %d of the %s, of type %T, %s", i, callee, arg, complaint)
 		}
 		raw[i] = lowered
 	}
@@ -76,6 +77,12 @@ func lower(c abi.Call, arg any) (raw rawArg, complaint string) {
 		return lowerPointer(c, argPointer, arg)
 	case Struct:
 		return lowerStruct(c, arg)
+	case Number:
+		id := c.Borrow(arg.handle)
+		if id == 0 {
+			return raw, "is not from NumberInput"
+		}
+		return rawArg{argInput, uint64(id), 0}, ""
 	}
 	value := reflect.ValueOf(arg)
 	var bits uint64

@@ -60,3 +60,6 @@ func create(on handles, drop func(uint32), invoke func(c abi.Call, ids []uint32)
 func dropBuffer(id uint32) { hostBufferDrop(id) }
 func dropModule(id uint32) { hostModuleDrop(id) }
 func dropKernel(id uint32) { hostKernelDrop(id) }
+
+func dropPlan(id uint32)   { hostPlanDrop(id) }
+func dropNumber(id uint32) { hostDescriptorDrop(id) }

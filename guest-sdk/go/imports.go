@@ -88,3 +88,33 @@ func hostRemove(key string, out unsafe.Pointer)
 
 //go:wasmimport warpbox:gpu/blas@0.1.0 gemm
 func hostGemm(arguments uint32, out unsafe.Pointer)
+
+//go:wasmimport warpbox:gpu/compute@0.1.0 [resource-drop]descriptor
+func hostDescriptorDrop(descriptor uint32)
+
+//go:wasmimport warpbox:gpu/plans@0.1.0 start
+func hostPlanStart(out unsafe.Pointer)
+
+//go:wasmimport warpbox:gpu/plans@0.1.0 buffer-input
+func hostBufferInput(size uint64, element uint32, out unsafe.Pointer)
+
+//go:wasmimport warpbox:gpu/plans@0.1.0 number-input
+func hostNumberInput(out unsafe.Pointer)
+
+//go:wasmimport warpbox:gpu/plans@0.1.0 finish
+func hostPlanFinish(out unsafe.Pointer)
+
+//go:wasmimport warpbox:gpu/plans@0.1.0 abandon
+func hostPlanAbandon()
+
+//go:wasmimport warpbox:gpu/plans@0.1.0 [method]plan.run
+func hostPlanRun(plan, args, count uint32, out unsafe.Pointer)
+
+//go:wasmimport warpbox:gpu/plans@0.1.0 [resource-drop]plan
+func hostPlanDrop(plan uint32)
+
+//go:wasmimport warpbox:gpu/plans@0.1.0 put
+func hostPutPlan(key string, plan uint32, out unsafe.Pointer)
+
+//go:wasmimport warpbox:gpu/plans@0.1.0 get
+func hostGetPlan(key string, out unsafe.Pointer)

@@ -73,7 +73,7 @@ func (k *Kernel) launch(shape Shape, args []any, isTimed bool) (time.Duration, e
 	if err != nil {
 		return 0, err
 	}
-	list, err := lowerAll(c, args)
+	list, err := lowerAll(c, "launch", args)
 	if err != nil {
 		return 0, err
 	}

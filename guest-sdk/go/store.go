@@ -31,13 +31,41 @@ func Put[T Element](key string, value *Buffer[T]) error {
 
 // Get returns a read-only view of what Put kept, or else ErrNotFound.
 func Get[T Element](key string) (*Buffer[T], error) {
+	handle, err := find(key, dropBuffer, func(c abi.Call) { hostGet(key, c.Out()) })
+	if err != nil {
+		return nil, err
+	}
+	return adopt[T](handle)
+}
+
+// PutPlan keeps a plan as Put keeps a buffer, with a snapshot of the buffers that it has captured. It must
+// not write to those.
+func PutPlan(key string, plan *Plan) error {
+	if err := checkText(key); err != nil {
+		return err
+	}
+	_, err := callWithRoom(handles{plan.raw()}, func(c abi.Call, ids []uint32) { hostPutPlan(key, ids[0], c.Out()) })
+	return err
+}
+
+// GetPlan returns what PutPlan kept, or else ErrNotFound.
+func GetPlan(key string) (*Plan, error) {
+	handle, err := find(key, dropPlan, func(c abi.Call) { hostGetPlan(key, c.Out()) })
+	if err != nil {
+		return nil, err
+	}
+	return &Plan{handle}, nil
+}
+
+// find makes a call that returns a handle, if one is kept under the key.
+func find(key string, drop func(uint32), get func(c abi.Call)) (*abi.Handle, error) {
 	if err := checkText(key); err != nil {
 		return nil, err
 	}
 	var isKept bool
 	var id uint32
 	_, err := callWithRoom(nil, func(c abi.Call, _ []uint32) {
-		hostGet(key, c.Out())
+		get(c)
 		isKept = c.Result().U8(4) != 0
 		id = c.Result().U32(8)
 	})
@@ -47,10 +75,10 @@ func Get[T Element](key string) (*Buffer[T], error) {
 	if !isKept {
 		return nil, &Error{Code: ErrNotFound, Message: "nothing is kept as `" + key + "`"}
 	}
-	return adopt[T](abi.Own(id, dropBuffer))
+	return abi.Own(id, drop), nil
 }
 
-// Remove forgets what Put kept.
+// Remove forgets the buffer and the plan that have this key.
 func Remove(key string) error {
 	if err := checkText(key); err != nil {
 		return err

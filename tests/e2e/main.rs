@@ -13,6 +13,7 @@ mod guard;
 mod guests;
 mod matrices;
 mod oracle;
+mod plans;
 mod programs;
 mod proofs;
 mod support;

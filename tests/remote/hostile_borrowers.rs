@@ -11,7 +11,8 @@ use rand::{Rng, SeedableRng};
 use warpbox_remote::frame::{Codec, Draft, Encoder, Header, Method};
 use warpbox_remote::link::{CLOSE, Channel, End, Link, Route};
 use warpbox_remote::message::{
-    Checks, Failure, Hello, Launch, Origin, Reply, Request, Spot, Stream, Target, View,
+    Change, Checks, Failure, Hello, Launch, Origin, Reply, Request, SegmentRun, Spot, Step, Stream, Target,
+    View,
 };
 use warpbox_remote::{Compression, Key};
 
@@ -68,11 +69,17 @@ impl Rogue {
     fn ask(&self, request: Request, payload: &[u8]) -> (String, Vec<u8>) {
         self.send(request, payload);
         let mut bytes = Vec::new();
+        let mut step_failure = None;
         for (reply, payload) in &self.replies {
             bytes.extend(payload);
+            if let Reply::StepFailed { failure, .. } = &reply {
+                step_failure.get_or_insert(failure.clone());
+            }
             if let Reply::Finished { failure, .. } = reply {
                 return (
-                    failure.map_or("ok".into(), |Failure { code, message, .. }| format!("{code}: {message}")),
+                    failure
+                        .or(step_failure)
+                        .map_or("ok".into(), |Failure { code, message, .. }| format!("{code}: {message}")),
                     bytes,
                 );
             }
@@ -113,14 +120,51 @@ fn set(change: impl FnOnce(&mut Launch)) -> Request {
     Request::Launch(launch.into())
 }
 
+/// A run of the segment numbered 1, after these changes, whose only origin is at this offset.
+fn segment(changes: Vec<(u32, Step)>, origin: i64) -> Request {
+    let changes = changes.into_iter().map(|(index, step)| Change { index, step }).collect();
+    Request::Segment(
+        SegmentRun { op: 1, segment: Some(1), changes, origins: vec![at(origin)], timed: false }.into(),
+    )
+}
+
+fn fill_step(to: Spot, size: u64) -> Step {
+    Step::Fill { to, size, pattern: 0, width: 1 }
+}
+
+#[test]
+fn a_kept_segment_is_checked_again_wherever_it_runs() {
+    let lender = Lender::start("");
+    let rogue = Rogue::new(&lender, 0);
+    let Request::Launch(launch) = set(|_| {}) else { unreachable!() };
+    let launch = Step::Launch { launch, params: vec![0; 16] };
+    let cases = [
+        (segment(vec![(0, launch)], 0), "ok"),
+        (segment(vec![], 256), "bytes that were not sent"),
+        (segment(vec![], -256), "bytes that were not sent"),
+        (segment(vec![], 0), "ok"),
+        (segment(vec![(1, fill_step(at(1), 4096))], 0), "invalid-argument"),
+        (segment(vec![(1, fill_step(at(i64::MAX), 1))], 0), "invalid-argument"),
+        (
+            segment(vec![(1, fill_step(Spot { allocation: 2, offset: 0 }, 1))], 0),
+            "none of its segment's buffers",
+        ),
+        (segment(vec![(1, fill_step(at(0), 4096))], 0), "ok"),
+    ];
+    for (index, (request, wanted)) in cases.into_iter().enumerate() {
+        let (said, _) = rogue.ask(request, &[]);
+        assert!(said.contains(wanted), "case {index}: {said}");
+    }
+}
+
 #[test]
 fn a_launch_reaches_only_the_allocations_that_it_was_sent() {
     let lender = Lender::start("--gpu-memory 1MiB");
     let rogue = Rogue::new(&lender, 0);
     let bystander = lender.borrow();
     let treasure = bystander.buffer(&[77; 4096]);
-    type Change = fn(&mut Launch);
-    let cases: [(Change, &str); 13] = [
+    type Alteration = fn(&mut Launch);
+    let cases: [(Alteration, &str); 13] = [
         (|_| {}, "ok"),
         (
             |launch| {
@@ -193,6 +237,10 @@ fn a_request_that_makes_no_sense_ends_that_session_with_the_reason() {
         (memory(16, Origin::Kept([1; 16])), "this borrower has not sent"),
         (Request::Open { target: module, size: 1 << 40, origin: Origin::Follows(None) }, "`ptx-size`"),
         (set(|launch| launch.kernel = 9), "has not sent"),
+        (segment(vec![], 0), "has not sent"),
+        (Request::Forget(1), "has not sent"),
+        (segment(vec![(1, fill_step(at(0), 1))], 0), "out of turn"),
+        (segment((0..=128).map(|index| (index, fill_step(at(0), 1))).collect(), 0), "one too many"),
     ];
     for (seed, (request, wanted)) in (0..).zip(cases) {
         let (said, _) = Rogue::new(&lender, seed).ask(request, &[0; 16]);

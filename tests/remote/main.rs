@@ -9,6 +9,7 @@ mod hostile_lenders;
 #[path = "../function/src/loops.rs"]
 mod loops;
 mod outcomes;
+mod plans;
 mod proving;
 mod rig;
 mod sharing;

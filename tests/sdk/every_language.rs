@@ -24,8 +24,14 @@ fn command(language: &str) {
 fn http(language: &str) {
     let project = Project::new(language, true);
     let component = component(project.builder_without_nvrtc().run());
-    let served =
-        Served::start(on_device("serve").arg(component).env("WARPBOX_CUDA", project.root.join("nowhere")));
+    for command in ["serve", "serve --warm"] {
+        answers_requests(&Served::start(
+            on_device(command).arg(&component).env("WARPBOX_CUDA", project.root.join("nowhere")),
+        ));
+    }
+}
+
+fn answers_requests(served: &Served) {
     assert_eq!(served.ask("GET", "/any/path?q=1", ""), (200, "3x + 2 = 5 8 11\n".into()));
     assert_eq!(served.ask("POST", "/", "4 x 0.5\r\n"), (200, "3x + 2 = 14 3.5\n".into()));
     assert_eq!(
@@ -36,6 +42,29 @@ fn http(language: &str) {
     eventually("three launches were counted", || {
         served.ask("GET", "/_warpbox/metrics", "").1.contains("warpbox_launches_total{tenant=\"app\"} 3\n")
     });
+}
+
+/// Each request leaves a buffer of 1 MiB to the language's collector.
+fn warm_instance(language: &str) {
+    let project = Project::new(language, true).overlay(format!("tests/sdk/{language}/warm"));
+    let served = Served::start(on_device("serve --warm --gpu-memory 4MiB").arg(project.build()));
+    let visit = |_| {
+        let (status, text) = served.ask("GET", "/", "");
+        assert_eq!(status, 200, "{text}");
+        text.parse::<u32>().unwrap()
+    };
+    // A request may come before the last one's instance is idle, and then gets another.
+    assert!((0..60).map(visit).max() >= Some(15));
+}
+
+#[test]
+fn a_warm_python_instance_keeps_its_variables_and_frees_its_garbage() {
+    warm_instance("python");
+}
+
+#[test]
+fn a_warm_javascript_instance_keeps_its_variables_and_frees_its_garbage() {
+    warm_instance("js");
 }
 
 fn missing_tool(language: &str, install: &str) {

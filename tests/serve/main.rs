@@ -27,4 +27,5 @@ mod stored;
 #[path = "../e2e/support/mod.rs"]
 mod support;
 mod trials;
+mod warm;
 mod watching;

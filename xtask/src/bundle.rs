@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::{EXAMPLES, build_guests, cargo, run, target_directory};
+use crate::{EXAMPLES, build_guests, cargo, run, target_directory, toolchains, tools};
 
 /// Each test target that goes to the GPU, and the name by which `run.sh` runs it.
 const TESTS: [(&str, &str); 4] = [
@@ -51,6 +51,7 @@ pub fn pack() -> Result<()> {
     fs::copy("benches/embeddings.py", folder.join("embeddings.py"))?;
     crate::python::pack_benchmarks(&folder)?;
     crate::js::pack_benchmark(&folder)?;
+    pack_templates(&folder)?;
     fs::copy("xtask/src/run.sh", folder.join("run.sh"))?;
     run(Command::new("cp").args(["-R", "tests/data"]).arg(&folder))?;
     run(Command::new("tar").arg("-czf").arg(&archive).arg("-C").arg(&target).arg("gpu-bundle"))?;
@@ -58,6 +59,29 @@ pub fn pack() -> Result<()> {
         "Wrote {}. On the GPU machine:\n  tar -xzf gpu-bundle.tar.gz && gpu-bundle/run.sh",
         archive.display()
     );
+    Ok(())
+}
+
+/// Adds the HTTP template of three languages to a bundle, whose binary builds them.
+fn pack_templates(bundle: &Path) -> Result<()> {
+    let warpbox = bundle.join("warpbox");
+    let projects = target_directory()?.join("bench-templates");
+    let python = toolchains::python()?;
+    let path = tools::path_with([python.join("bin"), toolchains::js()?.join("node_modules/.bin")])?;
+    for language in ["rust", "python", "js"] {
+        let name = format!("http-{language}");
+        let project = projects.join(&name);
+        let _ = fs::remove_dir_all(&project);
+        run(Command::new(&warpbox)
+            .args(["new", "--http", "--lang", language])
+            .arg(&project)
+            .stdout(Stdio::null()))?;
+        let mut build = Command::new(&warpbox);
+        build.arg("build").arg(&project).env("PATH", &path).env("PYTHONPATH", &python);
+        run(build.env("CARGO_TARGET_DIR", projects.join("target")))?;
+        let file = format!("{name}.wasm");
+        fs::copy(project.join("build").join(&file), bundle.join("guests").join(file))?;
+    }
     Ok(())
 }
 

@@ -5,7 +5,7 @@
 #   run.sh                  everything
 #   run.sh examples
 #   run.sh tests [FILTER]   some of them need NVRTC and ptxas; see `warpbox doctor`
-#   run.sh device [FILTER]  the tests of the CUDA device itself: memory, partitions and replay
+#   run.sh device [FILTER]  the tests of the CUDA device itself: memory, partitions and segments
 #   run.sh serving [FILTER] the tests of `warpbox serve`
 #   run.sh soak             100,000 requests to a server, which takes minutes; `run.sh` alone leaves it out
 #   run.sh bench [NAME...]

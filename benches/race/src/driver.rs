@@ -161,6 +161,16 @@ impl Stream {
         Ok(unsafe { driver::memcpy_dtoh_async(to, from.address, self.0) }?)
     }
 
+    /// Copies the same bytes of one array to another.
+    pub fn copy(&self, to: &DeviceBytes, from: &DeviceBytes, bytes: Range<usize>) -> Result<()> {
+        ensure!(bytes.end <= to.len.min(from.len), "a copy is outside its array");
+        let start = bytes.start as u64;
+        // SAFETY: the range is within both allocations.
+        Ok(unsafe {
+            driver::memcpy_dtod_async(to.address + start, from.address + start, bytes.len(), self.0)
+        }?)
+    }
+
     pub fn record(&self, event: &Event) -> Result<()> {
         // SAFETY: both are live.
         Ok(unsafe { driver::event::record(event.0, self.0) }?)

@@ -18,11 +18,11 @@ pub struct Guest {
 
 impl Guest {
     /// It makes its inputs and its reference while the caller carries on.
-    pub fn start(wasm: &Path, name: &str, flags: &str) -> Result<Self> {
+    pub fn start(wasm: &Path, args: &str, flags: &str) -> Result<Self> {
         let warpbox = std::env::current_exe()?.with_file_name("warpbox");
         let mut command = Command::new(&warpbox);
         command.args(["run", "--timeout", "60s"]).args(flags.split(' '));
-        command.arg(wasm).args([name, "bench"]).env_remove(CONNECTIONS);
+        command.arg(wasm).args(args.split(' ')).env_remove(CONNECTIONS);
         let started = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
         let mut child = started.with_context(|| format!("cannot start {}", warpbox.display()))?;
         let input = child.stdin.take().context("no pipe")?;

@@ -62,7 +62,9 @@ impl Track {
         meanwhile: impl FnOnce() -> T,
     ) -> ([Entry; N], T) {
         eprintln!("racing {name}");
-        let started = flags.map(|flags| (format!("{name}, {flags}"), Guest::start(&self.wasm, name, flags)));
+        let started = flags.map(|flags| {
+            (format!("{name}, {flags}"), Guest::start(&self.wasm, &format!("{name} bench"), flags))
+        });
         let made = meanwhile();
         let mut guests = started.map(|(label, guest)| Entry::new(label, guest));
         settle(&mut guests, warm_up);
@@ -92,8 +94,8 @@ impl Track {
         print_shares("First upload to last read, one GPU", &format!("{headings} | Serial"), &tables[2]);
         print_shares(&format!("First upload to last read, {four}"), headings, &tables[3]);
         println!(
-            "\nPartitions share memory bandwidth. The baseline's also share their arrays, so it copies \
-             nothing between them, and for img, hits and dl it uses only one."
+            "\nPartitions share memory bandwidth. Each has its own arrays, in the baseline too. For img, hits and \
+             dl the baseline uses only one."
         );
     }
 
@@ -101,7 +103,7 @@ impl Track {
     fn graph<'a>(&self, name: &'a str, quarters: Option<&[Partition]>) -> Result<[Row<'a>; 4]> {
         let ([mut one, mut four], loaded) =
             self.guests(name, ["--device cuda:0", "--device cuda:0/4"], Round::Resident, || {
-                Loaded::new(&self.gpu, name)
+                Loaded::new(&self.gpu, name, 4)
             });
         let loaded = loaded?;
         let [mut pageable, mut pinned, mut serial] = [Style::Pageable, Style::Pinned, Style::Serial]
@@ -147,7 +149,7 @@ impl Track {
     /// One launch with twice as much data as its device holds, against batches paged by hand.
     pub fn paging(&self) -> Result<()> {
         let name = "black-scholes";
-        let loaded = Loaded::new(&self.gpu, "black-scholes-pipeline")?;
+        let loaded = Loaded::new(&self.gpu, "black-scholes-pipeline", 1)?;
         let cap = loaded.transferred_bytes() / 2;
         let capped = format!("--device cuda:0,memory={}KiB", cap >> 10);
         let ([mut capped, mut roomy], ()) =
@@ -173,18 +175,35 @@ impl Track {
         Ok(())
     }
 
-    /// A recurring sequence of tiny launches, against one native stream.
+    /// A recurring sequence of tiny launches, as it is and as a recorded plan, against one native stream.
     pub fn tiny(&self) -> Result<()> {
-        let name = "tiny";
-        let ([mut guest], loaded) =
-            self.guests(name, ["--device cuda:0"], Round::Resident, || Loaded::new(&self.gpu, name));
-        let loaded = loaded?;
-        let [ours, stream] = resident([&mut guest, &mut native(name, &loaded, Style::Pinned, UNDIVIDED)])
-            .map(|sample| sample.map(|quartiles| quartiles.map(|seconds| seconds / TINY_REPEATS as f64)));
+        let ways = [
+            ("An unchanged guest", "tiny bench"),
+            ("A plan, with the same buffer", "tiny recorded 1"),
+            ("A plan, with two buffers in turn", "tiny recorded 2"),
+            ("A plan, with a new buffer each time", "tiny recorded 8192"),
+        ];
+        let started = ways.map(|(label, args)| (label, Guest::start(&self.wasm, args, "--device cuda:0")));
+        let loaded = Loaded::new(&self.gpu, "tiny", 1)?;
+        let mut guests = started.map(|(label, guest)| Entry::new(label.into(), guest));
+        settle(&mut guests, Round::Resident);
+        let mut stream = native("tiny", &loaded, Style::Pinned, UNDIVIDED);
+        let per_repeat =
+            |sample: Sample| sample.map(|quartiles| quartiles.map(|seconds| seconds / TINY_REPEATS as f64));
+        let mut rows = Vec::new();
+        for ((label, _), guest) in ways.into_iter().zip(&mut guests) {
+            let [ours, theirs] = resident([guest, &mut stream]).map(per_repeat);
+            rows.push(vec![
+                label.into(),
+                milliseconds(ours),
+                milliseconds(theirs),
+                times(ratio(ours, theirs)),
+            ]);
+        }
         table::print(
             "A recurring sequence of 100 tiny launches and a read",
-            "Warpbox | Native stream | Time against the stream's",
-            &[vec![milliseconds(ours), milliseconds(stream), times(ratio(ours, stream))]],
+            "Guest | Warpbox | Native stream | Time against the stream's",
+            &rows,
         );
         Ok(())
     }

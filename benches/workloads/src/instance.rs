@@ -40,12 +40,13 @@ impl Args for Arguments<'_> {
 impl<'a> Instance<'a> {
     pub fn new(program: &'a Program) -> Result<Self> {
         let plan = &program.plan;
-        let is_input = |index| {
-            plan.steps.iter().any(|(_, step)| matches!(step, Step::Upload { to, .. } if to.0 == index))
-        };
         let mut buffers = Vec::new();
         for (index, &bytes) in plan.arrays.iter().enumerate() {
-            buffers.push(if is_input(index) { None } else { Some(Buffer::zeroed(bytes as u64)?) });
+            buffers.push(if plan.is_input(Array(index)) {
+                None
+            } else {
+                Some(Buffer::zeroed(bytes as u64)?)
+            });
         }
         Ok(Self {
             program,
@@ -82,7 +83,7 @@ impl<'a> Instance<'a> {
                     self.scalars[to.0] = bytemuck::pod_read_unaligned(&self.buffer(from).read(..4)?);
                 }
                 Step::Download { from, to } => self.downloads[to] = Some(self.buffer(from).read(..)?),
-                Step::Record(_) | Step::Wait(_) => {}
+                Step::Broadcast(_) | Step::Send { .. } | Step::Record(_) | Step::Wait(_) => {}
             }
         }
         Ok(())

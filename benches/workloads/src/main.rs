@@ -1,6 +1,7 @@
 //! The guest: runs a workload as a sequential program, which names no device and no stream.
 
 mod instance;
+mod recorded;
 
 use std::error::Error;
 use std::process::ExitCode;
@@ -16,7 +17,8 @@ const USAGE: &str = "usage: workloads.wasm NAME MODE
   test [INSTANCES]  run at test size, check every element, and print `ok` and a digest of the results;
                     several instances run in turn, and are read only when all have been launched
   bench [test]      print `ready`, then run a round at full or test size for each line of input (`whole`,
-                    `resident` or `scrubbed`), check a sample, and print the round's seconds";
+                    `resident` or `scrubbed`), check a sample, and print the round's seconds
+  recorded BUFFERS  the same for `tiny` as a recorded plan, whose runs take so many buffers in turn";
 
 fn main() -> ExitCode {
     let args: Vec<String> = std::env::args().skip(1).collect();
@@ -28,6 +30,10 @@ fn main() -> ExitCode {
         },
         [name, "bench"] => bench(name, Size::Full),
         [name, "bench", "test"] => bench(name, Size::Test),
+        ["tiny", "recorded", count] => match count.parse() {
+            Ok(count @ 1..) => recorded::bench(count),
+            _ => Err(USAGE.into()),
+        },
         _ => Err(USAGE.into()),
     };
     match outcome {

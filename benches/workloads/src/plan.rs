@@ -1,7 +1,10 @@
-//! A program as data: its arrays, its inputs, and its steps with the streams that an expert would use.
+//! A program as data: its arrays, its inputs, and its steps with the streams that an expert would use, and the copies
+//! that they would make between GPUs.
 //!
 //! No step changes an input in a way that a second run would see, so a plan can be run again with its
 //! data resident.
+
+use std::ops::Range;
 
 use bytemuck::Pod;
 
@@ -130,6 +133,14 @@ pub enum Step {
         from: Array,
         to: usize,
     },
+    /// Copies a whole array from the memory of this stream's GPU to that of every other.
+    Broadcast(Array),
+    /// Copies some bytes from the memory of this stream's GPU to that of a part's GPU.
+    Send {
+        array: Array,
+        bytes: Range<usize>,
+        to_part: usize,
+    },
     Record(Event),
     Wait(Event),
 }
@@ -184,6 +195,10 @@ impl Plan {
         self.inputs.iter().map(|input| input.bytes())
     }
 
+    pub fn is_input(&self, array: Array) -> bool {
+        self.steps.iter().any(|(_, step)| matches!(step, Step::Upload { to, .. } if *to == array))
+    }
+
     pub(crate) fn array<T>(&mut self, len: usize) -> Array {
         self.arrays.push(len * size_of::<T>());
         Array(self.arrays.len() - 1)
@@ -232,6 +247,18 @@ impl Plan {
         self.steps.push((on, Step::Download { from: check.array, to }));
         check.download = Some(to);
         self.checks.push(check);
+    }
+
+    pub(crate) fn broadcast(&mut self, from: Stream, arrays: impl IntoIterator<Item = Array>) {
+        for array in arrays {
+            self.steps.push((from, Step::Broadcast(array)));
+        }
+    }
+
+    /// Sends so many floats of an array, from the one at `first`.
+    pub(crate) fn send(&mut self, from: Stream, to: Stream, array: Array, first: usize, count: usize) {
+        let bytes = first * size_of::<f32>()..(first + count) * size_of::<f32>();
+        self.steps.push((from, Step::Send { array, bytes, to_part: to.part }));
     }
 
     pub(crate) fn record(&mut self, on: Stream) -> Event {

@@ -8,4 +8,5 @@
 #include "warpbox/buffer.h"
 #include "warpbox/core.h"
 #include "warpbox/kernel.h"
+#include "warpbox/plan.h"
 #include "warpbox/store.h"

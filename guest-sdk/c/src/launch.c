@@ -9,7 +9,7 @@ typedef COMPUTE(typed_arg_t) raw_arg;
 // The numbers by which the WIT's `typed-arg` names element types. An unsigned integer follows its signed one.
 enum { BYTES = 0, INT16 = 4, INT32 = 6, INT64 = 8, FLOAT16 = 10, BFLOAT16 = 11, FLOAT32 = 12, FLOAT64 = 13 };
 
-static uint32_t element_code(wb_type type) {
+uint32_t wb_element_code_(wb_type type) {
     if (type.kind == WB_OPAQUE) return BYTES;
     if (type.kind == WB_BFLOATING) return BFLOAT16;
     bool is_float = type.kind == WB_FLOATING;
@@ -40,6 +40,7 @@ wb_arg wb_signed_(long long value) { return (wb_arg){WB_ARG_SIGNED, {.integer = 
 wb_arg wb_unsigned_(unsigned long long value) { return (wb_arg){WB_ARG_UNSIGNED, {.natural = value}}; }
 wb_arg wb_real_(double value) { return (wb_arg){WB_ARG_REAL, {.real = value}}; }
 wb_arg wb_address_(const void *value) { return (wb_arg){WB_ARG_ADDRESS, {.address = value}}; }
+wb_arg wb_input_(wb_number number) { return (wb_arg){WB_ARG_INPUT, {.input = number}}; }
 wb_arg wb_at(wb_buffer buffer, uint64_t index) {
     return (wb_arg){WB_ARG_BUFFER, {.pointer = {0, buffer, index}}};
 }
@@ -49,7 +50,7 @@ wb_arg wb_bytes(const void *bytes, size_t size, const wb_pointer_field *pointers
 }
 
 static wb_status pass_pointer(COMPUTE(typed_pointer_t) * out, wb_pointer_field pointer) {
-    out->element = element_code(pointer.buffer.type);
+    out->element = wb_element_code_(pointer.buffer.type);
     out->offset = wb_bytes_of_(pointer.index, pointer.buffer.type);
     return wb_borrow_(pointer.buffer, &out->target);
 }
@@ -73,10 +74,13 @@ static wb_status pass(raw_arg *out, wb_arg arg, size_t index) {
     case WB_ARG_UNSIGNED: *out = (raw_arg){TAG(NATURAL), {.natural = arg.as.natural}}; return WB_OK;
     case WB_ARG_REAL: *out = (raw_arg){TAG(REAL), {.real = arg.as.real}}; return WB_OK;
     case WB_ARG_SCALAR:
-        *out = (raw_arg){TAG(SCALAR), {.scalar = {element_code(arg.as.scalar.type), arg.as.scalar.bits}}};
+        *out = (raw_arg){TAG(SCALAR), {.scalar = {wb_element_code_(arg.as.scalar.type), arg.as.scalar.bits}}};
         return WB_OK;
     case WB_ARG_BUFFER: out->tag = TAG(POINTER); return pass_pointer(&out->val.pointer, arg.as.pointer);
     case WB_ARG_STRUCT: return pass_structure(out, arg);
+    case WB_ARG_INPUT:
+        *out = (raw_arg){TAG(DESCRIPTOR), {.descriptor = {arg.as.input.handle.id}}};
+        return wb_check_handle_(arg.as.input.handle, "number");
     case WB_ARG_ADDRESS: break;
     }
     out->tag = TAG(NULL_POINTER);
@@ -85,7 +89,13 @@ static wb_status pass(raw_arg *out, wb_arg arg, size_t index) {
                    index);
 }
 
-static void free_args(COMPUTE(list_typed_arg_t) * args) {
+wb_status wb_pass_args_(COMPUTE(list_typed_arg_t) * out, const wb_arg *args, size_t count) {
+    *out = (COMPUTE(list_typed_arg_t)){wb_allocate_(count, sizeof(raw_arg)), count};
+    for (size_t i = 0; i < count; i++) WB_TRY(pass(&out->ptr[i], args[i], i));
+    return WB_OK;
+}
+
+void wb_free_args_(COMPUTE(list_typed_arg_t) * args) {
     for (size_t i = 0; i < args->len; i++) {
         if (args->ptr[i].tag == TAG(PACKED)) free(args->ptr[i].val.packed.pointers.ptr);
     }
@@ -107,9 +117,8 @@ static wb_status finish_timing(COMPUTE(own_timing_t) timing, uint64_t *elapsed_n
 wb_status wb_launch_args(wb_kernel kernel, wb_shape shape, const wb_arg *args, size_t count,
                          uint64_t *elapsed_ns) {
     WB_TRY(wb_check_handle_(kernel.handle, "kernel"));
-    __attribute__((cleanup(free_args))) COMPUTE(list_typed_arg_t)
-        raw = {wb_allocate_(count, sizeof(raw_arg)), count};
-    for (size_t i = 0; i < count; i++) WB_TRY(pass(&raw.ptr[i], args[i], i));
+    RAW_ARGS(raw);
+    WB_TRY(wb_pass_args_(&raw, args, count));
     COMPUTE(borrow_kernel_t) self = {kernel.handle.id};
     COMPUTE(launch_shape_t) whole = {dimensions(shape.grid), dimensions(shape.block), shape.shared_bytes};
     if (!elapsed_ns) {

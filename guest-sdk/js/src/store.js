@@ -1,9 +1,11 @@
 // Data that stays on the GPU between requests, such as a model's weights.
 
+import * as plans from "warpbox:gpu/plans@0.1.0";
 import * as store from "warpbox:gpu/store@0.1.0";
-import { onlyKeys, whole } from "./checks.js";
+import { mention, onlyKeys, whole } from "./checks.js";
 import { Buffer, rawBuffer } from "./compute/buffer.js";
 import { elementSize } from "./compute/elements.js";
+import { Plan } from "./compute/plan.js";
 import { call } from "./host/call.js";
 
 /** @import { ElementType, TypedArray } from "./compute/elements.js" */
@@ -49,7 +51,30 @@ export function get(key, type) {
   return raw && new Buffer(raw, type);
 }
 
-/** @param {string} key */
+/**
+ * Keeps a plan as `put` keeps a buffer, with a snapshot of the buffers that it has captured. It must not write to those.
+ * @param {string} key
+ * @param {Plan} plan
+ */
+export function putPlan(key, plan) {
+  if (!(plan instanceof Plan)) throw new TypeError(`the plan must be a Plan, not ${mention(plan)}`);
+  call(() => plans.put(key, /** @type {plans.Plan} */ (plan.handle)));
+}
+
+/**
+ * What `putPlan` kept, if the host still has it.
+ * @param {string} key
+ * @returns {Plan | undefined}
+ */
+export function getPlan(key) {
+  const raw = call(() => plans.get(key));
+  return raw && new Plan(raw);
+}
+
+/**
+ * Drops the buffer and the plan that have this key.
+ * @param {string} key
+ */
 export function remove(key) {
   call(() => store.remove(key));
 }

@@ -17,7 +17,7 @@ if sys.platform != "wasi":
 
 from . import _json as _json
 from . import blas, store, tensor_map
-from ._arguments import Packed, Shape
+from ._arguments import NumberInput, Packed, Shape
 from ._buffer import Buffer, Pending, Pointer
 from ._dtypes import DType
 from ._errors import (
@@ -38,6 +38,7 @@ from ._errors import (
 )
 from ._kernel import Kernel, Limits, Module, Parameter, Timing, limits, synchronize
 from ._offload import offload
+from ._plan import Inputs, Plan
 
 __all__ = [
     "AccessDenied",
@@ -47,6 +48,7 @@ __all__ = [
     "DType",
     "DeviceLost",
     "Error",
+    "Inputs",
     "InvalidArgument",
     "Kernel",
     "KernelFault",
@@ -55,10 +57,12 @@ __all__ = [
     "Mismatch",
     "Module",
     "NotFound",
+    "NumberInput",
     "OutOfMemory",
     "Packed",
     "Parameter",
     "Pending",
+    "Plan",
     "Pointer",
     "QuotaExceeded",
     "Shape",

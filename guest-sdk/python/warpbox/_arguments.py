@@ -9,12 +9,12 @@ from wit_world.imports import compute
 
 from ._buffer import Buffer, Pointer, checked
 from ._errors import BadType, InvalidArgument, Overflow
-from ._handles import unsigned
+from ._handles import Resource, unsigned
 from .numpy import ndarray
 from .tensor_map import TensorMap
 
 type Extent = SupportsIndex | Sequence[SupportsIndex]
-type Argument = int | float | bytes | Buffer | Pointer | Packed | TensorMap | ndarray | None
+type Argument = int | float | bytes | Buffer | Pointer | Packed | TensorMap | NumberInput | ndarray | None
 
 
 def _extent(extent: Extent, what: str) -> tuple[int, int, int]:
@@ -74,6 +74,10 @@ class Packed:
         self._pointers = {unsigned(position, 32, "a position"): to for position, to in pointers.items()}
 
 
+class NumberInput(Resource[compute.Descriptor]):
+    """From `Inputs.number`. It stands for a number that each run of a plan gives. Pass it to kernels."""
+
+
 def _pointer(to: Buffer | Pointer) -> compute.TypedPointer:
     buffer = checked(to.buffer if isinstance(to, Pointer) else to, "a pointer's target")
     index = unsigned(to.index, 60, "the index") if isinstance(to, Pointer) else 0
@@ -117,7 +121,7 @@ def lower(value: object, is_pointer: bool, what: str) -> compute.TypedArg:
             return compute.TypedArg_NullPointer()
         case Packed():
             return _packed(value._data, value._pointers)
-        case TensorMap():
+        case TensorMap() | NumberInput():
             return compute.TypedArg_Descriptor(value.raw)
         case bytes() | bytearray():
             return _packed(bytes(value), {})

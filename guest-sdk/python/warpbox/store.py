@@ -2,14 +2,16 @@
 
 import os
 
+from wit_world.imports import plans
 from wit_world.imports import store as _host
 
 from ._buffer import Buffer, checked
 from ._dtypes import DTypeLike
 from ._errors import call
 from ._handles import text, unsigned
+from ._plan import Plan
 
-__all__ = ["get", "load_file", "put", "remove"]
+__all__ = ["get", "get_plan", "load_file", "put", "put_plan", "remove"]
 
 
 def load_file(
@@ -35,5 +37,19 @@ def get(key: str, dtype: DTypeLike) -> Buffer | None:
     return None if raw is None else Buffer.from_raw(raw, dtype)
 
 
+def put_plan(key: str, plan: Plan) -> None:
+    """Keeps a plan likewise, with a snapshot of the buffers that it has captured. It must not write them."""
+    if not isinstance(plan, Plan):
+        raise TypeError(f"the plan must be a warpbox.Plan, not {type(plan).__name__}")
+    call(plans.put, text(key, "a key"), plan.raw)
+
+
+def get_plan(key: str) -> Plan | None:
+    """What `put_plan` kept, if the host still has it."""
+    raw = call(plans.get, text(key, "a key"))
+    return None if raw is None else Plan(raw)
+
+
 def remove(key: str) -> None:
+    """Drops the buffer and the plan that have this key."""
     call(_host.remove, text(key, "a key"))

@@ -27,6 +27,7 @@ mod error;
 pub mod http;
 mod kernel;
 pub mod offload;
+mod plan;
 mod range;
 mod shape;
 pub mod store;
@@ -38,7 +39,7 @@ mod values;
 pub mod sys {
     wit_bindgen::generate!({ path: "wit", world: "warpbox:gpu/imports", generate_all });
 
-    pub use self::warpbox::gpu::{arrays, blas, compute, offload, store, tensor_map};
+    pub use self::warpbox::gpu::{arrays, blas, compute, offload, plans, store, tensor_map};
 }
 
 pub use args::{Args, Argument, Null, Packed, Pointer};
@@ -49,6 +50,7 @@ pub use error::{Error, ErrorCode, Result};
 #[cfg(feature = "half")]
 pub use half;
 pub use kernel::{CudaOptions, Kernel, Module, Timing};
+pub use plan::{Inputs, NumberInput, Plan};
 pub use shape::{Extent, Shape};
 pub use sys::compute::{DeviceLimits, Parameter, ParameterKind, limits};
 pub use values::Values;

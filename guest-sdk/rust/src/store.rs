@@ -10,8 +10,8 @@ use std::ops::RangeBounds;
 use bytemuck::Pod;
 
 use crate::range::{end_of, length_between, start_of};
-use crate::sys::store;
-use crate::{Buffer, Result};
+use crate::sys::{plans, store};
+use crate::{Buffer, Plan, Result};
 
 /// A read-only buffer with these `bytes` of a file that was deployed with the function, or is in a
 /// directory that `--dir` granted. They never pass through the guest's memory, and later calls for
@@ -33,6 +33,18 @@ pub fn get<T: Pod>(key: &str) -> Result<Option<Buffer<T>>> {
     store::get(key)?.map(Buffer::from_raw).transpose()
 }
 
+/// Keeps a plan as [`put`] keeps a buffer, with a snapshot of the buffers that it has captured. It must not write
+/// to those.
+pub fn put_plan(key: &str, plan: &Plan) -> Result<()> {
+    Ok(plans::put(key, &plan.0)?)
+}
+
+/// What [`put_plan`] kept, if the host still has it.
+pub fn get_plan(key: &str) -> Result<Option<Plan>> {
+    Ok(plans::get(key)?.map(Plan))
+}
+
+/// Drops the buffer and the plan that have this key.
 pub fn remove(key: &str) -> Result<()> {
     Ok(store::remove(key)?)
 }

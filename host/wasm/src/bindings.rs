@@ -12,6 +12,7 @@ pub type Buffer = Handle<runtime::Buffer>;
 pub type Descriptor = Handle<runtime::Descriptor>;
 pub type Module = Handle<runtime::Module>;
 pub type Kernel = Handle<runtime::Kernel>;
+pub type Plan = Handle<runtime::Plan>;
 pub type Timing = Handle<runtime::Timing>;
 
 /// Only its types are used. The functions are linked by hand, so that bulk data is copied just once.
@@ -27,6 +28,7 @@ mod generated {
             "warpbox:gpu/compute.module": super::Module,
             "warpbox:gpu/compute.kernel": super::Kernel,
             "warpbox:gpu/compute.timing": super::Timing,
+            "warpbox:gpu/plans.plan": super::Plan,
         },
         imports: { default: async | trappable },
     });

@@ -162,7 +162,7 @@ impl Command {
         // The timer cannot fire while a proof or a read holds this thread.
         let interrupt = store.data().gpu.tenant().interrupt().clone();
         if let Some(deadline) = Instant::now().checked_add(timeout) {
-            interrupt.raise_at(deadline);
+            interrupt.set_deadline(deadline);
         }
         let finished = tokio::time::timeout(timeout, self.finish(store)).await;
         finished.ok().filter(|_| !interrupt.is_raised()).unwrap_or_else(|| {

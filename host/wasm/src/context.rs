@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use warpbox_array::{Arrays, Calls};
-use warpbox_runtime::{Code, Tenant};
+use warpbox_runtime::{Code, Recording, Tenant};
 use wasmtime::component::{Resource, ResourceTable};
 
 use crate::Directories;
@@ -18,6 +18,8 @@ pub struct GpuContext {
     pub(crate) calls: Calls,
     /// Apart from WASI's, whose entries can be far larger, so that each has a limit of its own.
     pub(crate) table: ResourceTable,
+    /// While it is set, the calls that would queue work go to it.
+    pub(crate) recording: Option<Recording>,
     max_handles: usize,
     /// Each handle holds a clone.
     handles: Arc<()>,
@@ -33,15 +35,35 @@ impl GpuContext {
     /// The same, for a guest that may load the files in `directories`.
     pub fn with_directories(tenant: Tenant, max_handles: usize, directories: Directories) -> Self {
         let tenant_store = Arc::new(TenantStore::new(&tenant));
-        Self::of(Storage { tenant: Arc::new(tenant), tenant_store, scope: 0, directories }, max_handles)
+        Self::of(
+            Arc::new(Storage { tenant: Arc::new(tenant), tenant_store, scope: 0, directories }),
+            max_handles,
+        )
     }
 
-    pub(crate) fn of(storage: Storage, max_handles: usize) -> Self {
+    pub(crate) fn of(storage: Arc<Storage>, max_handles: usize) -> Self {
         let mut table = ResourceTable::new();
         table.set_max_capacity(usize::MAX);
         let arrays = Arc::new(Arrays::new(storage.tenant.clone()));
         let calls = Calls::new(storage.tenant_store.costs.clone(), storage.scope);
-        Self { storage: Arc::new(storage), arrays, calls, table, max_handles, handles: Arc::new(()) }
+        Self { storage, arrays, calls, table, recording: None, max_handles, handles: Arc::new(()) }
+    }
+
+    /// Cancels the guest's work and drops all that it holds, as dropping this would.
+    pub(crate) fn clear(&mut self) {
+        self.tenant().cancel();
+        *self = Self::of(self.storage(), self.max_handles);
+    }
+
+    /// Refuses a call that would see buffers without the work that is being recorded. `doing` completes "cannot".
+    pub(crate) fn check_not_recording(&self, doing: &str) -> warpbox_runtime::Result<()> {
+        if self.recording.is_none() {
+            return Ok(());
+        }
+        let message = format!(
+            "cannot {doing} while a plan is being recorded, since its work has not run; finish the plan first"
+        );
+        Err(Code::InvalidArgument.because(message))
     }
 
     pub fn tenant(&self) -> &Tenant {
@@ -51,6 +73,12 @@ impl GpuContext {
     /// The tenant with what it has stored, for a call that borrows the guest's memory meanwhile.
     pub(crate) fn storage(&self) -> Arc<Storage> {
         self.storage.clone()
+    }
+
+    /// [`Self::handle_permit`], for a call that [`Self::check_not_recording`] applies to.
+    pub(crate) fn permit_unless_recording(&self, doing: &str) -> warpbox_runtime::Result<HandlePermit> {
+        self.check_not_recording(doing)?;
+        self.handle_permit()
     }
 
     /// Room for one more handle. Take it before doing what the handle is for.
@@ -80,6 +108,14 @@ pub trait GpuView: Send + 'static {
 impl GpuContextView<'_> {
     pub(crate) fn get<T: 'static>(&self, handle: &Resource<Handle<T>>) -> wasmtime::Result<&T> {
         Ok(&self.context.table.get(handle)?.value)
+    }
+
+    /// Gives `record` the recording and the rest of this, if a plan is being recorded.
+    pub(crate) fn record<T>(&mut self, record: impl FnOnce(&mut Recording, &Self) -> T) -> Option<T> {
+        let mut recording = self.context.recording.take()?;
+        let outcome = record(&mut recording, self);
+        self.context.recording = Some(recording);
+        Some(outcome)
     }
 
     /// Gives the guest a handle to what was made, or the reason why nothing was.

@@ -5,6 +5,7 @@ pub mod case;
 pub mod daemon;
 pub mod long_sums;
 pub mod rig;
+pub mod script;
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};

@@ -107,6 +107,12 @@ pub fn hold(query: &Query) -> Result<String> {
     Ok("held".into())
 }
 
+/// `bytes`: makes a buffer that lasts as long as the instance.
+pub fn hoard(query: &Query) -> Result<String> {
+    std::mem::forget(Buffer::<u8>::zeroed(query.number("bytes", 1 << 20))?);
+    Ok("hoarded".into())
+}
+
 /// `add`: adds to a module's variable, which starts at zero, and answers its value.
 pub fn variable(query: &Query) -> Result<String> {
     let module = Module::from_ptx(PTX)?;

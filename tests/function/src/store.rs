@@ -1,7 +1,7 @@
 //! Routes that use the `store` interface.
 
 use warpbox::http::Result;
-use warpbox::{Buffer, store};
+use warpbox::{Buffer, Plan, Shape, store};
 
 use crate::gpu;
 use crate::query::Query;
@@ -26,6 +26,27 @@ pub fn get(query: &Query) -> Result<String> {
         kept.fill(0)?;
     }
     Ok(kept.get(0)?.to_string())
+}
+
+/// `key`, `value`: runs the plan that is kept, or else records and keeps one. Answers which, and the plan's result.
+pub fn plan(query: &Query) -> Result<String> {
+    let key = query.text("key");
+    let kept = store::get_plan(key)?;
+    let origin = if kept.is_some() { "kept" } else { "recorded" };
+    let plan = match kept {
+        Some(plan) => plan,
+        None => {
+            let set = gpu::kernel("set")?;
+            let plan = Plan::record(|inputs| {
+                set.launch(Shape::new(1, 8), (&inputs.number()?, &inputs.buffer::<u32>(8)?))
+            })?;
+            store::put_plan(key, &plan)?;
+            plan
+        }
+    };
+    let out = Buffer::<u32>::zeroed(8)?;
+    plan.run((query.word("value", 1), &out))?;
+    Ok(format!("{origin} {}", out.get(7)?))
 }
 
 pub fn remove(query: &Query) -> Result<String> {

@@ -10,7 +10,8 @@ use rand::{Rng, SeedableRng};
 use warpbox_device::{Error, Result};
 use warpbox_remote::frame::{Codec, Decoder, Draft, Encoder, Header, MAX_FRAME, Method};
 use warpbox_remote::message::{
-    Checks, Failure, Launch, Origin, Ran, Reply, Request, Spot, Stream, Target, View,
+    Change, Checks, Failure, Launch, Origin, Ran, Reply, Request, SegmentRun, Spot, Step, Stream, Target,
+    View,
 };
 
 use crate::{Counts, Fuzzer, count};
@@ -29,7 +30,7 @@ fn request(random: &mut SmallRng) -> Request {
     let [op, size, other] = [(); 3].map(|()| number(random));
     let spot = Spot { allocation: other as u32, offset: -(size as i64 >> 1) };
     let small = size as u32;
-    match random.random_range(0..9) {
+    match random.random_range(0..11) {
         0 => Request::Allocate { allocation: small, size },
         1 => Request::Open {
             target: Target::Memory { op, to: spot },
@@ -44,6 +45,19 @@ fn request(random: &mut SmallRng) -> Request {
         4 => Request::Read { op, from: spot, size },
         5 => Request::Fill { op, to: spot, size, pattern: small, width: 4 },
         6 => Request::Cancel(op),
+        7 => Request::Forget(op),
+        8 => {
+            let change = Change { index: small, step: Step::Copy { to: spot, from: spot, size } };
+            let changes = vec![change; random.random_range(0..5)];
+            let origins = vec![spot; random.random_range(0..5)];
+            Request::Segment(Box::new(SegmentRun {
+                op,
+                segment: Some(other),
+                changes,
+                origins,
+                timed: false,
+            }))
+        }
         _ => Request::Launch(Box::new(Launch {
             op,
             module: other,
@@ -65,10 +79,11 @@ fn request(random: &mut SmallRng) -> Request {
 fn reply(random: &mut SmallRng) -> Reply {
     let details = vec![("kernel".into(), "k".into()); random.random_range(0..3)];
     let failure = Failure { code: "kernel-fault".into(), message: "it\nfailed".into(), details };
-    match random.random_range(0..4) {
+    match random.random_range(0..5) {
         0 => Reply::More(number(random)),
         1 => Reply::Kept(random.random()),
         2 => Reply::Finished { op: number(random), failure: Some(failure), ran: None },
+        3 => Reply::StepFailed { op: number(random), step: random.random(), failure },
         _ => Reply::Finished { op: number(random), failure: None, ran: Some(Ran::default()) },
     }
 }
@@ -171,7 +186,7 @@ impl Fuzzer for FrameFuzzer {
         let random = &mut SmallRng::seed_from_u64(seed);
         self.try_with(random, counts, request)?;
         for reply in self.try_with(random, counts, reply)? {
-            if let Reply::Finished { failure: Some(failure), .. } = reply
+            if let Reply::Finished { failure: Some(failure), .. } | Reply::StepFailed { failure, .. } = reply
                 && Error::from(failure).message().contains(|c: char| c.is_control() && c != '\n' && c != '\t')
             {
                 return Err("a lender's message kept a control character".into());

@@ -11,6 +11,7 @@ use warpbox_device::{Code, Device, Launch, Part, Program, Shape, Staging, Varian
 use warpbox_ptx::{Binding, DEFAULT_LOCAL_BYTES, Memo, Module, Proof, Source, Target, Valid};
 
 use crate::generate::{self, FIRST_POINTER, Generated, SCALARS, TALLY_BYTES};
+use crate::plans::Planner;
 use crate::rig::Rig;
 use crate::{Audit, Counts, Fuzzer, count};
 
@@ -22,6 +23,7 @@ const TABLE: [u32; 16] = [3, 1, 4, 1, 5, 9, 2, 6, 0, 0, 0, 0, 0, 0, 0, 0];
 #[derive(Default)]
 pub struct KernelFuzzer {
     rig: Rig,
+    planner: Planner,
 }
 
 /// The kernel of one round, in each of its forms.
@@ -41,7 +43,7 @@ struct Trial {
     memory: Vec<(u64, Vec<u8>)>,
 }
 
-fn scalar(random: &mut SmallRng) -> i64 {
+pub(crate) fn scalar(random: &mut SmallRng) -> i64 {
     let near = random.random_range(-70..70);
     match random.random_range(0..12) {
         0 => i64::from(i32::MAX) + near,
@@ -76,7 +78,8 @@ impl Fuzzer for KernelFuzzer {
                 format!("{}\n{shape:?}, {part:?}, scalars {scalars:?}\n{bindings:?}\n{what}", source.text())
             })?;
         }
-        Ok(())
+        let planned = self.planner.compare(&subject.generated, random, counts);
+        planned.map_err(|what| format!("{}\n{what}", source.text()))
     }
 }
 

@@ -5,6 +5,7 @@ mod frames;
 mod generate;
 mod kernels;
 mod parser;
+mod plans;
 mod rig;
 
 pub use audit::Audit;

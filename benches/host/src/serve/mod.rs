@@ -5,6 +5,7 @@ mod misbehaviour;
 mod mps;
 mod neighbours;
 mod processes;
+mod requests;
 mod server;
 mod throughput;
 
@@ -16,8 +17,9 @@ use anyhow::{Result, ensure};
 pub use self::server::Server;
 pub use self::throughput::lone_process;
 
-const NAMES: [&str; 9] = [
+const NAMES: [&str; 10] = [
     "tenants",
+    "requests",
     "components",
     "throughput",
     "grids",
@@ -30,7 +32,7 @@ const NAMES: [&str; 9] = [
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The folder with test_function.wasm and embeddings.wasm. The `warpbox` beside this program serves them
+    /// The folder with the guests of a GPU bundle. The `warpbox` beside this program serves them
     #[arg(long)]
     guests: PathBuf,
     /// The native baselines run only on cuda:0
@@ -80,6 +82,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     for name in NAMES.into_iter().filter(|name| crate::is_among(&arguments.names, name)) {
         let outcome = match name {
             "tenants" => crowd::thousand_tenants(&server),
+            "requests" => requests::run(&server, &arguments.guests),
             "components" => crowd::own_components(&server),
             "throughput" => throughput::run(&server, arguments.device == "cuda:0"),
             "grids" => neighbours::long_grids(&server),

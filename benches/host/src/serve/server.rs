@@ -131,13 +131,30 @@ impl Server {
         component: &[u8],
         files: &[(&str, PathBuf)],
     ) -> Result<()> {
+        self.deploy_version(tenant, weight, component, files, json!({}))
+    }
+
+    /// The same with no files, for a function that keeps its instances.
+    pub fn deploy_warm(&self, tenant: &str, component: &[u8]) -> Result<()> {
+        self.deploy_version(tenant, 1, component, &[], json!({ "warm": true }))
+    }
+
+    fn deploy_version(
+        &self,
+        tenant: &str,
+        weight: u32,
+        component: &[u8],
+        files: &[(&str, PathBuf)],
+        mut version: Value,
+    ) -> Result<()> {
         let home = format!("/_warpbox/v1/tenants/{tenant}");
         self.send("POST", &home, json!({ "weight": weight }).to_string().as_bytes())?;
         let upload = |bytes: &[u8]| {
             let hash = blake3::hash(bytes).to_string();
             self.send("PUT", &format!("{home}/blobs/{hash}"), bytes).map(|_| hash)
         };
-        let mut version = json!({ "component": upload(component)?, "files": {} });
+        version["component"] = upload(component)?.into();
+        version["files"] = json!({});
         for (name, path) in files {
             version["files"][name] = upload(&fs::read(path)?)?.into();
         }

@@ -12,9 +12,11 @@ use super::server::Work;
 use crate::native::Native;
 
 const KERNELS: &str = include_str!("../../../../tests/function/src/kernels.ptx");
-/// The two numbers of tenants that are measured.
+/// The numbers of tenants that are compared with processes.
 const FEW: usize = 8;
 const MANY: usize = 16;
+/// Those that are too many for MPS.
+const CROWDS: [usize; 2] = [64, 256];
 const ROUNDS: usize = 5;
 const MILLISECONDS: u64 = 300;
 const BLOCKS: u32 = 16;
@@ -64,6 +66,15 @@ fn in_threads(count: usize, each: impl Fn(usize) -> Result<f64> + Sync) -> Resul
 /// One round of so many tenants of the server.
 fn served(server: &Server, work: Work, tenants: usize) -> Result<f64> {
     in_threads(tenants, |index| server.work(&format!("busy{index}"), work, MILLISECONDS))
+}
+
+/// The same, over all the time that the round takes. So tenants that the server ran in turn do not count twice.
+fn served_by_the_clock(server: &Server, work: Work, tenants: usize) -> Result<f64> {
+    let each = Duration::from_millis(2 * MILLISECONDS);
+    let start = Instant::now();
+    let sum =
+        in_threads(tenants, |index| server.work(&format!("busy{index}"), work, each.as_millis() as u64))?;
+    Ok(sum * each.div_duration_f64(start.elapsed()))
 }
 
 /// Launches in a second, over the rounds.
@@ -148,7 +159,7 @@ fn compare_with_mps(server: &Server, work: Work) -> Result<bool> {
 }
 
 pub fn run(server: &Server, has_gpu: bool) -> Result<()> {
-    for index in 0..MANY {
+    for index in 0..CROWDS[1] {
         server.add(&format!("busy{index}"), 1)?;
     }
     let work = server.lasting(BLOCKS, THREADS, KERNEL_SECONDS)?;
@@ -159,11 +170,13 @@ pub fn run(server: &Server, has_gpu: bool) -> Result<()> {
     against_threads_and_processes(server, work)?;
     // MPS is optional, so its failure is not the benchmark's.
     match compare_with_mps(server, work) {
-        Ok(true) => return Ok(()),
+        Ok(true) => {}
         Ok(false) => println!("there is no nvidia-cuda-mps-control, so MPS is left out"),
         Err(error) => println!("the comparison with MPS failed: {error:#}"),
     }
-    let [ours] = interleave([&mut || served(server, work, MANY)])?;
-    println!("{MANY} tenants, launches a second (median, least, most): {ours}");
+    for tenants in [MANY].into_iter().chain(CROWDS) {
+        let [ours] = interleave([&mut || served_by_the_clock(server, work, tenants)])?;
+        println!("{tenants} tenants, launches a second by the client's clock (median, least, most): {ours}");
+    }
     Ok(())
 }

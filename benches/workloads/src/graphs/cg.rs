@@ -24,6 +24,7 @@ pub fn plan(size: Size) -> Plan {
     let [x, r, p, y] = plan.floats(n);
     let [s_out, t_out] = plan.floats(1);
     plan.fill(main, x, 1.0);
+    plan.broadcast(main, [b, diagonal, x]);
     plan.fork(main, part_streams(0));
     let mut parts = Vec::new();
     for stream in part_streams(0) {
@@ -32,6 +33,7 @@ pub fn plan(size: Size) -> Plan {
         let a = plan.upload(stream, values.concat());
         plan.launch(stream, "raise_diagonal", Shape::line(rows), args![rows, first, n, diagonal, a]);
         plan.launch(stream, "residual", Shape::blocks(rows), args![first, n, a, x, b, r]);
+        plan.send(stream, main, r, first, rows);
         parts.push((stream, first, a));
     }
     plan.join(main, part_streams(0));
@@ -40,9 +42,11 @@ pub fn plan(size: Size) -> Plan {
     let mut t = plan.fetch(main, t_out);
 
     for _ in 0..rounds {
+        plan.broadcast(main, [p]);
         plan.fork(main, part_streams(0));
         for &(stream, first, a) in &parts {
             plan.launch(stream, "product_by_blocks", Shape::blocks(rows), args![first, n, a, p, y]);
+            plan.send(stream, main, y, first, rows);
         }
         plan.join(main, part_streams(0));
         plan.launch(main, "dot", Shape::blocks(1), args![n, p, y, s_out]);

@@ -59,6 +59,8 @@ pub fn plan(size: Size) -> Plan {
     let bayes_tail = Stream::of(1, TAIL);
     let [w, w_bias] = ridge.upload(&mut plan, ridge_tail);
     let [v, v_bias] = bayes.upload(&mut plan, bayes_tail);
+    plan.broadcast(ridge_tail, [w]);
+    plan.broadcast(bayes_tail, [v, v_bias]);
     plan.fork(bayes_tail, part_streams(BAYES));
     let [r, b] = plan.floats(n * CLASSES);
     let [mean, deviation] = plan.floats(FEATURES);
@@ -72,6 +74,9 @@ pub fn plan(size: Size) -> Plan {
         let [sums, squares] = plan.floats(FEATURES);
         plan.join(second, [first]);
         plan.launch(first, "column_sums", columns, args![rows, x, sums, squares]);
+        for moments in [sums, squares] {
+            plan.send(first, ridge_tail, moments, 0, FEATURES);
+        }
         plan.join(ridge_tail, [first]);
         plan.launch(
             ridge_tail,
@@ -80,13 +85,16 @@ pub fn plan(size: Size) -> Plan {
             args![part, PARTS, n, sums, squares, mean, deviation],
         );
         plan.launch(second, "biased_scores", band, args![rows, part * rows, x, v, v_bias, b]);
+        plan.send(second, bayes_tail, b, part * rows * CLASSES, rows * CLASSES);
         inputs.push((first, x));
     }
+    plan.broadcast(ridge_tail, [mean, deviation]);
     plan.fork(ridge_tail, part_streams(RIDGE));
     for (stream, x) in inputs {
         let [z] = plan.floats(rows * FEATURES);
         plan.launch(stream, "standardise", Shape::line(rows * FEATURES), args![rows, x, mean, deviation, z]);
         plan.launch(stream, "scores", band, args![rows, stream.part * rows, z, w, r]);
+        plan.send(stream, ridge_tail, r, stream.part * rows * CLASSES, rows * CLASSES);
     }
 
     let by_row = Shape::line(n);
@@ -97,6 +105,7 @@ pub fn plan(size: Size) -> Plan {
     plan.launch(bayes_tail, "row_log_sum_exp", by_row, args![n, b, most, log_sum]);
     plan.launch(bayes_tail, "exp_less_row", by_score, args![n, log_sum, b]);
     plan.launch(bayes_tail, "softmax", by_row, args![n, b]);
+    plan.send(bayes_tail, ridge_tail, b, 0, n * CLASSES);
     plan.join(ridge_tail, part_streams(RIDGE));
     plan.launch(ridge_tail, "add_bias", by_score, args![n, w_bias, r]);
     plan.launch(ridge_tail, "softmax", by_row, args![n, r]);

@@ -17,12 +17,14 @@ pub fn plan(size: Size) -> Plan {
 
     let y = plan.upload(Stream::MAIN, y);
     let [z] = plan.floats(n);
+    plan.broadcast(Stream::MAIN, [y]);
     plan.fork(Stream::MAIN, part_streams(0));
     for (stream, part) in part_streams(0).zip(parts) {
         let a = plan.upload(stream, part);
         let [band] = plan.floats(rows);
         plan.launch(stream, "product_by_threads", Shape::thin_line(rows), args![rows, n, a, y, band]);
         plan.launch(stream, "copy_rows", Shape::line(rows), args![rows, stream.part * rows, band, z]);
+        plan.send(stream, Stream::MAIN, z, stream.part * rows, rows);
     }
     plan.join(Stream::MAIN, part_streams(0));
     plan.download(Stream::MAIN, Check::of::<f32>("z", z, Tolerance::relative(1e-4), wanted));

@@ -59,7 +59,7 @@ typedef struct wb_handle {
 
 WB_API void wb_release_(void *object);
 
-// Releases a buffer, module or kernel without waiting; queued work and views keep what they need. It does
+// Releases a buffer or other object without waiting; queued work and views keep what they need. It does
 // nothing the second time. A copy of the structure is the same object, so free only one of the two.
 #define wb_free(object) wb_release_(&(object)->handle)
 

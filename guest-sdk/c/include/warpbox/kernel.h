@@ -61,6 +61,11 @@ typedef struct wb_pointer_field {
     uint64_t index;
 } wb_pointer_field;
 
+// From `wb_number_input`. It stands for a number that each run of a plan gives. Pass it to kernels.
+typedef struct wb_number {
+    wb_handle handle;
+} wb_number;
+
 // One argument. `wb_launch` makes them from numbers, buffers and NULL.
 typedef struct wb_arg {
     enum {
@@ -71,6 +76,7 @@ typedef struct wb_arg {
         WB_ARG_ADDRESS,
         WB_ARG_STRUCT,
         WB_ARG_SCALAR,
+        WB_ARG_INPUT,
     } kind;
     union {
         int64_t integer;
@@ -78,6 +84,7 @@ typedef struct wb_arg {
         double real;
         const void *address;
         wb_pointer_field pointer;
+        wb_number input;
         struct {
             const void *bytes;
             size_t size;

@@ -10,6 +10,7 @@ WB_API wb_arg wb_float_(float value);
 WB_API wb_arg wb_half_(wb_f16 value);
 WB_API wb_arg wb_bfloat_(wb_bf16 value);
 WB_API wb_arg wb_address_(const void *value);
+WB_API wb_arg wb_input_(wb_number number);
 
 static inline wb_arg wb_whole_(wb_buffer buffer) { return wb_at(buffer, 0); }
 static inline wb_arg wb_same_(wb_arg arg) { return arg; }
@@ -18,6 +19,7 @@ static inline wb_arg wb_same_(wb_arg arg) { return arg; }
 
 inline wb_arg wb_arg_of_(wb_arg arg) { return arg; }
 inline wb_arg wb_arg_of_(wb_buffer buffer) { return wb_whole_(buffer); }
+inline wb_arg wb_arg_of_(wb_number number) { return wb_input_(number); }
 inline wb_arg wb_arg_of_(decltype(nullptr)) { return wb_address_(nullptr); }
 inline wb_arg wb_arg_of_(unsigned short value) { return wb_uint16_(value); }
 inline wb_arg wb_arg_of_(unsigned value) { return wb_uint32_(value); }
@@ -49,13 +51,16 @@ template <class... T> wb_status wb_launch(wb_kernel kernel, wb_shape shape, T...
 #define WB_ARG(value) _Generic((value), \
     wb_arg: wb_same_, wb_buffer: wb_whole_, void *: wb_address_, float: wb_float_, double: wb_real_, \
     wb_f16: wb_half_, wb_bf16: wb_bfloat_, unsigned short: wb_uint16_, unsigned: wb_uint32_, \
-    unsigned long long: wb_unsigned_, default: wb_signed_)(value)
+    unsigned long long: wb_unsigned_, wb_number: wb_input_, default: wb_signed_)(value)
 // clang-format on
 
 #define wb_launch(kernel, ...) wb_launch_timed(NULL, kernel, __VA_ARGS__)
 #define wb_launch_timed(elapsed_ns, kernel, shape, ...) \
-    wb_launch_args(kernel, shape, (const wb_arg[]){__VA_OPT__(WB_ARGS_(__VA_ARGS__), ){0}}, \
-                   0 __VA_OPT__(+WB_COUNT_(__VA_ARGS__)), elapsed_ns)
+    wb_launch_args(kernel, shape, WB_LIST_(__VA_ARGS__), elapsed_ns)
+
+// An array of `wb_arg`, and then its length.
+#define WB_LIST_(...) \
+    (const wb_arg[]){__VA_OPT__(WB_ARGS_(__VA_ARGS__), ){0}}, 0 __VA_OPT__(+WB_COUNT_(__VA_ARGS__))
 
 #define WB_COUNT_(...) \
     WB_PICK_(__VA_ARGS__, 32, 31, 30, 29, 28, 27, 26, 25, 24, 23, 22, 21, 20, 19, 18, 17, 16, 15, 14, 13, \

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "buffer.h"
+#include "plan.h"
 
 #define WB_TO_END UINT64_MAX
 
@@ -18,4 +19,9 @@ WB_API wb_status wb_store_put(const char *key, wb_buffer value);
 #define wb_store_get(out, key, type) wb_store_get_as(out, key, WB_TYPE(type))
 WB_API wb_status wb_store_get_as(wb_buffer *out, const char *key, wb_type type);
 
+// The same for a plan, with a snapshot of the buffers that it has captured. It must not write to those.
+WB_API wb_status wb_store_put_plan(const char *key, wb_plan plan);
+WB_API wb_status wb_store_get_plan(wb_plan *out, const char *key);
+
+// Drops the buffer and the plan that have this key.
 WB_API wb_status wb_store_remove(const char *key);

@@ -2,11 +2,12 @@
 
 import { mention, uint32 } from "../checks.js";
 import { fetched } from "../host/stand-ins.js";
+import { Resource } from "../resource.js";
 import { Buffer, Pointer, rawBuffer } from "./buffer.js";
 import { bytesOf } from "./elements.js";
 import { TensorMap } from "./tensor-map.js";
 
-/** @import { Parameter, TypedArg } from "warpbox:gpu/compute@0.1.0" */
+/** @import { Descriptor, Parameter, TypedArg } from "warpbox:gpu/compute@0.1.0" */
 
 /** A structure that is passed by value, and has pointers in it. One with none can be passed as a `DataView`. */
 export class Struct {
@@ -24,6 +25,9 @@ export class Struct {
     this.pointers = pointers;
   }
 }
+
+/** From `Inputs.number`. It stands for a number that each run of a plan gives. Pass it to kernels. */
+export class NumberInput extends Resource {}
 
 /** @param {Buffer | Pointer} target */
 function pointer(target) {
@@ -83,6 +87,7 @@ export function lower(what, value, parameter) {
   if (value instanceof Buffer || value instanceof Pointer) return { tag: "pointer", val: pointer(value) };
   if (value instanceof Struct) return packed(value.bytes, value.pointers);
   if (value instanceof TensorMap) return { tag: "descriptor", val: value.raw };
+  if (value instanceof NumberInput) return { tag: "descriptor", val: /** @type {Descriptor} */ (value.handle) };
 
   const isUntyped = parameter?.kind === "bytes";
   if (typeof value === "bigint") {

@@ -13,7 +13,7 @@ import { launchQuickly } from "./quick-launch.js";
 import { launchShape } from "./shape.js";
 
 /** @import * as raw from "warpbox:gpu/compute@0.1.0" */
-/** @import { Struct } from "./arguments.js" */
+/** @import { NumberInput, Struct } from "./arguments.js" */
 /** @import { Pointer } from "./buffer.js" */
 /** @import { ElementType, TypedArray } from "./elements.js" */
 /** @import { Shape } from "./shape.js" */
@@ -23,7 +23,8 @@ import { launchShape } from "./shape.js";
  * A number becomes its parameter's type. A buffer or an `NDArray` must have the elements that the kernel takes,
  * and an `NDArray` cannot be an output. `null` is a null pointer, and a typed array or `DataView` is the bytes of a
  * structure.
- * @typedef {number | bigint | boolean | null | Buffer | Pointer | NDArray | ArrayBufferView | Struct | TensorMap} Argument
+ * @typedef {number | bigint | boolean | null | Buffer | Pointer | NDArray | ArrayBufferView | Struct | TensorMap
+ *   | NumberInput} Argument
  */
 
 /**
@@ -137,26 +138,39 @@ export class Kernel extends Resource {
       throw new TypeError(`a launch's arguments must be an array, not ${mention(args)}`);
     const kernel = /** @type {raw.Kernel} */ (this.handle);
     const rawShape = launchShape(shape);
-    /** @type {raw.TypedArg[]} */
-    const rawArgs = [];
-    /** @type {Buffer[]} */
-    const views = [];
-    try {
-      for (let index = 0; index < args.length; index++) {
-        let value = args[index];
-        if (value instanceof NDArray) {
-          value = value.toBuffer();
-          views.push(value);
-        }
-        const what = `argument ${index} of kernel \`${this.name}\``;
-        rawArgs[index] = lower(what, value, this.parameters[index]);
+    const queue = (/** @type {raw.TypedArg[]} */ lowered) => kernel[method](rawShape, lowered);
+    return withArguments(`kernel \`${this.name}\``, args, this.parameters, queue);
+  }
+}
+
+/**
+ * Calls the host with arguments as the bindings take them.
+ * @internal
+ * @template T
+ * @param {string} callee Its name in errors.
+ * @param {readonly Argument[]} args
+ * @param {readonly raw.Parameter[]} parameters Those that are known.
+ * @param {(lowered: raw.TypedArg[]) => T} action
+ */
+export function withArguments(callee, args, parameters, action) {
+  /** @type {raw.TypedArg[]} */
+  const lowered = [];
+  /** @type {Buffer[]} */
+  const views = [];
+  try {
+    for (let index = 0; index < args.length; index++) {
+      let value = args[index];
+      if (value instanceof NDArray) {
+        value = value.toBuffer();
+        views.push(value);
       }
-      return call(() => kernel[method](rawShape, rawArgs));
-    } catch (error) {
-      throw asRangeError(error);
-    } finally {
-      for (let index = 0; index < views.length; index++) views[index].dispose();
+      lowered[index] = lower(`argument ${index} of ${callee}`, value, parameters[index]);
     }
+    return call(() => action(lowered));
+  } catch (error) {
+    throw asRangeError(error);
+  } finally {
+    for (let index = 0; index < views.length; index++) views[index].dispose();
   }
 }
 

@@ -2,7 +2,7 @@
 
 import { GpuError } from "../errors.js";
 import { freeCopies, isMemoryTooLarge } from "./glue.js";
-import { releaseCollected } from "./handles.js";
+import { collectAndRelease } from "./handles.js";
 
 const TOO_LARGE =
   "a JavaScript guest can use only 2 GiB of memory; keep large data in buffers, and move it in pieces";
@@ -24,7 +24,7 @@ export function call(action, mayRetry = true) {
     /** @type {import("warpbox:gpu/compute@0.1.0").Error} */
     const { code, message, details } = Object(thrown).payload;
     const isFull = code === "quota-exceeded" || code === "out-of-memory";
-    if (isFull && mayRetry && releaseCollected() > 0) return call(action, false);
+    if (isFull && mayRetry && collectAndRelease() > 0) return call(action, false);
     const facts = Object.fromEntries(details);
     throw new GpuError(code, facts.limit === "handles" ? message + ADVICE : message, facts);
   } finally {

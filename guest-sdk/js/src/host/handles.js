@@ -3,6 +3,9 @@
 
 /** Later sweeps come each time that the count has doubled, so their cost for each handle is constant. */
 const FIRST_SWEEP = 256;
+/** The bytes of garbage that `collectAndRelease` makes at a time, and in all. */
+const BALLAST = 8 << 20;
+const MOST_BALLAST = 128 << 20;
 
 /** @type {Map<Disposable, WeakRef<object>>} */
 const owners = new Map();
@@ -33,4 +36,21 @@ export function releaseCollected() {
   }
   nextSweep = Math.max(FIRST_SWEEP, 2 * owners.size);
   return before - owners.size;
+}
+
+/**
+ * Makes the engine collect, and releases what earlier tasks left. It knows nothing of the host's quotas and has no
+ * call for this, but it does collect once enough memory has been allocated. Returns how many it released.
+ */
+export function collectAndRelease() {
+  for (let allocated = 0; allocated < MOST_BALLAST; allocated += BALLAST) {
+    const released = releaseCollected();
+    if (released > 0) return released;
+    try {
+      new ArrayBuffer(BALLAST);
+    } catch {
+      break;
+    }
+  }
+  return releaseCollected();
 }

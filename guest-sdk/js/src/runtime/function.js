@@ -52,8 +52,8 @@ async function answer(load, event) {
 }
 
 /**
- * Answers `wasi:http/incoming-handler`. Each request has a fresh instance.
- * @param {() => Promise<{ default?: unknown }>} load Runs the program's top-level code.
+ * Answers `wasi:http/incoming-handler`.
+ * @param {() => Promise<{ default?: unknown }>} load Runs the program's top-level code, the first time.
  */
 export function serve(load) {
   Object(globalThis).addEventListener("fetch", (/** @type {FetchEvent} */ event) => {

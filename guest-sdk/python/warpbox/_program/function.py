@@ -1,4 +1,7 @@
-"""Runs `app.py` for a request, and calls its `handle`, or its WSGI application."""
+"""Runs `app.py` at an instance's first request, and calls its `handle`, or its WSGI application."""
+
+import functools
+from typing import Any
 
 from componentize_py_types import Ok
 from wit_world import exports
@@ -8,8 +11,13 @@ from ..http import Request, Response, _wire, _wsgi
 from . import modules
 
 
+@functools.cache
+def _program() -> dict[str, Any]:
+    return vars(modules.run_main("app"))
+
+
 def _answer(request: Request) -> Response:
-    program = vars(modules.run_main("app"))
+    program = _program()
     if callable(handle := program.get("handle")):
         answer = handle(request)
         return answer if isinstance(answer, Response) else Response(answer, 204 if answer is None else 200)

@@ -21,13 +21,13 @@ const SAME_SIGNAL_TIME: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("what").args(["app", "config", "cluster"]).multiple(true).required(true))]
-#[command(mut_group("nats", |group| group.args(["node_name", "gateway"]).conflicts_with_all(["app", "directories", "variables", "isolation", "outbound"])))]
+#[command(mut_group("nats", |group| group.args(["node_name", "gateway"]).conflicts_with_all(["app", "directories", "variables", "isolation", "outbound", "warm"])))]
 pub struct Arguments {
     /// A wasi:http component, to serve to anyone at `/`
     #[arg(value_name = "APP.wasm", conflicts_with = "config")]
     app: Option<PathBuf>,
     /// Serve many tenants, set up by a TOML file, which may be empty. Flags override it
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["directories", "variables", "isolation", "outbound"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["directories", "variables", "isolation", "outbound", "warm"])]
     config: Option<PathBuf>,
     /// An address and port, or a port on loopback. Port 0 is any free one [default: 127.0.0.1:8080]
     #[arg(long, value_name = "ADDR", value_parser = values::address)]
@@ -61,6 +61,9 @@ pub struct Arguments {
     /// Whether the app's kernels pass through the guard, or run as written [default: shared]
     #[arg(long, value_name = "shared|dedicated", value_parser = api::from_word::<Isolation>)]
     isolation: Option<Isolation>,
+    /// Keep the app's instances between requests, with all that they hold
+    #[arg(long)]
+    warm: bool,
     /// The time limit for one request [default: 300s]
     #[arg(long, value_name = "TIME", value_parser = values::time)]
     timeout: Option<Duration>,
@@ -70,7 +73,7 @@ pub struct Arguments {
     /// The quota for all of a tenant's buffers [default: 4GiB]
     #[arg(long, value_name = "SIZE", value_parser = values::size)]
     gpu_memory: Option<u64>,
-    /// The limit on the guest's own memory, for each request [default: 1GiB]
+    /// The limit on the guest's own memory, for each instance [default: 1GiB]
     #[arg(long, value_name = "SIZE", value_parser = values::size)]
     guest_memory: Option<u64>,
     #[arg(long = "limit", value_name = "NAME=VALUE", value_parser = assignment, help = format!("Change a limit: {}", Limits::names().join(", ")))]
@@ -183,6 +186,7 @@ impl Arguments {
             env: self.variables.iter().filter_map(|text| grants::variable(text)).collect(),
             directories: self.directories.iter().map(directory).collect::<Result<_>>()?,
             settings: Settings { isolation, outbound, ..Settings::default() },
+            warm: self.warm,
         })
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! Operations form a dependency graph, and one starts when all that it follows have finished. A launch then becomes
 //! a task for each thread. Tasks run round-robin, for one time slice each, and the last of a launch's tasks to end
-//! finishes it. So a kernel that never ends holds up only what depends on it.
+//! finishes it. So a kernel that never ends holds up only what depends on it. A segment starts each of its steps
+//! in that way, when the one before has ended.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -11,7 +12,9 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard, RwLock};
 use rustc_hash::FxHashMap;
-use warpbox_device::{Code, Error, Event, Finished, Notify, Operation, Result, Staging, Timing, Work};
+use warpbox_device::{
+    Code, Error, Event, Finished, Notify, Operation, Result, SegmentRun, Staging, StepFailure, Timing, Work,
+};
 
 use crate::launch::Running;
 use crate::machine::block::Block;
@@ -28,8 +31,9 @@ const MAX_LAUNCHES: usize = 32;
 const PIECE: usize = 64 << 10;
 
 struct Node {
-    /// Taken when it starts.
+    /// What starts next, which for a segment is one step. Taken when it starts.
     work: Option<Work>,
+    progress: Option<Box<Progress>>,
     timed: bool,
     waits_for: usize,
     dependents: Vec<u64>,
@@ -41,6 +45,14 @@ struct Node {
     error: Option<Error>,
     started: Duration,
     lane: u32,
+}
+
+/// How far a segment has come.
+struct Progress {
+    run: SegmentRun,
+    step: usize,
+    /// Of the steps before that one.
+    outcome: Finished,
 }
 
 enum Task {
@@ -109,7 +121,7 @@ impl Pool {
 
     pub fn submit(&self, batch: &mut Vec<Operation>) {
         let mut state = self.state.lock();
-        for Operation { id, after, timed, work, .. } in batch.drain(..) {
+        for Operation { id, after, timed, mut work, .. } in batch.drain(..) {
             let mut waits_for = 0;
             for earlier in &after {
                 if let Some(node) = state.nodes.get_mut(earlier) {
@@ -117,8 +129,14 @@ impl Pool {
                     waits_for += 1;
                 }
             }
+            let mut progress = None;
+            if let Work::Segment(run) = work {
+                work = run.step(0);
+                progress = Some(Box::new(Progress { run, step: 0, outcome: Finished::new(id, Ok(())) }));
+            }
             let node = Node {
                 work: Some(work),
+                progress,
                 timed,
                 waits_for,
                 dependents: Vec::new(),
@@ -183,11 +201,13 @@ impl Pool {
             state.blocked.push_back(id);
             return;
         }
-        node.started = self.epoch.elapsed();
-        node.lane = lane;
         let work = node.work.take().expect("an operation starts once");
         let cancelled = node.cancelled;
-        state.lanes |= 1 << lane;
+        if node.progress.as_ref().is_none_or(|progress| progress.step == 0) {
+            node.started = self.epoch.elapsed();
+            node.lane = lane;
+            state.lanes |= 1 << lane;
+        }
         let outcome = match work {
             Work::Launch(..) if cancelled => Ok(None),
             Work::Launch(launch, part) if Tiles::is_for(&launch) => {
@@ -315,7 +335,9 @@ impl Pool {
                 }
             }
             Work::Nothing => {}
-            Work::Launch(..) => unreachable!("launches run in slices"),
+            Work::Launch(..) | Work::Segment(_) => {
+                unreachable!("launches run in slices, and segments in steps")
+            }
         }
         Ok(None)
     }
@@ -329,7 +351,7 @@ impl State {
     fn share_out(&mut self, running: Arc<Running>, threads: usize) {
         let tasks = running.blocks.min(threads as u64) as usize;
         self.tasks.extend((0..tasks).map(|_| Task::Blocks(running.clone(), None)));
-        self.events.push(Event::Started(running.id));
+        self.report_start(running.id);
         self.launches += 1;
         let node = self.node(running.id);
         node.tasks = tasks;
@@ -339,13 +361,43 @@ impl State {
     fn share_out_tiles(&mut self, tiles: Arc<Tiles>, threads: usize) {
         let tasks = tiles.tiles.count().min(threads as u64) as usize;
         self.tasks.extend((0..tasks).map(|_| Task::Tiles(tiles.clone())));
-        self.events.push(Event::Started(tiles.id));
+        self.report_start(tiles.id);
         let node = self.node(tiles.id);
         node.tasks = tasks;
         node.tiles = Some(tiles);
     }
 
-    fn finish(&mut self, finished: Finished, epoch: Instant) {
+    fn report_start(&mut self, id: u64) {
+        if self.node(id).progress.is_none() {
+            self.events.push(Event::Started(id));
+        }
+    }
+
+    /// What was started last for an operation has ended. That ends the operation, unless it has more steps.
+    fn finish(&mut self, ended: Finished, epoch: Instant) {
+        if self.launches < MAX_LAUNCHES
+            && let Some(id) = self.blocked.pop_front()
+        {
+            self.tasks.push_back(Task::Start(id));
+        }
+        let node = self.node(ended.id);
+        let Some(mut progress) = node.progress.take() else { return self.finish_operation(ended, epoch) };
+        if let Err(error) = ended.result {
+            progress.outcome.failed_steps.push(StepFailure { step: progress.step, error });
+        }
+        progress.outcome.removed += ended.removed;
+        progress.step += 1;
+        if progress.step == progress.run.segment.steps.len() {
+            return self.finish_operation(progress.outcome, epoch);
+        }
+        node.work = Some(progress.run.step(progress.step));
+        node.progress = Some(progress);
+        node.running = None;
+        node.tiles = None;
+        self.tasks.push_back(Task::Start(ended.id));
+    }
+
+    fn finish_operation(&mut self, finished: Finished, epoch: Instant) {
         let node = self.nodes.remove(&finished.id).expect("an operation finishes once");
         debug_assert!(
             node.waits_for == 0 && node.tasks == 0,
@@ -357,11 +409,6 @@ impl State {
             if self.node(dependent).waits_for == 0 {
                 self.tasks.push_back(Task::Start(dependent));
             }
-        }
-        if self.launches < MAX_LAUNCHES
-            && let Some(id) = self.blocked.pop_front()
-        {
-            self.tasks.push_back(Task::Start(id));
         }
         let timing = node.timed.then(|| Timing {
             start: node.started,

@@ -15,6 +15,8 @@ const ABANDON_CHECK: Duration = Duration::from_millis(20);
 pub(crate) enum Command {
     Run(Operation),
     Cancel(u64),
+    /// Only keeps the worker awake for a while.
+    Wake,
     Load(Load),
     Unload(Vec<Function>),
     Close,

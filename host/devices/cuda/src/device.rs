@@ -58,7 +58,7 @@ pub struct Cuda {
     /// Has the worker's verdict on starting, and is closed when it ends.
     worker_status: Receiver<Result<()>>,
     outbox: Arc<Outbox>,
-    replayed: Arc<AtomicU64>,
+    graph_launches: Arc<AtomicU64>,
 }
 
 /// What the devices of one GPU have in common.
@@ -105,7 +105,7 @@ impl<'a> Card<'a> {
         let multiprocessors =
             partition.as_ref().map_or(gpu.multiprocessors, |partition| partition.multiprocessors);
         let outbox = Arc::new(Outbox::default());
-        let replayed = Arc::new(AtomicU64::new(0));
+        let graph_launches = Arc::new(AtomicU64::new(0));
         let (worker, commands) = unbounded();
         let (status, worker_status) = bounded(1);
         // Guarded kernels round their shared memory up to 16 bytes.
@@ -132,7 +132,7 @@ impl<'a> Card<'a> {
             lengthy: self.lengthy.clone(),
             partition: partition.map(Arc::new),
             lanes: STREAMS / self.devices,
-            replayed: replayed.clone(),
+            graph_launches: graph_launches.clone(),
             max_shared_bytes,
         };
         let work = move || match Worker::new(setup) {
@@ -169,7 +169,7 @@ impl<'a> Card<'a> {
             worker,
             worker_status,
             outbox,
-            replayed,
+            graph_launches,
         })
     }
 }
@@ -211,8 +211,8 @@ impl Cuda {
     }
 
     /// How many launches have gone to the driver as parts of graphs.
-    pub fn replayed_launches(&self) -> u64 {
-        self.replayed.load(Ordering::Relaxed)
+    pub fn graph_launches(&self) -> u64 {
+        self.graph_launches.load(Ordering::Relaxed)
     }
 
     fn reach_peer(&self, peer: &Self) -> Result<bool> {
@@ -309,6 +309,10 @@ impl Device for Cuda {
                 None => Ok(None),
             }
         })
+    }
+
+    fn expect_work(&self) {
+        self.send(Command::Wake);
     }
 
     fn submit(&self, batch: &mut Vec<Operation>) {

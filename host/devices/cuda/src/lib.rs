@@ -1,7 +1,7 @@
 //! The CUDA device. Internal to Warpbox: this API may change in any release.
 //!
 //! The driver is loaded when a device is opened, so nothing here needs CUDA to build. Each device's worker
-//! thread puts operations on streams and polls their events. It must never block, since it also
+//! thread puts operations on streams and watches them finish. It must never block, since it also
 //! delivers cancellations; so calls that wait for running kernels are made only when none runs.
 
 mod activity;
@@ -9,11 +9,11 @@ mod blas;
 mod command;
 mod device;
 mod driver;
+mod graphs;
 mod lane;
 mod memory;
 mod outbox;
 mod program;
-mod replay;
 mod survey;
 #[cfg(test)]
 mod tests;

@@ -98,6 +98,14 @@ impl Error {
         self
     }
 
+    /// Says which step of a plan it is the error of.
+    #[doc(hidden)]
+    pub fn in_step(mut self, step: u32) -> Self {
+        Arc::make_mut(&mut self.0).message +=
+            &format!("\n = note: this is step {step} of a plan, counted from 0");
+        self.with("step", step)
+    }
+
     /// Says how many bytes were asked for: to the host by [`Self::size`], and to the guest as the detail `size`.
     #[doc(hidden)]
     pub fn with_size(mut self, bytes: u64) -> Self {

@@ -6,10 +6,10 @@ use std::time::Duration;
 use smallvec::SmallVec;
 use warpbox_ptx::{Binding, LaunchParams, Proof};
 
-use crate::{Program, TensorMap};
+use crate::{ALIGNMENT, Program, StandIn, TensorMap};
 
 /// The grid and block of a launch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Shape {
     pub grid: [u32; 3],
     pub block: [u32; 3],
@@ -74,6 +74,7 @@ impl std::str::FromStr for Variant {
 }
 
 /// A launch whose shape and arguments have been checked against its kernel and device.
+#[derive(Clone)]
 pub struct Launch {
     pub program: Program,
     pub shape: Shape,
@@ -96,8 +97,28 @@ pub struct Launch {
     pub time_limit: Duration,
 }
 
+impl Launch {
+    /// Replaces the addresses that [stood in](StandIn) for real ones. A storage that the launch does not touch needs
+    /// no origin: it keeps its stand-in, at which the guard admits nothing.
+    pub fn relocate(&mut self, origin: impl Fn(usize) -> Option<u64>) {
+        let real = |address: u64| StandIn::relocate(address, &origin);
+        for binding in &mut self.bindings {
+            let word =
+                self.params[binding.position as usize..].first_chunk_mut().expect("a pointer lies there");
+            *word = real(u64::from_le_bytes(*word)).to_le_bytes();
+            binding.address = real(binding.address);
+        }
+        self.data = real(self.data);
+        // A view that starts far before its window can wrap round, which no proof allows for.
+        let wraps = |address: u64, size| address < ALIGNMENT || address.checked_add(size).is_none();
+        if self.bindings.iter().any(|binding| wraps(binding.address, binding.size)) {
+            self.variant = Variant::Checked;
+        }
+    }
+}
+
 /// A box of blocks within a grid.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Part {
     pub first: [u32; 3],
     pub blocks: [u32; 3],

@@ -14,6 +14,8 @@ mod launch;
 mod product;
 mod program;
 mod rewritten;
+mod segment;
+mod stand_in;
 mod tensor;
 mod variants;
 
@@ -28,7 +30,9 @@ pub use launch::{Launch, Part, Parts, Shape, Variant};
 pub use product::{Gemm, Layout, Native, NumberType, Product};
 pub use program::{Program, Programs};
 pub use rewritten::{Records, Rewritten};
+pub use segment::{MAX_SEGMENT_PARAM_BYTES, MAX_STEPS, Segment, SegmentRun, Step, StepFailure};
 use smallvec::SmallVec;
+pub use stand_in::{MAX_BUFFER_BYTES, StandIn};
 pub use tensor::{TensorElement, TensorLayout, TensorMap};
 pub use variants::Variants;
 use warpbox_ptx::{Claims, Removed, Unguarded, Valid};
@@ -100,10 +104,13 @@ pub trait Device: Any + Send + Sync {
         Box::pin(async { Ok(None) })
     }
 
+    /// Work is likely to come soon, so a thread that would have to be woken for it had better wake now.
+    fn expect_work(&self) {}
+
     /// Takes all the operations in `batch`. Each ends in one [`Event::Finished`].
     fn submit(&self, batch: &mut Vec<Operation>);
 
-    /// Asks for a launch, or a transfer over a wire, to end early or not to start. It still finishes.
+    /// Asks for a launch, a segment, or a transfer over a wire, to end early or not to start. It still finishes.
     fn cancel(&self, id: u64);
 
     /// Appends what has happened since the last call.
@@ -207,6 +214,7 @@ pub struct Operation {
 
 pub enum Work {
     Launch(Arc<Launch>, Part),
+    Segment(SegmentRun),
     Upload {
         to: u64,
         from: HostBytes,
@@ -240,11 +248,14 @@ pub enum Event {
 
 pub struct Finished {
     pub id: u64,
+    /// For a segment, this is an error only if all its steps failed together.
     pub result: Result<()>,
+    /// In order.
+    pub failed_steps: Vec<StepFailure>,
     /// The bytes of a download.
     pub downloaded: Option<Staging>,
     pub timing: Option<Timing>,
-    /// The checks that a launch ran without.
+    /// The checks that a launch ran without, or all the launches of a segment.
     pub removed: Removed,
     pub printed: Printed,
 }
@@ -254,6 +265,7 @@ impl Finished {
         Self {
             id,
             result,
+            failed_steps: Vec::new(),
             downloaded: None,
             timing: None,
             removed: Removed::default(),

@@ -60,6 +60,7 @@ pub struct Gemm {
 }
 
 /// A library's way to run some blocks of a product.
+#[derive(Clone)]
 pub struct Native {
     /// It takes the addresses of the matrices from a launch's three bindings.
     pub program: Program,

@@ -128,7 +128,7 @@ impl<T: AsRef<Rewritten> + Send + Sync + 'static> Variants<T> {
         self.unasked.lock().last().is_some_and(|ticket| !ticket.is_over())
     }
 
-    /// A set that has the variant for find_exact these claims, and never loses it.
+    /// A set that has the variant for exactly these claims, and never loses it.
     pub async fn pin(self: Arc<Self>, claims: &Claims) -> Result<Self> {
         let variant = match self.find_exact(claims) {
             Some(variant) => variant,

@@ -13,6 +13,8 @@ pub const VERSION: u16 = 2;
 
 /// The most kernels that a borrower may have defined at once.
 pub const MAX_KERNELS: usize = 1 << 16;
+/// The most segments that a lender keeps for one borrower.
+pub const MAX_SEGMENTS: usize = 256;
 /// The most that one launch's `printf` sends.
 pub const MAX_PRINTED_BYTES: usize = 4 << 20;
 /// The most things that a lender keeps for one borrower. Their fingerprints fit in a handshake.
@@ -92,6 +94,9 @@ pub enum Request {
     Unload(u64),
     /// The payload is its parameters, with each pointer as an offset in its view.
     Launch(Box<Launch>),
+    Segment(Box<SegmentRun>),
+    /// Drops a segment that the lender keeps.
+    Forget(u64),
     Read {
         op: u64,
         from: Spot,
@@ -111,7 +116,7 @@ pub enum Request {
         width: u8,
     },
     Nothing(u64),
-    /// Stops a launch or a read, or ends a write whose last bytes will not be sent. The operation still gets
+    /// Stops a launch, a segment or a read, or ends a write whose last bytes will not be sent. The operation still gets
     /// its one reply.
     Cancel(u64),
 }
@@ -171,6 +176,46 @@ pub struct Launch {
     pub timed: bool,
 }
 
+/// One run of a segment. The lender checks and proves each step as it would a request of its own.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SegmentRun {
+    pub op: u64,
+    /// The lender keeps its steps under this number, for later runs. With `None` it does not.
+    pub segment: Option<u64>,
+    /// In order, the steps that the lender lacks or has in another form. A new one follows the last that it has.
+    pub changes: Vec<Change>,
+    /// In a step, the allocation `n + 1` stands for the origin with the index `n`.
+    pub origins: Vec<Spot>,
+    pub timed: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Change {
+    pub index: u32,
+    pub step: Step,
+}
+
+/// Each is as the [`Request`] of the same name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Step {
+    /// The run says what its `op` and `timed` are.
+    Launch {
+        launch: Box<Launch>,
+        params: Vec<u8>,
+    },
+    Copy {
+        to: Spot,
+        from: Spot,
+        size: u64,
+    },
+    Fill {
+        to: Spot,
+        size: u64,
+        pattern: u32,
+        width: u8,
+    },
+}
+
 /// A buffer as a kernel sees it. It may reach beyond its allocation, where the launch touches nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct View {
@@ -192,7 +237,9 @@ pub enum Checks {
 pub enum Reply {
     /// The payload is the next bytes of a read, or of what a launch printed.
     More(u64),
-    /// All but reads and launches finish as soon as they have their place in the lender's queue.
+    /// It comes before its segment finishes.
+    StepFailed { op: u64, step: u32, failure: Failure },
+    /// All but reads, launches and segments finish as soon as they have their place in the lender's queue.
     Finished { op: u64, failure: Option<Failure>, ran: Option<Ran> },
     /// It will keep what has this fingerprint until the session ends.
     Kept([u8; 16]),

@@ -1,6 +1,7 @@
 //! Buffers and their views.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
 use warpbox_device::{Code, MAX_STAGING_BYTES, Result};
 use warpbox_sched::{Access, BufferId, Mode};
@@ -22,7 +23,7 @@ const SCRATCH_BYTES: u64 = 16 << 20;
 #[derive(Clone)]
 pub struct Buffer {
     pub(crate) context: Context,
-    storage: Arc<Storage>,
+    pub(crate) storage: Arc<Storage>,
     offset: u64,
     size: u64,
     pub(crate) writable: bool,
@@ -30,17 +31,25 @@ pub struct Buffer {
     pub(crate) is_array: bool,
 }
 
+/// A device fills with a byte, or with an aligned word: the low `width` bytes of `pattern`.
+#[derive(Clone, Copy)]
+pub(crate) struct FillWord {
+    pub pattern: u32,
+    pub width: u8,
+}
+
 impl Buffer {
-    pub(crate) fn whole(context: &Context, storage: Arc<Storage>, size: u64) -> Self {
+    pub(crate) fn whole(context: &Context, storage: Arc<Storage>) -> Self {
+        let size = storage.size;
         Self { context: context.clone(), storage, offset: 0, size, writable: true, is_array: false }
     }
 
     pub(crate) async fn zeroed(context: &Context, size: u64) -> Result<Self> {
-        Ok(Self::whole(context, Storage::new(context, size).await?, size))
+        Ok(Self::whole(context, Storage::new(context, size).await?))
     }
 
     pub(crate) fn lend_to(&self, context: &Context) -> Result<Self> {
-        self.check_owner(context)?;
+        self.use_in(context)?;
         Ok(Self { context: context.clone(), ..self.clone() })
     }
 
@@ -71,6 +80,74 @@ impl Buffer {
             return Ok(());
         }
         Err(Code::AccessDenied.because("this buffer belongs to another tenant"))
+    }
+
+    /// Refuses a placeholder, which has no bytes.
+    pub(crate) fn check_real(&self) -> Result<()> {
+        if !self.storage.is_placeholder() {
+            return Ok(());
+        }
+        Err(Code::InvalidArgument.because(
+            "this buffer only stands for an input or a temporary of a plan; use it in that plan's launches, \
+             products, writes, fills and copies, while they are recorded",
+        ))
+    }
+
+    /// Call it before an invocation that may not be this view's own queues work on it.
+    pub(crate) fn use_in(&self, context: &Context) -> Result<()> {
+        self.check_owner(context)?;
+        self.check_real()?;
+        self.storage.note_user(context);
+        Ok(())
+    }
+
+    /// The bytes that a write of `size` at `offset` goes to.
+    pub(crate) fn check_write(&self, offset: u64, size: u64) -> Result<Self> {
+        self.check_writable()?;
+        self.slice(offset, size)
+    }
+
+    /// Gives the pattern as a device fills with it, if one can.
+    pub(crate) fn check_fill(&self, pattern: &[u8]) -> Result<Option<FillWord>> {
+        self.check_writable()?;
+        let length = pattern.len() as u64;
+        if length == 0 || !self.size.is_multiple_of(length) {
+            let message =
+                format!("a pattern of {length} bytes does not divide a buffer of {} bytes", self.size);
+            return Err(Code::InvalidArgument.because(message));
+        }
+        let repeats_every = |period: usize| {
+            pattern.len() <= 64
+                && pattern.iter().zip(pattern.iter().cycle().skip(period)).all(|(a, b)| a == b)
+        };
+        let fits_words = (self.offset | self.size).is_multiple_of(4);
+        let width = if repeats_every(1) {
+            1
+        } else if fits_words && repeats_every(4) {
+            4
+        } else {
+            return Ok(None);
+        };
+        let pattern = u32::from_le_bytes(std::array::from_fn(|index| pattern[index % pattern.len()]));
+        Ok(Some(FillWord { pattern, width }))
+    }
+
+    pub(crate) fn check_copy(&self, source: &Self) -> Result<()> {
+        self.check_writable()?;
+        source.check_owner(&self.context)?;
+        if source.size == self.size {
+            return Ok(());
+        }
+        let message = format!(
+            "cannot copy {} bytes into a buffer of {} bytes; slice the larger one",
+            source.size, self.size
+        );
+        Err(Code::InvalidArgument.because(message))
+    }
+
+    /// For two views of one size.
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.storage, &other.storage) && self.offset.abs_diff(other.offset) < self.size
     }
 
     fn check_writable(&self) -> Result<()> {
@@ -150,8 +227,8 @@ impl Buffer {
     }
 
     async fn write_as(&self, offset: u64, data: &[u8], is_lasting: bool) -> Result<()> {
-        self.check_writable()?;
-        let target = self.slice(offset, data.len() as u64)?;
+        self.check_real()?;
+        let target = self.check_write(offset, data.len() as u64)?;
         let Context { engine, invocation } = &self.context;
         let step = engine.devices.step().min(MAX_STAGING_BYTES as u64) as usize;
         for (index, chunk) in data.chunks(step).enumerate() {
@@ -167,31 +244,12 @@ impl Buffer {
 
     /// Queues a fill with `pattern` repeated. Its length must divide the size.
     pub async fn fill(&self, pattern: &[u8]) -> Result<()> {
-        self.check_writable()?;
-        let length = pattern.len() as u64;
-        if length == 0 || !self.size.is_multiple_of(length) {
-            let message =
-                format!("a pattern of {length} bytes does not divide a buffer of {} bytes", self.size);
-            return Err(Code::InvalidArgument.because(message));
-        }
+        self.check_real()?;
+        let word = self.check_fill(pattern)?;
         if self.size == 0 {
             return Ok(());
         }
-        let repeats_every = |period: usize| {
-            pattern.len() <= 64
-                && pattern.iter().zip(pattern.iter().cycle().skip(period)).all(|(a, b)| a == b)
-        };
-        let fits_words = (self.offset | self.size).is_multiple_of(4);
-        // A device fills with a byte, or with an aligned word.
-        let width = if repeats_every(1) {
-            Some(1)
-        } else if fits_words && repeats_every(4) {
-            Some(4)
-        } else {
-            None
-        };
-        if let Some(width) = width {
-            let pattern = u32::from_le_bytes(std::array::from_fn(|index| pattern[index % pattern.len()]));
+        if let Some(FillWord { pattern, width }) = word {
             let Context { engine, invocation } = &self.context;
             let mut done = 0;
             while done < self.size {
@@ -207,7 +265,7 @@ impl Buffer {
         }
         // Any other pattern is written once, and then doubled by copies.
         self.write(0, pattern).await?;
-        let mut done = length;
+        let mut done = pattern.len() as u64;
         while done < self.size {
             let size = done.min(self.size - done);
             self.part(done, size).copy_disjoint(&self.part(0, size)).await;
@@ -218,24 +276,14 @@ impl Buffer {
 
     /// Queues a copy from a buffer of the same size. The two may overlap.
     pub async fn copy_from(&self, source: &Self) -> Result<()> {
-        self.check_writable()?;
-        source.check_owner(&self.context)?;
-        if source.size != self.size {
-            let message = format!(
-                "cannot copy {} bytes into a buffer of {} bytes; slice the larger one",
-                source.size, self.size
-            );
-            return Err(Code::InvalidArgument.because(message));
+        self.check_real()?;
+        self.check_copy(source)?;
+        source.use_in(&self.context)?;
+        if !self.overlaps(source) {
+            self.copy_disjoint(source).await;
+        } else if self.offset != source.offset {
+            self.copy_overlapping(source).await?;
         }
-        let distance = self.offset.abs_diff(source.offset);
-        let is_same_storage = Arc::ptr_eq(&self.storage, &source.storage);
-        if self.size == 0 || (is_same_storage && distance == 0) {
-            return Ok(());
-        }
-        if is_same_storage && distance < self.size {
-            return self.copy_overlapping(source).await;
-        }
-        self.copy_disjoint(source).await;
         Ok(())
     }
 
@@ -253,7 +301,7 @@ impl Buffer {
     /// Chunk by chunk, starting at the end that the copy moves towards.
     async fn copy_overlapping(&self, source: &Self) -> Result<()> {
         let step = self.size.min(SCRATCH_BYTES);
-        let scratch = Self::whole(&self.context, Storage::scratch(&self.context, step).await?, step);
+        let scratch = Self::whole(&self.context, Storage::scratch(&self.context, step).await?);
         let count = self.size.div_ceil(step);
         for index in 0..count {
             let offset = step * if self.offset < source.offset { index } else { count - 1 - index };
@@ -266,7 +314,28 @@ impl Buffer {
 
     /// Waits for the work that writes this buffer, without transferring it.
     pub async fn wait(&self) -> Result<()> {
+        self.check_real()?;
+        if self.wait_without_operation().await {
+            return Ok(());
+        }
         self.context.redeem(&self.watch(Mode::Read).await).await.map(drop)
+    }
+
+    /// A program that waits after each launch needs no operation to wait with: its queue holds only the launch.
+    /// Returns whether that was so, and nothing can be spoiled.
+    async fn wait_without_operation(&self) -> bool {
+        let Context { engine, invocation } = &self.context;
+        if self.storage.is_shared() || self.size != self.storage.size || engine.config.record {
+            return false;
+        }
+        self.context.end_window();
+        let verdict = || {
+            if !invocation.only_writes(self.storage.id) {
+                return Some(false);
+            }
+            invocation.is_idle().then(|| !invocation.has_failed.load(SeqCst) && !engine.has_lost_bytes())
+        };
+        self.context.until(verdict).await
     }
 
     /// A way to learn when the work queued so far that writes this buffer is over, well or badly.
@@ -275,6 +344,9 @@ impl Buffer {
     }
 
     async fn watch(&self, mode: Mode) -> Promise {
+        if let Err(error) = self.check_real() {
+            return Arc::new(Some(Err(error)).into());
+        }
         self.context.room(0).await;
         self.context.engine.wait(&self.context.invocation, self.access(mode))
     }

@@ -53,8 +53,9 @@ impl Context {
         }
     }
 
-    /// Waits until the queue has room for an operation that holds `bytes`.
+    /// Queues the launches that are held, and waits until the queue has room for an operation that holds `bytes`.
     pub async fn room(&self, bytes: u64) {
+        self.end_window();
         self.until(|| self.has_room(bytes).then_some(())).await;
     }
 

@@ -47,6 +47,7 @@ impl Buffer {
 
 impl Download {
     async fn start(buffer: Buffer) -> Result<Self> {
+        buffer.check_real()?;
         let size = buffer.size();
         let range = buffer.access(Mode::Read).range;
         if let Some(bytes) = buffer.mirror().and_then(|mirror| mirror.get(range.clone())) {

@@ -10,7 +10,14 @@ pub(crate) type Feed = Box<dyn Fn(Report) + Send + Sync>;
 
 pub enum Report {
     /// Of one piece of a launch.
-    Launch { tag: u64, result: Result<()>, elapsed: Duration, removed: Removed, printed: Printed },
+    Launch {
+        tag: u64,
+        step: Option<u32>,
+        result: Result<()>,
+        elapsed: Duration,
+        removed: Removed,
+        printed: Printed,
+    },
     /// Some [`Reading`](crate::lending::Reading) may be over.
     Read,
 }

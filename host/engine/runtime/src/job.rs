@@ -6,13 +6,18 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use warpbox_device::{Code, Error, HostBytes, Printed, Result};
+use warpbox_device::{Code, Error, HostBytes, Printed, Result, Staging};
 use warpbox_sched::fleet::AllocationId;
-use warpbox_sched::{Claim, Demand};
+use warpbox_sched::{Claim, Demand, Steps};
 
+use crate::checked::Label;
 use crate::host_copy::HostCopy;
-use crate::invocation::Invocation;
-use crate::queued::Queued;
+use crate::invocation::{Invocation, Load};
+use crate::queued::{Queued, QueuedSegment};
+use crate::turns::Turns;
+
+/// A larger transfer may take milliseconds, over a slow link.
+const QUICK_BYTES: u64 = 64 << 10;
 
 /// One operation of an invocation's, from its submission until it retires.
 ///
@@ -21,8 +26,6 @@ use crate::queued::Queued;
 pub(crate) struct Job {
     pub invocation: Arc<Invocation>,
     pub task: Task,
-    /// The bytes of writes that it holds in host memory.
-    pub held_bytes: u64,
     /// What it takes of its tenant's window on its device. It is set as it is submitted.
     pub demand: Option<Demand>,
     /// Set if a caller waits for its result.
@@ -50,12 +53,15 @@ pub(crate) struct Position {
 
 pub(crate) enum Task {
     Launch(Queued),
+    Segment(Box<QueuedSegment>),
     Upload {
         to: Position,
         from: HostBytes,
     },
     Download {
         from: Position,
+        /// Unless it is to be staged as it starts.
+        to: Option<Staging>,
         size: u64,
     },
     /// A read of bytes that are on the host, or on their way there.
@@ -115,11 +121,9 @@ impl LaunchGroup {
 
 impl Job {
     pub fn new(invocation: &Arc<Invocation>, task: Task, entry: Option<usize>) -> Self {
-        let held_bytes = if let Task::Upload { from, .. } = &task { from.range.len() as u64 } else { 0 };
         Self {
             invocation: invocation.clone(),
             task,
-            held_bytes,
             demand: None,
             promise: None,
             result: OpResult::default(),
@@ -131,13 +135,56 @@ impl Job {
         }
     }
 
+    /// What it takes of its invocation's queue. `entries` is what the scheduler takes to track it.
+    pub fn load(&self, entries: usize) -> Load {
+        let mut load = Load { operations: 1, entries, bytes: 0, is_slow: false };
+        match &self.task {
+            Task::Launch(piece) => load.is_slow = !piece.launch.is_brief,
+            Task::Segment(queued) => {
+                load.operations = queued.segment.steps.len();
+                load.is_slow = !queued.segment.is_brief;
+            }
+            Task::Upload { from, .. } => {
+                load.bytes = from.range.len() as u64;
+                load.is_slow = load.bytes > QUICK_BYTES;
+            }
+            Task::Download { size, .. } => load.is_slow = *size > QUICK_BYTES,
+            Task::Collect { .. } | Task::Copy { .. } | Task::Fill { .. } | Task::Wait => {}
+        }
+        load
+    }
+
+    /// Names the step of a plan that an error is of. A borrower does that itself.
+    pub fn labelled(&self, error: Error, label: Label) -> Error {
+        match label.step {
+            Some(step) if self.invocation.feed.get().is_none() => error.in_step(step),
+            _ => error,
+        }
+    }
+
     /// The error that all pieces of its launch fail with: the first that any had. A lost device is the
     /// exception: that error is returned as it is, since the engine must act on it for this piece's device
     /// only.
     pub fn group_error(&self, error: Error) -> Error {
-        match &self.group {
-            Some(group) if error.code() != Code::DeviceLost => group.failure.get_or_init(|| error).clone(),
+        if error.code() == Code::DeviceLost {
+            return error;
+        }
+        let labelled = || match &self.task {
+            Task::Launch(piece) => self.labelled(error, piece.label),
             _ => error,
+        };
+        match &self.group {
+            Some(group) => group.failure.get_or_init(labelled).clone(),
+            None => labelled(),
+        }
+    }
+
+    /// How it takes turns, if it does, and the blocks in one of its parts.
+    fn turns(&self, part: u64) -> Option<(&Turns, u64)> {
+        match &self.task {
+            Task::Launch(piece) => Some((piece.turns.as_ref()?, piece.parts.get(part).len())),
+            Task::Segment(segment) => Some((segment.turns.as_ref()?, 1)),
+            _ => None,
         }
     }
 
@@ -164,8 +211,8 @@ impl warpbox_sched::Work for Job {
     }
 
     fn claim(&self, part: u64) -> Option<Claim> {
-        let Task::Launch(piece) = &self.task else { return None };
-        Some(piece.turns.as_ref()?.claim(&self.invocation.tenant, piece.parts.get(part).len()))
+        let (turns, blocks) = self.turns(part)?;
+        Some(turns.claim(&self.invocation.tenant, blocks))
     }
 
     fn demand(&self) -> Option<Demand> {
@@ -173,9 +220,13 @@ impl warpbox_sched::Work for Job {
     }
 
     fn charge(&mut self, seconds: f64) {
-        if let Task::Launch(Queued { turns: Some(turns), parts, .. }) = &self.task {
-            turns.charge(&self.invocation, parts.get(self.result.parts.saturating_sub(1)).len(), seconds);
+        if let Some((turns, blocks)) = self.turns(self.result.parts.saturating_sub(1)) {
+            turns.charge(&self.invocation, blocks, seconds);
         }
+    }
+
+    fn steps(&mut self) -> Option<&mut dyn Steps<Error>> {
+        if let Task::Segment(segment) = &mut self.task { Some(&mut **segment) } else { None }
     }
 
     fn hung(&self) -> Error {

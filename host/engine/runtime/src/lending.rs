@@ -38,9 +38,14 @@ impl Borrower {
         self.0.context.engine.rouse();
     }
 
+    /// Queues the brief launches that wait to be joined with the next. The borrower waits for their reports.
+    pub fn flush(&self) {
+        self.0.context.end_window();
+    }
+
     /// An empty buffer, outside its quota.
     pub async fn nothing(&self) -> Result<Buffer> {
-        Ok(Buffer::whole(&self.0.context, Storage::scratch(&self.0.context, 0).await?, 0))
+        Ok(Buffer::whole(&self.0.context, Storage::scratch(&self.0.context, 0).await?))
     }
 
     /// Code with no variables of its own. It shares nothing, not even cached results, with another realm's.
@@ -53,12 +58,12 @@ impl Borrower {
         kernel.launch_loan(loan).await
     }
 
-    /// Stops the launches with these tags.
+    /// Stops the launches with these tags, but for brief ones that share an operation with others.
     pub fn cancel(&self, tags: &FxHashSet<u64>) {
         let Context { engine, invocation } = &self.0.context;
         let is_doomed = |job: &Job| {
             Arc::ptr_eq(&job.invocation, invocation)
-                && matches!(&job.task, Task::Launch(piece) if tags.contains(&piece.tag))
+                && matches!(&job.task, Task::Launch(piece) if tags.contains(&piece.label.tag))
         };
         engine.cancel_some(&Code::Cancelled.because("the borrower stopped this work"), is_doomed);
     }
@@ -67,7 +72,8 @@ impl Borrower {
     /// good ones around them when it moves a buffer.
     pub fn read(&self, view: &Buffer) -> Reading {
         let Context { engine, invocation } = &self.0.context;
-        let step = self.0.context.engine.devices.step();
+        self.0.context.end_window();
+        let step = engine.devices.step();
         let piece = |offset| view.part(offset, step.min(view.size() - offset)).access(Mode::Source);
         let pieces =
             (0..view.size()).step_by(step as usize).map(|at| engine.read_anyway(invocation, piece(at)));

@@ -20,23 +20,29 @@ mod pace;
 mod parallel_copy;
 mod piece;
 mod signal;
-mod stand_in;
 mod stats;
 
-// Devices, code that is ready for them, and what tenants and their programs have used.
+// Devices, code and launches that are ready for them, and what tenants and their programs have used.
+mod checked;
 mod devices;
 mod invocation;
 mod mirror;
+mod occupancy;
 mod prepared;
 mod product_kernels;
 mod quota;
+mod segment;
+mod sequence;
+mod step;
 mod tenant_state;
 
 // Queued work, and the engine that runs it.
 mod context;
 mod engine;
+mod enqueue;
 mod job;
 mod queued;
+mod recognition;
 mod record;
 mod turns;
 
@@ -54,6 +60,7 @@ mod blas;
 mod launch;
 #[doc(hidden)]
 pub mod lending;
+mod plan;
 mod runtime;
 mod tenant;
 
@@ -71,6 +78,7 @@ pub use launch::{
 pub use limits::{Limits, check_size};
 pub use module::Module;
 pub use names::only_kernel;
+pub use plan::{MAX_PLAN_INPUTS, MAX_PLAN_STEPS, Plan, Recording};
 pub use runtime::Runtime;
 pub use stats::Stats;
 pub use tenant::Tenant;

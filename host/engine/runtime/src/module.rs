@@ -32,8 +32,14 @@ pub(crate) struct Loaded {
     /// The hidden buffer of its variables, if it has any.
     pub data: Option<Buffer>,
     /// Made before the first of its kernels that runs as written is handed out.
-    pub instance: OnceCell<Instance>,
+    pub instance: OnceCell<Arc<Instance>>,
     _permit: ModulePermit,
+}
+
+impl Drop for Loaded {
+    fn drop(&mut self) {
+        self.context.forget_sequences();
+    }
 }
 
 /// Counts a loaded module against its tenant's limit, until it is dropped.
@@ -140,7 +146,11 @@ impl Module {
         };
         let prepared = context.code().get_or_make(code.kernel_key(symbol, local_bytes), make_job).await?;
         if let Some((refused, fallback)) = prepared.refused.as_ref().zip(code.fallback.as_ref()) {
-            let instance = self.0.instance.get_or_try_init(|| fallback.instantiate(context)).await;
+            let instance = self
+                .0
+                .instance
+                .get_or_try_init(async || fallback.instantiate(context).await.map(Arc::new))
+                .await;
             let program = instance.and_then(|instance| instance.program(refused, 0));
             program.map_err(|error| refused.explain(prepared.name(), &error))?;
         }

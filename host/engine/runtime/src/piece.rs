@@ -9,6 +9,7 @@ use warpbox_sched::Mode;
 use warpbox_sched::fleet::{Cost, Need};
 
 /// Some or all of a launch's blocks, as one operation for the scheduler.
+#[derive(Clone)]
 pub(crate) struct Piece {
     /// Its blocks.
     pub part: Part,

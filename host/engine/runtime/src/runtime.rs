@@ -70,6 +70,14 @@ impl Runtime {
         state.loss.as_ref().map(|loss| (loss.error.clone(), loss.culprit.clone()))
     }
 
+    /// Work is likely to come soon, so the devices' threads had better wake now.
+    #[doc(hidden)]
+    pub fn expect_work(&self) {
+        for device in self.devices() {
+            device.expect_work();
+        }
+    }
+
     /// Whether no buffer and no work is left, on any device.
     #[doc(hidden)]
     pub fn is_empty(&self) -> bool {

@@ -8,6 +8,8 @@ use warpbox_ptx::{Removed, Valid};
 #[non_exhaustive]
 pub struct Stats {
     pub launches: u64,
+    /// Those that shared an operation with others, in a plan or a recognised sequence.
+    pub batched_launches: u64,
     /// Matrix products, each of one launch or more, and those that began in a library such as cuBLAS.
     pub products: u64,
     pub library_products: u64,
@@ -34,11 +36,30 @@ pub struct Stats {
 }
 
 impl Stats {
-    /// A launch's checks count as kept until it is known which variant ran it.
-    pub(crate) fn count_launch(&mut self, kernel: &Valid) {
+    /// A launch's checks count as kept until it is known which variant ran it. A library has none.
+    pub(crate) fn count_launch(&mut self, kernel: &Valid, is_library: bool) {
         self.launches += 1;
-        self.global_checks_kept += kernel.global_accesses() as u64;
-        self.private_checks_kept += kernel.private_accesses() as u64;
+        if !is_library {
+            self.global_checks_kept += kernel.global_accesses() as u64;
+            self.private_checks_kept += kernel.private_accesses() as u64;
+        }
+    }
+
+    /// For a launch that may be the first of a product.
+    pub(crate) fn count_product(&mut self, starts_product: bool, is_library: bool) {
+        self.products += u64::from(starts_product);
+        self.library_products += u64::from(starts_product && is_library);
+    }
+
+    /// `segment` has counted each of a segment's launches.
+    pub(crate) fn count_segment(&mut self, segment: &Self) {
+        self.launches += segment.launches;
+        self.batched_launches += segment.launches;
+        self.parts += segment.launches;
+        self.products += segment.products;
+        self.library_products += segment.library_products;
+        self.global_checks_kept += segment.global_checks_kept;
+        self.private_checks_kept += segment.private_checks_kept;
     }
 
     pub(crate) fn count_removed(&mut self, Removed { global, private }: Removed) {

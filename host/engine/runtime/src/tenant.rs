@@ -8,11 +8,12 @@ use warpbox_compile::Key;
 use warpbox_device::{Code, Product, Result};
 use warpbox_ptx::Interrupt;
 
+use crate::checked::Label;
 use crate::context::Context;
 use crate::engine::Engine;
 use crate::invocation::Invocation;
 use crate::tenant_state::TenantState;
-use crate::{Buffer, CudaOptions, DeviceLimits, Limits, Matrix, Module, Usage};
+use crate::{Buffer, CudaOptions, DeviceLimits, Limits, Matrix, Module, Plan, Recording, Usage};
 
 /// One *invocation* of a tenant: a sequential program, run for one user of a runtime. Dropping it cancels its
 /// work.
@@ -115,12 +116,23 @@ impl Tenant {
     /// Queues `c = alpha * a * b + beta * c`. It waits while the tenant's queue is full, and while code is
     /// loaded for a new kind of product.
     pub async fn gemm(&self, product: Product, a: Matrix<'_>, b: Matrix<'_>, c: Matrix<'_>) -> Result<()> {
-        crate::blas::gemm(&self.context, product, [a, b, c]).await
+        crate::blas::gemm(&self.context, product, [a, b, c], Label::default()).await
+    }
+
+    /// Starts to record a plan. The tenant's other calls go on as before.
+    pub fn record(&self) -> Recording {
+        Recording::new(&self.context)
+    }
+
+    /// Another invocation's plan, whose runs are this one's.
+    pub fn adopt_plan(&self, plan: &Plan) -> Result<Plan> {
+        plan.lend_to(&self.context)
     }
 
     /// Waits for all its work, and returns the first failure that no call has returned yet.
     pub async fn synchronize(&self) -> Result<()> {
         let invocation = &self.context.invocation;
+        self.context.end_window();
         self.context.until(|| invocation.is_idle().then_some(())).await;
         match invocation.next_unreported() {
             Some(error) => Err(error),
@@ -131,6 +143,7 @@ impl Tenant {
     /// Stops all the work that it has queued. What that may have written is spoiled.
     pub fn cancel(&self) {
         let Context { engine, invocation } = &self.context;
+        self.context.end_window();
         if !invocation.is_idle() {
             engine.cancel(invocation, &Code::Cancelled.because("the host stopped this work"));
         }
@@ -162,6 +175,7 @@ impl Tenant {
 
 impl Drop for Tenant {
     fn drop(&mut self) {
+        self.context.stop_recognising();
         self.cancel();
     }
 }

@@ -11,8 +11,10 @@ use warpbox_sched::Claim;
 
 use crate::devices::speed;
 use crate::invocation::Invocation;
+use crate::occupancy::Occupancy;
 use crate::pace::Pace;
 use crate::piece::Piece;
+use crate::segment::PlannedSegment;
 use crate::tenant_state::TenantState;
 
 /// How long a part of a grid should run, in seconds. A running part cannot be paused, so this is about the
@@ -29,12 +31,10 @@ const UNTRIED_WAVES: u64 = 4;
 const LONG_BLOCK: Duration = Duration::from_millis(20);
 const LONG_BLOCK_ON_CPU: Duration = Duration::from_secs(1);
 
-/// What a multiprocessor holds at most, and the threads that keep it busy.
-const RESIDENT_THREADS: u64 = 2048;
-const RESIDENT_BLOCKS: u64 = 32;
-const BUSY_THREADS: f64 = 128.0;
+/// A segment that has lately taken longer than this runs step by step, each with its own turns.
+const SLOW_SEGMENT_SECONDS: f64 = 4.0 * PART_SECONDS;
 
-/// How one piece of a launch takes its turns.
+/// How one piece of a launch takes its turns. A segment takes one, as a single block would.
 pub(crate) struct Turns {
     pace: Arc<Pace>,
     /// The blocks that the device runs at once, at most.
@@ -51,16 +51,9 @@ pub(crate) struct Turns {
 }
 
 impl Turns {
-    pub fn new(valid: &Valid, shape: Shape, piece: &Piece, device: &Info, pace: &Arc<Pace>) -> Self {
-        let threads = shape.threads().next_multiple_of(32);
+    pub fn new(valid: &Valid, shape: Shape, piece: &Piece, device: &Info, pace: Arc<Pace>) -> Self {
+        let Occupancy { wave, fill } = Occupancy::of(valid, shape, device);
         let blocks = piece.part.len() as f64;
-        let shared_bytes = valid.kernel().shared_bytes + shape.shared_bytes;
-        let by_memory = u64::from(device.max_shared_bytes / shared_bytes.max(1));
-        let resident = if device.accelerated { (RESIDENT_THREADS / threads).min(by_memory) } else { 1 };
-        let wave = u64::from(device.multiprocessors) * resident.clamp(1, RESIDENT_BLOCKS);
-        let busy = if device.accelerated { (threads as f64 / BUSY_THREADS).min(1.0) } else { 1.0 };
-        let fill = busy / f64::from(device.multiprocessors);
-
         let slowness = pace.slowness();
         let guess = piece.cost.units.max(1.0) / blocks / speed(device);
         let seconds = guess * slowness.unwrap_or(1.0);
@@ -68,7 +61,7 @@ impl Turns {
         let waves = ((PART_SECONDS / seconds) as u64 / wave)
             .clamp(1, if is_untried { UNTRIED_WAVES } else { u64::MAX });
         Self {
-            pace: pace.clone(),
+            pace,
             wave,
             most_blocks: waves * wave,
             is_bulk: fill * blocks >= 1.0 && (is_untried || seconds * blocks > BULK_SECONDS),
@@ -77,6 +70,28 @@ impl Turns {
             fill,
             long_block: if device.accelerated { LONG_BLOCK } else { LONG_BLOCK_ON_CPU },
         }
+    }
+
+    /// `None` if it is too slow for one turn.
+    pub fn of_segment(segment: &PlannedSegment, pace: Arc<Pace>) -> Option<Self> {
+        let guess = segment.seconds;
+        let seconds = guess * pace.slowness().unwrap_or(1.0);
+        if seconds > SLOW_SEGMENT_SECONDS.max(2.0 * guess) {
+            // It may only have been held up, so it is tried again after a few runs.
+            pace.learn(1.0);
+            return None;
+        }
+        let fill = segment.fill;
+        Some(Self {
+            pace,
+            wave: 1,
+            most_blocks: 1,
+            is_bulk: false,
+            guess,
+            seconds,
+            fill,
+            long_block: Duration::MAX,
+        })
     }
 
     pub fn claim(&self, tenant: &TenantState, blocks: u64) -> Claim {

@@ -109,6 +109,7 @@ pub(crate) struct FairQueue {
     floor: f64,
     /// How many parts wait, of all tenants.
     waiting: usize,
+    ends_since_sweep: usize,
 }
 
 impl FairQueue {
@@ -194,18 +195,29 @@ impl FairQueue {
         tenant.expected_until =
             now + ((now - tenant.busy_since) * LINGER_SHARE).clamp(MIN_LINGER, MAX_LINGER);
         tenant.booked = if tenant.running == 0 { 0.0 } else { tenant.booked - claim.cost() };
-        for other in self.tenants.values_mut().filter(|other| claim.fill >= FULL_DEVICE && other.running > 0)
-        {
-            other.charged_to_others += seconds.min(now - other.counted_from);
-            other.is_overtaken |= begun > other.counted_from;
+        if claim.fill >= FULL_DEVICE {
+            for other in self.tenants.values_mut().filter(|other| other.running > 0) {
+                other.charged_to_others += seconds.min(now - other.counted_from);
+                other.is_overtaken |= begun > other.counted_from;
+            }
         }
-        // An absent tenant is forgotten unless it is ahead, which leaving must not undo.
+        self.forget_absent(now);
+        self.assert_counts();
+        Some(seconds)
+    }
+
+    /// An absent tenant is forgotten unless it is ahead, which leaving must not undo. This looks at every tenant,
+    /// so it does that only once for as many calls.
+    fn forget_absent(&mut self, now: f64) {
+        self.ends_since_sweep += 1;
+        if self.ends_since_sweep < self.tenants.len() {
+            return;
+        }
+        self.ends_since_sweep = 0;
         let floor = self.floor;
         self.tenants.retain(|_, tenant| {
             tenant.is_present(now) || tenant.virtual_time > floor + MAX_CREDIT + LEAD_TOLERANCE
         });
-        self.assert_counts();
-        Some(seconds)
     }
 
     fn assert_counts(&self) {

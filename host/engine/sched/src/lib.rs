@@ -16,6 +16,7 @@ mod node;
 mod ranges;
 mod scheduler;
 mod spoilage;
+mod steps;
 mod windows;
 
 use std::ops::Range;
@@ -25,6 +26,7 @@ pub use fair_queue::Claim;
 pub use hazards::Hazards;
 pub use scheduler::{Receipt, Scheduler};
 use smallvec::SmallVec;
+pub use steps::Steps;
 pub use windows::Demand;
 
 /// Names a range of bytes that operations can access. The scheduler never sees the bytes themselves.
@@ -75,7 +77,7 @@ pub struct Access {
 }
 
 /// What an operation does to the bytes of an [`Access`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Mode {
     /// Reads the bytes, and so fails if any is spoiled.
     Read,
@@ -136,6 +138,11 @@ pub trait Work {
 
     /// A part with a claim has run for this many seconds.
     fn charge(&mut self, _seconds: f64) {}
+
+    /// Set if it has steps that fail one by one. Its own outcome is then an error only if it was stopped as a whole.
+    fn steps(&mut self) -> Option<&mut dyn Steps<Self::Error>> {
+        None
+    }
 }
 
 /// What the owner tells the scheduler.

@@ -19,7 +19,8 @@
 //! 4. **Over.** Every part has finished. Or a failure, a cancellation or its time limit *stopped* it, and
 //!    the parts in flight have ended. If they do not end within the grace period, the device is given up.
 //! 5. **Retired.** Only now is it known what it spoils. Dependents may have run already, on garbage: they
-//!    inherit its error, and are stopped if they still run.
+//!    inherit its error, and are stopped if they still run. An operation with [steps] spoils
+//!    step by step.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
@@ -30,6 +31,7 @@ use smallvec::SmallVec;
 use crate::fair_queue::FairQueue;
 use crate::node::{MAX_PARTS_IN_FLIGHT, Node};
 use crate::spoilage::Spoilage;
+use crate::steps::{self, Ending};
 use crate::windows::{Pass, Windows};
 use crate::{BufferId, Event, Hazards, Op, OpId, Order, Outcome, Place, Ticket, Work};
 
@@ -294,12 +296,16 @@ impl<W: Work> Scheduler<W> {
     /// Stops an operation that reads spoiled bytes. Call it once its dependencies have retired, when all that
     /// it reads is final.
     fn inherit(&mut self, now: Duration, id: OpId) {
-        if self.spoilage.is_empty()
-            || self.nodes[&id].place.device().is_some_and(|device| self.lost.contains_key(&device))
-        {
+        if self.spoilage.is_empty() {
             return;
         }
-        if let Some(error) = self.spoilage.inherited(&self.nodes[&id].op.accesses) {
+        let node = self.nodes.get_mut(&id).expect("it has not retired");
+        let is_lost = node.place.device().is_some_and(|device| self.lost.contains_key(&device));
+        // Some of an operation's steps may not need the spoiled bytes, so it runs.
+        if is_lost || node.op.work.steps().is_some() {
+            return;
+        }
+        if let Some(error) = self.spoilage.inherited(&node.op.accesses) {
             self.stop(now, id, Outcome::Inherited(error));
         }
     }
@@ -424,7 +430,7 @@ impl<W: Work> Scheduler<W> {
     }
 
     fn retire(&mut self, now: Duration, id: OpId) {
-        let node = *self.nodes.remove(&id).expect("only a live operation retires");
+        let mut node = *self.nodes.remove(&id).expect("only a live operation retires");
         debug_assert!(
             node.unretired == 0 && node.unissued == 0,
             "an operation retires after its dependencies"
@@ -436,7 +442,7 @@ impl<W: Work> Scheduler<W> {
         if let Some(pass) = node.pass {
             self.leave_window(pass);
         }
-        self.spoilage.retire(&node.op.accesses, node.outcome.error());
+        self.spoil(&mut node);
         for dependent in node.dependents {
             let other = self.nodes.get_mut(&dependent).expect("a dependent has not retired");
             other.unissued -= u32::from(!node.is_issued || other.place != node.place);
@@ -468,6 +474,20 @@ impl<W: Work> Scheduler<W> {
             entries: node.entries,
             outcome: node.outcome,
         });
+    }
+
+    /// Takes in what a retiring operation spoils, or makes good again.
+    fn spoil(&mut self, node: &mut Node<W>) {
+        let Some(steps) = node.op.work.steps() else {
+            return self.spoilage.retire(&node.op.accesses, node.outcome.error());
+        };
+        let is_lost = node.place.device().is_some_and(|device| self.lost.contains_key(&device));
+        let ending = match node.outcome.error() {
+            Some(error) if is_lost => Ending::DeviceLost(error),
+            Some(error) => Ending::Stopped(error),
+            None => Ending::Ran,
+        };
+        steps::retire(steps, &node.op.accesses, ending, &mut self.spoilage);
     }
 
     fn free(&mut self, buffer: BufferId) {

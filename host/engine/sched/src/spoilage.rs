@@ -17,6 +17,11 @@ impl<E: Clone> Spoilage<E> {
         self.0.is_empty()
     }
 
+    /// Whether any buffer that these name has spoiled bytes.
+    pub fn concerns(&self, accesses: &[Access]) -> bool {
+        !self.is_empty() && accesses.iter().any(|access| self.0.contains_key(&access.buffer))
+    }
+
     pub fn forget(&mut self, buffer: BufferId) {
         self.0.remove(&buffer);
     }

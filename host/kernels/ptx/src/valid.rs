@@ -45,6 +45,13 @@ pub struct Removed {
     pub private: usize,
 }
 
+impl std::ops::AddAssign for Removed {
+    fn add_assign(&mut self, other: Self) {
+        self.global += other.global;
+        self.private += other.private;
+    }
+}
+
 /// A kernel's loops, by whether they look for a cancellation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PolledLoops {

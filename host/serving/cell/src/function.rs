@@ -1,4 +1,5 @@
-//! What is run, and for whom. Both travel with each request, so a change holds from the next one.
+//! What is run, and for whom. A tenant travels with each request, so a change holds from the next one. A function goes
+//! to each cell once.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -26,8 +27,10 @@ pub struct Tenant {
     pub weight: u32,
     /// For all its buffers together, in bytes.
     pub gpu_memory: u64,
-    /// For each request's instance, in bytes.
+    /// For each instance, in bytes.
     pub guest_memory: u64,
+    /// The most instances that it keeps in a cell: idle ones make way for those of its requests.
+    pub instances: usize,
     /// For its code in one cell: components, modules and kernels, in bytes.
     pub code_memory: u64,
     pub kernel_timeout: Duration,
@@ -47,6 +50,7 @@ impl Tenant {
             weight: 1,
             gpu_memory: 4 << 30,
             guest_memory: 1 << 30,
+            instances: 64,
             code_memory: 1 << 30,
             kernel_timeout: Duration::from_secs(30),
             request_timeout: Duration::from_secs(300),
@@ -83,6 +87,8 @@ pub struct Function {
     pub env: BTreeMap<String, String>,
     /// More environment variables, whose values are masked in the log.
     pub secrets: BTreeMap<String, String>,
+    /// Whether its instances are kept between requests.
+    pub warm: bool,
 }
 
 impl fmt::Debug for Function {

@@ -65,8 +65,8 @@ pub(crate) struct Helper {
 }
 
 impl Helper {
-    /// `calls` is how many requests the components that it loads may have under way together.
-    pub fn new(program: PathBuf, cache: Cache, settings: &RunSettings, calls: usize) -> Result<Self> {
+    /// `instances` is how many the components that it loads may have together.
+    pub fn new(program: PathBuf, cache: Cache, settings: &RunSettings, instances: usize) -> Result<Self> {
         let config = &settings.config;
         Ok(Self {
             program,
@@ -76,7 +76,7 @@ impl Helper {
                 memory_bytes: config.compile_memory,
             },
             cache,
-            host: Host::new(calls)?,
+            host: Host::new(instances)?,
             loaded: Mutex::default(),
         })
     }

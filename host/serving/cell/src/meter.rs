@@ -12,7 +12,7 @@ pub struct Cost {
     pub cpu_time: Duration,
 }
 
-/// Put one among a request's extensions. It is called once the guest is gone and its GPU work has
+/// Put one among a request's extensions. It is called once the guest and its GPU work have
 /// stopped, which may be after its caller has left. If the cell is lost, it is dropped uncalled.
 #[derive(Clone)]
 pub struct Meter(Arc<dyn Fn(Cost) + Send + Sync>);

@@ -51,7 +51,7 @@ impl Site {
     }
 
     /// The component is copied, so that building it again does not upset a running server.
-    fn app(App { component, env, directories, settings }: App, defaults: &Quota) -> Result<Self> {
+    fn app(App { component, env, directories, settings, warm }: App, defaults: &Quota) -> Result<Self> {
         let invalid = |why| Code::InvalidArgument.because(why);
         let name: Name = APP.parse().map_err(invalid)?;
         let terms = Terms::new(&name, settings, defaults).map_err(invalid)?;
@@ -70,6 +70,7 @@ impl Site {
             directories,
             env,
             secrets: BTreeMap::new(),
+            warm,
         };
         Ok(Self::App {
             tenant: Arc::new(Tenant::new(0, name, terms)),

@@ -18,6 +18,7 @@ mod queue;
 use std::cell::RefCell;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::task::Poll;
 use std::thread::{self, Thread, ThreadId};
 use std::time::{Duration, Instant};
@@ -33,6 +34,11 @@ use self::queue::{FairQueue, LaneId};
 const LONG_TURN: Duration = Duration::from_millis(3);
 /// How long a thread that is not needed waits for work before it ends, as in tokio's blocking pool.
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
+/// Before it sleeps, a thread watches for work for this long. Waking one takes a system call and tens of
+/// microseconds, which is as long as the wait of a guest whose kernel is short.
+const LINGER: Duration = Duration::from_micros(500);
+/// At most one thread for so many cores does that.
+const CORES_PER_LINGERER: usize = 4;
 /// How often a blocked thread looks at its interrupt.
 const INTERRUPT_POLL_INTERVAL: Duration = Duration::from_millis(10);
 /// How many names a tenant may be resolving. Each blocks one of the 512 threads that tokio keeps for all.
@@ -65,12 +71,19 @@ struct State {
     queue: FairQueue<Runnable>,
     turns: Vec<Turn>,
     /// The last went to sleep most recently, so its caches are the warmest.
-    sleepers: Vec<Thread>,
+    sleepers: Vec<Arc<Sleeper>>,
+    /// How many of those are still awake.
+    lingerers: usize,
     threads: usize,
     /// Whether a thread has been woken or started, and has yet to look at the queue.
     is_thread_coming: bool,
     /// Whether a thread is waiting for a turn to become overdue.
     has_watcher: bool,
+}
+
+struct Sleeper {
+    thread: Thread,
+    is_called: AtomicBool,
 }
 
 struct Turn {
@@ -99,6 +112,7 @@ impl Executor {
             queue: FairQueue::new(cores),
             turns: Vec::new(),
             sleepers: Vec::new(),
+            lingerers: 0,
             threads: 0,
             is_thread_coming: false,
             has_watcher: false,
@@ -176,7 +190,8 @@ impl Pool {
             return;
         }
         if let Some(sleeper) = state.sleepers.pop() {
-            sleeper.unpark();
+            sleeper.is_called.store(true, SeqCst);
+            sleeper.thread.unpark();
         } else {
             let pool = self.clone();
             if let Err(error) = thread::Builder::new().name("warpbox-guests".into()).spawn(|| pool.work()) {
@@ -225,10 +240,19 @@ impl Pool {
 
     /// Returns whether this thread was called. If not, it is not needed any more.
     fn sleep(&self, state: &mut MutexGuard<State>) -> bool {
-        let this = thread::current();
+        let this = Arc::new(Sleeper { thread: thread::current(), is_called: AtomicBool::new(false) });
         let since = Instant::now();
         state.sleepers.push(this.clone());
-        while let Some(index) = state.sleepers.iter().rposition(|sleeper| sleeper.id() == this.id()) {
+        if state.lingerers < self.cores / CORES_PER_LINGERER {
+            state.lingerers += 1;
+            MutexGuard::unlocked(state, || {
+                while !this.is_called.load(SeqCst) && since.elapsed() < LINGER {
+                    std::hint::spin_loop();
+                }
+            });
+            state.lingerers -= 1;
+        }
+        while let Some(index) = state.sleepers.iter().rposition(|sleeper| Arc::ptr_eq(sleeper, &this)) {
             if state.threads <= self.cores {
                 MutexGuard::unlocked(state, thread::park);
             } else if let Some(left) = KEEP_ALIVE.checked_sub(since.elapsed()) {

@@ -11,6 +11,8 @@ const TABLE_ELEMENTS: usize = 1 << 17;
 const CORE_INSTANCES: u32 = 256;
 /// What a stack keeps in the pool between requests. It spares a shallow guest its page faults, and is little to clear.
 const IDLE_STACK_BYTES: usize = 64 << 10;
+/// The same for a table. It holds that of a large interpreter.
+const IDLE_TABLE_BYTES: usize = 64 << 10;
 
 /// For so many instances at once. Their addresses are reserved now, which spares each request a
 /// dozen system calls.
@@ -23,6 +25,11 @@ pub(super) fn start(instances: u32) -> wasmtime::Result<Engine> {
     config.async_stack_zeroing(true);
     let mut pool = PoolingAllocationConfig::new();
     pool.async_stack_keep_resident(IDLE_STACK_BYTES);
+    pool.table_keep_resident(IDLE_TABLE_BYTES);
+    if let Ok(bytes) = std::env::var("X_RESIDENT") {
+        pool.linear_memory_keep_resident(bytes.parse().unwrap());
+        pool.pagemap_scan(wasmtime::Enabled::Auto);
+    }
     let total = |each: u32| each.saturating_mul(instances);
     pool.total_component_instances(instances).total_stacks(instances);
     pool.max_memories_per_component(MEMORIES)

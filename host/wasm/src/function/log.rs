@@ -1,4 +1,4 @@
-//! One request's output, as lines of plain text within a limit, with its secrets masked.
+//! An instance's output during one request, as lines of plain text within a limit, with its secrets masked.
 
 use std::io;
 use std::pin::Pin;
@@ -77,14 +77,13 @@ impl Log {
         limit: u64,
         sink: impl Fn(Stream, String) + Send + 'static,
     ) -> Self {
-        Self(Arc::new(Mutex::new(State {
-            sink: Box::new(sink),
-            masker: environment.masker.clone(),
-            limit,
-            guest_left: Some(limit.try_into().unwrap_or(usize::MAX)),
-            host_left: Some(HOST_ALLOWANCE),
-            lines: Default::default(),
-        })))
+        Self(Arc::new(Mutex::new(State::new(Box::new(sink), environment.masker.clone(), limit))))
+    }
+
+    /// For the instance's next request, which has the whole limit again. Call [`Self::finish`] first.
+    pub fn restart(&self, sink: impl Fn(Stream, String) + Send + 'static) {
+        let mut state = self.0.lock();
+        *state = State::new(Box::new(sink), state.masker.clone(), state.limit);
     }
 
     pub fn write(&self, stream: Stream, bytes: &[u8]) {
@@ -112,6 +111,11 @@ impl Log {
 }
 
 impl State {
+    fn new(sink: Sink, masker: Masker, limit: u64) -> Self {
+        let guest_left = Some(limit.try_into().unwrap_or(usize::MAX));
+        Self { sink, masker, limit, guest_left, host_left: Some(HOST_ALLOWANCE), lines: Default::default() }
+    }
+
     /// Adds a line, or part of one. Returns whether there was room.
     fn add(&mut self, stream: Stream, piece: &[u8]) -> bool {
         let is_host = stream == Stream::Host;

@@ -1,10 +1,10 @@
-//! `wasi:http` functions, with a fresh instance for each request. Internal to Warpbox: this API may
+//! `wasi:http` functions, and their instances. Internal to Warpbox: this API may
 //! change in any release.
 
-mod call;
 mod engine;
 mod environment;
 mod epoch;
+mod instance;
 mod log;
 mod outbound;
 
@@ -16,11 +16,11 @@ use wasmtime::component::{Component, Linker};
 use wasmtime_wasi_http::p2::bindings::ProxyPre;
 pub use wasmtime_wasi_http::{Error as BodyError, WasiBody as Body};
 
-pub use self::call::{Call, Failure};
 pub use self::environment::{Environment, Grant};
+pub use self::instance::{Failure, Instance, Terms};
 pub use self::log::{Log, Stream};
 pub use self::outbound::Destination;
-use self::{call::Guest, epoch::Ticker};
+use self::{epoch::Ticker, instance::Guest};
 use crate::component;
 pub use crate::component::check_preamble;
 pub use crate::executor::{Executor, Lane};
@@ -37,15 +37,16 @@ pub struct Host {
 }
 
 /// A linked component, ready to be instantiated.
+#[derive(Clone)]
 pub struct Program {
     proxy: ProxyPre<Guest>,
     ticker: Arc<Ticker>,
 }
 
 impl Host {
-    /// For up to so many calls at once.
-    pub fn new(calls: usize) -> Result<Self> {
-        let engine = engine::start(calls.try_into().unwrap_or(u32::MAX)).map_err(internal)?;
+    /// For up to so many instances at once.
+    pub fn new(instances: usize) -> Result<Self> {
+        let engine = engine::start(instances.try_into().unwrap_or(u32::MAX)).map_err(internal)?;
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)
             .and_then(|()| wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker))

@@ -13,7 +13,7 @@ type Arguments = (wit::Product, wit::Matrix, wit::Matrix, wit::Matrix);
 pub(super) fn link<T: GpuView>(interface: &mut LinkerInstance<T>) -> Result<()> {
     interface.func_wrap_async("gemm", |mut store, (product, a, b, c): Arguments| {
         Box::new(async move {
-            let gpu = store.data_mut().gpu();
+            let mut gpu = store.data_mut().gpu();
             let buffers = [gpu.get(&a.data)?.clone(), gpu.get(&b.data)?.clone(), gpu.get(&c.data)?.clone()];
             let [a, b, c] = [(0, a), (1, b), (2, c)].map(|(index, matrix)| Matrix {
                 data: &buffers[index],
@@ -21,6 +21,9 @@ pub(super) fn link<T: GpuView>(interface: &mut LinkerInstance<T>) -> Result<()> 
                 row_stride: matrix.row_stride,
                 batch_stride: matrix.batch_stride,
             });
+            if let Some(outcome) = gpu.record(|plan, _| plan.gemm(product.into(), a, b, c)) {
+                return answer(outcome);
+            }
             answer(gpu.context.tenant().gemm(product.into(), a, b, c).await)
         })
     })

@@ -3,11 +3,13 @@
 //! Each looks up its handles in the guest's table, calls the runtime, and returns the runtime's error as a value.
 //! One that makes a resource takes a handle permit first, so that a guest at its limit causes no work.
 
+mod arguments;
 mod arrays;
 mod blas;
 mod buffer;
 mod kernel;
 mod module;
+mod plans;
 mod reading;
 mod store;
 mod tensor_map;
@@ -26,6 +28,7 @@ pub fn add_to_linker<T: GpuView>(linker: &mut Linker<T>) -> Result<()> {
     arrays::link(&mut linker.instance("warpbox:gpu/arrays@0.1.0")?)?;
     arrays::offload::link(&mut linker.instance("warpbox:gpu/offload@0.1.0")?)?;
     blas::link(&mut linker.instance("warpbox:gpu/blas@0.1.0")?)?;
+    plans::link(&mut linker.instance("warpbox:gpu/plans@0.1.0")?)?;
     tensor_map::link(&mut linker.instance("warpbox:gpu/tensor-map@0.1.0")?)?;
     let mut compute = linker.instance("warpbox:gpu/compute@0.1.0")?;
     resource::<T, Buffer>(&mut compute, "buffer")?;
@@ -40,7 +43,13 @@ pub fn add_to_linker<T: GpuView>(linker: &mut Linker<T>) -> Result<()> {
         Ok((wit::DeviceLimits::from(store.data_mut().gpu().context.tenant().device_limits()),))
     })?;
     compute.func_wrap_async("synchronize", |mut store, ()| {
-        Box::new(async move { answer(store.data_mut().gpu().context.tenant().synchronize().await) })
+        Box::new(async move {
+            let context = store.data_mut().gpu().context;
+            if let Err(error) = context.check_not_recording("synchronize") {
+                return answer(Err(error));
+            }
+            answer(context.tenant().synchronize().await)
+        })
     })?;
     store::link(&mut linker.instance("warpbox:gpu/store@0.1.0")?)
 }

@@ -42,7 +42,9 @@ pub(super) fn link<T: GpuView>(compute: &mut LinkerInstance<T>) -> Result<()> {
         Box::new(async move {
             let mut gpu = store.data_mut().gpu();
             let module = gpu.get(&this)?;
-            let made = with_permit(gpu.context.handle_permit(), module.kernel(&name)).await;
+            let storage = gpu.context.storage();
+            let made =
+                with_permit(gpu.context.handle_permit(), storage.with_room(|| module.kernel(&name))).await;
             gpu.hand_over(made)
         })
     })?;

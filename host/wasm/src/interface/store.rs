@@ -25,6 +25,9 @@ pub(super) fn link<T: GpuView>(interface: &mut LinkerInstance<T>) -> Result<()> 
     interface.func_wrap_async("put", |mut store, (key, value): (WasmStr, Resource<Buffer>)| {
         Box::new(async move {
             let gpu = store.data_mut().gpu();
+            if let Err(error) = gpu.context.check_not_recording("store a buffer") {
+                return answer(Err(error));
+            }
             let storage = gpu.context.storage();
             let value = gpu.get(&value)?.clone();
             let key = key.to_str(&store)?;

@@ -1,4 +1,4 @@
-//! Buffers that outlast an invocation: loaded files, and snapshots by key.
+//! What outlasts an invocation: loaded files, and snapshots of buffers and plans by key.
 //!
 //! A tenant has one [`TenantStore`], and each invocation reaches its function's part of that through a [`Storage`].
 
@@ -7,7 +7,7 @@ mod tenant_store;
 
 use std::sync::Arc;
 
-use warpbox_runtime::{Buffer, Code, Result, Tenant};
+use warpbox_runtime::{Buffer, Code, Error, Plan, Result, Tenant};
 
 pub use self::files::Directories;
 pub use self::tenant_store::TenantStore;
@@ -33,21 +33,31 @@ impl Drop for Storage {
 }
 
 impl Storage {
-    /// Calls `make` again, with less in the store, for as long as memory is short.
+    /// Calls `make` again, with less kept for the tenant's later requests, for as long as it lacks room.
     pub async fn with_room<T, F: Future<Output = Result<T>>>(&self, make: impl Fn() -> F) -> Result<T> {
         loop {
-            let error = match make().await {
-                Err(error) if matches!(error.code(), Code::QuotaExceeded | Code::OutOfMemory) => error,
+            match make().await {
+                Err(error) if self.make_room_after(&error) => {}
                 made => return made,
-            };
-            let quota = self.tenant.limits().gpu_memory.unwrap_or(u64::MAX);
-            let Some(size) = error.size().filter(|size| *size <= quota) else { return Err(error) };
-            // Within the quota, it is the device that lacks room, by an unknown amount.
-            let over_quota = self.tenant.usage().memory.saturating_add(size).checked_sub(quota);
-            if !self.tenant_store.evict(over_quota.unwrap_or(size)) {
-                return Err(error);
             }
         }
+    }
+
+    /// Returns whether it dropped something whose room may let the call succeed.
+    fn make_room_after(&self, error: &Error) -> bool {
+        // A plan that fails in one of its steps may have queued those before it.
+        if !matches!(error.code(), Code::QuotaExceeded | Code::OutOfMemory) || error.detail("step").is_some()
+        {
+            return false;
+        }
+        if matches!(error.detail("limit"), Some("code-memory" | "modules")) {
+            return self.tenant_store.evict_code_user();
+        }
+        let quota = self.tenant.limits().gpu_memory.unwrap_or(u64::MAX);
+        let Some(size) = error.size().filter(|size| *size <= quota) else { return false };
+        // Within the quota, it is the device that lacks room, by an unknown amount.
+        let over_quota = self.tenant.usage().memory.saturating_add(size).checked_sub(quota);
+        self.tenant_store.evict_buffers(over_quota.unwrap_or(size)) || self.tenant_store.evict_code_user()
     }
 
     pub async fn zeroed(&self, size: u64) -> Result<Buffer> {
@@ -85,8 +95,23 @@ impl Storage {
         self.tenant_store.get(&self.key(key)?).map(|kept| self.tenant.adopt(&kept)).transpose()
     }
 
+    /// As [`Self::put`].
+    pub async fn put_plan(&self, key: &str, plan: &Plan) -> Result<()> {
+        let key = self.key(key)?;
+        self.tenant_store.remove_plan(&key);
+        let snapshot = self.with_room(|| plan.snapshot()).await?;
+        self.tenant_store.insert_plan(key, &snapshot)
+    }
+
+    pub fn get_plan(&self, key: &str) -> Result<Option<Plan>> {
+        self.tenant_store.get_plan(&self.key(key)?).map(|kept| self.tenant.adopt_plan(&kept)).transpose()
+    }
+
+    /// Drops the buffer and the plan that have this key.
     pub fn remove(&self, key: &str) -> Result<()> {
-        self.tenant_store.remove(&self.key(key)?);
+        let key = self.key(key)?;
+        self.tenant_store.remove(&key);
+        self.tenant_store.remove_plan(&key);
         Ok(())
     }
 

@@ -1,4 +1,5 @@
-//! All that one tenant has stored: a least-recently-used cache of buffers, charged to its `gpu-memory`.
+//! All that one tenant has stored: least-recently-used caches of buffers and of plans, charged to its `gpu-memory`
+//! and its `code-memory`.
 //!
 //! An entry's bytes are final before any guest sees it. It lasts until it is removed, until its function's version
 //! goes, or until the tenant needs the room. A guest that still has the buffer then keeps it.
@@ -10,12 +11,16 @@ use lru::LruCache;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use warpbox_array::Costs;
-use warpbox_runtime::{Buffer, Result, Tenant};
+use warpbox_runtime::{Buffer, Plan, Result, Tenant};
 
 use super::files::Stamp;
 
 /// Bounds the host memory that keys take, at 16 MiB for the longest.
 const MAX_ENTRIES: usize = 16_384;
+const MAX_PLANS: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
+
+/// Drops one of the tenant's idle instances, and says whether there was one.
+type Reclaim = Box<dyn Fn() -> bool + Send + Sync>;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Key {
@@ -39,19 +44,28 @@ struct Entry {
 
 struct Entries {
     by_key: LruCache<Key, Entry>,
+    plans: LruCache<Key, Plan>,
 }
 
 pub struct TenantStore {
     /// Holds the buffers, so that they keep no finished invocation alive.
     keeper: Tenant,
     entries: Mutex<Entries>,
+    reclaim: Reclaim,
     /// What its functions' offloaded calls have cost.
     pub(crate) costs: Arc<Costs>,
 }
 
 impl TenantStore {
     pub fn new(tenant: &Tenant) -> Self {
-        Self { keeper: tenant.invocation(), entries: Mutex::new(Entries::new()), costs: Arc::default() }
+        Self::beside_instances(tenant, || false)
+    }
+
+    /// For a tenant that may have idle instances. When its room is short, `reclaim` is asked to drop one, and says
+    /// whether it did.
+    pub fn beside_instances(tenant: &Tenant, reclaim: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        let entries = Mutex::new(Entries::new());
+        Self { keeper: tenant.invocation(), entries, reclaim: Box::new(reclaim), costs: Arc::default() }
     }
 
     pub fn tenant(&self) -> &Tenant {
@@ -60,7 +74,9 @@ impl TenantStore {
 
     /// Drops what one version of a function stored.
     pub fn clear(&self, scope: u64) {
-        self.entries.lock().by_key.retain(|key, _| key.scope != scope);
+        let mut entries = self.entries.lock();
+        entries.by_key.retain(|key, _| key.scope != scope);
+        entries.plans.retain(|key, _| key.scope != scope);
     }
 
     pub fn clear_all(&self) {
@@ -102,9 +118,31 @@ impl TenantStore {
         self.entries.lock().by_key.pop(key);
     }
 
-    /// Drops entries that no guest is using, oldest first, until `bytes` are free or none is left.
+    /// `plan` must be a snapshot.
+    pub(super) fn insert_plan(&self, key: Key, plan: &Plan) -> Result<()> {
+        let kept = self.keeper.adopt_plan(plan)?;
+        self.entries.lock().plans.put(key, kept);
+        Ok(())
+    }
+
+    pub(super) fn get_plan(&self, key: &Key) -> Option<Plan> {
+        self.entries.lock().plans.get(key).cloned()
+    }
+
+    pub(super) fn remove_plan(&self, key: &Key) {
+        self.entries.lock().plans.pop(key);
+    }
+
+    /// Drops the oldest plan, or else an idle instance. Each holds code, and perhaps buffers. Returns whether there was
+    /// one.
+    pub fn evict_code_user(&self) -> bool {
+        let plan = self.entries.lock().plans.pop_lru();
+        plan.is_some() || (self.reclaim)()
+    }
+
+    /// Drops buffers that no guest is using, oldest first, until `bytes` are free or none is left.
     /// Returns whether it dropped any.
-    pub(super) fn evict(&self, bytes: u64) -> bool {
+    pub(super) fn evict_buffers(&self, bytes: u64) -> bool {
         let by_key = &mut self.entries.lock().by_key;
         let mut victims = Vec::new();
         let mut freed = 0;
@@ -125,7 +163,10 @@ impl TenantStore {
 
 impl Entries {
     fn new() -> Self {
-        Self { by_key: LruCache::sparse(NonZeroUsize::new(MAX_ENTRIES).expect("it is not zero")) }
+        Self {
+            by_key: LruCache::sparse(NonZeroUsize::new(MAX_ENTRIES).expect("it is not zero")),
+            plans: LruCache::sparse(MAX_PLANS),
+        }
     }
 
     fn touch(&mut self, key: &Key) -> Option<&Entry> {

@@ -79,6 +79,41 @@ static void views(void) {
     printf("store: %llu %u %s\n", kept.length, values[0], is_absent ? "absent" : "present");
 }
 
+static wb_status record(wb_plan *plan) {
+    WB_AUTO(wb_buffer, x);
+    WB_AUTO(wb_number, n);
+    WB_AUTO(wb_buffer, temporary);
+    WB_TRY(wb_plan_start());
+    WB_TRY(wb_buffer_input(&x, uint32_t, 4));
+    WB_TRY(wb_number_input(&n));
+    WB_TRY(wb_zeroed(&temporary, uint32_t, 4));
+    WB_TRY(wb_launch(find("add"), wb_grid(1, 4), temporary, n));
+    WB_TRY(wb_copy(x, temporary));
+    WB_TRY(wb_launch(find("add"), wb_grid(1, 4), x, 1));
+    return wb_plan_finish(plan);
+}
+
+static wb_status run(wb_plan plan, wb_buffer buffer, uint64_t start, uint64_t length, int value) {
+    WB_AUTO(wb_buffer, view);
+    WB_TRY(wb_slice(&view, buffer, start, length));
+    return wb_plan_run(plan, view, value);
+}
+
+static void plans(void) {
+    WB_AUTO(wb_plan, recorded);
+    WB_AUTO(wb_plan, plan);
+    WB_AUTO(wb_buffer, v);
+    wb_check(wb_zeroed(&v, uint32_t, 8));
+    wb_check(record(&recorded));
+    wb_check(wb_store_put_plan("p", recorded));
+    wb_check(wb_store_get_plan(&plan, "p"));
+    wb_check(run(plan, v, 0, 4, 10));
+    wb_check(run(plan, v, 4, 4, 20));
+    print("plan", v);
+    wb_status refusal = run(plan, v, 0, 2, 30);
+    printf("shorter: %s %s\n", wb_status_name(refusal), wb_error_detail("step"));
+}
+
 static void limits(void) {
     WB_AUTO(wb_buffer, huge);
     printf("quota: %s\n", wb_status_name(wb_zeroed(&huge, uint8_t, 300 << 20)));
@@ -109,6 +144,7 @@ int main(void) {
     wb_check(wb_module_from_ptx(&module, kernels_ptx));
     launches();
     views();
+    plans();
     limits();
     transfer();
     WB_AUTO(wb_buffer, again);

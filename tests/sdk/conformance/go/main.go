@@ -78,6 +78,21 @@ func main() {
 	}
 	fmt.Println("store:", kept.Len(), must(kept.ToSlice())[0], after)
 
+	recorded := must(warpbox.Record(func() error {
+		x := must(warpbox.BufferInput[uint32](4))
+		temporary := must(warpbox.Zeroed[uint32](4))
+		check(add.Launch(warpbox.Grid(1, 4), temporary, must(warpbox.NumberInput())))
+		check(x.CopyFrom(temporary))
+		return add.Launch(warpbox.Grid(1, 4), x, 1)
+	}))
+	check(warpbox.PutPlan("p", recorded))
+	plan := must(warpbox.GetPlan("p"))
+	check(plan.Run(must(v.Slice(0, 4)), 10))
+	check(plan.Run(must(v.Slice(4, 8)), 20))
+	fmt.Println("plan:", list(v))
+	refusal := failure(plan.Run(must(v.Slice(0, 2)), 30))
+	fmt.Println("shorter:", refusal.Code, refusal.Details["step"])
+
 	fmt.Println("quota:", failure(second(warpbox.Zeroed[byte](300<<20))).Code)
 
 	check(must(module.Kernel("spin")).Launch(warpbox.Grid(1, 1), must(warpbox.Zeroed[uint32](1))))

@@ -1,4 +1,4 @@
-import { Buffer, Module, store, synchronize } from "warpbox";
+import { Buffer, Module, Plan, store, synchronize } from "warpbox";
 import ptx from "./kernels.ptx";
 
 const LARGE = 50 << 20;
@@ -40,6 +40,21 @@ store.put("v", v);
 const kept = store.get("v", Uint32Array);
 store.remove("v");
 console.log("store:", kept.length, kept.at(0), store.get("v", Uint32Array) ? "present" : "absent");
+
+const recorded = Plan.record((inputs) => {
+  const x = inputs.buffer(4, Uint32Array);
+  const temporary = Buffer.zeroed(4, Uint32Array);
+  add.launch({ grid: 1, block: 4 }, [temporary, inputs.number()]);
+  x.copyFrom(temporary);
+  add.launch({ grid: 1, block: 4 }, [x, 1]);
+});
+store.putPlan("p", recorded);
+const plan = store.getPlan("p");
+plan.run([v.subarray(0, 4), 10]);
+plan.run([v.subarray(4, 8), 20]);
+console.log("plan:", ...v.read());
+const refusal = failure(() => plan.run([v.subarray(0, 2), 30]));
+console.log("shorter:", refusal.code, refusal.details.step);
 
 console.log("quota:", failure(() => Buffer.zeroed(300 << 20, Uint8Array)).code);
 

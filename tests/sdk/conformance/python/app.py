@@ -1,7 +1,7 @@
 from array import array
 
 import warpbox
-from warpbox import Buffer, Module, Shape, store
+from warpbox import Buffer, Module, Plan, Shape, store
 
 LARGE = 50 << 20
 
@@ -42,6 +42,24 @@ store.put("v", v)
 kept = store.get("v", "uint32")
 store.remove("v")
 print("store:", len(kept), kept[0], "absent" if store.get("v", "uint32") is None else "present")
+
+
+@Plan.record
+def recorded(inputs):
+    x = inputs.buffer(4, "uint32")
+    temporary = Buffer.zeros(4, "uint32")
+    add.launch(Shape(1, 4), temporary, inputs.number())
+    x.copy_from(temporary)
+    add.launch(Shape(1, 4), x, 1)
+
+
+store.put_plan("p", recorded)
+plan = store.get_plan("p")
+plan.run(v[0:4], 10)
+plan.run(v[4:8], 20)
+print("plan:", *v)
+refusal = failure(lambda: plan.run(v[0:2], 30))
+print("shorter:", refusal.code, refusal.details["step"])
 
 print("quota:", failure(lambda: Buffer.zeros(300 << 20, "uint8")).code)
 

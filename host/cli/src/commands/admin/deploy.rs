@@ -35,6 +35,9 @@ pub struct Arguments {
     /// Let anyone call it, without a key
     #[arg(long)]
     public: bool,
+    /// Keep its instances between requests, with all that they hold
+    #[arg(long)]
+    warm: bool,
     #[command(flatten)]
     tenant: TenantFlags,
 }
@@ -62,6 +65,7 @@ pub async fn main(arguments: Arguments) -> Result<()> {
         env,
         secrets,
         public: arguments.public,
+        warm: arguments.warm,
     };
     check_description(&deployment)?;
     let missing = upload::missing(&session, &blobs).await?;

@@ -51,7 +51,6 @@ driver_functions! {
     fn cuEventCreate(ph_event: *mut CUevent, flags: c_uint);
     fn cuEventDestroy_v2(h_event: CUevent);
     fn cuEventElapsedTime(p_milliseconds: *mut f32, h_start: CUevent, h_end: CUevent);
-    fn cuEventQuery(h_event: CUevent);
     fn cuEventRecord(h_event: CUevent, h_stream: CUstream);
     fn cuFuncGetAttribute(pi: *mut c_int, attrib: CUfunction_attribute, hfunc: CUfunction);
     fn cuFuncGetParamInfo(func: CUfunction, param_index: usize, param_offset: *mut usize,
@@ -112,6 +111,7 @@ driver_functions! {
     fn cuStreamQuery(h_stream: CUstream);
     fn cuStreamSynchronize(h_stream: CUstream);
     fn cuStreamWaitEvent(h_stream: CUstream, h_event: CUevent, flags: c_uint);
+    fn cuStreamWriteValue32_v2(stream: CUstream, addr: CUdeviceptr, value: cuuint32_t, flags: c_uint);
     fn cuTensorMapEncodeTiled(tensor_map: *mut CUtensorMap, tensor_data_type: CUtensorMapDataType,
         tensor_rank: cuuint32_t, global_address: *mut c_void, global_dim: *const cuuint64_t,
         global_strides: *const cuuint64_t, box_dim: *const cuuint32_t, element_strides: *const cuuint32_t,

@@ -26,7 +26,7 @@ struct Source {
 }
 
 impl Graph {
-    /// Changes a launch's parameters for later replays. The kernel must be the one recorded.
+    /// Changes a launch's parameters for later runs. The kernel must be the one recorded.
     pub fn update(&self, index: usize, kernel: &Invocation) -> Result<()> {
         let api = self.context.api;
         let Invocation { function, grid: [gx, gy, gz], block: [bx, by, bz], shared_bytes, .. } = *kernel;
@@ -115,7 +115,7 @@ impl Stream {
     }
 
     /// The graph's kernels must still be loaded.
-    pub fn replay(&self, graph: &Graph) -> Result<()> {
+    pub fn launch_graph(&self, graph: &Graph) -> Result<()> {
         let api = self.context.api;
         // SAFETY: both handles are live, and the guard confines each kernel as in `launch`.
         api.check(unsafe { api.cuGraphLaunch(graph.raw, self.raw) }, "launch a graph")

@@ -51,6 +51,23 @@ impl Stream {
         api.check(unsafe { api.cuStreamWaitEvent(self.raw, event.raw, 0) }, "join two streams")
     }
 
+    /// Has the GPU store `value` in mapped host memory, once all before it has run and its writes can be seen.
+    pub fn signal(&self, address: u64, value: u32) -> Result<()> {
+        let api = self.context.api;
+        // SAFETY: the handle is live, and the driver checks the address.
+        api.check(unsafe { api.cuStreamWriteValue32_v2(self.raw, address, value, 0) }, "mark its progress")
+    }
+
+    /// Fails if its work can no longer run.
+    pub fn check_health(&self) -> Result<()> {
+        let api = self.context.api;
+        // SAFETY: the handle is live.
+        match unsafe { api.cuStreamQuery(self.raw) } {
+            CUresult::CUDA_ERROR_NOT_READY => Ok(()),
+            status => api.check(status, "run its work"),
+        }
+    }
+
     /// Whether the GPU may still run some of its work. It runs none once a fault has ended the context.
     pub fn may_be_running(&self) -> bool {
         let api = self.context.api;
@@ -77,7 +94,7 @@ impl Stream {
         api.check(status, "launch a kernel")
     }
 
-    /// Queues any work but a launch.
+    /// Queues any work but a launch or a segment.
     ///
     /// # Safety
     /// The work's host memory must stay alive and unused until the stream has passed this point.
@@ -104,7 +121,7 @@ impl Stream {
                     api.cuMemsetD32Async(*to, *pattern, *size as usize / 4, self.raw)
                 }
                 Work::Nothing => CUresult::CUDA_SUCCESS,
-                Work::Launch(..) => CUresult::CUDA_ERROR_INVALID_VALUE,
+                Work::Launch(..) | Work::Segment(_) => CUresult::CUDA_ERROR_INVALID_VALUE,
             }
         };
         api.check(status, "queue a copy")
@@ -127,16 +144,6 @@ impl Event {
         // SAFETY: the driver checks that a context is bound.
         let raw = api.get("make an event", |out| unsafe { api.cuEventCreate(out, flags as u32) })?;
         Ok(Self { raw, context: context.clone() })
-    }
-
-    /// Whether its stream has passed it.
-    pub fn is_passed(&self) -> Result<bool> {
-        let api = self.context.api;
-        // SAFETY: the handle is live.
-        match unsafe { api.cuEventQuery(self.raw) } {
-            CUresult::CUDA_ERROR_NOT_READY => Ok(false),
-            status => api.check(status, "run its work").map(|()| true),
-        }
     }
 
     /// The time from `earlier`. Both must be timed, and passed.

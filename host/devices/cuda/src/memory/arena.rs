@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
-use warpbox_device::{Code, Result};
+use warpbox_device::Result;
 
 use super::idle::Idle;
 use super::ranges::{Ranges, rounded};
@@ -16,7 +16,8 @@ use crate::driver::{Addresses, Context, Mapping};
 pub(super) const CHUNK: u64 = 32 << 20;
 
 struct Chunk {
-    mapping: Mapping,
+    /// `None` until the allocation that first overlapped it has been [given memory](Arena::install).
+    mapping: Option<Mapping>,
     /// How many allocations overlap it.
     users: usize,
 }
@@ -50,8 +51,8 @@ impl Arena {
         }
     }
 
-    /// `size` is at most the share.
-    pub fn alloc(&mut self, size: u64) -> Result<Option<u64>> {
+    /// Addresses for `size` bytes, which is at most the share. They may be [unmapped](Self::first_unmapped).
+    pub fn take(&mut self, size: u64) -> Result<Option<u64>> {
         let address = match self.ranges.take(size) {
             Some(address) => address,
             None => {
@@ -62,40 +63,31 @@ impl Arena {
                 address
             }
         };
-        let mut missing = Vec::new();
         for index in chunks_of(address, size) {
-            match self.chunks.get_mut(&index) {
-                Some(chunk) => {
-                    chunk.users += 1;
-                    self.idle.remove(index);
-                }
-                None => missing.push(index),
-            }
-        }
-        for index in missing {
-            if let Err(error) = self.map(index) {
-                self.free(address, size);
-                return Err(error);
-            }
+            self.chunks.entry(index).or_insert(Chunk { mapping: None, users: 0 }).users += 1;
+            self.idle.remove(index);
         }
         Ok(Some(address))
     }
 
-    fn map(&mut self, index: u64) -> Result<()> {
-        if self.chunks.len() as u64 * CHUNK >= self.share {
+    /// The address of the first chunk in an allocation that has no memory yet.
+    pub fn first_unmapped(&self, address: u64, size: u64) -> Option<u64> {
+        chunks_of(address, size).find(|index| self.chunks[index].mapping.is_none()).map(|index| index * CHUNK)
+    }
+
+    /// Makes way for a chunk that is about to be mapped.
+    pub fn make_room(&mut self) {
+        if self.chunks.len() as u64 * CHUNK > self.share {
             self.unmap_idle(Duration::ZERO);
         }
-        let mapping = loop {
-            match Mapping::new(&self.context, index * CHUNK, CHUNK) {
-                Err(error) if error.code() == Code::OutOfMemory && self.unmap_idle(Duration::ZERO) => {}
-                other => break other?,
-            }
-        };
-        mapping.grant(&self.context)?;
+    }
+
+    /// Gives the chunk at this address its memory, which its own GPU has been granted.
+    pub fn install(&mut self, address: u64, mapping: Mapping) -> Result<()> {
         for peer in &self.peers {
             mapping.grant(peer)?;
         }
-        self.chunks.insert(index, Chunk { mapping, users: 1 });
+        self.chunks.get_mut(&(address / CHUNK)).expect("an allocation overlaps it").mapping = Some(mapping);
         Ok(())
     }
 
@@ -116,16 +108,21 @@ impl Arena {
         for index in chunks_of(address, size) {
             let Some(chunk) = self.chunks.get_mut(&index) else { continue };
             chunk.users -= 1;
-            if chunk.users == 0 {
+            if chunk.users > 0 {
+                continue;
+            }
+            if chunk.mapping.is_some() {
                 self.idle.insert(index, Instant::now());
+            } else {
+                self.chunks.remove(&index);
             }
         }
     }
 
     pub fn admit(&mut self, peer: &Arc<Context>) -> Result<()> {
         if !self.peers.iter().any(|known| known.ordinal == peer.ordinal) {
-            for chunk in self.chunks.values() {
-                chunk.mapping.grant(peer)?;
+            for mapping in self.chunks.values().filter_map(|chunk| chunk.mapping.as_ref()) {
+                mapping.grant(peer)?;
             }
             self.peers.push(peer.clone());
         }

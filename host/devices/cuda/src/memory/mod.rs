@@ -25,7 +25,7 @@ pub(crate) use trimmer::Trimmer;
 use warpbox_device::{Code, Result};
 
 use crate::activity::Activity;
-use crate::driver::Context;
+use crate::driver::{Context, Mapping};
 
 /// The GPU's large page, in which the driver allocates.
 const PAGE: u64 = 2 << 20;
@@ -57,6 +57,8 @@ struct State {
 pub(crate) struct DeviceMemory {
     context: Arc<Context>,
     state: Mutex<State>,
+    /// Held while a chunk is mapped, so that those who need no new memory never wait for that.
+    growing: Mutex<()>,
     pub limit: u64,
 }
 
@@ -72,27 +74,69 @@ impl DeviceMemory {
         Self {
             context,
             state: Mutex::new(State { pool, used: 0 }),
+            growing: Mutex::new(()),
             limit: cap.map_or(share, |cap| cap.min(share)),
         }
     }
 
     pub fn alloc(&self, size: u64) -> Result<Option<u64>> {
+        let allocate = || {
+            let Some(address) = self.take(size)? else { return Ok(None) };
+            self.map_all(address, size).inspect_err(|_| self.free(address, size))?;
+            Result::Ok(Some(address))
+        };
+        match allocate() {
+            Err(error) if error.code() == Code::OutOfMemory => Ok(None),
+            other => other,
+        }
+    }
+
+    fn take(&self, size: u64) -> Result<Option<u64>> {
         let State { pool, used } = &mut *self.state.lock();
         if rounded(size) > self.limit - *used {
             return Ok(None);
         }
-        let result = match pool {
-            Pool::Mapped(arena) => arena.alloc(size),
-            Pool::Plain(slabs) => slabs.alloc(size),
-        };
-        let address = match result {
-            Err(error) if error.code() == Code::OutOfMemory => None,
-            other => other?,
+        let address = match pool {
+            Pool::Mapped(arena) => arena.take(size)?,
+            Pool::Plain(slabs) => slabs.alloc(size)?,
         };
         if address.is_some() {
             *used += rounded(size);
         }
         Ok(address)
+    }
+
+    /// `None` if the pool is not an arena.
+    fn with_arena<T>(&self, work: impl FnOnce(&mut Arena) -> T) -> Option<T> {
+        match &mut self.state.lock().pool {
+            Pool::Mapped(arena) => Some(work(arena)),
+            Pool::Plain(_) => None,
+        }
+    }
+
+    /// Puts memory behind every chunk of an allocation.
+    fn map_all(&self, address: u64, size: u64) -> Result<()> {
+        let end = address + rounded(size);
+        let unmapped_from =
+            |start: u64| self.with_arena(|arena| arena.first_unmapped(start, end - start)).flatten();
+        if unmapped_from(address).is_none() {
+            return Ok(());
+        }
+        let _growing = self.growing.lock();
+        let mut start = address;
+        while let Some(chunk) = unmapped_from(start) {
+            self.with_arena(Arena::make_room);
+            let mapping = loop {
+                match Mapping::new(&self.context, chunk, CHUNK) {
+                    Err(error) if error.code() == Code::OutOfMemory && self.unmap_one(Duration::ZERO) => {}
+                    other => break other?,
+                }
+            };
+            mapping.grant(&self.context)?;
+            self.with_arena(|arena| arena.install(chunk, mapping)).transpose()?;
+            start = start.max(chunk);
+        }
+        Ok(())
     }
 
     pub fn free(&self, address: u64, size: u64) {
@@ -112,10 +156,7 @@ impl DeviceMemory {
                 bytes
             }
             Ok(None) => {
-                let idle = match &self.state.lock().pool {
-                    Pool::Mapped(arena) => arena.idle_bytes(),
-                    Pool::Plain(_) => 0,
-                };
+                let idle = self.with_arena(|arena| arena.idle_bytes()).unwrap_or(0);
                 let at_hand = idle + self.context.free_bytes().unwrap_or(0);
                 // An allocation may need a chunk more at each of its ends.
                 at_hand.min(bytes).saturating_sub(2 * CHUNK)
@@ -159,10 +200,7 @@ impl DeviceMemory {
     /// Lets another GPU, whose context has peer access, use this memory. That covers only plain
     /// allocations: mapped ones are granted one by one.
     pub fn admit(&self, peer: &Arc<Context>) -> Result<()> {
-        match &mut self.state.lock().pool {
-            Pool::Mapped(arena) => arena.admit(peer),
-            Pool::Plain(_) => Ok(()),
-        }
+        self.with_arena(|arena| arena.admit(peer)).unwrap_or(Ok(()))
     }
 }
 

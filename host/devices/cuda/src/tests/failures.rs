@@ -17,10 +17,10 @@ fn two_gpus(seed: u64) -> Spec {
 fn use_everything(fake: &'static Fake) -> Result<()> {
     let mut rig = Rig::open_partitions(fake, 2)?.remove(0);
     rig.prepare(4)?;
-    for addend in 0..300 {
-        rig.step(0, Class::Brief, addend);
+    for first in 0..8 {
+        rig.segment(0, first..first + 10);
+        rig.finish()?;
     }
-    rig.finish()?;
     let endless = rig.endless(3);
     rig.run_random(1, 3, 80)?;
     let download = rig.download(0, true)?;
@@ -41,7 +41,7 @@ fn use_everything(fake: &'static Fake) -> Result<()> {
 /// failure was reported.
 fn fail_each_call(failure: Failure) -> BTreeSet<&'static str> {
     let mut calls = BTreeMap::new();
-    eventually("a run that replays a graph", || {
+    eventually("a run that launches a graph", || {
         let fake = Fake::new(two_gpus(0));
         use_everything(fake).unwrap();
         calls = fake.calls();
@@ -65,9 +65,14 @@ fn fail_each_call(failure: Failure) -> BTreeSet<&'static str> {
 #[test]
 fn any_call_may_be_refused() {
     let reported = fail_each_call(REFUSED);
-    for function in
-        ["cuInit", "cuMemMap", "cuModuleLoadData", "cuLaunchKernel", "cuEventQuery", "cuEventRecord"]
-    {
+    for function in [
+        "cuInit",
+        "cuMemMap",
+        "cuModuleLoadData",
+        "cuLaunchKernel",
+        "cuStreamWriteValue32_v2",
+        "cuEventRecord",
+    ] {
         assert!(reported.contains(function), "{function}");
     }
     assert!(!reported.contains("cuGraphLaunch"), "a graph's launches go one by one instead");
@@ -110,7 +115,7 @@ fn a_lost_device_fails_what_runs_what_waits_and_what_comes_later() {
             let queued = rig.endless(0);
             let waiting = rig.download(0, false)?;
             rig.wait_until("the kernel to start", |rig| rig.started.contains(&running));
-            fake.fail("cuEventQuery", 0, failure);
+            fake.fail("cuStreamQuery", 0, failure);
             assert_eq!(rig.wait_for(running).unwrap_err().code(), Code::DeviceLost);
             let later = rig.step(0, Class::Brief, 1);
             for id in [queued, waiting, later] {

@@ -23,17 +23,33 @@ fn any_order_of_completion_gives_the_sequential_result() {
 }
 
 #[test]
-fn a_chain_that_is_longer_than_a_stream_is_replayed_in_order() {
+fn a_chain_that_is_longer_than_a_stream_runs_in_order() {
     with_fake(Spec::default(), |fake| {
         let mut rig = Rig::open(fake, 0)?;
         rig.prepare(1)?;
-        eventually("a graph to be replayed", || {
-            for addend in 0..1000 {
-                rig.step(0, Class::Brief, addend);
+        for addend in 0..1000 {
+            rig.step(0, Class::Brief, addend);
+            if addend % 100 == 0 {
+                rig.segment(0, 0..100);
             }
-            rig.download(0, true).unwrap();
+        }
+        rig.download(0, true)?;
+        rig.finish()
+    });
+}
+
+#[test]
+fn a_segment_that_recurs_becomes_a_graph_that_takes_other_buffers_and_arguments() {
+    with_fake(Spec::default(), |fake| {
+        let mut rig = Rig::open(fake, 0)?;
+        rig.prepare(2)?;
+        let mut turn = 0;
+        eventually("ten segments to run as graphs", || {
+            turn += 1;
+            rig.segment(turn as usize % 2, turn..turn + 100);
+            rig.download(turn as usize % 2, true).unwrap();
             rig.finish().unwrap();
-            rig.device.replayed_launches() > 0
+            rig.device.graph_launches() >= 1000
         });
         Ok(())
     });

@@ -1,6 +1,7 @@
 //! Drives a device as the runtime would, and keeps a model of what a sequential run would give.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::os::unix::fs::PermissionsExt;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
@@ -9,8 +10,8 @@ use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use warpbox_compile::{Cache, Compiler, Limits, Toolkit};
 use warpbox_device::{
-    Device, Event, Finished, Isolation, Launch, Operation, Owner, Program, Result, Shape, Staging, Variant,
-    Work,
+    Device, Event, Finished, Isolation, Launch, Operation, Owner, Program, Result, Segment, SegmentRun,
+    Shape, Staging, StandIn, Step, Variant, Work,
 };
 use warpbox_ptx::{Binding, DEFAULT_LOCAL_BYTES, Module, Source, Valid};
 
@@ -137,12 +138,11 @@ impl Rig {
         id
     }
 
-    fn launch(&mut self, buffer: usize, class: Class, addend: u32, endless: u32) -> u64 {
-        let address = self.buffers[buffer].address;
+    fn launch_at(&self, address: u64, class: Class, addend: u32, endless: u32) -> Launch {
         let shape = Shape { grid: [1; 3], block: [1; 3], shared_bytes: 0 };
         let params = [&address.to_le_bytes()[..], &addend.to_le_bytes(), &endless.to_le_bytes()].concat();
         let bindings = [Binding { position: 0, address, size: BYTES as u64, writable: true }];
-        let launch = Launch {
+        Launch {
             program: self.program.clone().expect("the kernel is loaded"),
             shape,
             proof: Arc::new(STEP.prove(&shape.launch_params(shape.whole(), &params, &bindings))),
@@ -154,14 +154,38 @@ impl Rig {
             is_bulk: class == Class::Bulk,
             variant: Variant::Checked,
             time_limit: Duration::MAX,
-        };
-        self.add(&[buffer], Work::Launch(Arc::new(launch), shape.whole()))
+        }
+    }
+
+    fn launch(&mut self, buffer: usize, class: Class, addend: u32, endless: u32) -> u64 {
+        let launch = self.launch_at(self.buffers[buffer].address, class, addend, endless);
+        let part = launch.shape.whole();
+        self.add(&[buffer], Work::Launch(Arc::new(launch), part))
+    }
+
+    fn expect_step(&mut self, buffer: usize, addend: u32) {
+        let word = self.buffers[buffer].expected.first_chunk_mut().unwrap();
+        *word = u32::from_le_bytes(*word).wrapping_mul(3).wrapping_add(addend).to_le_bytes();
     }
 
     pub fn step(&mut self, buffer: usize, class: Class, addend: u32) -> u64 {
-        let word = self.buffers[buffer].expected.first_chunk_mut().unwrap();
-        *word = u32::from_le_bytes(*word).wrapping_mul(3).wrapping_add(addend).to_le_bytes();
+        self.expect_step(buffer, addend);
         self.launch(buffer, class, addend, 0)
+    }
+
+    /// A step for each addend, as one segment. Every segment has the same outline, whatever its length.
+    pub fn segment(&mut self, buffer: usize, addends: Range<u32>) -> u64 {
+        let address = StandIn { storage: 0, offset: 0 }.address();
+        let mut steps = Vec::new();
+        for addend in addends {
+            self.expect_step(buffer, addend);
+            let launch = self.launch_at(address, Class::Brief, addend, 0);
+            let part = launch.shape.whole();
+            steps.push(Step::Launch(Box::new(launch), part));
+        }
+        let segment = Arc::new(Segment { outline: 1, steps, is_brief: true });
+        let origins = [self.buffers[buffer].address].into_iter().collect();
+        self.add(&[buffer], Work::Segment(SegmentRun { segment, origins }))
     }
 
     /// A launch that runs until it is cancelled, and changes nothing.
@@ -203,7 +227,8 @@ impl Rig {
             let address = self.buffers[buffer].address;
             self.is_timing = random.random_ratio(1, 8);
             match random.random_range(0..20) {
-                0..6 => self.step(buffer, Class::Brief, random.random()),
+                0..4 => self.step(buffer, Class::Brief, random.random()),
+                4..6 => self.segment(buffer, random.random_range(0..3)..random.random_range(6..8)),
                 6..9 => self.step(buffer, Class::Ordinary, random.random()),
                 9 => self.step(buffer, Class::Bulk, random.random()),
                 10..14 => {
@@ -276,6 +301,9 @@ impl Rig {
         self.wait_for_all();
         for finished in self.finished.values() {
             finished.result.clone()?;
+            if let Some(failure) = finished.failed_steps.first() {
+                return Err(failure.error.clone());
+            }
         }
         for (id, expected) in &self.expected_downloads {
             let bytes = self.finished[id].downloaded.as_deref().unwrap();

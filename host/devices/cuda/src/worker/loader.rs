@@ -44,8 +44,7 @@ impl Loader {
 
     pub fn holds_launches(&self) -> bool {
         let is_due = |waiting: &Waiting| is_in_hold(waiting.since.elapsed().as_millis());
-        let has_turn =
-            |waiting: &Waiting| waiting.since.elapsed().as_millis() % PERIOD_MS >= PERIOD_MS - HOLD_MS;
+        let has_turn = |waiting: &Waiting| is_in_unasked_hold(waiting.since);
         let wanted = || self.loads.iter().filter(|waiting| waiting.load.is_wanted());
         wanted().find(|waiting| waiting.load.is_awaited).is_some_and(is_due)
             || wanted().next().is_some_and(has_turn)
@@ -65,6 +64,11 @@ impl Loader {
     pub fn give_up(&mut self) {
         self.loads.clear();
     }
+}
+
+/// Whether work that nobody awaits, and that has wanted the quiet since then, holds launches back now.
+pub(super) fn is_in_unasked_hold(since: Instant) -> bool {
+    since.elapsed().as_millis() % PERIOD_MS >= PERIOD_MS - HOLD_MS
 }
 
 /// Whether a load that has been awaited for so long holds launches back now.

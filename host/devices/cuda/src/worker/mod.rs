@@ -1,8 +1,8 @@
 //! The worker: one thread for each device, which puts operations on streams and watches them finish.
 //!
 //! It is an event loop over a dependency graph. Each [`Lane`] is a CUDA stream with the operations on it, and
-//! [`placement`] chooses among them. The worker learns of progress by polling CUDA events, since the driver's
-//! ways to wait would block it.
+//! [`placement`] chooses among them. The worker learns of progress from words in host memory that the GPU writes,
+//! since the driver's ways to wait would block it.
 //!
 //! # Invariants
 //!
@@ -16,7 +16,7 @@
 //!
 //! An operation arrives in a [`Command::Run`], and becomes a [`Node`]. It is *joinable* while its dependencies may
 //! be on lanes that it can queue behind, and *ready* once they have finished. It is placed from either state, and
-//! its node is removed when the event behind it has passed.
+//! its node is removed when its lane says that it has finished.
 //!
 //! The worker serves until [`Command::Close`], when it cancels what is on its lanes and waits for that. If the
 //! driver refuses one operation, only that fails. If it fails to order or watch work, the device is lost: the
@@ -35,21 +35,21 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use warpbox_device::{Code, Error, Event, Finished, Isolation, Notify, Operation, Result, Work};
 
-use self::loader::Loader;
+use self::loader::{Loader, is_in_unasked_hold};
 use self::placement::{Ready, first_bulk};
 use crate::activity::{Activity, BusyGuard};
 use crate::command::Command;
 use crate::driver::{self, Context, Partition, Pinned, Stream};
-use crate::lane::{Lane, RECORD_BYTES};
+use crate::graphs::Graphs;
+use crate::lane::{CONTROL_BYTES, HOST_BYTES, Lane, LaneRecords};
 use crate::memory::DeviceMemory;
 use crate::outbox::Outbox;
 use crate::program::variants;
-use crate::replay::Replayer;
 
-/// The most operations queued between two looks at the events, so that a flood of them delays no result for long.
+/// The most commands that are taken in between two looks at the lanes, so that a flood of them delays no result.
 const BURST: usize = 64;
-/// While commands keep coming, one lane is polled for so many of them. Asking about an event takes about 2 µs.
-const COMMANDS_PER_POLL: usize = 8;
+/// While operations keep coming, the lanes are sealed after so many. A seal costs a third as much as a launch.
+const SENT_PER_SEAL: usize = 8;
 /// How long the worker spins after it last had something to do. Waking a thread takes longer than a brief launch.
 const SPIN: Duration = Duration::from_millis(2);
 /// After that it sleeps for this fraction of the time that it has been idle, which bounds what a result is late by.
@@ -72,7 +72,8 @@ pub(crate) struct Setup {
     pub partition: Option<Arc<Partition>>,
     /// At least two.
     pub lanes: u32,
-    pub replayed: Arc<AtomicU64>,
+    /// Counts the launches that run in graphs.
+    pub graph_launches: Arc<AtomicU64>,
     pub max_shared_bytes: u32,
 }
 
@@ -93,10 +94,8 @@ pub(crate) struct Worker {
     busy: BusyGuard,
     busy_lengthy: BusyGuard,
     lanes: Vec<Lane>,
-    /// The lane that was polled last.
-    cursor: usize,
-    /// How many commands have been accepted without a poll. See [`COMMANDS_PER_POLL`].
-    unpolled: usize,
+    /// How many operations have been sent since all the lanes were last sealed.
+    unsealed: usize,
     /// When the device was opened. Operations are timed from it.
     epoch: driver::Event,
     nodes: FxHashMap<u64, Node>,
@@ -105,7 +104,7 @@ pub(crate) struct Worker {
     ready: Ready,
     /// Those that could join a chain but for its stream being full.
     blocked: Vec<u64>,
-    replayer: Replayer,
+    graphs: Graphs,
     loader: Loader,
     events: Vec<Event>,
     is_closing: bool,
@@ -113,35 +112,37 @@ pub(crate) struct Worker {
 
 impl Worker {
     pub fn new(setup: Setup) -> Result<Self> {
-        /// The distance between the control records of two lanes.
-        const CONTROL_STRIDE: u64 = 256;
         let context = &setup.context;
-        let count = setup.lanes;
-        let controls = context.allocate(u64::from(count) * CONTROL_STRIDE)?;
-        let records = Arc::new(Pinned::new(context, count as usize * RECORD_BYTES)?);
+        let count = setup.lanes as usize;
+        let control_bytes = (count * CONTROL_BYTES) as u64;
+        let controls = context.allocate(control_bytes)?;
+        let host = Arc::new(Pinned::new(context, count * HOST_BYTES)?);
         let mut lanes = Vec::new();
         for index in 0..count {
-            let is_bulk = index as usize >= first_bulk(count as usize);
-            let stream = Stream::new(context, setup.partition.as_ref(), is_bulk)?;
-            let control = controls + u64::from(index) * CONTROL_STRIDE;
-            lanes.push(Lane::new(context, setup.memory.clone(), stream, index, control, records.clone()));
+            let stream = Stream::new(context, setup.partition.as_ref(), index >= first_bulk(count))?;
+            let records = LaneRecords {
+                controls: controls + (index * CONTROL_BYTES) as u64,
+                host: host.clone(),
+                offset: index * HOST_BYTES,
+            };
+            lanes.push(Lane::new(context, setup.memory.clone(), stream, index as u32, records));
         }
-        lanes[0].clear(controls, u64::from(count) * CONTROL_STRIDE)?;
-        let epoch = lanes[0].record_event(true)?;
-        let replayer = Replayer::new(context, setup.lengthy.clone(), setup.replayed.clone())?;
+        let epoch = driver::Event::new(context, true)?;
+        lanes[0].stream().record(&epoch)?;
+        lanes[0].clear(controls, control_bytes)?;
+        let graphs = Graphs::new(context, setup.graph_launches.clone())?;
         Ok(Self {
             busy: BusyGuard::new(setup.activity.clone()),
             busy_lengthy: BusyGuard::new(setup.lengthy.clone()),
             setup,
             lanes,
-            cursor: 0,
-            unpolled: 0,
+            unsealed: 0,
             epoch,
             nodes: FxHashMap::default(),
             joinable: VecDeque::new(),
             ready: Ready::default(),
             blocked: Vec::new(),
-            replayer,
+            graphs,
             loader: Loader::default(),
             events: Vec::new(),
             is_closing: false,
@@ -168,17 +169,20 @@ impl Worker {
             let mut is_busy = false;
             for _ in 0..BURST {
                 let Ok(command) = self.setup.commands.try_recv() else { break };
-                self.unpolled += 1;
                 self.accept(command);
                 is_busy = true;
             }
-            is_busy |= self.dispatch()?;
-            self.replayer.tend(&mut self.lanes, !self.setup.commands.is_empty())?;
-            is_busy |= self.poll()?;
+            let has_sent = self.send_next()?;
+            self.unsealed += usize::from(has_sent);
+            if self.unsealed >= if has_sent { SENT_PER_SEAL } else { 1 } {
+                self.seal_lanes()?;
+            }
+            let now = Instant::now();
+            is_busy |= self.poll(now)? || has_sent;
             self.tend_code();
             if is_busy {
-                last_busy = Instant::now();
-            } else if let Some(command) = self.rest(last_busy.elapsed()) {
+                last_busy = now;
+            } else if let Some(command) = self.rest(now - last_busy) {
                 self.accept(command);
                 last_busy = Instant::now();
             }
@@ -186,8 +190,16 @@ impl Worker {
         Ok(())
     }
 
+    fn seal_lanes(&mut self) -> Result<()> {
+        for lane in &mut self.lanes {
+            lane.seal()?;
+        }
+        self.unsealed = 0;
+        Ok(())
+    }
+
     fn is_quiet(&self) -> bool {
-        self.lanes.iter().all(|lane| lane.len() == 0)
+        self.lanes.iter().all(Lane::is_empty)
     }
 
     /// Spins at first; then sleeps, for a small share of the time that the work has taken so far.
@@ -196,7 +208,7 @@ impl Worker {
         if idle < SPIN {
             std::hint::spin_loop();
             None
-        } else if self.nodes.is_empty() && self.loader.is_idle() {
+        } else if self.nodes.is_empty() && self.loader.is_idle() && self.graphs.waiting_since().is_none() {
             Some(commands.recv().unwrap_or(Command::Close))
         } else {
             commands.recv_timeout((idle / SLEEP_DIVISOR).min(LONGEST_SLEEP)).ok()
@@ -213,6 +225,7 @@ impl Worker {
                     self.lanes[lane].cancel(|other| other == id);
                 }
             }
+            Command::Wake => {}
             Command::Load(load) => self.loader.add(load),
             Command::Unload(functions) => self.loader.unloads.extend(functions),
             Command::Close => {
@@ -248,23 +261,13 @@ impl Worker {
         self.reconsider(id);
     }
 
-    /// Passes on what has happened. Returns whether anything has. Each stream takes microseconds to ask, so
-    /// this breaks off for news or a command, and goes on from there the next time.
-    fn poll(&mut self) -> Result<bool> {
+    /// Passes on what has happened. Returns whether anything has.
+    fn poll(&mut self, now: Instant) -> Result<bool> {
         let mut events = std::mem::take(&mut self.events);
-        for _ in 0..self.lanes.len() {
-            if self.unpolled < COMMANDS_PER_POLL && !(events.is_empty() && self.setup.commands.is_empty()) {
-                break;
-            }
-            self.cursor = (self.cursor + 1) % self.lanes.len();
-            let Some(lane) = self.lanes.get_mut(self.cursor).filter(|lane| lane.len() > 0) else {
-                continue;
-            };
-            let is_free = |id| self.nodes.get(&id).is_some_and(|node| node.unfinished == 0);
-            lane.poll(&self.epoch, &mut events, is_free)?;
-            self.unpolled = self.unpolled.saturating_sub(COMMANDS_PER_POLL);
+        let is_free = |id| self.nodes.get(&id).is_some_and(|node| node.unfinished == 0);
+        for lane in self.lanes.iter_mut().filter(|lane| !lane.is_empty()) {
+            lane.poll(now, &self.epoch, &mut events, is_free)?;
         }
-        self.unpolled %= COMMANDS_PER_POLL;
         for event in &events {
             let Event::Finished(Finished { id, .. }) = event else { continue };
             let Some(finished) = self.nodes.remove(id) else { continue };
@@ -285,7 +288,7 @@ impl Worker {
         Ok(has_news)
     }
 
-    /// Loads and unloads kernels, if none is running in any partition.
+    /// Loads and unloads kernels and records graphs, if the GPU is quiet enough in every partition.
     fn tend_code(&mut self) {
         if self.lanes.iter().all(|lane| lane.launches == 0) {
             self.busy.leave();
@@ -296,11 +299,13 @@ impl Worker {
         if !self.loader.is_idle() {
             let Setup { activity, context, max_shared_bytes, .. } = &self.setup;
             activity.while_quiet(|| {
-                self.replayer.forget_unloaded();
+                self.graphs.forget_unloaded();
                 self.loader.work(context, *max_shared_bytes);
             });
         }
         self.busy.hold(self.loader.holds_launches());
+        self.graphs.grant_wish(&self.setup.lengthy, self.lanes[0].stream());
+        self.busy_lengthy.hold(self.graphs.waiting_since().is_some_and(is_in_unasked_hold));
     }
 
     /// A failed call need not have broken the context. Kernels would then run on with nobody to cancel them, and
@@ -323,6 +328,7 @@ impl Worker {
         let mut ids: Vec<u64> = self.nodes.drain().map(|(id, _)| id).collect();
         self.loader.give_up();
         self.busy.hold(false);
+        self.busy_lengthy.hold(false);
         self.busy.leave();
         self.busy_lengthy.leave();
         loop {
@@ -332,7 +338,7 @@ impl Worker {
             match self.setup.commands.recv() {
                 Ok(Command::Run(operation)) => ids.push(operation.id),
                 Ok(Command::Close) | Err(_) => return,
-                Ok(Command::Cancel(_) | Command::Load(..) | Command::Unload(_)) => {}
+                Ok(Command::Cancel(_) | Command::Wake | Command::Load(..) | Command::Unload(_)) => {}
             }
         }
     }

@@ -11,9 +11,8 @@ use std::collections::VecDeque;
 use smallvec::SmallVec;
 use warpbox_device::{Operation, Result, Work};
 
-use super::{BURST, Worker};
-use crate::blas::Multiplication;
-use crate::lane::{DEPTH, Lane, is_brief};
+use super::Worker;
+use crate::lane::{Lane, is_brief, is_launch};
 use crate::program::variants;
 use crate::unguarded::AsWritten;
 
@@ -33,7 +32,7 @@ impl Ready {
     fn push(&mut self, operation: &Operation) {
         let class = match &operation.work {
             Work::Launch(launch, _) if launch.is_bulk => &mut self.bulk_launches,
-            Work::Launch(..) => &mut self.launches,
+            Work::Launch(..) | Work::Segment(_) => &mut self.launches,
             _ => &mut self.transfers,
         };
         class.push_back(operation.id);
@@ -61,29 +60,21 @@ impl Worker {
         }
     }
 
-    /// Queues some operations. Returns whether it did.
-    pub(super) fn dispatch(&mut self) -> Result<bool> {
+    /// Puts the next operation on a stream. Returns whether there was one that could go.
+    pub(super) fn send_next(&mut self) -> Result<bool> {
         if self.is_closing || (self.joinable.is_empty() && self.ready.is_empty()) {
             return Ok(false);
         }
         let is_held = !self.busy.enter();
-        let mut sent = 0;
-        while sent < BURST
-            && let Some(Placement { id, lane }) = self.next_placement(is_held)
-        {
-            let node = self.nodes.get_mut(&id).expect("it was just placed");
-            let operation = node.operation.take().expect("it is placed once");
-            node.lane = Some(lane);
-            self.joinable.extend(node.dependents.iter().copied());
-            let is_cancelled = node.is_cancelled;
-            self.join(lane, &operation)?;
-            self.replayer.push(&mut self.lanes, lane, operation, is_cancelled)?;
-            sent += 1;
-        }
-        for lane in &mut self.lanes {
-            lane.seal()?;
-        }
-        Ok(sent > 0)
+        let Some(Placement { id, lane }) = self.next_placement(is_held) else { return Ok(false) };
+        let node = self.nodes.get_mut(&id).expect("it was just placed");
+        let operation = node.operation.take().expect("it is placed once");
+        node.lane = Some(lane);
+        self.joinable.extend(node.dependents.iter().copied());
+        let is_cancelled = node.is_cancelled;
+        self.join(lane, &operation)?;
+        self.lanes[lane].push(operation, is_cancelled, &mut self.graphs)?;
+        Ok(true)
     }
 
     fn next_placement(&mut self, holds_launches: bool) -> Option<Placement> {
@@ -104,8 +95,10 @@ impl Worker {
     /// A brief launch goes behind other brief ones if it can. Any other needs an idle lane.
     fn place_launch(&mut self) -> Option<Placement> {
         let id = *self.ready.launches.front()?;
-        let is_brief = self.nodes[&id].operation.as_ref().is_some_and(|operation| is_brief(&operation.work));
-        let is_quick = |lane: &Lane| is_brief && lane.lengthy == 0 && (1..DEPTH).contains(&lane.len());
+        let work = &self.nodes[&id].operation.as_ref().expect("it has not been placed").work;
+        let is_brief = is_brief(work);
+        let is_quick =
+            |lane: &Lane| is_brief && lane.lengthy == 0 && !lane.is_empty() && lane.has_room_for(work);
         let idle = || self.idle_lane().filter(|index| self.takes_launches(*index));
         let lane = self.lanes.iter().position(is_quick).or_else(idle)?;
         if !is_brief && !self.busy_lengthy.enter() {
@@ -118,7 +111,7 @@ impl Worker {
     fn place_bulk_launch(&mut self) -> Option<Placement> {
         let id = *self.ready.bulk_launches.front()?;
         let mut bulk_lanes = first_bulk(self.lanes.len())..self.lanes.len();
-        let lane = bulk_lanes.find(|index| self.lanes[*index].len() == 0)?;
+        let lane = bulk_lanes.find(|index| self.lanes[*index].is_empty())?;
         if !self.busy_lengthy.enter() {
             return None;
         }
@@ -130,9 +123,9 @@ impl Worker {
     fn place_in_chain(&mut self, holds_launches: bool) -> Option<Placement> {
         while let Some(id) = self.joinable.pop_front() {
             let Some((operation, index)) = self.chain_of(id) else { continue };
-            let is_launch = is_launch(operation);
+            let is_launch = is_launch(&operation.work);
             let is_brief = is_brief(&operation.work);
-            if self.lanes[index].len() >= depth(&operation.work) {
+            if !self.lanes[index].has_room_for(&operation.work) {
                 self.blocked.push(id);
             } else if !is_launch
                 || (!holds_launches && self.takes_launches(index) && (is_brief || self.busy_lengthy.enter()))
@@ -144,7 +137,7 @@ impl Worker {
     }
 
     fn idle_lane(&self) -> Option<usize> {
-        self.lanes.iter().position(|lane| lane.len() == 0)
+        self.lanes.iter().position(Lane::is_empty)
     }
 
     /// A quarter of the streams are kept for transfers, which so get through however many kernels run.
@@ -188,12 +181,11 @@ impl Worker {
         }
         others.sort_unstable();
         others.dedup();
-        self.replayer.pause(&mut self.lanes);
+        // What is on the stream already must not be reported only after the wait.
+        self.lanes[index].seal()?;
         for other in others {
-            self.lanes[other].seal()?;
-            if let Some(end) = self.lanes[other].end() {
-                self.lanes[index].stream().wait_for(end)?;
-            }
+            let [lane, other] = self.lanes.get_disjoint_mut([index, other]).expect("they are two lanes");
+            lane.stream().wait_for(other.end()?)?;
         }
         Ok(())
     }
@@ -205,20 +197,8 @@ pub(super) fn first_bulk(lanes: usize) -> usize {
     lanes - (lanes / 6).max(1)
 }
 
-/// How many operations a stream may have ahead of this one. A call of cuBLAS may be several to the driver.
-fn depth(work: &Work) -> usize {
-    match work {
-        Work::Launch(launch, _) if Multiplication::of(launch).is_some() => DEPTH / 4,
-        _ => DEPTH,
-    }
-}
-
 fn is_bulk(operation: &Operation) -> bool {
     matches!(&operation.work, Work::Launch(launch, _) if launch.is_bulk)
-}
-
-fn is_launch(operation: &Operation) -> bool {
-    matches!(operation.work, Work::Launch(..))
 }
 
 /// Whether work must wait on the host for an idle stream, rather than queue behind its dependencies:

@@ -5,8 +5,8 @@
 
 mod memory;
 mod partitions;
-mod replay;
 mod rig;
+mod segments;
 
 use std::path::PathBuf;
 use std::sync::Arc;

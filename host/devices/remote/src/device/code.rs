@@ -12,7 +12,7 @@ use lru::LruCache;
 use parking_lot::Mutex;
 use rustc_hash::FxBuildHasher;
 use warpbox_device::{Code, Owner, Result};
-use warpbox_ptx::{Source, Valid};
+use warpbox_ptx::{Removed, Source, Valid};
 
 use super::{Ledger, Shared};
 use crate::frame::MAX_PAYLOAD;
@@ -26,6 +26,13 @@ const MAX_REMEMBERED_NAMES: NonZeroUsize = NonZeroUsize::new(256).unwrap();
 pub(super) struct Kernel {
     pub valid: Arc<Valid>,
     pub names: Names,
+}
+
+impl Kernel {
+    /// All that it has.
+    pub fn checks(&self) -> Removed {
+        Removed { global: self.valid.global_accesses(), private: self.valid.private_accesses() }
+    }
 }
 
 /// What a module is called on the lender.

@@ -8,6 +8,7 @@ mod code;
 mod progress;
 mod replies;
 mod requests;
+mod segments;
 mod session;
 
 use std::path::Path;
@@ -25,6 +26,7 @@ use warpbox_ptx::{Claims, Removed, Unguarded, Valid};
 
 use self::code::{Catalogue, Kernel, NameCache};
 use self::requests::Addresses;
+use self::segments::KeptSegments;
 use crate::key::Identity;
 use crate::link::{End, Link, Mark, Route};
 use crate::message::Request;
@@ -68,6 +70,7 @@ struct Ledger {
     pending: FxHashMap<u64, Pending>,
     addresses: Addresses,
     catalogue: Catalogue,
+    segments: KeptSegments,
     /// The fingerprints of what the lender keeps.
     kept: FxHashSet<[u8; 16]>,
     /// What the launches that finish next printed.
@@ -111,6 +114,11 @@ enum Expects {
     },
     /// With all the checks that its kernel has.
     Launch(Removed),
+    /// The same for all its launches together, and an error for each step that has failed.
+    Segment {
+        checks: Removed,
+        failures: Vec<Option<Error>>,
+    },
 }
 
 impl Drop for Remote {
@@ -183,7 +191,7 @@ impl Device for Remote {
             Expects::Written => {
                 link.abandon(owner, id, &Request::Cancel(id));
             }
-            Expects::Bytes { .. } | Expects::Launch(_) => {
+            Expects::Bytes { .. } | Expects::Launch(_) | Expects::Segment { .. } => {
                 let route = link.route_after(Route { owner, lane: 0 }, [mark]);
                 link.send(route, &Request::Cancel(id), Bytes::new());
             }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use warpbox_device::{Error, Event, Finished, Printed, Result, Timing};
+use warpbox_device::{Error, Event, Finished, Printed, Result, StepFailure, Timing};
 use warpbox_ptx::Removed;
 
 use super::{Expects, Ledger, Pending, Shared};
@@ -48,6 +48,14 @@ impl Ledger {
             Reply::Finished { op, failure, ran } => {
                 return self.finish(op, failure.map(Error::from), ran.unwrap_or_default(), now).map(Some);
             }
+            Reply::StepFailed { op, step, failure } => {
+                let Some(Pending { expects: Expects::Segment { failures, .. }, .. }) =
+                    self.pending.get_mut(&op)
+                else {
+                    return Err(unasked());
+                };
+                failures.get_mut(step as usize).ok_or_else(unasked)?.get_or_insert(failure.into());
+            }
             Reply::Kept(fingerprint) => {
                 if self.kept.len() < 2 * MAX_KEPT {
                     self.kept.insert(fingerprint);
@@ -62,7 +70,7 @@ impl Ledger {
         let pending = self.pending.get_mut(&op).ok_or_else(unasked)?;
         let owner = pending.owner.id;
         match &mut pending.expects {
-            Expects::Nothing | Expects::Written => return Err(too_much()),
+            Expects::Nothing | Expects::Written | Expects::Segment { .. } => return Err(too_much()),
             Expects::Bytes { staging, received } => {
                 let target =
                     (**staging).as_mut().get_mut(*received..*received + bytes.len()).ok_or_else(too_much)?;
@@ -104,13 +112,14 @@ impl Ledger {
                     finished.downloaded = Some(staging);
                 }
             }
-            Expects::Launch(all) => {
-                let duration = Duration::from_nanos(ran.nanoseconds).min(LONGEST_LAUNCH);
-                finished.timing =
-                    timed.map(|_| Timing { start: now.saturating_sub(duration), duration, lane: 0 });
-                let [global, private] = ran.removed.map(|count| count as usize);
-                finished.removed =
-                    Removed { global: global.min(all.global), private: private.min(all.private) };
+            Expects::Segment { checks, failures } => {
+                take_in_run(&mut finished, ran, checks, now);
+                let failure =
+                    |(step, error): (usize, Option<Error>)| Some(StepFailure { step, error: error? });
+                finished.failed_steps = failures.into_iter().enumerate().filter_map(failure).collect();
+            }
+            Expects::Launch(checks) => {
+                take_in_run(&mut finished, ran, checks, now);
                 let bytes = self.printed.remove(&op).unwrap_or_default();
                 let records = bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
                 finished.printed = Printed { records, is_cut: ran.is_cut, data: Some(ran.data) };
@@ -118,4 +127,14 @@ impl Ledger {
         }
         Ok(finished)
     }
+}
+
+/// Believes the lender's account of a run only as far as it can be true. `checks` are all that the run has.
+fn take_in_run(finished: &mut Finished, ran: Ran, checks: Removed, now: Duration) {
+    let duration = Duration::from_nanos(ran.nanoseconds).min(LONGEST_LAUNCH);
+    if let Some(timing) = &mut finished.timing {
+        *timing = Timing { start: now.saturating_sub(duration), duration, lane: 0 };
+    }
+    let [global, private] = ran.removed.map(|count| count as usize);
+    finished.removed = Removed { global: global.min(checks.global), private: private.min(checks.private) };
 }

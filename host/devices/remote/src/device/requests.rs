@@ -1,10 +1,8 @@
 //! Turns operations into requests.
 
-use std::sync::Arc;
-
 use bytes::Bytes;
 use warpbox_device::{ALIGNMENT, Event, Finished, Operation, Part, Result, Variant, Work};
-use warpbox_ptx::{Binding, Removed};
+use warpbox_ptx::Binding;
 
 use super::code::{Defined, Kernel};
 use super::{Expects, Ledger, Pending, Shared};
@@ -58,11 +56,11 @@ impl Addresses {
 
 /// What every request for an operation needs.
 #[derive(Clone, Copy)]
-struct Sending {
-    op: u64,
+pub(super) struct Sending {
+    pub op: u64,
     /// The earliest lane in which it arrives after what it depends on.
-    route: Route,
-    timed: bool,
+    pub route: Route,
+    pub timed: bool,
 }
 
 impl Shared {
@@ -109,6 +107,7 @@ impl Shared {
             Work::Fill { to, size, pattern, width } => {
                 send(Request::Fill { op, to: spot(to), size, pattern, width })
             }
+            Work::Segment(run) => return self.run_segment(ledger, sending, &run),
             Work::Nothing => send(Request::Nothing(op)),
         };
         Ok((mark, Expects::Nothing))
@@ -144,43 +143,53 @@ impl Shared {
         &self,
         ledger: &mut Ledger,
         Sending { op, route, timed }: Sending,
-        launch: &Arc<warpbox_device::Launch>,
-        Part { first, blocks }: Part,
+        launch: &warpbox_device::Launch,
+        part: Part,
     ) -> Result<(Mark, Expects)> {
         let program = launch.program.guarded::<Kernel>()?;
-        let Defined { module, kernel, mark: defined } = self.define(ledger, route.owner, &program)?;
-        let mut params = launch.params.to_vec();
-        let view = |&Binding { position, address, size, writable }: &Binding| {
-            let word = params[position as usize..].first_chunk_mut().expect("a pointer lies there");
-            *word = u64::from_le_bytes(*word).wrapping_sub(address).to_le_bytes();
-            View { position, start: Addresses::spot(address), size, writable }
-        };
-        let request = Launch {
-            op,
-            module,
-            kernel,
-            grid: launch.shape.grid,
-            block: launch.shape.block,
-            shared_bytes: launch.shape.shared_bytes,
-            first,
-            blocks,
-            views: launch.bindings.iter().map(view).collect(),
-            data: Addresses::spot(launch.data),
-            time_limit: launch.time_limit,
-            checks: match launch.variant {
-                Variant::Checked => Checks::All,
-                Variant::Lean => Checks::Fewest,
-                _ => Checks::Auto,
-            },
-            timed,
-        };
-        let route = self.link.route_after(route, [defined]);
-        let mark = self.link.send(route, &Request::Launch(request.into()), params.into());
+        let defined = self.define(ledger, route.owner, &program)?;
+        let (request, params) = describe_launch(launch, part, defined, Addresses::spot);
+        let route = self.link.route_after(route, [defined.mark]);
+        let mark =
+            self.link.send(route, &Request::Launch(Box::new(Launch { op, timed, ..request })), params.into());
         ledger.catalogue.note_use(route.owner, &program, mark);
-        let checks =
-            Removed { global: program.valid.global_accesses(), private: program.valid.private_accesses() };
-        Ok((mark, Expects::Launch(checks)))
+        Ok((mark, Expects::Launch(program.checks())))
     }
+}
+
+/// A launch, as no operation yet, and its parameters. `spot` says what the lender calls an address.
+pub(super) fn describe_launch(
+    launch: &warpbox_device::Launch,
+    Part { first, blocks }: Part,
+    Defined { module, kernel, .. }: Defined,
+    spot: impl Fn(u64) -> Spot,
+) -> (Launch, Vec<u8>) {
+    let mut params = launch.params.to_vec();
+    let view = |&Binding { position, address, size, writable }: &Binding| {
+        let word = params[position as usize..].first_chunk_mut().expect("a pointer lies there");
+        *word = u64::from_le_bytes(*word).wrapping_sub(address).to_le_bytes();
+        View { position, start: spot(address), size, writable }
+    };
+    let request = Launch {
+        op: 0,
+        module,
+        kernel,
+        grid: launch.shape.grid,
+        block: launch.shape.block,
+        shared_bytes: launch.shape.shared_bytes,
+        first,
+        blocks,
+        views: launch.bindings.iter().map(view).collect(),
+        data: spot(launch.data),
+        time_limit: launch.time_limit,
+        checks: match launch.variant {
+            Variant::Checked => Checks::All,
+            Variant::Lean => Checks::Fewest,
+            _ => Checks::Auto,
+        },
+        timed: false,
+    };
+    (request, params)
 }
 
 #[cfg(test)]

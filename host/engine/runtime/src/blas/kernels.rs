@@ -21,7 +21,7 @@ pub(super) fn tile(gemm: &Gemm, engine: &Engine) -> u32 {
     if m.min(n) >= large && 2 * blocks >= processors.unwrap_or_default().into() { large } else { SMALL_TILE }
 }
 
-pub(super) async fn get(engine: &Arc<Engine>, name: Name) -> Result<&Prepared> {
+pub(super) async fn get(engine: &Arc<Engine>, name: Name) -> Result<&Arc<Prepared>> {
     let validate = move || {
         let source = Source::new("gemm.ptx", PTX);
         let kernel = Module::parse(&source).and_then(|module| module.link(&name.symbol()));
@@ -37,6 +37,5 @@ pub(super) async fn get(engine: &Arc<Engine>, name: Name) -> Result<&Prepared> {
         let ticket = warpbox_compile::submit(warpbox_compile::host_owner(), work);
         Box::pin(async move { ticket.wait().await? })
     };
-    let prepared: Result<&Arc<Prepared>> = engine.product_kernels.cell(name).get_or_try_init(prepare).await;
-    prepared.map(Arc::as_ref)
+    engine.product_kernels.cell(name).get_or_try_init(prepare).await
 }

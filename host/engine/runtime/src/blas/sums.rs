@@ -8,11 +8,11 @@ use std::sync::Arc;
 
 use warpbox_device::{Gemm, Layout, NumberType, Product, Result};
 
-use super::cutting::Cutting;
-use super::{kernels, views};
+use super::{CutProduct, kernels, submit, views};
+use crate::checked::Label;
 use crate::context::Context;
-use crate::job::LaunchGroup;
-use crate::launch::product_shape;
+use crate::enqueue::Belonging;
+use crate::launch::{Submission, product_shape};
 use crate::product_kernels::{Name, SMALL_TILE};
 use crate::storage::Storage;
 use crate::{Arg, Buffer};
@@ -43,29 +43,30 @@ fn into_sums(piece: &Gemm, is_first: bool) -> Gemm {
     }
 }
 
-pub(super) async fn multiply(
-    context: &Context,
-    whole: &Gemm,
-    cutting: &Cutting,
-    buffers: [&Buffer; 3],
-) -> Result<()> {
+pub(super) async fn multiply(context: &Context, cut: &CutProduct<'_>, label: Label) -> Result<()> {
+    let &CutProduct { ref whole, ref cutting, buffers } = cut;
     let engine = &context.engine;
     let adder = kernels::get(engine, Name::of(&into_sums(whole, true))).await?;
     let rounder = kernels::get(engine, Name::Rounding { element: whole.product.element }).await?;
-    let group = Arc::<LaunchGroup>::default();
+    let group = Some(Arc::default());
+    let belonging = |starts_product| Belonging { group: group.clone(), starts_product };
     for first in (0..cutting.count()).step_by(cutting.count_along_k() as usize) {
         // The first piece along `k` has the product's own `beta`.
         let (part, offsets) = cutting.get(whole, first);
         let [_, _, c] = views(&part, offsets, buffers);
-        let sums = Buffer::whole(context, Storage::scratch(context, bytes(&part)).await?, bytes(&part));
+        let sums = Buffer::whole(context, Storage::scratch(context, bytes(&part)).await?);
         for index in first..first + cutting.count_along_k() {
             let (piece, offsets) = cutting.get(whole, index);
             let [a, b, _] = views(&piece, offsets, buffers);
             let piece = into_sums(&piece, index == first);
-            adder.multiply(context, &piece, &[a, b, sums.clone()], Some(group.clone()), index == 0).await?;
+            let views = [a, b, sums.clone()];
+            submit(Submission::of_product(context, adder, &piece, &views)?, belonging(index == 0), label)
+                .await?;
         }
         let shape = product_shape(&Gemm { tile: SMALL_TILE, ..part });
-        rounder.round_sums(context, shape, &rounding_arguments(&part, &sums, &c), group.clone()).await?;
+        let rounding =
+            Submission::of_own_kernel(context, rounder, shape, &rounding_arguments(&part, &sums, &c))?;
+        submit(rounding, belonging(false), label).await?;
     }
     Ok(())
 }

@@ -55,6 +55,11 @@ impl Devices {
         self.step
     }
 
+    /// That of the device with the least.
+    pub fn least_memory(&self) -> u64 {
+        self.iter().map(|device| device.info().memory_bytes).min().unwrap_or_default()
+    }
+
     pub fn memory_bytes(&self) -> u64 {
         self.iter().fold(0, |all, device| all.saturating_add(device.info().memory_bytes))
     }

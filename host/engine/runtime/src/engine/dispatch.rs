@@ -1,5 +1,7 @@
 //! Turns the fleet's commands into calls of the devices.
 
+use std::sync::Arc;
+
 use warpbox_device::{Operation, Result, Work};
 use warpbox_sched::fleet::{Command, Migration, Payload, Purpose};
 use warpbox_sched::{Place, Ticket};
@@ -36,7 +38,10 @@ impl Engine {
                 Command::Resolve { op, work, entries, outcome } => {
                     state.heap.note_freed();
                     state.note_end(&work, outcome.error());
-                    retire(op, work, entries, outcome);
+                    let invocation = retire(op, work, entries, outcome);
+                    if state.progressed.last().is_none_or(|last| !Arc::ptr_eq(last, &invocation)) {
+                        state.progressed.push(invocation);
+                    }
                 }
             }
         }
@@ -60,7 +65,11 @@ impl Engine {
         let State { fleet, backing, owners, stats, .. } = state;
         let (owner, work) = match fleet.payload(ticket.op()) {
             Some(Payload::Requested { work: job, .. }) => {
-                timed |= matches!(&job.task, Task::Launch(piece) if piece.is_timed);
+                timed |= match &job.task {
+                    Task::Launch(piece) => piece.is_timed,
+                    Task::Segment(segment) => segment.is_timed,
+                    _ => false,
+                };
                 (owner(&job.invocation.tenant), self.job_work(device, job, part, backing, stats))
             }
             Some(Payload::Migration(migration)) => {
@@ -112,15 +121,19 @@ impl Engine {
                 stats.parts += 1;
                 Work::Launch(piece.launch.clone(), piece.parts.get(part))
             }
+            Task::Segment(segment) => {
+                Work::Segment(segment.run(|allocation| backing.address(allocation, 0))?)
+            }
             Task::Upload { to, from } => {
                 stats.bytes_uploaded += from.range.len() as u64;
                 job.invocation.tenant.count_transfer(from.range.len() as u64, 0);
                 Work::Upload { to: address(*to)?, from: from.clone() }
             }
-            Task::Download { from, size } => {
+            Task::Download { from, to, size } => {
                 stats.bytes_downloaded += *size;
                 job.invocation.tenant.count_transfer(0, *size);
-                Work::Download { from: address(*from)?, to: self.devices.stage(*size as usize)? }
+                let to = to.take().map_or_else(|| self.devices.stage(*size as usize), Ok)?;
+                Work::Download { from: address(*from)?, to }
             }
             Task::Copy { to, from, size } => Work::Copy {
                 to: address(*to)? + done,

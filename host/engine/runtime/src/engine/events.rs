@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use warpbox_device::{Code, Error, Event, Finished};
+use warpbox_device::{Code, Error, Event, Finished, StepFailure};
 use warpbox_sched::fleet::{Migration, Payload};
 use warpbox_sched::{Event as SchedulerEvent, Ticket};
 
@@ -27,8 +27,14 @@ impl State {
         if let Some(error) = self.failed_to_start.remove(&ticket) {
             result = result.and(Err(error));
         }
+        if let Some(loss) =
+            finished.failed_steps.iter().find(|failure| failure.error.code() == Code::DeviceLost)
+        {
+            result = Err(loss.error.clone());
+        }
         let mut culprit = None;
         let mut measured = None;
+        let mut has_failed_transfer_step = false;
         if let Some(payload) = self.fleet.payload(ticket.op()) {
             if let Some((recorder, timing)) = self.recorder.as_mut().zip(finished.timing) {
                 recorder.ran(now, device, payload, timing);
@@ -39,6 +45,8 @@ impl State {
                         self.stats.count_removed(finished.removed);
                     }
                     measured = job.add_part(now, finished);
+                    has_failed_transfer_step =
+                        matches!(&job.task, Task::Segment(segment) if segment.has_failed_transfer());
                     result = result.map_err(|error| job.group_error(error));
                     if result.is_err() {
                         culprit = job.culprit();
@@ -52,7 +60,7 @@ impl State {
                 _ => {}
             }
         }
-        self.has_failed_transfer |= result.is_err() && culprit.is_none();
+        self.has_failed_transfer |= (result.is_err() && culprit.is_none()) || has_failed_transfer_step;
         if let Some(elapsed) = measured {
             self.fleet.observe(ticket.op(), device, elapsed);
         }
@@ -81,12 +89,12 @@ impl State {
 }
 
 impl Job {
-    /// Adds a finished part to its result. For the last part of a timed launch, returns the time of all of
+    /// Adds a finished part to its result. For the last part of a timed launch or segment, returns the time of all of
     /// them.
     fn add_part(
         &mut self,
         now: Duration,
-        Finished { downloaded, timing, printed, removed, .. }: Finished,
+        Finished { downloaded, timing, printed, removed, failed_steps, .. }: Finished,
     ) -> Option<Duration> {
         let result = &mut self.result;
         let elapsed = timing.map(|timing| timing.duration);
@@ -94,6 +102,18 @@ impl Job {
         result.elapsed += elapsed.unwrap_or_default();
         result.parts += 1;
         result.removed = removed;
+        if let Task::Segment(segment) = &self.task {
+            let label = |StepFailure { step, error }| StepFailure {
+                step,
+                error: self.labelled(error, segment.labels[step]),
+            };
+            let failures = failed_steps.into_iter().map(label).collect();
+            if let Task::Segment(segment) = &mut self.task {
+                segment.failures = failures;
+            }
+            return elapsed;
+        }
+        let result = &mut self.result;
         let Task::Launch(piece) = &self.task else { return None };
         if let Some(group) = &self.group {
             group.note_progress(now);
@@ -117,6 +137,6 @@ impl Job {
 
     /// Only a kernel can break a device.
     fn culprit(&self) -> Option<String> {
-        matches!(self.task, Task::Launch(_)).then(|| self.invocation.tenant.name.clone())
+        matches!(self.task, Task::Launch(_) | Task::Segment(_)).then(|| self.invocation.tenant.name.clone())
     }
 }

@@ -22,6 +22,7 @@
 mod backing;
 mod dispatch;
 mod events;
+mod lock;
 mod retirement;
 mod sharing;
 mod transfers;
@@ -32,19 +33,21 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use warpbox_compile::Compiler;
 use warpbox_device::{Code, Error, Event, Operation, Owner, Result};
-use warpbox_sched::fleet::{AllocationId, Fleet, Need, Request};
+use warpbox_sched::fleet::{AllocationId, Cost, Fleet, Need, Request, footprint};
 use warpbox_sched::{BufferId, Event as SchedulerEvent, Ticket};
 
 use self::backing::Backing;
+use self::lock::Locked;
 pub(crate) use self::transfers::PendingRead;
 use self::trim::HeapTrimmer;
 use crate::Config;
 use crate::devices::Devices;
-use crate::invocation::Invocation;
+use crate::invocation::{Invocation, Load};
 use crate::job::Job;
 use crate::product_kernels::ProductKernels;
 use crate::quota::Charge;
@@ -57,8 +60,6 @@ use crate::tenant_state::{Library, TenantState};
 /// beside a wait longer than this. At most half the cores spin, and none for the CPU device, which needs
 /// them.
 const SPIN: Duration = Duration::from_millis(2);
-/// For the same reason, it tries for the lock this often before it sleeps: some tens of microseconds.
-const LOCK_TRIES: usize = 1000;
 /// While calls keep coming, the background thread leaves the devices to them for this long at a time.
 /// Waking it for each result would cost the device's thread a system call, and the caller the lock.
 const DOZE: Duration = Duration::from_micros(250);
@@ -75,6 +76,8 @@ pub(crate) struct Engine {
     /// Whether the next launch that is too large for memory runs its pieces last to first. It alternates, so
     /// that each starts with what the one before left in memory.
     pub pages_backwards: AtomicBool,
+    /// The opposite of [`State::is_memory_sound`], for those who do not take the lock.
+    has_lost_bytes: AtomicBool,
     max_spinners: usize,
     signal: Arc<Signal>,
     epoch: Instant,
@@ -95,6 +98,8 @@ pub(crate) struct State {
     pub recorder: Option<Recorder>,
     pub loss: Option<Loss>,
     has_failed_transfer: bool,
+    /// Those whose operations have retired under this hold of the lock.
+    progressed: SmallVec<[Arc<Invocation>; 4]>,
     /// When the background thread will wake by itself.
     alarm: Option<Duration>,
     /// Operations queued since it last looked.
@@ -149,6 +154,7 @@ impl Engine {
                 recorder: config.record.then(|| Recorder::new(devices.len())),
                 loss: None,
                 has_failed_transfer: false,
+                progressed: SmallVec::new(),
                 alarm: None,
                 submissions: 0,
                 events: Vec::new(),
@@ -158,6 +164,7 @@ impl Engine {
             compiler,
             config,
             pages_backwards: AtomicBool::new(false),
+            has_lost_bytes: AtomicBool::new(false),
             signal: signal.clone(),
             epoch: Instant::now(),
         });
@@ -198,17 +205,6 @@ impl Engine {
         drop(self);
     }
 
-    pub fn state(&self) -> MutexGuard<'_, State> {
-        let tries = if self.max_spinners > 1 { LOCK_TRIES } else { 0 };
-        for _ in 0..tries {
-            match self.state.try_lock() {
-                Some(state) => return state,
-                None => std::hint::spin_loop(),
-            }
-        }
-        self.state.lock()
-    }
-
     pub fn now(&self) -> Duration {
         self.epoch.elapsed()
     }
@@ -216,6 +212,19 @@ impl Engine {
     /// Whether the host holds more of the buffers than it is meant to, until queued work has run.
     pub fn is_host_full(&self) -> bool {
         self.host_bytes.load(SeqCst) > self.config.evicted_memory
+    }
+
+    /// Whether a device or a transfer has ever failed, which can spoil bytes that no failed operation wrote.
+    pub fn has_lost_bytes(&self) -> bool {
+        self.has_lost_bytes.load(SeqCst)
+    }
+
+    /// A device for an operation, or `None` if it fits on none.
+    pub fn place(&self, needs: &[Need], cost: Cost) -> Option<usize> {
+        match &self.devices[..] {
+            [only] => (footprint(needs) <= only.info().memory_bytes).then_some(0),
+            _ => self.state().fleet.place(self.now(), needs, cost),
+        }
     }
 
     /// A tenant's buffer of zeros, unless the devices and the host together have no room for it.
@@ -229,34 +238,47 @@ impl Engine {
     /// Queues a tenant's operation on a device. `make` gets the allocation of each need.
     pub fn submit(
         &self,
-        state: &mut State,
+        state: &mut Locked,
         device: usize,
         needs: &[Need],
         request: Request,
         make: impl FnOnce(&[AllocationId]) -> Job,
     ) {
         debug_assert!(state.batch.operations.is_empty(), "each batch is sent before the lock is released");
-        let growth = state.fleet.growth(device, needs, request.is_piece);
-        if growth > 0 {
-            let obtainable = self.devices[device].obtain(growth);
-            if obtainable < growth {
-                state.fleet.refused(device, needs, obtainable);
-            }
-        }
+        self.obtain_memory(state, device, needs, request.is_piece);
+        let state = &mut **state;
         let mut queued = None;
         let receipt = state.fleet.submit(self.now(), device, needs, request, |allocations| {
             let mut job = make(allocations);
             job.demand = self.demand(device, &job);
-            queued = Some((job.invocation.clone(), job.held_bytes));
+            queued = Some((job.invocation.clone(), job.load(0)));
             job
         });
-        if let Some((invocation, bytes)) = queued {
-            invocation.queued(receipt.entries, bytes);
+        if let Some((invocation, load)) = queued {
+            let output = needs.iter().find(|need| need.uses.iter().any(|(_, mode)| mode.writes()));
+            invocation.queued(Load { entries: receipt.entries, ..load }, output.map(|need| need.buffer));
         }
         self.carry_out(state);
         state.submissions += 1;
         if self.signal.is_dozing.load(SeqCst) {
             self.poll_devices(state);
+        }
+    }
+
+    /// Has the device make ready for the allocations that an operation lacks, and tells the fleet if it cannot.
+    fn obtain_memory(&self, state: &mut Locked, device: usize, needs: &[Need], is_piece: bool) {
+        let growth = state.fleet.growth(device, needs, is_piece);
+        if growth == 0 {
+            return;
+        }
+        // Mapping takes up to milliseconds. Others may take what it gives, so the device is asked again.
+        state.unlocked(|| self.devices[device].obtain(growth));
+        let growth = state.fleet.growth(device, needs, is_piece);
+        if growth > 0 {
+            let obtainable = self.devices[device].obtain(growth);
+            if obtainable < growth {
+                state.fleet.refused(device, needs, obtainable);
+            }
         }
     }
 
@@ -277,10 +299,10 @@ impl Engine {
         self.carry_out(state);
     }
 
-    /// Call this before sleeping: the caller will not poll the devices, so the background thread must stop
-    /// dozing.
+    /// Call this before sleeping: the caller will not poll the devices, so unless a spinner does, the background
+    /// thread must stop dozing.
     pub fn rouse(&self) {
-        if self.signal.is_dozing.load(SeqCst) {
+        if self.signal.is_dozing.load(SeqCst) && self.signal.spinners.load(SeqCst) == 0 {
             self.state().submissions = 0;
             self.signal.raise();
         }
@@ -294,7 +316,7 @@ impl Engine {
         let mut value = None;
         while value.is_none() && start.elapsed() < SPIN {
             if self.signal.has_news.load(SeqCst)
-                && let Some(mut state) = self.state.try_lock()
+                && let Some(mut state) = self.try_state()
             {
                 self.poll_devices(&mut state);
             }

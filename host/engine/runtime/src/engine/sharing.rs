@@ -41,8 +41,8 @@ impl Engine {
             Task::Upload { from, .. } => from.range.len() as u64,
             Task::Download { size, .. } => *size,
             Task::Copy { size, .. } | Task::Fill { size, .. } => size / self.speed_within(device),
-            Task::Launch(_) if is_remote => 0,
-            Task::Launch(_) | Task::Collect { .. } | Task::Wait => return None,
+            Task::Launch(_) | Task::Segment(_) if is_remote => 0,
+            Task::Launch(_) | Task::Segment(_) | Task::Collect { .. } | Task::Wait => return None,
         };
         let Owner { id, weight } = owner(&job.invocation.tenant);
         Some(Demand { tenant: id, weight, bytes })

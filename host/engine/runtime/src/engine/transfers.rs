@@ -10,9 +10,9 @@ use warpbox_device::{HostBytes, Staging};
 use warpbox_sched::fleet::{AllocationId, Cost, Extent, Need, Request, footprint};
 use warpbox_sched::{Access, Place};
 
-use super::{Engine, State};
+use super::{Engine, Locked, State};
 use crate::devices::BYTE_COST;
-use crate::invocation::Invocation;
+use crate::invocation::{Invocation, Load};
 use crate::job::{Job, Position, Promise, Task};
 
 /// No kernel is of this kind.
@@ -46,7 +46,7 @@ impl State {
 impl Engine {
     fn transfer(
         &self,
-        state: &mut State,
+        state: &mut Locked,
         device: usize,
         needs: &[Need],
         parts: u64,
@@ -57,7 +57,7 @@ impl Engine {
     }
 
     pub fn write(&self, invocation: &Arc<Invocation>, to: Access, bytes: Staging) {
-        let state = &mut *self.state();
+        let state = &mut self.state();
         let entry = state.record("write", std::slice::from_ref(&to));
         let mut destination = state.fleet.destination(to.buffer, to.range.clone());
         if destination.is_none() && self.is_host_full() {
@@ -80,7 +80,7 @@ impl Engine {
     /// Fills the start of a range, as [`Work::Fill`](warpbox_device::Work::Fill) does. Returns how many bytes
     /// that is.
     pub fn fill(&self, invocation: &Arc<Invocation>, mut to: Access, pattern: u32, width: u8) -> u64 {
-        let state = &mut *self.state();
+        let state = &mut self.state();
         let mut device = state.fleet.destination(to.buffer, to.range.clone());
         if device.is_none() && pattern != 0 {
             to.range.end = to.range.end.min(to.range.start + self.devices.step());
@@ -109,7 +109,7 @@ impl Engine {
 
     /// The two ranges do not overlap.
     pub fn copy(&self, invocation: &Arc<Invocation>, to: Access, from: Access) {
-        let state = &mut *self.state();
+        let state = &mut self.state();
         let size = to.range.end - to.range.start;
         debug_assert!(
             to.buffer != from.buffer || to.range.end <= from.range.start || from.range.end <= to.range.start,
@@ -140,7 +140,10 @@ impl Engine {
 
     /// Queues a read of each extent of a range, and returns them in order.
     pub fn read(&self, invocation: &Arc<Invocation>, from: Access) -> SmallVec<[PendingRead; 1]> {
-        let state = &mut *self.state();
+        // Pinning memory takes milliseconds, so it is done before the lock is taken. Most reads have one extent.
+        let whole = from.range.clone();
+        let mut staging = self.devices.stage((whole.end - whole.start) as usize).ok();
+        let state = &mut self.state();
         let extents = state.fleet.locate(from.buffer, from.range.clone());
         let entry = state.record("read", &[from]);
         let mut reads = SmallVec::new();
@@ -157,14 +160,16 @@ impl Engine {
                 },
                 Place::Device(_) => Task::Download {
                     from: Position { allocation: source.allocation, offset: range.start },
+                    to: staging.take_if(|_| range == whole),
                     size,
                 },
             };
             let promise = Promise::default();
             let mut job = Job { promise: Some(promise.clone()), ..Job::new(invocation, task, entry) };
             job.demand = source.place.device().and_then(|device| self.demand(device, &job));
+            let load = job.load(0);
             let receipt = state.fleet.read(self.now(), source, range, job);
-            invocation.queued(receipt.entries, 0);
+            invocation.queued(Load { entries: receipt.entries, ..load }, None);
             self.carry_out(state);
             reads.push(PendingRead { size, promise: Some(promise) });
         }
@@ -173,7 +178,7 @@ impl Engine {
 
     /// Reads bytes whether they are spoiled or not. See [`State::is_memory_sound`].
     pub fn read_anyway(&self, invocation: &Arc<Invocation>, from: Access) -> Promise {
-        let state = &mut *self.state();
+        let state = &mut self.state();
         let promise = Promise::default();
         let needs = [need(&from)];
         let device = state.fleet.place(self.now(), &needs, Cost { kind: COPYING, units: 0.0 });
@@ -182,6 +187,7 @@ impl Engine {
         self.transfer(state, device, &needs, 1, |allocations| {
             let task = Task::Download {
                 from: Position { allocation: allocations[0], offset: from.range.start },
+                to: None,
                 size,
             };
             Job { promise: Some(promise.clone()), ..Job::new(invocation, task, None) }
@@ -191,13 +197,14 @@ impl Engine {
 
     /// Queues a wait for the work that writes a range, which may be of any size or empty.
     pub fn wait(&self, invocation: &Arc<Invocation>, awaited: Access) -> Promise {
-        let state = &mut *self.state();
+        let state = &mut self.state();
         let promise = Promise::default();
         let entry = state.record("wait", std::slice::from_ref(&awaited));
         let job = Job { promise: Some(promise.clone()), ..Job::new(invocation, Task::Wait, entry) };
         let awaited = (!awaited.range.is_empty()).then_some(awaited);
+        let load = job.load(0);
         let receipt = state.fleet.wait(self.now(), awaited, job);
-        invocation.queued(receipt.entries, 0);
+        invocation.queued(Load { entries: receipt.entries, ..load }, None);
         self.carry_out(state);
         promise
     }

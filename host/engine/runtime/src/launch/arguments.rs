@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
-use warpbox_device::{Code, Error, Result, Shape, TensorMap};
+use warpbox_device::{Code, Error, Result, Shape, StandIn, TensorMap};
 use warpbox_ptx::ir::Param;
 use warpbox_ptx::{Binding, ParameterKind, Target, Valid};
+use warpbox_sched::BufferId;
 
+use super::Described;
 use crate::device_limits::MAX_THREADS_PER_BLOCK;
-use crate::stand_in::StandIn;
 use crate::{Buffer, Descriptor};
 
 /// CUDA's limits on a launch's shape.
@@ -99,20 +100,16 @@ pub struct Packed<'a> {
     /// In order of position, each with its buffer.
     pub bindings: SmallVec<[Binding; 4]>,
     pub(crate) buffers: SmallVec<[&'a Buffer; 4]>,
-    pub(super) tensor_maps: Vec<(u32, Arc<TensorMap>)>,
+    pub(crate) tensor_maps: Vec<(u32, Arc<TensorMap>)>,
+    /// Those that the buffers are views of, by their numbers in the stand-in addresses.
+    pub(crate) storages: SmallVec<[BufferId; 4]>,
 }
 
 impl<'a> Packed<'a> {
     /// `most_shared` is the shared memory that the device has for a block.
     pub fn new(valid: &'a Valid, shape: Shape, args: &[Arg<'a>], most_shared: u32) -> Result<Self> {
         let kernel = valid.kernel();
-        let mut packed = Self {
-            valid,
-            params: smallvec![0; kernel.param_bytes()],
-            bindings: SmallVec::new(),
-            buffers: SmallVec::new(),
-            tensor_maps: Vec::new(),
-        };
+        let mut packed = Self::of_bytes(valid, smallvec![0; kernel.param_bytes()]);
         packed.check_shape(shape, most_shared - valid.spare_shared_bytes())?;
         if args.len() != kernel.params.len() {
             return Err(packed.invalid(format!(
@@ -127,12 +124,27 @@ impl<'a> Packed<'a> {
         Ok(packed)
     }
 
+    /// Parameters that have been checked before, but for their pointers, which must be [bound](Self::bind) in order.
+    pub(crate) fn of_bytes(valid: &'a Valid, params: SmallVec<[u8; 64]>) -> Self {
+        Self {
+            valid,
+            params,
+            bindings: SmallVec::new(),
+            buffers: SmallVec::new(),
+            tensor_maps: Vec::new(),
+            storages: SmallVec::new(),
+        }
+    }
+
     /// An address for a buffer until it is known where the launch runs. Views of one storage keep their
     /// distances, and the same arguments always get the same addresses.
-    pub(super) fn stand_in(&self, buffer: &Buffer) -> u64 {
-        let storage_number = self.buffers.iter().position(|other| other.storage_id() == buffer.storage_id());
-        let storage_number = 1 + storage_number.unwrap_or(self.buffers.len());
-        StandIn { storage_number, offset: buffer.offset() }.address()
+    pub(super) fn stand_in(&mut self, buffer: &Buffer) -> u64 {
+        let id = buffer.storage_id();
+        let storage = self.storages.iter().position(|other| *other == id).unwrap_or(self.storages.len());
+        if storage == self.storages.len() {
+            self.storages.push(id);
+        }
+        StandIn { storage, offset: buffer.offset() }.address()
     }
 
     fn invalid(&self, complaint: String) -> Error {
@@ -174,7 +186,13 @@ impl<'a> Packed<'a> {
         Err(self.invalid(complaint))
     }
 
-    fn pass(&mut self, index: usize, param: &Param, arg: &Arg<'a>) -> Result<()> {
+    pub(crate) fn pass(&mut self, index: usize, param: &Param, arg: &Arg<'a>) -> Result<()> {
+        if let Arg::Descriptor(Descriptor(Described::Number(_))) = arg {
+            return Err(self.invalid(format!(
+                "was given a number of a plan as argument {index}, which has a value only when that plan runs; \
+                 pass it while the plan is recorded"
+            )));
+        }
         let Value { word, size, given, is_float } = Value::of(arg);
         // Bits of no stated type take anything, and a half is passed as its bits.
         let stated = param.ty.filter(|ty| !ty.is_untyped() && ty.bits() >= 32);
@@ -213,7 +231,7 @@ impl<'a> Packed<'a> {
                  declare it as `const __grid_constant__ CUtensorMap`",
                 TensorMap::ALIGNMENT
             ))),
-            Arg::Descriptor(Descriptor { buffer, map }) => {
+            Arg::Descriptor(Descriptor(Described::Tensor { buffer, map })) => {
                 self.tensor_maps.push((param.offset, map.clone()));
                 self.bind(index, param.offset, Pointer { target: buffer, offset: 0 })
             }
@@ -225,7 +243,12 @@ impl<'a> Packed<'a> {
     }
 
     /// Puts a pointer at `position` in the parameters, and lets the launch reach its buffer.
-    fn bind(&mut self, index: usize, position: u32, Pointer { target, offset }: Pointer<'a>) -> Result<()> {
+    pub(crate) fn bind(
+        &mut self,
+        index: usize,
+        position: u32,
+        Pointer { target, offset }: Pointer<'a>,
+    ) -> Result<()> {
         if !position.is_multiple_of(8) || self.bindings.last().is_some_and(|last| last.position == position) {
             return Err(self.invalid(format!(
                 "needs the pointers in argument {index} at distinct multiples of 8 bytes"

@@ -1,4 +1,4 @@
-//! Arguments that the host makes when a launch gets its real addresses.
+//! Arguments whose bytes the host makes later: when a launch gets its real addresses, or when a plan runs.
 
 use std::sync::Arc;
 
@@ -6,17 +6,26 @@ use warpbox_device::{Code, Result, TensorLayout, TensorMap};
 
 use crate::{Buffer, DeviceLimits};
 
-/// From [`Buffer::tensor_map`]. It keeps its buffer alive.
+/// From [`Buffer::tensor_map`], whose buffer it keeps alive, or from
+/// [`Recording::number_input`](crate::Recording::number_input).
 #[derive(Clone)]
-pub struct Descriptor {
-    pub(super) buffer: Buffer,
-    pub(super) map: Arc<TensorMap>,
+pub struct Descriptor(pub(crate) Described);
+
+#[derive(Clone)]
+pub(crate) enum Described {
+    Tensor {
+        buffer: Buffer,
+        map: Arc<TensorMap>,
+    },
+    /// By an id that no other input of any plan has.
+    Number(u64),
 }
 
 impl Buffer {
     /// A tiled tensor map of this buffer, for a kernel's `CUtensorMap` parameter. It needs dedicated
     /// isolation, and compute capability 90 or later.
     pub fn tensor_map(&self, layout: TensorLayout) -> Result<Descriptor> {
+        self.check_real()?;
         let DeviceLimits { dedicated, compute_capability, max_shared_bytes, .. } =
             DeviceLimits::of(&self.context);
         if !dedicated {
@@ -32,6 +41,6 @@ impl Buffer {
                 TensorMap::LEAST_CAPABILITY
             )));
         }
-        Ok(Descriptor { buffer: self.clone(), map: Arc::new(map) })
+        Ok(Descriptor(Described::Tensor { buffer: self.clone(), map: Arc::new(map) }))
     }
 }

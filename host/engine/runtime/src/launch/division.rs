@@ -10,7 +10,7 @@ use smallvec::{SmallVec, smallvec};
 use warpbox_device::{Code, Error, Info, Result};
 use warpbox_sched::fleet::{Offer, footprint};
 
-use super::checked::CheckedLaunch;
+use crate::checked::CheckedLaunch;
 use crate::config::Split;
 use crate::engine::Engine;
 use crate::piece::Piece;
@@ -27,7 +27,7 @@ const PIECES_IN_MEMORY: u64 = 4;
 /// A multiprocessor with this many threads has no time to spare.
 const FULL_THREADS: u64 = 1024;
 
-pub(super) type Pieces = SmallVec<[Piece; 1]>;
+pub(crate) type Pieces = SmallVec<[Piece; 1]>;
 
 /// A device that may take a piece.
 #[derive(Clone, Copy)]
@@ -37,9 +37,12 @@ struct Candidate {
     speed: f64,
 }
 
-impl CheckedLaunch<'_> {
+impl CheckedLaunch {
     /// Each piece has its device, on which it fits.
     pub fn divide(&self, engine: &Engine, mut whole: Piece) -> Result<Pieces> {
+        if engine.devices.len() == 1 && engine.place(&whole.needs, whole.cost).is_some() {
+            return Ok(smallvec![whole]);
+        }
         let split = engine.config.split;
         let mut state = engine.state();
         let fitting_device = state.fleet.place(engine.now(), &whole.needs, whole.cost);

@@ -1,23 +1,17 @@
-//! Kernels, and the queueing of their launches.
+//! Kernels, and their launches by a guest.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use smallvec::{SmallVec, smallvec};
-use warpbox_device::{Error, Program, Result, Shape, Variant};
+use warpbox_device::{Error, Result, Shape};
 use warpbox_ptx::ParameterKind;
-use warpbox_sched::fleet::Request;
 
-use super::checked::CheckedLaunch;
-use super::{Arg, Packed};
+use super::{Arg, Packed, Runner, Submission};
 use crate::context::Context;
-use crate::engine::Engine;
-use crate::job::{Job, LaunchGroup, Promise, Task};
+use crate::enqueue::{Promises, TimedPiece};
+use crate::fallback::Instance;
 use crate::module::Module;
-use crate::piece::Piece;
 use crate::prepared::Prepared;
-use crate::queued::{Home, Queued};
 
 /// What the PTX says of a parameter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,15 +28,6 @@ pub struct Kernel {
     pub(crate) prepared: Arc<Prepared>,
 }
 
-/// The outcome to come of one piece of a timed launch.
-#[derive(Clone)]
-pub(super) struct TimedPiece {
-    device: usize,
-    promise: Promise,
-}
-
-type Promises = SmallVec<[TimedPiece; 1]>;
-
 impl Module {
     /// Finds a kernel by its symbol, or by its C++ name where that is unambiguous, and makes it
     /// ready to launch. One that the guard refuses fails here, and the module's others still work; but in
@@ -53,8 +38,13 @@ impl Module {
 }
 
 impl Kernel {
-    fn context(&self) -> &Context {
+    pub(crate) fn context(&self) -> &Context {
         &self.module.0.context
+    }
+
+    /// Set if it runs as written.
+    pub(crate) fn instance(&self) -> Option<&Arc<Instance>> {
+        self.module.0.instance.get().filter(|_| self.prepared.refused.is_some())
     }
 
     pub fn parameters(&self) -> Vec<Parameter> {
@@ -78,108 +68,16 @@ impl Kernel {
     }
 
     async fn start(&self, shape: Shape, args: &[Arg<'_>], is_timed: bool) -> Result<Promises> {
-        let kernel = &*self.prepared;
-        let context @ Context { engine, .. } = self.context();
-        let packed = Packed::new(&kernel.valid, shape, args, engine.devices.max_shared_bytes())?;
-        for (buffer, binding) in packed.buffers.iter().zip(&packed.bindings) {
-            let index = || kernel.valid.kernel().param_at(binding.position);
-            buffer.check_owner(context).map_err(|error| error.with("argument", index()))?;
+        let context = self.context();
+        let packed =
+            Packed::new(&self.prepared.valid, shape, args, context.engine.devices.max_shared_bytes())?;
+        let mut submission =
+            Submission::new(context, &self.prepared, shape, packed, self.module.0.data.as_ref())?;
+        submission.checked.is_timed = is_timed;
+        if let Some(instance) = self.instance() {
+            submission.runner = Runner::AsWritten(instance);
         }
-        if shape.grid.contains(&0) {
-            return Ok(Promises::new());
-        }
-        let data = self.module.0.data.as_ref();
-        let checked = CheckedLaunch { kernel, shape, packed, data, interrupt: &context.invocation.interrupt };
-        context.room(0).await;
-        if let Some((refused, instance)) = kernel.refused.as_ref().zip(self.module.0.instance.get()) {
-            let piece = instance.place(&checked, engine)?;
-            let queued = Queued::new(&checked, &piece, instance.program(refused, piece.device)?, context);
-            return Ok(kernel.enqueue(context, &[piece], smallvec![queued], is_timed, None));
-        }
-        let pieces = checked.divide(engine, checked.piece(shape.whole()));
-        context.invocation.check_interrupt()?;
-        let pieces = pieces?;
-        let queued = checked.ready_pieces(&pieces, context).await?;
-        Ok(kernel.enqueue(context, &pieces, queued, is_timed, None))
-    }
-}
-
-impl CheckedLaunch<'_> {
-    /// Gives each piece its program. This waits only for a lean variant that the configuration asks for.
-    pub(super) async fn ready_pieces(
-        &self,
-        pieces: &[Piece],
-        context: &Context,
-    ) -> Result<SmallVec<[Queued; 1]>> {
-        let mut queued = SmallVec::new();
-        for piece in pieces {
-            let program = self.kernel.program(&context.engine, piece, context.engine.config.variant).await?;
-            queued.push(Queued::new(self, piece, program, context));
-        }
-        Ok(queued)
-    }
-}
-
-impl Prepared {
-    /// This waits only for a lean variant.
-    pub(super) async fn program(&self, engine: &Engine, piece: &Piece, variant: Variant) -> Result<Program> {
-        let program = self.programs[piece.device].clone()?;
-        if variant != Variant::Lean {
-            return Ok(program);
-        }
-        engine.devices[piece.device].specialize(&program, &piece.proof.claims).await
-    }
-
-    /// Submits the pieces to the engine. A launch that is one of several for the same call comes with their
-    /// group. There are promises only if `is_timed`.
-    pub(super) fn enqueue(
-        &self,
-        Context { engine, invocation }: &Context,
-        pieces: &[Piece],
-        queued: SmallVec<[Queued; 1]>,
-        is_timed: bool,
-        mut group: Option<Arc<LaunchGroup>>,
-    ) -> Promises {
-        let valid = &self.valid;
-        let library = queued[0].library;
-        if group.is_none() && pieces.len() > 1 {
-            group = Some(Arc::default());
-        }
-        let mut promises = Promises::new();
-        invocation.tenant.launches.fetch_add(1, Relaxed);
-        let state = &mut *engine.state();
-        match library {
-            Some(_) => state.stats.launches += 1,
-            None => state.stats.count_launch(valid),
-        }
-        let accesses =
-            pieces.iter().flat_map(|piece| &piece.needs).flat_map(|need| need.accesses(need.buffer));
-        let entry = state.recorder.as_mut().and_then(|recorder| match library {
-            Some(library) => recorder.submitted(&format!("{} ({library})", self.name()), accesses),
-            None => recorder.submitted(self.name(), accesses),
-        });
-        for (index, (piece, mut queued)) in pieces.iter().zip(queued).enumerate() {
-            queued.is_timed |= is_timed
-                || (!queued.launch.is_brief && state.fleet.should_measure(piece.cost.kind, piece.device));
-            let promise = is_timed.then(Promise::default);
-            if let Some(promise) = &promise {
-                promises.push(TimedPiece { device: piece.device, promise: promise.clone() });
-            }
-            let request = Request {
-                parts: queued.parts.count(),
-                time_limit: Some(queued.launch.time_limit),
-                cost: Some(piece.cost),
-                is_piece: group.is_some(),
-            };
-            engine.submit(state, piece.device, &piece.needs, request, |allocations| {
-                for (&storage_number, &allocation) in piece.storage_numbers.iter().zip(allocations) {
-                    queued.homes.push(Home { storage_number, allocation });
-                }
-                let job = Job::new(invocation, Task::Launch(queued), entry);
-                Job { promise, group: group.clone(), is_counted: index == 0, ..job }
-            });
-        }
-        promises
+        submission.submit().await
     }
 }
 

@@ -48,6 +48,14 @@ impl Number {
         rounded(value, element).map(|bits| Self::Stated { element, bits })
     }
 
+    /// Unlike `==`, this tells zero from minus zero, and finds a NaN the same as itself.
+    pub(crate) fn is_identical(self, other: Self) -> bool {
+        match (self, other) {
+            (Self::Real(a), Self::Real(b)) | (Self::Either(a), Self::Either(b)) => a.to_bits() == b.to_bits(),
+            _ => self == other,
+        }
+    }
+
     /// The argument for a parameter that takes `scalar`.
     pub(super) fn convert(self, param: &Param, scalar: Scalar) -> Result<Arg<'static>, Misfit> {
         let size = param.layout.size;

@@ -3,91 +3,37 @@
 
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-use warpbox_device::{Gemm, NumberType, Product, Result, Shape, Variant};
+use warpbox_device::{Gemm, NumberType, Product, Result, Shape};
 
-use super::checked::CheckedLaunch;
-use super::{Arg, Packed};
+use super::{Arg, Packed, Runner, Submission};
 use crate::buffer::Buffer;
 use crate::context::Context;
-use crate::job::LaunchGroup;
 use crate::prepared::Prepared;
-use crate::queued::Queued;
 
 /// In a block of any kernel of `gemm.cu`.
 const THREADS: u32 = 256;
 
-impl Prepared {
-    fn check_product<'a>(
-        &'a self,
+impl<'a> Submission<'a> {
+    /// A launch of a kernel of the host's own.
+    pub fn of_own_kernel(
         context: &'a Context,
+        kernel: &'a Arc<Prepared>,
         shape: Shape,
-        args: &'a [Arg<'a>],
-    ) -> Result<CheckedLaunch<'a>> {
-        let packed = Packed::new(&self.valid, shape, args, context.engine.devices.max_shared_bytes())?;
-        Ok(CheckedLaunch {
-            kernel: self,
-            shape,
-            packed,
-            data: None,
-            interrupt: &context.invocation.interrupt,
-        })
+        args: &[Arg<'a>],
+    ) -> Result<Self> {
+        let packed = Packed::new(&kernel.valid, shape, args, context.engine.devices.max_shared_bytes())?;
+        Self::new(context, kernel, shape, packed, None)
     }
 
-    /// The last launch of a product whose sums were kept apart. No library stands in for it.
-    pub(crate) async fn round_sums(
-        &self,
-        context: &Context,
-        shape: Shape,
-        args: &[Arg<'_>],
-        group: Arc<LaunchGroup>,
-    ) -> Result<()> {
-        let checked = self.check_product(context, shape, args)?;
-        context.room(0).await;
-        let pieces = checked.divide(&context.engine, checked.piece(shape.whole()))?;
-        let queued = checked.ready_pieces(&pieces, context).await?;
-        self.enqueue(context, &pieces, queued, false, Some(group));
-        Ok(())
-    }
-
-    /// This must be the kernel for the product's type and tile, and each view must be its matrix's span.
-    pub(crate) async fn multiply(
-        &self,
-        context @ Context { engine, .. }: &Context,
-        gemm: &Gemm,
-        views: &[Buffer; 3],
-        group: Option<Arc<LaunchGroup>>,
-        is_first: bool,
-    ) -> Result<()> {
-        let shape = product_shape(gemm);
-        let args = arguments(gemm, views);
-        let checked = self.check_product(context, shape, &args)?;
-        context.room(0).await;
-        let pieces = checked.divide(engine, checked.piece(shape.whole()))?;
-        let offsets = views.each_ref().map(Buffer::offset);
-        let mut queued = SmallVec::<[Queued; 1]>::new();
-        for piece in &pieces {
-            let device = &engine.devices[piece.device];
-            let mut native = None;
-            // Only our own kernel has variants, so a configuration that names one does without the library.
-            if engine.config.variant == Variant::Auto && gemm.product.k > 0 {
-                native = device.prepare_product(gemm, offsets, piece.part).await?;
-            }
-            queued.push(match native {
-                Some(native) => Queued::native(&checked, piece, native, context),
-                None => {
-                    let program = self.program(engine, piece, engine.config.variant).await?;
-                    Queued::new(&checked, piece, program, context)
-                }
-            });
-        }
-        if is_first {
-            let stats = &mut engine.state().stats;
-            stats.products += 1;
-            stats.library_products += u64::from(queued[0].library.is_some());
-        }
-        self.enqueue(context, &pieces, queued, false, group);
-        Ok(())
+    /// `kernel` must be the one for the product's type and tile, and each view must be its matrix's span.
+    pub fn of_product(
+        context: &'a Context,
+        kernel: &'a Arc<Prepared>,
+        gemm: &'a Gemm,
+        views: &'a [Buffer; 3],
+    ) -> Result<Self> {
+        let submission = Self::of_own_kernel(context, kernel, product_shape(gemm), &arguments(gemm, views))?;
+        Ok(Self { runner: Runner::Product(gemm, views.each_ref().map(Buffer::offset)), ..submission })
     }
 }
 

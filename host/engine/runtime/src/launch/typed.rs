@@ -75,6 +75,18 @@ pub fn convert_arguments<'a>(valid: &Valid, args: &[TypedArg<'a>]) -> Result<Sma
     Ok(converted)
 }
 
+/// The same for one number.
+pub(crate) fn convert_number(valid: &Valid, index: usize, number: Number) -> Result<Arg<'static>> {
+    let converted = convert(valid, index, &valid.kernel().params[index], &TypedArg::Number(number));
+    converted.map_err(|refusal| explain(valid, index, refusal))
+}
+
+/// Refuses an array's view for a pointer through which the kernel may write.
+pub(crate) fn check_output(valid: &Valid, position: u32, pointer: Pointer) -> Result<()> {
+    let checked = check_pointer(valid, position, &TypedPointer { pointer, element: None });
+    checked.map_err(|refusal| explain(valid, valid.kernel().param_at(position), refusal))
+}
+
 fn convert<'a>(
     valid: &Valid,
     index: usize,

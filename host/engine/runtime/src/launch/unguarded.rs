@@ -9,7 +9,7 @@ use warpbox_ptx::{Binding, Proof, Target, Touched};
 use warpbox_sched::Mode;
 use warpbox_sched::fleet::{Need, footprint};
 
-use super::checked::CheckedLaunch;
+use crate::checked::CheckedLaunch;
 use crate::engine::Engine;
 use crate::fallback::Instance;
 use crate::piece::Piece;
@@ -58,7 +58,7 @@ impl Instance {
             writes: 0..if variable.constant { 0 } else { variable.size },
         });
         let mut proof = Proof::default();
-        proof.touched = checked.packed.bindings.iter().map(argument).chain(variables).collect();
+        proof.touched = checked.bindings.iter().map(argument).chain(variables).collect();
         proof.effort = EFFORT;
         proof
     }

@@ -14,6 +14,7 @@ pub(crate) use self::code_cache::{CodeCache, Library};
 use crate::Limits;
 use crate::clock::TimeCounter;
 use crate::pace::Paces;
+use crate::sequence::KnownPrefixes;
 
 static NEXT_ID: AtomicU64 = AtomicU64::new(0);
 
@@ -44,6 +45,8 @@ pub(crate) struct TenantState {
     pub weight: AtomicU32,
     /// Each tenant has its own, so that none can mislead the scheduler about another's.
     pub paces: Paces,
+    /// So that a sequence which each request launches once is recognised too.
+    pub prefixes: Mutex<KnownPrefixes>,
     pub limits: Mutex<Limits>,
     /// Memory that its buffers hold, and the part of that which only queued work still holds.
     pub memory: AtomicU64,

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::forecast::Expected;
 use super::residency::{AllocationId, Location};
-use crate::{BufferId, Claim, Demand, Work};
+use crate::{BufferId, Claim, Demand, Steps, Work};
 
 /// Work that the fleet adds. Ranges are in the buffer's own offsets.
 #[derive(Clone, Debug)]
@@ -76,6 +76,10 @@ impl<W: Work> Work for Payload<W> {
         if let Self::Requested { work, .. } = self {
             work.charge(seconds);
         }
+    }
+
+    fn steps(&mut self) -> Option<&mut dyn Steps<W::Error>> {
+        if let Self::Requested { work, .. } = self { work.steps() } else { None }
     }
 }
 

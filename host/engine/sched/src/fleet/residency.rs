@@ -19,7 +19,7 @@ pub struct AllocationId(u64);
 
 impl AllocationId {
     /// The scheduler tracks each allocation as a buffer of its own.
-    pub(super) fn as_buffer(self) -> BufferId {
+    pub fn as_buffer(self) -> BufferId {
         BufferId(self.0)
     }
 

@@ -5,8 +5,9 @@
 //!
 //! A cell opens its devices, warms them up and says that it is ready. It serves until its socket closes, a device
 //! is lost or it is killed; it never recovers, and the supervisor replaces it. While it lives, it answers each
-//! `Start` with exactly one `Done`, once the guest is gone and its GPU work has stopped.
+//! `Start` with exactly one `Done`, once the guest and its GPU work have stopped.
 
+mod instances;
 mod link;
 mod request;
 mod residents;
@@ -26,6 +27,7 @@ use rustix::process::{Resource, Rlimit};
 use warpbox_runtime::Runtime;
 use warpbox_wasm::function::Executor;
 
+use self::instances::Instances;
 use self::link::Link;
 use self::request::Handle;
 use self::residents::Residents;
@@ -62,6 +64,7 @@ struct Cell {
     requests: Mutex<HashMap<u64, Handle>>,
     residents: Mutex<Residents>,
     versions: Mutex<Versions>,
+    instances: Arc<Instances>,
 }
 
 fn serve(setup: Setup, socket: File) -> ExitCode {
@@ -122,7 +125,14 @@ impl Cell {
         let runtime = Runtime::new(&settings.config)?;
         let helper =
             Helper::new(setup.program.clone(), runtime.cache().clone(), &settings, limits.cell_requests)?;
-        let residents = Residents::new(runtime.clone(), executor, settings.tenant.clone(), link.clone());
+        let instances = Arc::new(Instances::new(limits.cell_requests));
+        let residents = Residents::new(
+            runtime.clone(),
+            executor,
+            settings.tenant.clone(),
+            link.clone(),
+            Arc::downgrade(&instances),
+        );
         Ok(Arc::new(Self {
             setup,
             settings,
@@ -132,6 +142,7 @@ impl Cell {
             requests: Mutex::default(),
             residents: Mutex::new(residents),
             versions: Mutex::default(),
+            instances,
         }))
     }
 
@@ -157,6 +168,12 @@ impl Cell {
             ToCell::Leave { tenant } => {
                 let left = self.versions.lock().take(|function| function.tenant == tenant);
                 tokio::task::spawn_blocking(|| drop(left));
+                // The tenant is about to be told that it keeps nothing here.
+                let mut idle = self.instances.take_tenants(&tenant);
+                for guest in &mut idle {
+                    guest.instance.end();
+                }
+                tokio::task::spawn_blocking(|| drop(idle));
                 self.residents.lock().leave(&tenant);
                 self.link.flush();
             }
@@ -173,6 +190,10 @@ impl Cell {
             self.residents.lock().report_all();
             self.end_if_lost();
             self.versions.lock().sweep(self.setup.limits.idle_time);
+            let stale = self.instances.take_stale(self.setup.limits.idle_time);
+            if !stale.is_empty() {
+                timers.spawn_blocking(|| drop(stale));
+            }
             self.link.send(&FromCell::Beat);
             self.link.flush();
         }

@@ -4,11 +4,12 @@
 //! and its last request has ended.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use warpbox_runtime::Runtime;
 use warpbox_wasm::function::{Executor, Lane, TenantStore};
 
+use super::instances::Instances;
 use super::link::Link;
 use crate::wire::FromCell;
 use crate::{Tenant, Usage};
@@ -25,8 +26,8 @@ struct Resident {
 
 /// What a request gets of its tenant's.
 pub(super) struct Admitted {
-    /// For this request alone.
-    pub invocation: warpbox_runtime::Tenant,
+    /// How many it has now, with this one.
+    pub requests: usize,
     pub store: Arc<TenantStore>,
     pub lane: Lane,
 }
@@ -37,12 +38,19 @@ pub(super) struct Residents {
     /// What holds for every tenant.
     limits: warpbox_runtime::Limits,
     link: Link,
+    instances: Weak<Instances>,
     by_name: HashMap<String, Resident>,
 }
 
 impl Residents {
-    pub fn new(runtime: Runtime, executor: Executor, limits: warpbox_runtime::Limits, link: Link) -> Self {
-        Self { runtime, executor, limits, link, by_name: HashMap::new() }
+    pub fn new(
+        runtime: Runtime,
+        executor: Executor,
+        limits: warpbox_runtime::Limits,
+        link: Link,
+        instances: Weak<Instances>,
+    ) -> Self {
+        Self { runtime, executor, limits, link, instances, by_name: HashMap::new() }
     }
 
     /// [`Self::end_request`] must follow.
@@ -54,8 +62,13 @@ impl Residents {
         limits.code_memory = policy.code_memory;
         let resident = self.by_name.entry(policy.name.clone()).or_insert_with(|| {
             let tenant = self.runtime.named_tenant(&policy.name, limits.clone());
+            let instances = self.instances.clone();
+            let name = policy.name.clone();
+            let reclaim = move || {
+                instances.upgrade().is_some_and(|all| all.drop_oldest(|guest| guest.policy.name == name))
+            };
             Resident {
-                store: Arc::new(TenantStore::new(&tenant)),
+                store: Arc::new(TenantStore::beside_instances(&tenant, reclaim)),
                 lane: self.executor.open_lane(),
                 reported: tenant.usage(),
                 tenant,
@@ -69,11 +82,7 @@ impl Residents {
         resident.limits = limits;
         resident.is_leaving = false;
         resident.requests += 1;
-        Admitted {
-            invocation: resident.tenant.invocation(),
-            store: resident.store.clone(),
-            lane: resident.lane.clone(),
-        }
+        Admitted { requests: resident.requests, store: resident.store.clone(), lane: resident.lane.clone() }
     }
 
     pub fn end_request(&mut self, name: &str) {

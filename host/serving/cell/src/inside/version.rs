@@ -14,15 +14,15 @@ use warpbox_wasm::function::{Environment, TenantStore};
 
 use super::Cell;
 use crate::helper::Component;
-use crate::{Error, Function, Result, layout};
+use crate::{Error, ErrorKind, Function, Result, layout};
 
 /// Code that is not called for this long is unloaded.
 const CODE_IDLE_TIME: Duration = Duration::from_secs(24 * 3600);
 
 /// Each of its requests holds it. Dropping it clears what it put in its tenant's store.
 pub(super) struct Version {
-    function: Arc<Function>,
-    store: Arc<TenantStore>,
+    pub function: Arc<Function>,
+    pub store: Arc<TenantStore>,
     component: Arc<CacheEntry>,
     environment: OnceCell<Sandbox>,
 }
@@ -55,12 +55,15 @@ impl Drop for CacheEntry {
 
 impl Version {
     pub async fn load(&self, cell: &Arc<Cell>) -> Result<(Arc<Component>, &Environment)> {
-        let load = {
+        let component = loop {
             let cell = cell.clone();
             let function = self.function.clone();
-            move || cell.helper.load(&function.component)
+            let load = move || cell.helper.load(&function.component);
+            match self.store.tenant().cached_code(self.component.key, load).await {
+                Err(error) if error.kind == ErrorKind::OutOfMemory && self.store.evict_code_user() => {}
+                loaded => break loaded?,
+            }
         };
-        let component = self.store.tenant().cached_code(self.component.key, load).await?;
         let sandbox = self.environment.get_or_try_init(|| self.make_environment(cell)).await?;
         Ok((component, &sandbox.environment))
     }
@@ -92,14 +95,26 @@ struct Entry {
 
 #[derive(Default)]
 pub(super) struct Versions {
+    /// All that the supervisor has sent, and will not send again.
+    functions: HashMap<u64, Arc<Function>>,
     by_number: HashMap<u64, Entry>,
     components: HashMap<Key, Weak<CacheEntry>>,
 }
 
 impl Versions {
+    /// The function with this version, which the supervisor has `sent` now or earlier.
+    pub fn function(&mut self, version: u64, sent: Option<Arc<Function>>) -> Option<Arc<Function>> {
+        // Keeping the old one if they are equal lets `get` compare addresses.
+        if let Some(sent) = sent.filter(|sent| self.functions.get(&version) != Some(sent)) {
+            self.functions.insert(version, sent);
+        }
+        self.functions.get(&version).cloned()
+    }
+
     pub fn get(&mut self, function: &Arc<Function>, store: &Arc<TenantStore>) -> Arc<Version> {
-        let is_current =
-            |entry: &&Entry| entry.version.function == *function && Arc::ptr_eq(&entry.version.store, store);
+        let is_current = |entry: &&Entry| {
+            Arc::ptr_eq(&entry.version.function, function) && Arc::ptr_eq(&entry.version.store, store)
+        };
         let known =
             self.by_number.get(&function.version).filter(is_current).map(|entry| entry.version.clone());
         let version = known.unwrap_or_else(|| {
@@ -124,6 +139,7 @@ impl Versions {
 
     /// Dropping the result removes files, so do that elsewhere.
     pub fn take(&mut self, is_wanted: impl Fn(&Function) -> bool) -> Vec<Arc<Version>> {
+        self.functions.retain(|_, function| !is_wanted(function));
         self.by_number
             .extract_if(|_, entry| is_wanted(&entry.version.function))
             .map(|(_, entry)| entry.version)

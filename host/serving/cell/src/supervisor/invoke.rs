@@ -58,7 +58,7 @@ impl Drop for CancelGuard {
 }
 
 impl Cells {
-    /// Runs one request in a fresh instance. Both bodies stream, and dropping the future or the
+    /// Runs one request. Both bodies stream, and dropping the future or the
     /// response's body stops the guest and its GPU work. The URI is what the guest sees: its scheme
     /// defaults to `http`, and its authority to the `Host` header. Remove the caller's key first.
     pub async fn invoke(
@@ -103,7 +103,14 @@ impl State {
         let function = function.clone();
         let head = RequestHead::of(&parts);
         let has_body = !body.is_end_stream();
-        let start = Start { function: function.clone(), tenant: tenant.clone(), quota, head, has_body };
+        let start = Start {
+            version: function.version,
+            function: cell.introduce(&function),
+            tenant: tenant.clone(),
+            quota,
+            head,
+            has_body,
+        };
         cell.send(ToCell::Start(link.number, start));
 
         let (sender, head) = oneshot::channel();

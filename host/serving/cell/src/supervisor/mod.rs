@@ -33,7 +33,6 @@ use self::deployers::Deployers;
 use self::events::Events;
 use self::state::State;
 use crate::helper::Helper;
-use crate::wire::ToCell;
 use crate::{CellStatus, Error, ErrorKind, Event, Function, Options, Result, Tenant, Usage, layout};
 
 /// How often to look for a back-off that is over, or a cell that is idle.
@@ -108,8 +107,8 @@ impl Cells {
 
     /// Frees what cells hold for a version, once its requests have ended. It may be invoked again.
     pub fn retire(&self, version: u64) {
-        for cell in self.state.lock().cells.values() {
-            cell.send(ToCell::Retire { version });
+        for cell in self.state.lock().cells.values_mut() {
+            cell.retire(version);
         }
     }
 

@@ -91,9 +91,9 @@ impl State {
     fn leave_home(&mut self, tenant: &str) {
         let Some(tenant_state) = self.tenants.get_mut(tenant) else { return };
         if let Some(id) = tenant_state.home.take()
-            && let Some(cell) = self.cells.get(&id)
+            && let Some(cell) = self.cells.get_mut(&id)
         {
-            cell.send(ToCell::Leave { tenant: tenant.into() });
+            cell.dismiss(tenant);
             tenant_state.former.insert(id, None);
         }
     }

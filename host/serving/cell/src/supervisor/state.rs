@@ -203,6 +203,7 @@ impl State {
             called,
             last_use: Instant::now(),
             memory: HashMap::new(),
+            functions: HashMap::new(),
         };
         self.cells.insert(id, cell);
         id

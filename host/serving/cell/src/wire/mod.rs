@@ -45,7 +45,9 @@ pub struct Setup {
 /// A request, with all that the cell needs to run it.
 #[derive(Serialize, Deserialize)]
 pub struct Start {
-    pub function: Arc<Function>,
+    pub version: u64,
+    /// `None` if the cell has been sent it, and neither its version nor its tenant has left since.
+    pub function: Option<Arc<Function>>,
     pub tenant: Arc<Tenant>,
     /// The part of the tenant's quota that this cell may use.
     pub quota: u64,
@@ -88,7 +90,7 @@ pub enum FromCell {
     /// More of the request may be sent.
     Credit(u64),
     Log(u64, Stream, String),
-    /// Ends the response. The guest is gone, and its GPU work has stopped.
+    /// Ends the response. The guest has stopped, and so has its GPU work.
     Done(u64, Result<()>, Cost),
     /// What a tenant has used since the last such message. `gpu_memory` alone is the amount that it holds now.
     Usage {

@@ -80,6 +80,7 @@ impl Rig {
 
     pub fn user(&self, name: &str) -> User {
         let function = Function {
+            warm: false,
             tenant: name.into(),
             name: "test".into(),
             version: fresh_version(),

@@ -11,6 +11,8 @@ use warpbox_remote::message::{Failure, MAX_PRINTED_BYTES, Ran, Reply};
 use warpbox_runtime::lending::{Borrower, Reading, Report};
 use warpbox_runtime::{Code, Error, Limits, Result};
 
+use super::task::Ticket;
+
 /// Large reads wait while this much is on its way back.
 const BULK_BACKLOG: u64 = 48 << 20;
 /// The read of a tenant that has nothing on its way need not wait for those of others to cross, until there is
@@ -22,8 +24,10 @@ const MAX_READS: usize = 1024;
 /// Cancelling looks at every tenant's work, so it is done this often at most.
 const CANCEL_PAUSE: Duration = Duration::from_millis(10);
 
+/// A launch or a segment.
 struct Running {
     owner: Owner,
+    /// Those that have not ended. A step that has not been queued counts as one.
     pieces: usize,
     /// As the borrower asked for it.
     time_limit: Duration,
@@ -71,8 +75,28 @@ impl Answers {
         fits && (bytes == 0 || self.reads.len() < MAX_READS)
     }
 
-    pub fn finish(&self, link: &Link, owner: Owner, op: u64, result: Result<()>) {
-        link.send(Route { owner, lane: 0 }, &finished(op, result.as_ref().err()), Bytes::new());
+    /// Answers for a task that the runtime will not report.
+    pub fn finish(&mut self, link: &Link, Ticket { owner, op, step }: Ticket, result: Result<()>) {
+        match step {
+            Some(step) => self.end_step(link, op, step, result),
+            None => {
+                _ = link.send(Route { owner, lane: 0 }, &finished(op, result.as_ref().err()), Bytes::new())
+            }
+        }
+    }
+
+    /// For one piece of a step.
+    fn end_step(&mut self, link: &Link, op: u64, step: u32, result: Result<()>) {
+        let Some(segment) = self.launches.get_mut(&op) else { return };
+        let route = Route { owner: segment.owner, lane: 0 };
+        if let Err(error) = result {
+            link.send(route, &Reply::StepFailed { op, step, failure: Failure::from(&error) }, Bytes::new());
+        }
+        segment.pieces -= 1;
+        if segment.pieces == 0 {
+            link.send(route, &Reply::Finished { op, failure: None, ran: Some(segment.ran) }, Bytes::new());
+            self.launches.remove(&op);
+        }
     }
 
     pub fn expect_read(&mut self, owner: Owner, op: u64, size: u64, reading: Reading) {
@@ -85,11 +109,19 @@ impl Answers {
         self.launches.contains_key(&op)
     }
 
-    pub fn expect_launch(&mut self, owner: Owner, op: u64, pieces: usize, time_limit: Duration) {
-        self.launches.insert(op, Running { owner, pieces, time_limit, error: None, ran: Ran::default() });
+    pub fn expect_launch(&mut self, Ticket { owner, op, step }: Ticket, pieces: usize, time_limit: Duration) {
+        if step.is_none() {
+            self.launches.insert(op, Running { owner, pieces, time_limit, error: None, ran: Ran::default() });
+        } else if let Some(segment) = self.launches.get_mut(&op) {
+            segment.pieces += pieces - 1;
+        }
     }
 
-    /// Stops a launch or a read, unless its whole answer has been sent.
+    pub fn expect_steps(&mut self, segment: Ticket, steps: usize) {
+        self.expect_launch(segment, steps, Duration::MAX);
+    }
+
+    /// Stops a launch, a segment or a read, unless its whole answer has been sent.
     pub fn cancel(&mut self, link: &Link, owner: Owner, op: u64) {
         if self.expects_launch(op) {
             self.cancels.insert(op);
@@ -105,12 +137,19 @@ impl Answers {
     }
 
     pub fn note(&mut self, report: Report, link: &Link, limits: &Limits) {
-        let Report::Launch { tag: op, result, elapsed, removed, printed } = report else {
+        let Report::Launch { tag: op, step, result, elapsed, removed, printed } = report else {
             self.reads_may_be_over = true;
             return;
         };
-        let Some(mut launch) = self.launches.remove(&op) else { return };
+        let Some(launch) = self.launches.get_mut(&op) else { return };
         launch.ran.nanoseconds = launch.ran.nanoseconds.saturating_add(elapsed.as_nanos() as u64);
+        if let Some(step) = step {
+            let [global, private] = &mut launch.ran.removed;
+            *global = global.saturating_add(removed.global as u32);
+            *private = private.saturating_add(removed.private as u32);
+            return self.end_step(link, op, step, result);
+        }
+        let Some(mut launch) = self.launches.remove(&op) else { return };
         launch.ran.removed = [removed.global as u32, removed.private as u32];
         launch.pieces -= 1;
         launch.error = launch.error.or(result.err());

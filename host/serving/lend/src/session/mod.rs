@@ -10,6 +10,8 @@ mod answers;
 mod code;
 mod queue;
 mod requests;
+mod segments;
+mod task;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -27,6 +29,7 @@ use self::answers::Answers;
 use self::code::Catalogue;
 use self::queue::Queue;
 use self::requests::Transfer;
+use self::segments::Segments;
 use crate::kept::Lease;
 use crate::wait::POLL_INTERVAL;
 
@@ -47,6 +50,7 @@ pub struct Session {
     /// One that could not be made fails whatever uses it.
     allocations: HashMap<u32, Result<Buffer>>,
     catalogue: Catalogue,
+    segments: Segments,
     transfers: HashMap<Stream, Transfer>,
     /// How many of those are being gathered, to be kept.
     keeping: usize,
@@ -78,6 +82,7 @@ impl Session {
             link: link.clone(),
             lease,
             allocations: HashMap::new(),
+            segments: Segments::default(),
             transfers: HashMap::new(),
             keeping: 0,
             owner: Owner::HOST,
@@ -134,6 +139,7 @@ impl Session {
         }
         self.answers.deliver(&self.link, &self.borrower);
         self.retry();
+        self.borrower.flush();
         Ok(())
     }
 }

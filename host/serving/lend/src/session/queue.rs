@@ -6,77 +6,20 @@
 
 use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use bytes::Bytes;
-use warpbox_device::{ALIGNMENT, Owner, Part};
+use warpbox_device::{ALIGNMENT, Part};
 use warpbox_remote::link::Credit;
 use warpbox_remote::message::{Checks, Launch, Spot, View};
-use warpbox_runtime::lending::{Deferred, Launched, Loan, LoanedView, Window};
+use warpbox_runtime::lending::{Launched, Loan, LoanedView, Window};
 use warpbox_runtime::{Buffer, Code, Kernel, Result, Shape, Variant};
 
 use super::Session;
-use super::code::Slot;
+use super::task::{Action, Run, Task, Ticket};
 use crate::wait::{POLL_INTERVAL, wait};
 
-pub(super) enum Action {
-    Write {
-        to: Buffer,
-        bytes: Bytes,
-        is_last: bool,
-    },
-    Read(Buffer),
-    Copy {
-        to: Buffer,
-        from: Buffer,
-    },
-    Fill {
-        to: Buffer,
-        pattern: u32,
-        width: u8,
-    },
-    /// With a buffer for each view and for the variables, unless the launch is said not to touch it.
-    Launch {
-        launch: Box<Launch>,
-        params: Bytes,
-        kernel: Slot,
-        buffers: Vec<Option<Buffer>>,
-    },
-    /// A launch that is proved on another thread. Dropping it stops the proof.
-    DeferredLaunch {
-        launch: Box<Deferred>,
-        time_limit: Duration,
-    },
-}
-
-pub(super) struct Task {
-    owner: Owner,
-    op: u64,
-    allocations: Vec<u32>,
-    action: Result<Action>,
-    _credit: Arc<Credit>,
-}
-
-impl Task {
-    pub fn new(
-        owner: Owner,
-        op: u64,
-        spots: impl Iterator<Item = Spot>,
-        action: Result<Action>,
-        credit: &Arc<Credit>,
-    ) -> Self {
-        let allocations = spots.map(|spot| spot.allocation).filter(|allocation| *allocation != 0).collect();
-        Self { owner, op, allocations, action, _credit: credit.clone() }
-    }
-
-    fn can_be_withdrawn(&self) -> bool {
-        matches!(self.action, Ok(Action::Launch { .. } | Action::DeferredLaunch { .. } | Action::Read(_)))
-    }
-
-    fn is_being_proved(&self) -> bool {
-        matches!(&self.action, Ok(Action::DeferredLaunch { launch, .. }) if launch.has_started() && !launch.is_proved())
-    }
-}
+/// A run of a segment takes few bytes on the link and becomes many tasks, so none does while this many wait.
+const MAX_WAITING_STEPS: usize = 1 << 16;
 
 #[derive(Default)]
 pub(super) struct Queue {
@@ -106,13 +49,13 @@ impl Queue {
     fn push(&mut self, mut task: Task) {
         if let Ok(Action::DeferredLaunch { launch, .. }) = &mut task.action
             && !launch.has_started()
-            && self.proving.insert(task.owner.id)
+            && self.proving.insert(task.ticket.owner.id)
         {
             launch.start_proof();
         }
         self.blocked.extend(&task.allocations);
         if task.can_be_withdrawn() {
-            self.wanted.insert(task.op);
+            self.wanted.insert(task.ticket.op);
         }
         self.waiting.push_back(task);
     }
@@ -125,10 +68,10 @@ impl Session {
             self.queue.push(task);
             return;
         }
-        match task.action.and_then(|action| self.submit(task.owner, task.op, action)) {
+        match task.action.and_then(|action| self.submit(task.ticket, action, &task.credit)) {
             Ok(None) => {}
             Ok(Some(rest)) => self.queue.push(Task { action: Ok(rest), ..task }),
-            Err(error) => self.answers.finish(&self.link, task.owner, task.op, Err(error)),
+            Err(error) => self.answers.finish(&self.link, task.ticket, Err(error)),
         }
     }
 
@@ -142,9 +85,9 @@ impl Session {
         let wanted = std::mem::take(&mut self.queue.wanted);
         self.queue.blocked.clear();
         self.queue.proving =
-            tasks.iter().filter(|task| task.is_being_proved()).map(|task| task.owner.id).collect();
+            tasks.iter().filter(|task| task.is_being_proved()).map(|task| task.ticket.owner.id).collect();
         for task in tasks {
-            if !task.can_be_withdrawn() || wanted.contains(&task.op) {
+            if !task.can_be_withdrawn() || wanted.contains(&task.ticket.op) {
                 self.start(task);
             }
         }
@@ -156,15 +99,17 @@ impl Session {
         let (upload_bytes, download_bytes) = match &task.action {
             Ok(Action::Launch { kernel, .. }) if kernel.get().is_none() => return false,
             Ok(Action::DeferredLaunch { launch, .. }) if !launch.is_proved() => return false,
+            Ok(Action::Segment(_)) if self.queue.waiting.len() >= MAX_WAITING_STEPS => return false,
             Ok(Action::Write { to, .. }) => (to.size(), 0),
             Ok(Action::Read(from)) => (0, from.size()),
             _ => (0, 0),
         };
-        self.borrower.has_room(upload_bytes) && self.answers.has_room(&self.link, task.owner, download_bytes)
+        self.borrower.has_room(upload_bytes)
+            && self.answers.has_room(&self.link, task.ticket.owner, download_bytes)
     }
 
     /// Returns what is left to do, if the task must wait again.
-    fn submit(&mut self, owner: Owner, op: u64, action: Action) -> Result<Option<Action>> {
+    fn submit(&mut self, ticket: Ticket, action: Action, credit: &Arc<Credit>) -> Result<Option<Action>> {
         match action {
             Action::Write { to, bytes, is_last } => {
                 wait(&self.link, to.write(0, &bytes))?;
@@ -177,26 +122,45 @@ impl Session {
                 wait(&self.link, to.fill(&pattern.to_le_bytes()[..width.into()]))?
             }
             Action::Read(from) => {
-                self.answers.expect_read(owner, op, from.size(), self.borrower.read(&from));
+                self.answers.expect_read(ticket.owner, ticket.op, from.size(), self.borrower.read(&from));
                 return Ok(None);
             }
             Action::Launch { launch, params, kernel, buffers } => {
                 let kernel = kernel.get().expect("it was ready").clone()?;
-                return self.launch_now(owner, &launch, &params, &kernel, &buffers);
+                return self.launch_now(ticket, &launch, &params, &kernel, &buffers);
+            }
+            Action::Segment(run) => {
+                self.start_steps(ticket, &run, credit)?;
+                return Ok(None);
             }
             Action::DeferredLaunch { launch, time_limit } => {
-                self.check_launch_number(op)?;
+                self.check_launch_number(ticket)?;
                 let pieces = wait(&self.link, launch.launch())?;
-                self.answers.expect_launch(owner, op, pieces, time_limit);
+                self.answers.expect_launch(ticket, pieces, time_limit);
                 return Ok(None);
             }
         }
-        self.answers.finish(&self.link, owner, op, Ok(()));
+        self.answers.finish(&self.link, ticket, Ok(()));
         Ok(None)
     }
 
-    fn check_launch_number(&self, op: u64) -> Result<()> {
-        if self.answers.expects_launch(op) {
+    fn start_steps(&mut self, ticket: Ticket, run: &Run, credit: &Arc<Credit>) -> Result<()> {
+        self.check_launch_number(ticket)?;
+        self.answers.expect_steps(ticket, run.steps.len());
+        for index in 0..run.steps.len() {
+            let (spots, action) = run.step(ticket.op, index);
+            self.start(Task::new(
+                Ticket { step: Some(index as u32), ..ticket },
+                spots.into_iter(),
+                action,
+                credit,
+            ));
+        }
+        Ok(())
+    }
+
+    fn check_launch_number(&self, ticket: Ticket) -> Result<()> {
+        if ticket.step.is_none() && self.answers.expects_launch(ticket.op) {
             return Err(Code::InvalidArgument.because("two launches have the same number"));
         }
         Ok(())
@@ -204,14 +168,14 @@ impl Session {
 
     fn launch_now(
         &mut self,
-        owner: Owner,
+        ticket: Ticket,
         launch: &Launch,
         params: &[u8],
         kernel: &Kernel,
         buffers: &[Option<Buffer>],
     ) -> Result<Option<Action>> {
         let &Launch { op, grid, block, shared_bytes, first, blocks, time_limit, .. } = launch;
-        self.check_launch_number(op)?;
+        self.check_launch_number(ticket)?;
         let nothing = match &self.queue.nothing {
             Some(nothing) => nothing,
             None => self.queue.nothing.insert(wait(&self.link, self.borrower.nothing())?),
@@ -234,6 +198,7 @@ impl Session {
         let (data, data_offset) = place(views.len(), launch.data, 0);
         let loan = Loan {
             tag: op,
+            step: ticket.step,
             shape: Shape { grid, block, shared_bytes },
             part: Part { first, blocks },
             params,
@@ -250,7 +215,7 @@ impl Session {
         };
         match wait(&self.link, self.borrower.launch(kernel, loan))? {
             Launched::Queued { pieces } => {
-                self.answers.expect_launch(owner, op, pieces, time_limit);
+                self.answers.expect_launch(ticket, pieces, time_limit);
                 Ok(None)
             }
             Launched::Deferred(launch) => Ok(Some(Action::DeferredLaunch { launch, time_limit })),

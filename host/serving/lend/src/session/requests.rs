@@ -1,18 +1,22 @@
 //! Checks each request, and finds the buffers and the kernel that it names.
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use warpbox_device::MAX_STAGING_BYTES;
 use warpbox_remote::link::{Credit, LANES, Route};
 use warpbox_remote::message::{
-    Launch, MAX_OWNERS, Name, Origin, Reply, Request, Spot, Stream, Target, fingerprint, refusal,
+    Launch, MAX_OWNERS, Name, Origin, Reply, Request, SegmentRun, Spot, Step, Stream, Target, fingerprint,
+    refusal,
 };
 use warpbox_runtime::{Buffer, Result};
 
 use super::Session;
 use super::answers::cancelled;
-use super::queue::{Action, Task};
+use super::segments::{check_views, check_width};
+use super::task::{Action, Run, RunOrigin, Task, Ticket};
 use crate::wait::wait;
 
 const MAX_ALLOCATIONS: usize = 1 << 20;
@@ -52,6 +56,8 @@ impl Session {
                 return Ok(());
             }
             Request::Launch(launch) => return self.launch(launch, payload, credit),
+            Request::Segment(run) => return self.segment(*run, credit),
+            Request::Forget(segment) => return self.segments.forget(segment),
             Request::Read { size, .. } if size == 0 || size > MAX_STAGING_BYTES as u64 => {
                 return Err(refusal(format!("a read of {size} bytes at once")));
             }
@@ -61,16 +67,49 @@ impl Session {
                 let source = self.view(from, size)?;
                 (op, [to, from], target.and_then(|to| Ok(Action::Copy { to, from: source? })))
             }
-            Request::Fill { op, to, size, pattern, width: width @ (1 | 4) } => {
+            Request::Fill { op, to, size, pattern, width } => {
+                check_width(width)?;
                 (op, [to; 2], self.view(to, size)?.map(|to| Action::Fill { to, pattern, width }))
             }
-            Request::Fill { width, .. } => return Err(refusal(format!("a fill that is {width} bytes wide"))),
             Request::Nothing(op) => {
-                self.answers.finish(&self.link, self.owner, op, Ok(()));
+                self.answers.finish(&self.link, self.ticket(op), Ok(()));
                 return Ok(());
             }
         };
-        self.start(Task::new(self.owner, op, spots.into_iter(), action, credit));
+        self.start(Task::new(self.ticket(op), spots.into_iter(), action, credit));
+        Ok(())
+    }
+
+    /// For an operation of the tenant whose frame is being read.
+    fn ticket(&self, op: u64) -> Ticket {
+        Ticket { owner: self.owner, op, step: None }
+    }
+
+    fn segment(
+        &mut self,
+        SegmentRun { op, segment, changes, origins, timed }: SegmentRun,
+        credit: &Arc<Credit>,
+    ) -> Result<()> {
+        let steps = self.segments.update(segment, changes)?;
+        let mut kernels = HashMap::new();
+        for step in steps.iter() {
+            if let Step::Launch { launch, .. } = &**step
+                && let Entry::Vacant(entry) = kernels.entry((launch.module, launch.kernel))
+            {
+                entry.insert(self.catalogue.kernel(launch.module, launch.kernel)?);
+            }
+        }
+        let mut found = Vec::new();
+        for &spot in &origins {
+            found.push(RunOrigin { spot, buffer: self.buffer(spot.allocation)? });
+        }
+        let run = Run { steps, origins: found, kernels, timed };
+        self.start(Task::new(
+            self.ticket(op),
+            origins.into_iter(),
+            Ok(Action::Segment(Box::new(run))),
+            credit,
+        ));
         Ok(())
     }
 
@@ -105,9 +144,7 @@ impl Session {
     }
 
     fn launch(&mut self, launch: Box<Launch>, params: Bytes, credit: &Arc<Credit>) -> Result<()> {
-        if launch.views.len() > params.len() / 8 {
-            return Err(refusal("a launch with more buffers than its arguments have room for"));
-        }
+        check_views(&launch, &params)?;
         let kernel = self.catalogue.kernel(launch.module, launch.kernel)?;
         let spots: Vec<Spot> = launch.views.iter().map(|view| view.start).chain([launch.data]).collect();
         let find = |spot: &Spot| match spot.allocation {
@@ -117,7 +154,7 @@ impl Session {
         let buffers: Result<Vec<_>> = spots.iter().map(find).collect::<Result<_>>()?;
         let op = launch.op;
         let action = buffers.map(|buffers| Action::Launch { launch, params, kernel, buffers });
-        self.start(Task::new(self.owner, op, spots.into_iter(), action, credit));
+        self.start(Task::new(self.ticket(op), spots.into_iter(), action, credit));
         Ok(())
     }
 
@@ -172,7 +209,7 @@ impl Session {
             // An allocation that failed fails every chunk, and the last says so.
             if is_last || view.is_ok() {
                 let action = view.map(|to| Action::Write { to, bytes, is_last });
-                self.start(Task::new(self.owner, op, [to].into_iter(), action, credit));
+                self.start(Task::new(self.ticket(op), [to].into_iter(), action, credit));
             }
         }
         if !is_last {
@@ -199,7 +236,7 @@ impl Session {
             self.answers.cancel(&self.link, self.owner, op);
             return;
         }
-        self.answers.finish(&self.link, self.owner, op, Err(cancelled()));
+        self.answers.finish(&self.link, self.ticket(op), Err(cancelled()));
     }
 }
 

@@ -80,6 +80,9 @@ pub struct Deployment {
     pub secrets: BTreeMap<String, String>,
     #[serde(default)]
     pub public: bool,
+    /// Whether its instances are kept between requests. An older server refuses the field, so it is sent only if set.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub warm: bool,
 }
 
 impl Deployment {
@@ -106,6 +109,8 @@ pub struct VersionInfo {
     pub current: bool,
     pub created: String,
     pub public: bool,
+    #[serde(default)]
+    pub warm: bool,
     pub component: Digest,
     pub files: BTreeMap<String, Digest>,
     pub env: BTreeMap<String, String>,

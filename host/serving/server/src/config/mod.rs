@@ -78,4 +78,6 @@ pub struct App {
     /// The host's directories, each with the guest's name for it.
     pub directories: Vec<Grant>,
     pub settings: Settings,
+    /// Whether its instances are kept between requests.
+    pub warm: bool,
 }

@@ -43,13 +43,14 @@ impl Version {
     }
 
     pub fn info(&self, function: &Name, is_current: bool) -> VersionInfo {
-        let Deployment { component, files, env, secrets, public } = self.deployment.clone();
+        let Deployment { component, files, env, secrets, public, warm } = self.deployment.clone();
         VersionInfo {
             function: function.clone(),
             version: self.number,
             current: is_current,
             created: self.created.clone(),
             public,
+            warm,
             component,
             files,
             env,
@@ -80,6 +81,7 @@ impl State {
             directories: Vec::new(),
             env: deployment.env.clone(),
             secrets: deployment.secrets.clone(),
+            warm: deployment.warm,
         }
     }
 
@@ -94,10 +96,11 @@ impl State {
             let id = row.get::<_, i64>(0)?.cast_unsigned();
             let name = parsed(row, 1, str::parse)?;
             let number = row.get(2)?;
-            let DeploymentRecord { component, files, env, secrets, public } = parsed(row, 4, from_json)?;
+            let DeploymentRecord { component, files, env, secrets, public, warm } =
+                parsed(row, 4, from_json)?;
             let binding = Binding { tenant: tenant.id, function: &name, version: number };
             let opened = self.open_secrets(binding, &secrets).unwrap_or_default();
-            let mut deployment = Deployment { component, files, env, secrets: opened, public };
+            let mut deployment = Deployment { component, files, env, secrets: opened, public, warm };
             let for_cells = Arc::new(self.for_cells(tenant, &name, id, &deployment));
             // Only cells need the values.
             deployment.secrets = secrets.names().into_iter().map(|name| (name, String::new())).collect();
@@ -160,9 +163,9 @@ impl State {
             |row| Ok((row.get(0)?, row.get(1)?)),
         )?;
         let binding = Binding { tenant: tenant.id, function: name, version: number };
-        let Deployment { component, files, env, secrets, public } = deployment.clone();
+        let Deployment { component, files, env, secrets, public, warm } = deployment.clone();
         let secrets = self.seal(chosen_key(&transaction)?.as_deref(), binding, &secrets)?;
-        let deployment = DeploymentRecord { component, files, env, secrets, public };
+        let deployment = DeploymentRecord { component, files, env, secrets, public, warm };
         let version = VersionRecord { number, replaced, created: now(), deployment };
         insert_version(&transaction, function, &version)?;
         let kept = u32::try_from(tenant.terms().quota.versions).unwrap_or(u32::MAX);

@@ -56,6 +56,8 @@ pub struct DeploymentRecord {
     pub env: BTreeMap<String, String>,
     pub secrets: Secrets,
     pub public: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub warm: bool,
 }
 
 impl DeploymentRecord {

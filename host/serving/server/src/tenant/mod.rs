@@ -128,6 +128,7 @@ impl Terms {
             weight: settings.weight,
             isolation: settings.isolation,
             outbound: settings.outbound.clone(),
+            instances: quota.tenant_requests,
             ..quota.in_cell.clone()
         };
         Ok(Self { settings, quota, for_cells: Arc::new(for_cells) })

@@ -47,14 +47,6 @@ impl Resolve for This {
     }
 }
 
-impl Resolve for Resource<Buffer> {
-    type Resolved = warpbox_runtime::Buffer;
-
-    fn resolve(self, gpu: &GpuContextView) -> Result<Self::Resolved> {
-        gpu.get(&self).cloned()
-    }
-}
-
 impl Resolve for wit::Operand {
     type Resolved = Held;
 
@@ -130,8 +122,6 @@ pub(super) fn link<T: GpuView>(interface: &mut LinkerInstance<T>) -> Result<()> 
 
 fn link_operations<T: GpuView>(interface: &mut LinkerInstance<T>) -> Result<()> {
     makers! { interface, arrays;
-        "[static]array.from-buffer" (element: wit::ElementType, shape: Vec<u64>, source: Resource<Buffer> => resolve)
-            arrays.snapshot(element.into(), &shape, &source);
         "[static]array.full" (element: Option<wit::ElementType>, shape: Vec<u64>, value: wit::Operand => resolve)
             arrays.full(element.map(Into::into), &shape, value.get());
         "[static]array.arange" (element: wit::ElementType, start: f64, step: f64, length: u64)
@@ -185,12 +175,30 @@ fn link_transfers<T: GpuView>(interface: &mut LinkerInstance<T>) -> Result<()> {
         },
     )?;
     interface.func_wrap_async(
+        "[static]array.from-buffer",
+        |mut store, (element, shape, source): Source<Resource<Buffer>>| {
+            Box::new(async move {
+                let gpu = store.data_mut().gpu();
+                let source = gpu.get(&source)?.clone();
+                let permit = gpu.context.permit_unless_recording("make an array of a buffer");
+                let storage = gpu.context.storage();
+                let arrays = gpu.context.arrays.clone();
+                let made = with_permit(
+                    permit,
+                    storage.with_room(|| arrays.snapshot(element.into(), &shape, &source)),
+                )
+                .await;
+                store.data_mut().gpu().hand_over(made)
+            })
+        },
+    )?;
+    interface.func_wrap_async(
         "[static]array.take-buffer",
         |mut store, (element, shape, source): Source<Resource<Buffer>>| {
             Box::new(async move {
                 let context = store.data_mut().gpu().context;
                 let source = context.table.delete(source)?.value;
-                let permit = context.handle_permit();
+                let permit = context.permit_unless_recording("make an array of a buffer");
                 let storage = context.storage();
                 let arrays = context.arrays.clone();
                 let made =

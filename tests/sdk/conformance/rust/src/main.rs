@@ -1,4 +1,4 @@
-use warpbox::{Buffer, Module, Result, Shape, store};
+use warpbox::{Buffer, Module, Plan, Result, Shape, store};
 
 const LARGE: u64 = 50 << 20;
 
@@ -41,6 +41,21 @@ fn main() -> Result<()> {
     store::remove("v")?;
     let after = store::get::<u32>("v")?.map_or("absent", |_| "present");
     println!("store: {} {} {after}", kept.len(), kept.get(0)?);
+
+    let recorded = Plan::record(|inputs| {
+        let x = inputs.buffer::<u32>(4)?;
+        let temporary = Buffer::<u32>::zeroed(4)?;
+        add.launch(Shape::new(1, 4), (&temporary, &inputs.number()?))?;
+        x.copy_from(&temporary)?;
+        add.launch(Shape::new(1, 4), (&x, 1))
+    })?;
+    store::put_plan("p", &recorded)?;
+    let plan = store::get_plan("p")?.unwrap();
+    plan.run((&v.slice(0..4)?, 10))?;
+    plan.run((&v.slice(4..8)?, 20))?;
+    println!("plan: {}", list(&v)?);
+    let refusal = plan.run((&v.slice(0..2)?, 30));
+    println!("shorter: {} {}", code(&refusal), refusal.unwrap_err().detail("step").unwrap());
 
     println!("quota: {}", code(&Buffer::<u8>::zeroed(300 << 20)));
 

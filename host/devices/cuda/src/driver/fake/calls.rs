@@ -273,7 +273,7 @@ fake_functions! {
         state.require(is_empty, "a kernel was left to run for ever")?;
     }
     fn cuStreamQuery(stream: CUstream) {
-        state.run_all();
+        state.run_many();
         if !state.stream(stream as usize)?.tasks.is_empty() {
             return Err(CUresult::CUDA_ERROR_NOT_READY);
         }
@@ -287,6 +287,10 @@ fake_functions! {
         if let Some(recording) = state.event(event as usize)?.recording {
             state.queue(stream as usize, Task::Wait(recording))?;
         }
+    }
+    fn cuStreamWriteValue32_v2(stream: CUstream, address: CUdeviceptr, value: cuuint32_t, _: c_uint) {
+        state.queue(stream as usize, Task::Signal { address: address as usize, value })?;
+        state.run_some();
     }
     fn cuEventCreate(out: *mut CUevent, flags: c_uint) {
         state.bound_gpu()?;
@@ -304,10 +308,6 @@ fake_functions! {
         state.streams.passed_at.push(None);
         state.event(event as usize)?.recording = Some(recording);
         state.queue(stream as usize, Task::Record(recording))?;
-    }
-    fn cuEventQuery(event: CUevent) {
-        state.run_some();
-        state.passed_at(event as usize)?.ok_or(CUresult::CUDA_ERROR_NOT_READY)?;
     }
     fn cuEventElapsedTime(out: *mut f32, start: CUevent, end: CUevent) {
         let are_timed = state.event(start as usize)?.is_timed && state.event(end as usize)?.is_timed;

@@ -1,7 +1,7 @@
 //! A CUDA driver for tests, which needs no GPU.
 //!
 //! It promises what the real one does and no more. Work runs in the order of its stream and after the events that
-//! it waits for; within that, a seeded generator chooses which stream moves, whenever the host asks about progress.
+//! it waits for; within that, a seeded generator chooses which stream moves, whenever the host marks or asks about progress.
 //! Copies really move bytes. It runs one kernel, whatever is loaded: that of `tests/step.ptx`.
 //!
 //! Any call can be made to [fail](Fake::fail). The fake also notes each misuse that a real driver might let pass,

@@ -45,6 +45,10 @@ pub(super) enum Task {
         pattern: [u8; 4],
         size: usize,
     },
+    Signal {
+        address: usize,
+        value: u32,
+    },
     /// Each of these two has an index into [`Streams::passed_at`].
     Record(usize),
     Wait(usize),
@@ -146,7 +150,11 @@ impl State {
         if self.memory.is_pinned(host) {
             return self.queue(stream, task);
         }
-        let is_idle = self.stream(stream)?.tasks.iter().all(|task| matches!(task, Task::Record(_)));
+        let is_idle = self
+            .stream(stream)?
+            .tasks
+            .iter()
+            .all(|task| matches!(task, Task::Record(_) | Task::Signal { .. }));
         self.require(is_idle, "pageable memory was copied on a busy stream")?;
         let gpu = self.stream(stream)?.gpu;
         self.run(gpu, task).ok_or(INVALID)
@@ -157,6 +165,13 @@ impl State {
         let count = [0, 0, 0, 1, 1, 2, 8][self.streams.random.random_range(0..7)];
         for _ in 0..count {
             self.run_one();
+        }
+    }
+
+    /// The same for a call that the host makes only when it has waited a while.
+    pub(super) fn run_many(&mut self) {
+        for _ in 0..32 {
+            self.run_some();
         }
     }
 
@@ -228,6 +243,13 @@ impl State {
             }
             Task::Fill { to, pattern, size } => {
                 self.memory.write(gpu, to, &pattern.repeat(size.div_ceil(4))[..size])?;
+            }
+            Task::Signal { address, value } => {
+                if !self.memory.is_pinned(address) {
+                    return None;
+                }
+                // SAFETY: the word lies in pinned memory that is still live, and the host uses it atomically.
+                unsafe { AtomicU64::from_ptr(address as *mut u64) }.store(value.into(), Ordering::Release);
             }
             Task::Record(recording) => self.streams.passed_at[recording] = Some(self.streams.clock),
             Task::Wait(_) => {}
