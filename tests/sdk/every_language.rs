@@ -47,14 +47,12 @@ fn answers_requests(served: &Served) {
 /// Each request leaves a buffer of 1 MiB to the language's collector.
 fn warm_instance(language: &str) {
     let project = Project::new(language, true).overlay(format!("tests/sdk/{language}/warm"));
-    let served = Served::start(on_device("serve --warm --gpu-memory 4MiB").arg(project.build()));
-    let visit = |_| {
-        let (status, text) = served.ask("GET", "/", "");
-        assert_eq!(status, 200, "{text}");
-        text.parse::<u32>().unwrap()
-    };
-    // A request may come before the last one's instance is idle, and then gets another.
-    assert!((0..60).map(visit).max() >= Some(15));
+    let served = Served::start(on_device("serve --warm --gpu-memory 16MiB").arg(project.build()));
+    for visit in 1..=100 {
+        assert_eq!(served.ask("GET", "/", ""), (200, visit.to_string()));
+        // Until then, the next request would get another instance.
+        eventually("the request is over", || served.daemon.log().matches(r#""status":200"#).count() == visit);
+    }
 }
 
 #[test]

@@ -38,7 +38,7 @@ pub fn lint() -> Result<()> {
     );
     // Programs are checked against the types alone, as a user's are.
     fs::remove_dir_all(project.join("sdk"))?;
-    fs::copy(format!("{TEMPLATES}/http/app.js"), project.join("function.js"))?;
+    fs::copy(format!("{TEMPLATES}/command/app.js"), project.join("command.js"))?;
     fs::copy("tests/sdk/js/types.ts", project.join("types.ts"))?;
     run(tool(&linters, "tsc").arg("--checkJs").current_dir(&project))
 }
@@ -60,7 +60,7 @@ pub fn write_types() -> Result<()> {
 pub fn pack_benchmark(bundle: &Path) -> Result<()> {
     let warpbox = bundle.join("warpbox");
     let project = target_directory()?.join("bench-js");
-    new_project(&warpbox, &project)?;
+    new_project(&warpbox, &project, &[])?;
     run(Command::new("cp").args(["-R", "benches/js/."]).arg(&project))?;
     fs::copy("benches/workloads/src/kernels.ptx", project.join("workloads.ptx"))?;
     let path = tools::path_with([toolchains::js()?.join("node_modules/.bin")])?;
@@ -70,9 +70,9 @@ pub fn pack_benchmark(bundle: &Path) -> Result<()> {
     Ok(())
 }
 
-fn new_project(warpbox: &Path, folder: &Path) -> Result<()> {
+fn new_project(warpbox: &Path, folder: &Path, flags: &[&str]) -> Result<()> {
     let _ = fs::remove_dir_all(folder);
-    run(Command::new(warpbox).args(["new", "--lang", "js"]).arg(folder).stdout(Stdio::null()))
+    run(Command::new(warpbox).args(["new", "--lang", "js"]).args(flags).arg(folder).stdout(Stdio::null()))
 }
 
 fn linters() -> Result<PathBuf> {
@@ -83,10 +83,10 @@ fn tool(folder: &Path, name: &str) -> Command {
     Command::new(folder.join("node_modules/.bin").join(name))
 }
 
-/// A new project, for its WIT and its settings. It lies beside the packages whose types the SDK uses.
+/// A new function, for its WIT and its settings. It lies beside the packages whose types the SDK uses.
 fn project(linters: &Path) -> Result<PathBuf> {
     let folder = linters.join("project");
-    new_project(&debug_binary()?, &folder)?;
+    new_project(&debug_binary()?, &folder, &["--http"])?;
     Ok(folder)
 }
 

@@ -28,7 +28,7 @@ try {
 }
 
 const options = ["bundle.js", "--wit", wit, "--world-name", "app", "--out", "component.wasm"];
-const features = http ? [] : ["--disable", "http", "fetch-event"];
+const features = ["--disable", "fetch-event", ...(http ? [] : ["http"])];
 const { status } = spawnSync(jco, ["componentize", ...options, ...features, ...flags], {
   cwd: work,
   stdio: ["ignore", "ignore", "inherit"],

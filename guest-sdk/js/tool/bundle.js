@@ -27,7 +27,7 @@ function entry(main, http) {
   return `import ${JSON.stringify(join(SDK, "runtime", "rejections.js"))};
     import "warpbox";
     import { ${name} } from ${JSON.stringify(join(SDK, "runtime", file))};
-    ${http ? start : `export const run = ${start}`};`;
+    export const ${http ? "incomingHandler" : "run"} = ${start};`;
 }
 
 /**

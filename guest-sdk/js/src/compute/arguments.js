@@ -87,7 +87,8 @@ export function lower(what, value, parameter) {
   if (value instanceof Buffer || value instanceof Pointer) return { tag: "pointer", val: pointer(value) };
   if (value instanceof Struct) return packed(value.bytes, value.pointers);
   if (value instanceof TensorMap) return { tag: "descriptor", val: value.raw };
-  if (value instanceof NumberInput) return { tag: "descriptor", val: /** @type {Descriptor} */ (value.handle) };
+  if (value instanceof NumberInput)
+    return { tag: "descriptor", val: /** @type {Descriptor} */ (value.handle) };
 
   const isUntyped = parameter?.kind === "bytes";
   if (typeof value === "bigint") {

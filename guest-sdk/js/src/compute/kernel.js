@@ -161,8 +161,9 @@ export function withArguments(callee, args, parameters, action) {
     for (let index = 0; index < args.length; index++) {
       let value = args[index];
       if (value instanceof NDArray) {
-        value = value.toBuffer();
-        views.push(value);
+        const view = value.toBuffer();
+        views.push(view);
+        value = view;
       }
       lowered[index] = lower(`argument ${index} of ${callee}`, value, parameters[index]);
     }

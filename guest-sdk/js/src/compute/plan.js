@@ -56,7 +56,8 @@ export class Plan extends Resource {
    * @param {readonly Argument[]} [args]
    */
   run(args = []) {
-    if (!Array.isArray(args)) throw new TypeError(`a plan's arguments must be an array, not ${mention(args)}`);
+    if (!Array.isArray(args))
+      throw new TypeError(`a plan's arguments must be an array, not ${mention(args)}`);
     const plan = /** @type {plans.Plan} */ (this.handle);
     withArguments("the plan", args, [], (lowered) => plan.run(lowered));
   }

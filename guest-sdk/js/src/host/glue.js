@@ -69,6 +69,14 @@ for (const name of [
   );
 }
 
+// They use a class for each resource, but declare none for one that has no methods.
+realm(`globalThis.import_compute_0_1_0$Descriptor = class Descriptor {
+  [symbolDispose]() {
+    finalizationRegistry_import$compute_0_1_0$descriptor.unregister(this);
+    $resource_import$compute_0_1_0$drop$descriptor(this[symbolRscHandle]);
+  }
+}`)();
+
 /** The bindings see memory through an `ArrayBuffer`, and the engine has none of 2 GiB. */
 export function isMemoryTooLarge() {
   try {

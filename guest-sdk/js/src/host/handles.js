@@ -4,7 +4,7 @@
 /** Later sweeps come each time that the count has doubled, so their cost for each handle is constant. */
 const FIRST_SWEEP = 256;
 /** The bytes of garbage that `collectAndRelease` makes at a time, and in all. */
-const BALLAST = 8 << 20;
+const BALLAST = 1 << 20;
 const MOST_BALLAST = 128 << 20;
 
 /** @type {Map<Disposable, WeakRef<object>>} */
@@ -29,7 +29,7 @@ export function release(handle) {
 }
 
 /** Returns how many it released. */
-export function releaseCollected() {
+function releaseCollected() {
   const before = owners.size;
   for (const [handle, owner] of owners) {
     if (owner.deref() === undefined) release(handle);
@@ -43,14 +43,13 @@ export function releaseCollected() {
  * call for this, but it does collect once enough memory has been allocated. Returns how many it released.
  */
 export function collectAndRelease() {
-  for (let allocated = 0; allocated < MOST_BALLAST; allocated += BALLAST) {
-    const released = releaseCollected();
-    if (released > 0) return released;
-    try {
-      new ArrayBuffer(BALLAST);
-    } catch {
-      break;
-    }
+  // The garbage comes first, since looking at an owner keeps it alive for the rest of this task.
+  const ballast = [];
+  try {
+    for (let allocated = 0; allocated < MOST_BALLAST; allocated += BALLAST)
+      ballast[0] = new ArrayBuffer(BALLAST);
+  } catch {
+    // The engine has collected before it gave up.
   }
   return releaseCollected();
 }

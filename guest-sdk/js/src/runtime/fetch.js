@@ -1,7 +1,7 @@
 // The engine's `fetch` sends one request, and ignores `redirect`. This one follows the Fetch standard's
 // "HTTP-redirect fetch". Each hop is a request of its own, so the host checks each against the allow-list.
 
-import { relayed, replaceConstructor, stallingOnFailure, streamed } from "./streams.js";
+import { relayed, replaceConstructor, stallingOnFailure } from "./streams.js";
 
 /** The standard's limit. */
 const MOST_REDIRECTS = 20;
@@ -21,13 +21,24 @@ const ORIGIN_HEADERS = /^(authorization|cookie|host|proxy-authorization)$/;
 /** @type {WeakMap<Request, Details>} */
 const details = new WeakMap();
 const sendOnce = globalThis.fetch;
+/** The URL of the request that is being answered, which relative ones start from. */
+let location = "http://localhost/";
+
+/** @param {string} url */
+export function setLocation(url) {
+  location = url;
+}
+
+Object.defineProperty(globalThis, "location", { get: () => new URL(location), configurable: true });
+
+const { redirect: redirectTo } = Response;
+Response.redirect = (url, status) => redirectTo.call(Response, new URL(url, location), status ?? 302);
 
 /**
  * @param {Request} request
  * @returns {Details}
  */
 function detailsOf(request) {
-  // Only the request that the function was called with has none.
   return details.get(request) ?? { redirect: "follow", source: request.body };
 }
 
@@ -58,7 +69,8 @@ replaceConstructor("Request", (make, input, init) => {
     // `init` may be a `Request`, whose fields a spread would miss.
     init = new Proxy({}, { get: (_, field) => (field === "body" ? body : original?.[field]) });
   }
-  const request = make(input, init);
+  const isResolved = input instanceof Request || input === location;
+  const request = make(isResolved ? input : new URL(input, location).href, init);
   details.set(request, { redirect, source });
   return request;
 });
@@ -93,11 +105,11 @@ Object.defineProperties(Request.prototype, {
 /**
  * @param {Hop} hop
  * @param {number} status
- * @param {string} location
+ * @param {string} target
  * @returns {Hop}
  */
-function redirected(hop, status, location) {
-  const next = { ...hop, url: new URL(location, hop.url) };
+function redirected(hop, status, target) {
+  const next = { ...hop, url: new URL(target, hop.url) };
   /** @param {RegExp} names */
   const removeHeaders = (names) => {
     next.headers = next.headers.filter(([name]) => !names.test(name));
@@ -153,15 +165,14 @@ async function fetch(input, init = undefined) {
   let response = await send(request);
   for (let count = 0; redirect !== "manual" && REDIRECT_STATUSES.includes(response.status); count++) {
     if (redirect === "error") throw new TypeError(`${hop.url} redirects, and \`redirect\` is "error"`);
-    const location = response.headers.get("location");
-    if (location === null) break;
+    const target = response.headers.get("location");
+    if (target === null) break;
     if (count === MOST_REDIRECTS) throw new TypeError(`${request.url} redirects more than ${count} times`);
-    hop = redirected(hop, response.status, location);
+    hop = redirected(hop, response.status, target);
     const { url, ...options } = hop;
     response = await sendOnce(url.href, { ...options, signal: request.signal });
     Object.defineProperty(response, "redirected", { value: true });
   }
-  streamed.add(response);
   return response;
 }
 

@@ -1,64 +1,68 @@
 import { mention } from "../checks.js";
 import { env, exit, readProcess } from "../process.js";
+import { setLocation } from "./fetch.js";
 import { report } from "./report.js";
-import { stallingOnFailure, streamed } from "./streams.js";
 import { settle, whenUncaught } from "./tasks.js";
+import { Incoming, responseHead, send } from "./wire.js";
 import "./bodies.js";
-import "./fetch.js";
 
-const BODILESS_STATUSES = [204, 205, 304];
-
-/**
- * @typedef {object} FetchEvent
- * @property {Request} request
- * @property {(response: Promise<Response>) => void} respondWith
- */
+/** @import { IncomingRequest, ResponseOutparam } from "wasi:http/types@0.2.10" */
 
 /**
- * If the stream of the response's body fails, the instance ends, and so the host breaks the body off.
- * @param {Response} response
+ * @param {{ default?: unknown }} program
+ * @param {Request} request
  */
-function breakingOnFailure(response) {
-  if (!streamed.has(response) || BODILESS_STATUSES.includes(response.status)) return response;
-  if (response.body === null) return response;
-  const body = stallingOnFailure(response.body, (thrown) => {
-    report(thrown);
-    exit(1);
-  });
-  return new Response(body, { status: response.status, headers: response.headers });
-}
-
-/**
- * @param {() => Promise<{ default?: unknown }>} load
- * @param {FetchEvent} event
- */
-async function answer(load, event) {
-  try {
-    const handler = (await load()).default;
-    const fetch = Object(handler).fetch ?? handler;
-    if (typeof fetch !== "function") {
-      throw new TypeError("a function's main file must `export default { fetch(request) { ... } }`");
-    }
-    const response = await fetch.call(handler, event.request, env);
-    if (response instanceof Response) return breakingOnFailure(response);
-    throw new TypeError(`\`fetch\` must return a Response, not ${mention(response)}`);
-  } catch (thrown) {
-    report(thrown);
-    return new Response(null, { status: 500 });
-  } finally {
-    // The engine runs no timer once a response has been sent.
-    await settle();
+async function answer({ default: handler }, request) {
+  const fetch = Object(handler).fetch ?? handler;
+  if (typeof fetch !== "function") {
+    throw new TypeError("a function's main file must `export default { fetch(request) { ... } }`");
   }
+  const response = await fetch.call(handler, request, env);
+  if (response instanceof Response) return response;
+  throw new TypeError(`\`fetch\` must return a Response, not ${mention(response)}`);
 }
 
 /**
- * Answers `wasi:http/incoming-handler`.
- * @param {() => Promise<{ default?: unknown }>} load Runs the program's top-level code, the first time.
+ * The export of `wasi:http/incoming-handler`.
+ * @param {() => Promise<{ default?: unknown }>} load Runs the program's top-level code.
  */
 export function serve(load) {
-  Object(globalThis).addEventListener("fetch", (/** @type {FetchEvent} */ event) => {
+  /** @type {{ default?: unknown } | undefined} */
+  let program;
+
+  function start() {
     readProcess();
     whenUncaught(report);
-    event.respondWith(answer(load, event));
-  });
+    return load();
+  }
+
+  /** @param {Incoming} incoming */
+  async function respond(incoming) {
+    try {
+      program ??= await start();
+      const response = await answer(program, incoming.toRequest());
+      return { head: responseHead(response), body: response.body };
+    } catch (thrown) {
+      report(thrown);
+      return { head: responseHead(new Response(null, { status: 500 })), body: null };
+    }
+  }
+
+  return {
+    /**
+     * @param {IncomingRequest} request
+     * @param {ResponseOutparam} out
+     */
+    async handle(request, out) {
+      const incoming = new Incoming(request);
+      setLocation(incoming.url);
+      const { head, body } = await respond(incoming);
+      // The request may be over as soon as its response is, so unhandled rejections are told first.
+      await settle();
+      await send(out, head, body).catch(report);
+      incoming.close();
+      // Top-level code that has failed cannot run again, so later requests are left to another instance.
+      if (program === undefined) exit(0);
+    },
+  };
 }

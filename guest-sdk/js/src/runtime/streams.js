@@ -28,7 +28,7 @@ export function stallingOnFailure(source, onFailure) {
  * A plain stream of the same chunks, which leaves `source` alone until it is read.
  *
  * The engine ties a `TransformStream` to the first message that has it as a body, and writes past its readers
- * straight into that message. That would go around `stallingOnFailure`, so messages are given one of these.
+ * straight into that message. That would go around our own readers, so messages are given one of these.
  * @param {ReadableStream} source
  */
 export function relayed(source) {
@@ -49,12 +49,6 @@ export function relayed(source) {
 }
 
 /**
- * The responses whose bodies may fail.
- * @type {WeakSet<Response>}
- */
-export const streamed = new WeakSet();
-
-/**
  * Has `new` of one of the engine's classes call `construct`, whose first argument is the engine's constructor.
  * @param {"Request" | "Response"} name
  * @param {(make: (...args: unknown[]) => any, ...args: any[]) => object} construct
@@ -72,9 +66,6 @@ export function replaceConstructor(name, construct) {
   Object.assign(globalThis, { [name]: wrapped });
 }
 
-replaceConstructor("Response", (make, body, init) => {
-  if (!(body instanceof ReadableStream)) return make(body, init);
-  const response = make(relayed(body), init);
-  streamed.add(response);
-  return response;
-});
+replaceConstructor("Response", (make, body, init) =>
+  make(body instanceof ReadableStream ? relayed(body) : body, init),
+);
