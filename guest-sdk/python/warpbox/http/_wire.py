@@ -4,6 +4,8 @@ import collections.abc
 import io
 import operator
 import urllib.parse
+import weakref
+from contextlib import AbstractContextManager
 from typing import Any
 
 from componentize_py_types import Err, Ok
@@ -20,7 +22,8 @@ class _Incoming(io.RawIOBase):
     def __init__(self, message: types.IncomingRequest | types.IncomingResponse) -> None:
         body = message.consume()
         self._stream = body.stream()
-        self._parents = [body, message]
+        # The collector drops the handles of a dead cycle in any order. This keeps them out of one.
+        self._drop = weakref.finalize(self, _drop_in_order, self._stream, body, message)
 
     def readable(self) -> bool:
         return True
@@ -40,11 +43,14 @@ class _Incoming(io.RawIOBase):
         return len(piece)
 
     def close(self) -> None:
-        # The host wants a stream dropped before its body, and that before its message.
-        if not self.closed:
-            for handle in (self._stream, *self._parents):
-                handle.__exit__(None, None, None)
+        self._drop()
         super().close()
+
+
+def _drop_in_order(*handles: AbstractContextManager[Any]) -> None:
+    """The host wants a stream dropped before its body, and that before its message."""
+    for handle in handles:
+        handle.__exit__(None, None, None)
 
 
 def _incoming(message: types.IncomingRequest | types.IncomingResponse) -> tuple[io.BufferedReader, Pairs]:
