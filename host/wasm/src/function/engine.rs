@@ -1,6 +1,6 @@
 //! How wasmtime is set up for functions.
 
-use wasmtime::{Config, Engine, PoolingAllocationConfig};
+use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
 
 use crate::memory_limit;
 
@@ -13,6 +13,8 @@ const CORE_INSTANCES: u32 = 256;
 const IDLE_STACK_BYTES: usize = 64 << 10;
 /// The same for a table. It holds that of a large interpreter.
 const IDLE_TABLE_BYTES: usize = 64 << 10;
+/// The same for a linear memory. A small function writes less, and then takes no page fault at all.
+const IDLE_MEMORY_BYTES: usize = 512 << 10;
 
 /// For so many instances at once. Their addresses are reserved now, which spares each request a
 /// dozen system calls.
@@ -26,9 +28,9 @@ pub(super) fn start(instances: u32) -> wasmtime::Result<Engine> {
     let mut pool = PoolingAllocationConfig::new();
     pool.async_stack_keep_resident(IDLE_STACK_BYTES);
     pool.table_keep_resident(IDLE_TABLE_BYTES);
-    if let Ok(bytes) = std::env::var("X_RESIDENT") {
-        pool.linear_memory_keep_resident(bytes.parse().unwrap());
-        pool.pagemap_scan(wasmtime::Enabled::Auto);
+    // Without a scan of the pages that were written, every kept page would be cleared after each request.
+    if PoolingAllocationConfig::is_pagemap_scan_available() {
+        pool.linear_memory_keep_resident(IDLE_MEMORY_BYTES).pagemap_scan(Enabled::Yes);
     }
     let total = |each: u32| each.saturating_mul(instances);
     pool.total_component_instances(instances).total_stacks(instances);

@@ -105,20 +105,25 @@ impl Guest {
         self.temporary.beside(&mut self.wasi, &mut self.table)
     }
 
+    fn has_unfinished_body(&mut self) -> bool {
+        self.table.iter_mut().any(|entry| entry.is::<HostOutgoingBody>())
+    }
+
     /// To wasmtime, a body that is dropped has simply ended. But a guest that exits, returns or is stopped without
-    /// finishing one has not sent all of it, and the reader must be told.
-    fn abort_bodies(&mut self) {
+    /// finishing one has not sent all of it, and the reader must be told. It hears once the body's stream is gone too.
+    fn drop_resources(&mut self) {
         for body in self.table.iter_mut().filter_map(|entry| entry.downcast_mut::<HostOutgoingBody>()) {
             // `abort` takes the body by value, and the table gives it only by reference.
             let (placeholder, _) = HostOutgoingBody::new(StreamContext::Response, None, 1, 1);
             std::mem::replace(body, placeholder).abort();
         }
+        self.table = ResourceTable::new();
     }
 }
 
 impl Drop for Guest {
     fn drop(&mut self) {
-        self.abort_bodies();
+        self.drop_resources();
     }
 }
 
@@ -168,8 +173,7 @@ impl Instance {
     pub fn end(&mut self) {
         self.proxy = None;
         let guest = self.store.data_mut();
-        guest.abort_bodies();
-        guest.table = ResourceTable::new();
+        guest.drop_resources();
         guest.gpu.clear();
     }
 
@@ -232,7 +236,10 @@ impl Instance {
         };
         let ended = ended.await;
         let guest = store.data_mut();
-        guest.abort_bodies();
+        if guest.has_unfinished_body() {
+            guest.drop_resources();
+            *proxy = None;
+        }
         guest.gpu.recording = None;
         match ended {
             Err(error) if !matches!(error.downcast_ref(), Some(I32Exit(0))) => {
