@@ -14,7 +14,7 @@ fn saxpy_runs_and_is_counted() {
     let ran = on_device("run --variant lean").arg(guest("saxpy")).arg("--stats").arg(&stats).run().succeeds();
     assert_eq!(ran.out, "3 * 1 + 2 = 5, 1000000 times\n");
     let wanted = json!({
-        "launches": 1, "parts": 1, "products": 0, "library_products": 0,
+        "launches": 1, "batched_launches": 0, "parts": 1, "products": 0, "library_products": 0,
         "global_checks_kept": 0, "global_checks_removed": 3,
         "private_checks_kept": 0, "private_checks_removed": 0, "bytes_uploaded": 8_000_000,
         "bytes_downloaded": 4_000_000, "bytes_between_devices": 0, "bytes_evicted": 0,

@@ -6,7 +6,8 @@ use pollster::block_on;
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use warpbox_runtime::{
-    Arg, Buffer, Code, Kernel, MAX_PLAN_INPUTS, MAX_PLAN_STEPS, Number, Plan, Policy, Runtime, TypedArg,
+    Arg, Buffer, Code, Kernel, Limits, MAX_PLAN_INPUTS, MAX_PLAN_STEPS, Number, Plan, Policy, Runtime,
+    TypedArg,
 };
 
 use crate::support::rig::{Rig, config, each_variant, fails, ptx, runtime, shape, words};
@@ -181,7 +182,7 @@ fn a_kept_plan_has_a_snapshot_of_what_it_captured_and_cannot_write_to_that() {
 }
 
 #[test]
-fn a_plan_past_a_limit_is_refused_and_gives_its_memory_back() {
+fn a_plan_past_a_limit_is_refused() {
     let rig = Rig::new();
     let out = rig.buffer(&[0; 8]);
     let mut recording = rig.tenant.record();
@@ -189,10 +190,26 @@ fn a_plan_past_a_limit_is_refused_and_gives_its_memory_back() {
         recording.number_input().unwrap();
     }
     fails(recording.buffer_input(4, None).map(drop), Code::InvalidArgument, "at most 1024 inputs");
-    let refusal = (0..=MAX_PLAN_STEPS).find_map(|_| recording.fill(&out, &[1]).err()).unwrap();
-    assert_eq!(refusal.code(), Code::QuotaExceeded, "{refusal}");
-    drop(recording);
-    rig.tenant.record().fill(&out, &[1]).unwrap();
+    for _ in 0..MAX_PLAN_STEPS {
+        recording.fill(&out, &[1]).unwrap();
+    }
+    fails(recording.fill(&out, &[1]), Code::InvalidArgument, "at most 65536 steps");
+}
+
+#[test]
+fn a_plan_counts_towards_code_memory_until_it_is_dropped() {
+    let mut limits = Limits::default();
+    limits.code_memory = 1 << 20;
+    let tenant = runtime().tenant(limits);
+    let out = block_on(tenant.zeroed(600 << 10)).unwrap();
+    let record = || {
+        let mut recording = tenant.record();
+        recording.write(&out, 0, &vec![1; 600 << 10]).map(|()| recording.finish())
+    };
+    let first = record().unwrap();
+    fails(record().map(drop), Code::QuotaExceeded, "code-memory");
+    drop(first);
+    record().unwrap();
 }
 
 #[test]

@@ -20,9 +20,10 @@ fn warm_up(tenant: &Client) {
 fn an_instance_is_fresh_unless_the_function_is_warm() {
     for (flags, wanted) in [("", ["1", "1", "1"]), ("--warm", ["1", "2", "3"])] {
         let server = Server::app(flags);
-        // On one connection, a request follows the end of the one before.
-        let client = server.anonymous().keeping_alive();
-        assert_eq!([(); 3].map(|()| client.get("/visits").ok()), wanted);
+        for (done, wanted) in (1..).zip(wanted) {
+            assert_eq!(server.anonymous().get("/visits").ok(), wanted);
+            eventually("the request is over", || server.log().matches(r#""status":200"#).count() == done);
+        }
     }
 }
 

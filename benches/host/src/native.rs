@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{CString, c_void};
+use std::sync::atomic::AtomicU32;
 
 use anyhow::Result;
 use cudarc::driver::result::{self as driver, stream::StreamKind};
@@ -68,6 +69,12 @@ impl Native {
         Ok(bytes)
     }
 
+    /// A word for [`Stream::signal`].
+    pub fn signal_word(&self) -> Result<&'static AtomicU32> {
+        // SAFETY: the word is aligned, is never freed, and has no other reference.
+        Ok(unsafe { AtomicU32::from_ptr(self.pinned_word()?) })
+    }
+
     /// One word of pinned memory.
     pub fn pinned_word(&self) -> Result<&'static mut u32> {
         // SAFETY: the allocation is never freed, and is set before it is shared.
@@ -122,6 +129,12 @@ impl Stream {
     pub fn fill(self, to: u64, count: u32, word: u32) -> Result<()> {
         // SAFETY: the driver checks the range.
         Ok(unsafe { sys::cuMemsetD32Async(to, word, count as usize, self.0) }.result()?)
+    }
+
+    /// Has the GPU store a value in a word from [`Native::signal_word`], once all before it has run.
+    pub fn signal(self, word: &'static AtomicU32, value: u32) -> Result<()> {
+        // SAFETY: the driver checks the address, and the word is never freed.
+        Ok(unsafe { sys::cuStreamWriteValue32_v2(self.0, word.as_ptr() as u64, value, 0) }.result()?)
     }
 
     pub fn synchronize(self) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Tenants that each launch a small kernel and wait, against native threads, processes, and processes under MPS.
 
 use std::sync::Barrier;
+use std::sync::atomic::Ordering::Acquire;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
@@ -41,6 +42,33 @@ fn native(rounds: u64) -> Result<impl Fn() -> Result<f64>> {
     })
 }
 
+/// The same for one thread that serves a stream for each tenant, and does nothing but call the driver as we do. It is
+/// the most that our way of sharing a context can give.
+fn bare_worker(rounds: u64, tenants: usize) -> Result<impl FnMut() -> Result<f64>> {
+    let native = Native::open(KERNELS)?;
+    let kernel = native.function("_Z4workyPj")?;
+    let out = native.words(1)?;
+    let mut lanes = Vec::new();
+    for _ in 0..tenants {
+        lanes.push((native.stream()?, native.signal_word()?, 0));
+    }
+    Ok(move || {
+        let start = Instant::now();
+        let mut launches = 0.0;
+        while start.elapsed() < Duration::from_millis(MILLISECONDS) {
+            for (stream, progress, sent) in &mut lanes {
+                if progress.load(Acquire) == *sent {
+                    *sent += 1;
+                    stream.launch(kernel, BLOCKS, THREADS, [rounds, out])?;
+                    stream.signal(progress, *sent)?;
+                    launches += 1.0;
+                }
+            }
+        }
+        Ok(launches / start.elapsed().as_secs_f64())
+    })
+}
+
 /// One tenant with a process of its own. It does a round for each line of input.
 pub fn lone_process(rounds: u64) -> Result<()> {
     warpbox_cuda::Driver::load()?;
@@ -70,7 +98,7 @@ fn served(server: &Server, work: Work, tenants: usize) -> Result<f64> {
 
 /// The same, over all the time that the round takes. So tenants that the server ran in turn do not count twice.
 fn served_by_the_clock(server: &Server, work: Work, tenants: usize) -> Result<f64> {
-    let each = Duration::from_millis(2 * MILLISECONDS);
+    let each = Duration::from_millis(4 * MILLISECONDS);
     let start = Instant::now();
     let sum =
         in_threads(tenants, |index| server.work(&format!("busy{index}"), work, each.as_millis() as u64))?;
@@ -132,9 +160,11 @@ fn against_threads_and_processes(server: &Server, work: Work) -> Result<()> {
 
 fn against_mps(server: &Server, work: Work, tenants: usize, mps: &Mps) -> Result<()> {
     let mut children = Processes::start(tenants, work.rounds, Some(mps))?;
-    let [theirs, ours] = interleave([&mut || children.round(), &mut || served(server, work, tenants)])?;
+    let mut bare = bare_worker(work.rounds, tenants)?;
+    let [theirs, ours, bare] =
+        interleave([&mut || children.round(), &mut || served(server, work, tenants), &mut bare])?;
     println!(
-        "{tenants} tenants, launches a second (median, least, most): {ours}; processes under MPS {theirs}; that is {:.0}% of MPS",
+        "{tenants} tenants, launches a second (median, least, most): {ours}; one bare thread {bare}; processes under MPS {theirs}; that is {:.0}% of MPS",
         100.0 * ours.median / theirs.median
     );
     let clients = mps.clients()?;

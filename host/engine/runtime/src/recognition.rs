@@ -26,8 +26,7 @@ use crate::step::{ShortLaunch, Step};
 
 /// The most launches in a window. The device runs one window while the program makes the next, so a longer one
 /// would leave more to do after the last launch, and a shorter one would cost the host more for each.
-static WINDOW: std::sync::LazyLock<usize> =
-    std::sync::LazyLock::new(|| std::env::var("X_WINDOW").map_or(32, |v| v.parse().unwrap()));
+const WINDOW: usize = 32;
 /// Fewer launches than this gain too little as a segment.
 const LEAST_LAUNCHES: usize = 4;
 
@@ -62,7 +61,7 @@ impl Context {
                 self.release_held(sequence);
                 self.queue_alone(step);
             }
-            if sequence.prefixes.len() == *WINDOW {
+            if sequence.prefixes.len() == WINDOW {
                 self.finish_window(sequence);
             }
         });

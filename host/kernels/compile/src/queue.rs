@@ -86,10 +86,8 @@ fn enqueue<T: Send + Sync + 'static>(
         job.owner().charge_processor_time(time);
         drop(sender);
     };
-    // If there is no thread to be had, the work is dropped, and those who wait see that.
-    let start = move |turn: Turn| {
-        drop(std::thread::Builder::new().name("warpbox-compile".into()).spawn(move || run(turn)));
-    };
+    // A thread is kept for a while after its job, since making one takes as long as parsing a small module.
+    let start = move |turn: Turn| blocking::unblock(move || run(turn)).detach();
     change(|turns| turns.add(entry, Box::new(start)));
     ticket
 }

@@ -26,9 +26,9 @@ pub(super) const HOST_BYTES: usize = mailbox::BYTES + MAX_STEPS * Report::BYTES;
 /// Each step has its own control record, so that its fault stops no other.
 pub(super) const CONTROL_BYTES: usize = MAX_STEPS * control::BYTES;
 
-/// The most launches in one graph. The next graph is patched while this one runs.
-static GRAPH_LAUNCHES: std::sync::LazyLock<usize> =
-    std::sync::LazyLock::new(|| std::env::var("X_GRAPH").map_or(32, |v| v.parse().unwrap()));
+/// The most launches in one graph. The next graph is patched while this one runs. With 128, a patched run
+/// of 100 tiny launches takes a quarter longer on an H200.
+const GRAPH_LAUNCHES: usize = 32;
 /// How often a recording that runs unchanged looks whether its kernels have leaner variants.
 const VARIANT_CHECK: Duration = Duration::from_millis(10);
 
@@ -118,7 +118,7 @@ impl Recording {
             let Some(call) = call else { continue };
             slot.parameters(step, call, &mut blocks[step]);
             match ranges.last_mut() {
-                Some(last) if last.end == step && last.len() < *GRAPH_LAUNCHES => last.end += 1,
+                Some(last) if last.end == step && last.len() < GRAPH_LAUNCHES => last.end += 1,
                 _ => ranges.push(step..step + 1),
             }
         }

@@ -31,7 +31,8 @@ use crate::program::{Loaded, variants};
 use crate::unguarded::AsWritten;
 use crate::watchdog::{Watchdog, overdue};
 
-/// A broken context stores no progress. So the driver is asked about a lane that has made none for this long.
+/// A broken context stores no progress. So the driver is asked about a lane that has made none for this long. Only
+/// then is its kernel said to have started, which spares the engine an event for each short one.
 const HEALTH_CHECK: Duration = Duration::from_micros(200);
 
 struct Queued {
@@ -311,27 +312,29 @@ impl Lane {
         if self.is_empty() {
             return Ok(());
         }
+        self.pass_cancellation_on();
         if now - *self.checked_at.get_or_insert(now) > HEALTH_CHECK {
             self.stream.check_health()?;
             self.checked_at = Some(now);
-        }
-        if let Some(started) = self.watch_oldest(now, is_free) {
-            events.push(DeviceEvent::Started(started));
+            events.extend(self.watch_oldest(now, is_free).map(DeviceEvent::Started));
         }
         Ok(())
     }
 
-    /// Passes a cancellation on to the oldest operation. Returns its id if it has just been seen to start.
+    /// Tells the oldest operation, if it is cancelled. Plain stores to host memory need no stream, so nothing can be
+    /// in their way.
+    fn pass_cancellation_on(&self) {
+        let Some(first) = self.queued.front().filter(|first| first.is_cancelled) else { return };
+        self.records.cancel(first.id);
+        if let Sent::Segment(segment) = &first.sent {
+            segment.cancel();
+        }
+    }
+
+    /// Returns the oldest operation's id if it has just been seen to start.
     fn watch_oldest(&mut self, now: Instant, is_free: impl Fn(u64) -> bool) -> Option<u64> {
         let first = self.queued.front()?;
         let id = first.id;
-        if first.is_cancelled {
-            // Plain stores to host memory: they need no stream, so nothing can be in their way.
-            self.records.cancel(id);
-            if let Sent::Segment(segment) = &first.sent {
-                segment.cancel();
-            }
-        }
         let Work::Launch(launch, _) = &first.work else { return None };
         let is_guarded = matches!(first.sent, Sent::Single(Ok(Some(_))));
         let has_started = match first.sent {

@@ -7,6 +7,7 @@ mod remote;
 use std::ops::Deref;
 
 use warpbox_device::{Code, Device, Result, Staging, Wire};
+use warpbox_sched::fleet::HOST_CHUNK;
 
 pub(crate) use self::links::{BYTE_COST, speed};
 pub(crate) use self::remote::lasting;
@@ -73,6 +74,15 @@ impl Devices {
     pub fn stage(&self, size: usize) -> Result<Staging> {
         let pins = self.iter().find(|device| device.info().accelerated && device.wire().is_none());
         pins.unwrap_or(&self.all[0]).stage(size)
+    }
+
+    /// Grows the pool of pinned memory, within its limit, until it has room for so many bytes of evictions.
+    pub fn pin_ahead(&self, bytes: u64) {
+        let pieces = (0..bytes).step_by(HOST_CHUNK as usize).map(|done| HOST_CHUNK.min(bytes - done));
+        let pinned =
+            pieces.map_while(|size| self.stage(size as usize).ok().filter(|staging| staging.is_pinned()));
+        // All are held at once, and then go back to the pool.
+        drop(pinned.collect::<Vec<_>>());
     }
 
     /// A caller is about to wait, so what is held back for lenders must be sent now.

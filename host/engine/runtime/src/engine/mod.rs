@@ -38,7 +38,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use warpbox_compile::Compiler;
 use warpbox_device::{Code, Error, Event, Operation, Owner, Result};
-use warpbox_sched::fleet::{AllocationId, Cost, Fleet, Need, Request, footprint};
+use warpbox_sched::fleet::{AllocationId, Cost, Fleet, Growth, Need, Request, footprint};
 use warpbox_sched::{BufferId, Event as SchedulerEvent, Ticket};
 
 use self::backing::Backing;
@@ -267,13 +267,16 @@ impl Engine {
 
     /// Has the device make ready for the allocations that an operation lacks, and tells the fleet if it cannot.
     fn obtain_memory(&self, state: &mut Locked, device: usize, needs: &[Need], is_piece: bool) {
-        let growth = state.fleet.growth(device, needs, is_piece);
-        if growth == 0 {
+        let Growth { new, evicted } = state.fleet.growth(device, needs, is_piece);
+        if new == 0 && evicted == 0 {
             return;
         }
-        // Mapping takes up to milliseconds. Others may take what it gives, so the device is asked again.
-        state.unlocked(|| self.devices[device].obtain(growth));
-        let growth = state.fleet.growth(device, needs, is_piece);
+        // Mapping and pinning take milliseconds. Others may take what they give, so the device is asked again.
+        state.unlocked(|| {
+            self.devices.pin_ahead(evicted);
+            self.devices[device].obtain(new)
+        });
+        let growth = state.fleet.growth(device, needs, is_piece).new;
         if growth > 0 {
             let obtainable = self.devices[device].obtain(growth);
             if obtainable < growth {

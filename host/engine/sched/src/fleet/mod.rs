@@ -47,6 +47,7 @@ use self::ledger::Ledger;
 pub use self::payload::{Migration, Payload, Purpose};
 use self::placement::LastPlaced;
 pub use self::policy::Policy;
+pub use self::pressure::Growth;
 use self::residency::Residency;
 pub use self::residency::{AllocationId, Extent, Location, Need, footprint};
 pub use self::splitting::Offer;

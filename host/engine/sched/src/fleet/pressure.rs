@@ -12,9 +12,16 @@ use super::residency::charge;
 use super::{Fleet, Need, footprint};
 use crate::{Place, Work};
 
+/// Where the bytes of an operation's new allocations would come from.
+#[derive(Clone, Copy, Debug)]
+pub struct Growth {
+    pub new: u64,
+    pub evicted: u64,
+}
+
 impl<W: Work> Fleet<W> {
-    /// The bytes that submitting an operation would allocate on the device, beyond what evictions free.
-    pub fn growth(&self, device: usize, needs: &[Need], is_piece: bool) -> u64 {
+    /// The bytes that submitting an operation would allocate on the device.
+    pub fn growth(&self, device: usize, needs: &[Need], is_piece: bool) -> Growth {
         let place = Place::Device(device);
         let of_need = |need: &Need| {
             let least = need.window();
@@ -24,7 +31,9 @@ impl<W: Work> Fleet<W> {
             }
             charge(&self.generous(need.buffer, &least, place, is_piece))
         };
-        self.ledger.room(device).map_or(0, |room| room.min(needs.iter().map(of_need).sum()))
+        let room = self.ledger.room(device).unwrap_or(0);
+        let wanted: u64 = needs.iter().map(of_need).sum();
+        Growth { new: wanted.min(room), evicted: wanted.saturating_sub(room) }
     }
 
     /// The device can grow by only `obtainable` bytes. Submit the operation next. If evictions cannot make

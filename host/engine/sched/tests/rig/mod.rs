@@ -151,7 +151,7 @@ impl Rig {
         let request =
             Request { parts: job.parts(), time_limit: None, cost: Some(cost(&job.needs)), is_piece };
         // Now and then the device refuses to grow by as much as it is asked to.
-        let growth = self.fleet.growth(device, &job.needs, is_piece);
+        let growth = self.fleet.growth(device, &job.needs, is_piece).new;
         if self.is_short_of_memory && job.number.is_multiple_of(2) && growth > 0 {
             self.fleet.refused(device, &job.needs, growth * (job.number as u64 % 3) / 3);
         }
