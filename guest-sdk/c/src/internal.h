@@ -47,6 +47,6 @@ wb_status wb_string_(bindings_string_t *out, const char *text);
 // The number by which the WIT's `typed-arg` names an element type.
 uint32_t wb_element_code_(wb_type type);
 // Declares a list for `wb_pass_args_` to set, which is freed when its scope ends.
-#define RAW_ARGS(name) __attribute__((cleanup(wb_free_args_))) COMPUTE(list_typed_arg_t) name = {0}
+#define RAW_ARGS(name) __attribute__((cleanup(wb_free_args_))) COMPUTE(list_typed_arg_t)(name) = {0}
 wb_status wb_pass_args_(COMPUTE(list_typed_arg_t) * out, const wb_arg *args, size_t count);
 void wb_free_args_(COMPUTE(list_typed_arg_t) * args);

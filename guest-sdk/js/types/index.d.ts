@@ -1,11 +1,12 @@
 export * as arrays from "./arrays/index.js";
 export { NDArray } from "./arrays/ndarray.js";
 export * as blas from "./blas.js";
-export { Struct } from "./compute/arguments.js";
+export { NumberInput, Struct } from "./compute/arguments.js";
 export { Buffer, Pointer } from "./compute/buffer.js";
 export { limits, synchronize } from "./compute/device.js";
 export { stagingArray } from "./compute/elements.js";
 export { Kernel, Module, Timing } from "./compute/kernel.js";
+export { Inputs, Plan } from "./compute/plan.js";
 export { TensorMap } from "./compute/tensor-map.js";
 export { GpuError } from "./errors.js";
 export { offload } from "./offload/index.js";

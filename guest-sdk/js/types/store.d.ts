@@ -1,4 +1,5 @@
 import { Buffer } from "./compute/buffer.js";
+import { Plan } from "./compute/plan.js";
 import type { ElementType, TypedArray } from "./compute/elements.js";
 /** @import { ElementType, TypedArray } from "./compute/elements.js" */
 /**
@@ -29,5 +30,20 @@ export declare function put(key: string, value: Buffer): void;
  * @returns {Buffer<T> | undefined}
  */
 export declare function get<T extends TypedArray>(key: string, type: ElementType<T>): Buffer<T> | undefined;
-/** @param {string} key */
+/**
+ * Keeps a plan as `put` keeps a buffer, with a snapshot of the buffers that it has captured. It must not write to those.
+ * @param {string} key
+ * @param {Plan} plan
+ */
+export declare function putPlan(key: string, plan: Plan): void;
+/**
+ * What `putPlan` kept, if the host still has it.
+ * @param {string} key
+ * @returns {Plan | undefined}
+ */
+export declare function getPlan(key: string): Plan | undefined;
+/**
+ * Drops the buffer and the plan that have this key.
+ * @param {string} key
+ */
 export declare function remove(key: string): void;

@@ -24,8 +24,18 @@ export const free = inner("$dealloc");
 /** @type {Allocator} */
 const allocate = inner("$realloc");
 
+/** Any word will do that is rare in memory. */
+const MARK = 0x5a17c0de;
+/** The bytes of a smaller `ArrayBuffer` may lie in the object itself, which the collector moves. */
+const LEAST_FIXED_BYTES = 1024;
+
 /** @type {number[]} */
 const copies = [];
+/**
+ * What keeps the bytes of each array from `addressable` alive.
+ * @type {Int32Array[]}
+ */
+const owners = [];
 /** The `buffer` of each array that `addressable` has made. */
 const wholeMemories = new WeakSet();
 /** @type {Uint8Array | undefined} */
@@ -93,13 +103,48 @@ export function freeCopies() {
   while (copies.length > 0) free(/** @type {number} */ (copies.pop()));
 }
 
+/** Starts a call from the host. The engine has freed all that the bindings allocated during the last. */
+export function forgetCopies() {
+  copies.length = 0;
+}
+
 /**
- * Zeroed bytes whose address is known. They are never freed, since views of them cannot be found.
+ * Where an array's elements lie, found by a mark that is written to the first.
+ * @param {Int32Array} owner
+ * @param {number} likely The address to try before all memory is searched.
+ */
+function addressOf(owner, likely) {
+  const heap = new Int32Array(memory.buffer, 0, memory.buffer.byteLength >> 2);
+  /** @param {number} index */
+  function isFirstElement(index) {
+    owner[0] = ~MARK;
+    const hasFollowed = heap[index] === ~MARK;
+    owner[0] = MARK;
+    return hasFollowed && heap[index] === MARK;
+  }
+  let index = likely >> 2;
+  for (let from = 0; !isFirstElement(index); from = index + 1) {
+    index = heap.indexOf(MARK, from);
+    if (index < 0) throw new Error("the engine keeps an array outside its memory");
+  }
+  owner[0] = 0;
+  return 4 * index;
+}
+
+/**
+ * Zeroed bytes whose address is known. They are never freed, since views of them cannot be found. The bindings'
+ * own memory would last only for this request, so they belong to an ordinary `ArrayBuffer`.
  * @param {number} size
  */
 export function addressable(size) {
-  const address = allocate(0, 0, 8, Math.max(size, 1));
-  const bytes = new Uint8Array(memory.buffer, address, size).fill(0);
+  const length = Math.max(4 * Math.ceil(size / 4), LEAST_FIXED_BYTES);
+  // The allocator usually gives the same place again.
+  const likely = allocate(0, 0, 8, length);
+  free(likely);
+  const owner = new Int32Array(new ArrayBuffer(length));
+  owners.push(owner);
+  const address = addressOf(owner, likely);
+  const bytes = new Uint8Array(memory.buffer, address, size);
   wholeMemories.add(bytes.buffer);
   return bytes;
 }

@@ -1,4 +1,5 @@
 import { mention } from "../checks.js";
+import { forgetCopies } from "../host/glue.js";
 import { env, exit, readProcess } from "../process.js";
 import { setLocation } from "./fetch.js";
 import { report } from "./report.js";
@@ -54,6 +55,7 @@ export function serve(load) {
      * @param {ResponseOutparam} out
      */
     async handle(request, out) {
+      forgetCopies();
       const incoming = new Incoming(request);
       setLocation(incoming.url);
       const { head, body } = await respond(incoming);

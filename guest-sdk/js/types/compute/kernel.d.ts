@@ -1,12 +1,12 @@
 import { NDArray } from "../arrays/ndarray.js";
 import { Resource } from "../resource.js";
 import { Buffer } from "./buffer.js";
-import type { Struct } from "./arguments.js";
+import type { NumberInput, Struct } from "./arguments.js";
 import type { Pointer } from "./buffer.js";
 import type { ElementType, TypedArray } from "./elements.js";
 import type { Shape } from "./shape.js";
 import type { TensorMap } from "./tensor-map.js";
-export type Argument = number | bigint | boolean | null | Buffer | Pointer | NDArray | ArrayBufferView | Struct | TensorMap;
+export type Argument = number | bigint | boolean | null | Buffer | Pointer | NDArray | ArrayBufferView | Struct | TensorMap | NumberInput;
 export type CudaOptions = {
     /**
      * From a fixed set, such as `-DTILE=32` and `--use_fast_math`.
@@ -22,7 +22,7 @@ export type CudaOptions = {
     instantiations?: readonly string[];
 };
 /** @import * as raw from "warpbox:gpu/compute@0.1.0" */
-/** @import { Struct } from "./arguments.js" */
+/** @import { NumberInput, Struct } from "./arguments.js" */
 /** @import { Pointer } from "./buffer.js" */
 /** @import { ElementType, TypedArray } from "./elements.js" */
 /** @import { Shape } from "./shape.js" */
@@ -31,7 +31,8 @@ export type CudaOptions = {
  * A number becomes its parameter's type. A buffer or an `NDArray` must have the elements that the kernel takes,
  * and an `NDArray` cannot be an output. `null` is a null pointer, and a typed array or `DataView` is the bytes of a
  * structure.
- * @typedef {number | bigint | boolean | null | Buffer | Pointer | NDArray | ArrayBufferView | Struct | TensorMap} Argument
+ * @typedef {number | bigint | boolean | null | Buffer | Pointer | NDArray | ArrayBufferView | Struct | TensorMap
+ *   | NumberInput} Argument
  */
 /**
  * @typedef {object} CudaOptions
