@@ -38,8 +38,9 @@ pub struct Remove {
     tenant: TenantFlags,
 }
 
-fn access(version: &VersionInfo) -> &'static str {
-    if version.public { "public" } else { "private" }
+fn access(version: &VersionInfo) -> String {
+    let access = if version.public { "public" } else { "private" };
+    if version.warm { format!("{access}, warm") } else { access.into() }
 }
 
 pub fn serving(Session { client, tenant }: &Session, info: &VersionInfo) -> String {
@@ -59,7 +60,7 @@ pub async fn list(List { function, tenant }: List) -> Result<()> {
             info.function.to_string(),
             info.version.to_string(),
             if info.current { "yes" } else { "no" }.into(),
-            access(&info).into(),
+            access(&info),
             info.created,
             info.files.len().to_string(),
             info.env.into_keys().collect::<Vec<_>>().join(","),
