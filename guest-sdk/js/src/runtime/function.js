@@ -61,7 +61,7 @@ export function serve(load) {
       const { head, body } = await respond(incoming);
       // The request may be over as soon as its response is, so unhandled rejections are told first.
       await settle();
-      await send(out, head, body).catch(report);
+      await send(out, head, body, report);
       incoming.close();
       // Top-level code that has failed cannot run again, so later requests are left to another instance.
       if (program === undefined) exit(0);

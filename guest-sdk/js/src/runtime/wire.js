@@ -163,38 +163,37 @@ async function copy(source, stream) {
   }
 }
 
-/**
- * @param {OutgoingBody} body
- * @param {ReadableStream | null} source
- */
-async function writeBody(body, source) {
-  const stream = body.write();
-  let isWhole = false;
-  try {
-    if (source !== null) await copy(source, stream);
-    isWhole = true;
-  } finally {
-    stream[Symbol.dispose]();
-    if (isWhole) OutgoingBody.finish(body, undefined);
-    else body[Symbol.dispose]();
-  }
+/** @param {unknown} thrown */
+function explained(thrown) {
+  if (caseOf(thrown) === undefined) return thrown;
+  return new TypeError("the caller left, or the body's length is not what its header says", {
+    cause: thrown,
+  });
 }
 
 /**
- * If this throws, the body is left unfinished, which tells the caller that the response is not whole.
+ * After a failure the body is left unfinished, which tells the caller that the response is not whole.
  * @param {ResponseOutparam} out
  * @param {OutgoingResponse} head
  * @param {ReadableStream | null} source
+ * @param {(thrown: unknown) => void} onFailure Called before the body is dropped, which may end the request.
  */
-export async function send(out, head, source) {
+export async function send(out, head, source, onFailure) {
   const body = head.body();
   ResponseOutparam.set(out, { tag: "ok", val: head });
+  const stream = body.write();
   try {
-    await writeBody(body, source);
+    if (source !== null) await copy(source, stream);
   } catch (thrown) {
-    if (caseOf(thrown) === undefined) throw thrown;
-    throw new TypeError("the caller left, or the body's length is not what its header says", {
-      cause: thrown,
-    });
+    onFailure(explained(thrown));
+    stream[Symbol.dispose]();
+    body[Symbol.dispose]();
+    return;
+  }
+  stream[Symbol.dispose]();
+  try {
+    OutgoingBody.finish(body, undefined);
+  } catch (thrown) {
+    onFailure(explained(thrown));
   }
 }
