@@ -105,6 +105,9 @@ pub trait GpuView: Send + 'static {
     fn gpu(&mut self) -> GpuContextView<'_>;
 }
 
+/// What a lookup gives the guest.
+type Found<T> = Option<Resource<Handle<T>>>;
+
 impl GpuContextView<'_> {
     pub(crate) fn get<T: 'static>(&self, handle: &Resource<Handle<T>>) -> wasmtime::Result<&T> {
         Ok(&self.context.table.get(handle)?.value)
@@ -127,5 +130,16 @@ impl GpuContextView<'_> {
             Ok((permit, value)) => Ok(self.context.table.push(Handle::new(permit, value))?),
             Err(error) => Err(error.into()),
         },))
+    }
+
+    /// The same for what a lookup has found, if anything. Finding nothing needs no permit.
+    pub(crate) fn hand_over_found<T: Send + 'static>(
+        &mut self,
+        permit: warpbox_runtime::Result<HandlePermit>,
+        found: warpbox_runtime::Result<Option<T>>,
+    ) -> wasmtime::Result<(Answer<Found<T>>,)> {
+        let Some(found) = found.transpose() else { return Ok((Ok(None),)) };
+        let (handle,) = self.hand_over(found.and_then(|found| Ok((permit?, found))))?;
+        Ok((handle.map(Some),))
     }
 }

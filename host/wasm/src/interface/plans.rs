@@ -88,8 +88,7 @@ fn link_keeping<T: GpuView>(interface: &mut LinkerInstance<T>) -> Result<()> {
         let context = store.data_mut().gpu().context;
         let permit = context.handle_permit();
         let storage = context.storage();
-        let Some(found) = storage.get_plan(&key.to_str(&store)?).transpose() else { return Ok((Ok(None),)) };
-        let (handle,) = store.data_mut().gpu().hand_over(found.and_then(|found| Ok((permit?, found))))?;
-        Ok((handle.map(Some),))
+        let found = storage.get_plan(&key.to_str(&store)?);
+        store.data_mut().gpu().hand_over_found(permit, found)
     })
 }

@@ -38,9 +38,8 @@ pub(super) fn link<T: GpuView>(interface: &mut LinkerInstance<T>) -> Result<()> 
         let context = store.data_mut().gpu().context;
         let permit = context.handle_permit();
         let storage = context.storage();
-        let Some(found) = storage.get(&key.to_str(&store)?).transpose() else { return Ok((Ok(None),)) };
-        let (handle,) = store.data_mut().gpu().hand_over(found.and_then(|found| Ok((permit?, found))))?;
-        Ok((handle.map(Some),))
+        let found = storage.get(&key.to_str(&store)?);
+        store.data_mut().gpu().hand_over_found(permit, found)
     })?;
     interface.func_wrap("remove", |mut store, (key,): (WasmStr,)| {
         let storage = store.data_mut().gpu().context.storage();
