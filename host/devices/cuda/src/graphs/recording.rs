@@ -204,7 +204,8 @@ impl Recording {
     fn patch(&self, span: &Span, calls: &[Option<Call>], params: &mut Vec<u8>) -> Result<()> {
         self.setting.take();
         for (place, step) in span.steps.clone().enumerate() {
-            let (Some(node), Some(call)) = (&self.nodes[step], &calls[step]) else { continue };
+            let Some(node) = &self.nodes[step] else { continue };
+            let Some(call) = &calls[step] else { continue };
             self.slot.parameters(step, call, params);
             if *node.params.borrow() != *params {
                 span.graph.update(place, &call.invocation(params))?;
