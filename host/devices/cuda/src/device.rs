@@ -273,6 +273,10 @@ impl Device for Cuda {
         self.pinned.stage(size)
     }
 
+    fn stage_at_once(&self, size: usize) -> Result<Staging> {
+        Ok(self.pinned.stage_at_once(size))
+    }
+
     fn prepare(&self, kernel: Arc<Valid>) -> Result<Program> {
         let compiler = self.compiler.clone();
         let gpu = self.gpu;

@@ -78,6 +78,11 @@ pub trait Device: Any + Send + Sync {
     /// Host memory for one transfer of at most [`MAX_STAGING_BYTES`].
     fn stage(&self, size: usize) -> Result<Staging>;
 
+    /// The same for a caller that must not wait for memory to be pinned. Its transfer may be slower.
+    fn stage_at_once(&self, size: usize) -> Result<Staging> {
+        self.stage(size)
+    }
+
     /// Guards and compiles a kernel. It blocks, so call it from a job of the compilers' queue.
     fn prepare(&self, kernel: Arc<Valid>) -> Result<Program>;
 

@@ -1,6 +1,7 @@
 //! The pool of pinned host memory, which every GPU can copy to and from.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use warpbox_device::{Code, HostMemory, Result, Staging};
@@ -19,6 +20,8 @@ pub(crate) struct PinnedMemory {
     /// Held while pinning, so that those who only give memory back never wait for that.
     growing: Mutex<()>,
     limit: u64,
+    /// The bytes that [`Self::stage_at_once`] has lacked since the pool last grew for its sake.
+    shortfall: AtomicU64,
 }
 
 struct Lease {
@@ -29,7 +32,13 @@ struct Lease {
 
 impl PinnedMemory {
     pub fn new(context: Arc<Context>, limit: u64) -> Arc<Self> {
-        Arc::new(Self { context, ranges: Mutex::new(Ranges::new()), growing: Mutex::new(()), limit })
+        Arc::new(Self {
+            context,
+            ranges: Mutex::new(Ranges::new()),
+            growing: Mutex::new(()),
+            limit,
+            shortfall: AtomicU64::new(0),
+        })
     }
 
     /// Past the limit this gives ordinary memory, whose copies wait their turn on the host.
@@ -38,8 +47,33 @@ impl PinnedMemory {
             return Ok(lease);
         }
         let _growing = self.growing.lock();
+        self.add_slab(size as u64)?;
+        Ok(self.lease(size).unwrap_or_else(|| Box::new(vec![0; size])))
+    }
+
+    /// Pins nothing. If the pool has no room, this gives ordinary memory, and the pool [grows](Self::catch_up) later.
+    pub fn stage_at_once(self: &Arc<Self>, size: usize) -> Staging {
+        self.lease(size).unwrap_or_else(|| {
+            self.shortfall.fetch_add(size as u64, Relaxed);
+            Box::new(vec![0; size])
+        })
+    }
+
+    /// Grows by what [`Self::stage_at_once`] has lacked. Those transfers may have come one after another, and so have
+    /// needed less, so the pool at most doubles.
+    pub fn catch_up(&self) -> Result<()> {
+        let shortfall = self.shortfall.swap(0, Relaxed).min(self.ranges.lock().total.max(PINNED_SLAB));
+        for _ in 0..shortfall.div_ceil(PINNED_SLAB) {
+            let _growing = self.growing.lock();
+            self.add_slab(PINNED_SLAB)?;
+        }
+        Ok(())
+    }
+
+    /// Pins at least `size` more bytes, unless that would pass the limit or the host has none.
+    fn add_slab(&self, size: u64) -> Result<()> {
         let total = self.ranges.lock().total;
-        let slab = rounded(size as u64).max(total.clamp(PAGE, PINNED_SLAB));
+        let slab = rounded(size).max(total.clamp(PAGE, PINNED_SLAB));
         if total + slab <= self.limit {
             match Pinned::new(&self.context, slab as usize) {
                 Ok(pinned) => self.ranges.lock().add_slab(pinned.address, slab, Arc::new(pinned)),
@@ -47,7 +81,7 @@ impl PinnedMemory {
                 Err(error) => return Err(error),
             }
         }
-        Ok(self.lease(size).unwrap_or_else(|| Box::new(vec![0; size])))
+        Ok(())
     }
 
     /// Whether a slab has been unused for long. One slab's worth is always kept, so that a request after a pause

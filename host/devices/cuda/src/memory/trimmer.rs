@@ -2,7 +2,8 @@
 //!
 //! Memory that is freed stays in its pool for [a few seconds](KEPT_FOR), and then a thread of this module
 //! releases it, whether or not the GPU has work. It releases a small piece at a time and pauses between two, so
-//! no allocation and no launch waits for more than one piece.
+//! no allocation and no launch waits for more than one piece. The same thread pins memory for those who could not
+//! wait for that.
 
 use std::sync::Arc;
 use std::thread::{JoinHandle, sleep};
@@ -57,6 +58,9 @@ impl Drop for Trimmer {
 
 fn serve(memory: &DeviceMemory, pinned: &PinnedMemory, gpus: &OpenGpus, stopped: &Receiver<()>) {
     while stopped.recv_timeout(PERIOD) == Err(RecvTimeoutError::Timeout) {
+        if let Err(error) = pinned.catch_up() {
+            tracing::debug!("no more memory is pinned: {}", error.message());
+        }
         while stopped.is_empty() && memory.unmap_one(KEPT_FOR) {
             sleep(PAUSE);
         }

@@ -95,3 +95,13 @@ fn staging_past_the_cap_is_pageable() {
         Ok(())
     });
 }
+
+#[test]
+fn staging_that_cannot_wait_is_pageable_until_the_pool_has_caught_up() {
+    with_fake(Spec::default(), |fake| {
+        let rig = Rig::open(fake, 0)?;
+        assert!(!rig.device.stage_at_once(MAX_STAGING_BYTES)?.is_pinned());
+        eventually("the pool to grow", || rig.device.stage_at_once(MAX_STAGING_BYTES).unwrap().is_pinned());
+        Ok(())
+    });
+}

@@ -72,8 +72,17 @@ impl Devices {
 
     /// Host memory that suits every device.
     pub fn stage(&self, size: usize) -> Result<Staging> {
+        self.stager().stage(size)
+    }
+
+    /// The same under the engine's lock, where nothing may be pinned.
+    pub fn stage_at_once(&self, size: usize) -> Result<Staging> {
+        self.stager().stage_at_once(size)
+    }
+
+    fn stager(&self) -> &dyn Device {
         let pins = self.iter().find(|device| device.info().accelerated && device.wire().is_none());
-        pins.unwrap_or(&self.all[0]).stage(size)
+        &**pins.unwrap_or(&self.all[0])
     }
 
     /// Grows the pool of pinned memory, within its limit, until it has room for so many bytes of evictions.

@@ -132,7 +132,7 @@ impl Engine {
             Task::Download { from, to, size } => {
                 stats.bytes_downloaded += *size;
                 job.invocation.tenant.count_transfer(0, *size);
-                let to = to.take().map_or_else(|| self.devices.stage(*size as usize), Ok)?;
+                let to = to.take().map_or_else(|| self.devices.stage_at_once(*size as usize), Ok)?;
                 Work::Download { from: address(*from)?, to }
             }
             Task::Copy { to, from, size } => Work::Copy {
@@ -181,7 +181,7 @@ impl Engine {
                 }
                 Work::Download {
                     from: backing.address(from.allocation, range.start)?,
-                    to: self.devices.stage(size as usize)?,
+                    to: self.devices.stage_at_once(size as usize)?,
                 }
             }
             (source, target) => {
