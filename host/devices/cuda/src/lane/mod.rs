@@ -21,8 +21,8 @@ use warpbox_ptx::abi::{control, printed};
 use self::records::DEPTH;
 pub(crate) use self::records::{CONTROL_BYTES, HOST_BYTES, LaneRecords};
 use self::segment::SentSegment;
-pub(crate) use self::work::{is_brief, is_launch};
-use self::work::{is_quick, load, reports};
+pub(crate) use self::work::{is_brief, is_launch, is_quick, is_small_read};
+use self::work::{load, reports};
 use crate::blas::Multiplication;
 use crate::driver::{Context, Event, Pinned, Stream};
 use crate::graphs::Graphs;
@@ -168,13 +168,12 @@ impl Lane {
         Ok(event)
     }
 
-    /// An operation that the driver refuses, or that is cancelled, still takes its turn. Quick operations share a
-    /// seal, so call [`Self::seal`] after the last of a burst.
+    /// An operation that the driver refuses, or that is cancelled, still takes its turn. Operations can share a
+    /// seal, so the caller must [seal](Self::seal) the lane afterwards.
     pub fn push(&mut self, operation: Operation, is_cancelled: bool, graphs: &mut Graphs) -> Result<()> {
         let Operation { id, owner, timed, mut work, .. } = operation;
         debug_assert!(self.has_room_for(&work), "each place has one report");
-        let is_quick = is_quick(&work);
-        if !is_quick {
+        if !is_quick(&work) {
             self.seal()?;
         }
         let stopwatch = if timed { Some(self.start_stopwatch()?) } else { None };
@@ -193,7 +192,7 @@ impl Lane {
         if let Some(Queued { stopwatch: Some(stopwatch), .. }) = self.queued.back() {
             self.stream.record(&stopwatch.end)?;
         }
-        if is_quick { Ok(()) } else { self.seal() }
+        Ok(())
     }
 
     /// Makes sure that the progress word will tell when all that was pushed has finished.

@@ -23,7 +23,7 @@ pub(crate) fn is_brief(work: &Work) -> bool {
 }
 
 /// Whether what comes before it loses nothing by being reported with it.
-pub(super) fn is_quick(work: &Work) -> bool {
+pub(crate) fn is_quick(work: &Work) -> bool {
     match work {
         Work::Launch(..) | Work::Segment(_) => is_brief(work),
         Work::Upload { from, .. } => from.range.len() as u64 <= QUICK_BYTES,
@@ -31,6 +31,10 @@ pub(super) fn is_quick(work: &Work) -> bool {
         Work::Copy { size, .. } | Work::Fill { size, .. } => *size <= QUICK_BYTES,
         Work::Nothing => true,
     }
+}
+
+pub(crate) fn is_small_read(work: &Work) -> bool {
+    matches!(work, Work::Download { .. }) && is_quick(work)
 }
 
 /// How many places it takes in the ring of reports.

@@ -2,7 +2,7 @@
 //!
 //! It is an event loop over a dependency graph. Each [`Lane`] is a CUDA stream with the operations on it, and
 //! [`placement`] chooses among them. The worker learns of progress from words in host memory that the GPU writes,
-//! since the driver's ways to wait would block it.
+//! since the driver's ways to wait would block it. [`sealing`] says when it has those written.
 //!
 //! # Invariants
 //!
@@ -24,6 +24,7 @@
 
 mod loader;
 mod placement;
+mod sealing;
 
 use std::collections::VecDeque;
 use std::sync::atomic::AtomicU64;
@@ -37,6 +38,7 @@ use warpbox_device::{Code, Error, Event, Finished, Isolation, Notify, Operation,
 
 use self::loader::{Loader, is_in_unasked_hold};
 use self::placement::{Ready, first_bulk};
+use self::sealing::Seals;
 use crate::activity::{Activity, BusyGuard};
 use crate::command::Command;
 use crate::driver::{self, Context, Partition, Pinned, Stream};
@@ -48,8 +50,6 @@ use crate::program::variants;
 
 /// The most commands that are taken in between two looks at the lanes, so that a flood of them delays no result.
 const BURST: usize = 64;
-/// While operations keep coming, the lanes are sealed after so many. A seal costs a third as much as a launch.
-const SENT_PER_SEAL: usize = 8;
 /// How long the worker spins after it last had something to do. Waking a thread takes longer than a brief launch.
 const SPIN: Duration = Duration::from_millis(2);
 /// After that it sleeps for this fraction of the time that it has been idle, which bounds what a result is late by.
@@ -94,8 +94,7 @@ pub(crate) struct Worker {
     busy: BusyGuard,
     busy_lengthy: BusyGuard,
     lanes: Vec<Lane>,
-    /// How many operations have been sent since all the lanes were last sealed.
-    unsealed: usize,
+    seals: Seals,
     /// When the device was opened. Operations are timed from it.
     epoch: driver::Event,
     nodes: FxHashMap<u64, Node>,
@@ -136,7 +135,7 @@ impl Worker {
             busy_lengthy: BusyGuard::new(setup.lengthy.clone()),
             setup,
             lanes,
-            unsealed: 0,
+            seals: Seals::default(),
             epoch,
             nodes: FxHashMap::default(),
             joinable: VecDeque::new(),
@@ -173,10 +172,7 @@ impl Worker {
                 is_busy = true;
             }
             let has_sent = self.send_next()?;
-            self.unsealed += usize::from(has_sent);
-            if self.unsealed >= if has_sent { SENT_PER_SEAL } else { 1 } {
-                self.seal_lanes()?;
-            }
+            self.tend_seals(has_sent)?;
             let now = Instant::now();
             is_busy |= self.poll(now)? || has_sent;
             self.tend_code();
@@ -187,14 +183,6 @@ impl Worker {
                 last_busy = Instant::now();
             }
         }
-        Ok(())
-    }
-
-    fn seal_lanes(&mut self) -> Result<()> {
-        for lane in &mut self.lanes {
-            lane.seal()?;
-        }
-        self.unsealed = 0;
         Ok(())
     }
 

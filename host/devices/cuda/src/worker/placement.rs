@@ -72,6 +72,7 @@ impl Worker {
         node.lane = Some(lane);
         self.joinable.extend(node.dependents.iter().copied());
         let is_cancelled = node.is_cancelled;
+        self.seal_before(lane, &operation.work)?;
         self.join(lane, &operation)?;
         self.lanes[lane].push(operation, is_cancelled, &mut self.graphs)?;
         Ok(true)
