@@ -143,7 +143,7 @@ impl Driver {
         let fleet = &mut self.engine.fleet;
         let is_forced = self.split == Split::Always;
         let count = launch.rows.min(fleet.healthy_devices().count() as u64);
-        if count < 2 || !(is_forced || fleet.may_pay_to_split(device, whole.cost)) {
+        if count < 2 || !(is_forced || fleet.may_pay_to_split(device, &whole.needs, whole.cost)) {
             return None;
         }
         let band = |index| {

@@ -85,6 +85,7 @@ impl Machine {
         let model = |to| Model {
             capacity: CAPACITY,
             speed: INSTRUCTIONS_PER_SECOND,
+            first_alike: if self.fabric == Fabric::Partitions { 0 } else { to },
             upload: PCIE,
             download: PCIE,
             peers: (0..self.devices).map(|from| peer(from, to)).collect(),

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 use warpbox_sched::BufferId;
 use warpbox_sched::fleet::{Need, Request};
 
-use crate::checked::{CheckedLaunch, Label};
+use crate::checked::{CheckedLaunch, DeviceCode, Label};
 use crate::context::Context;
 use crate::job::{Job, LaunchGroup, Promise, Task};
-use crate::queued::{Home, Queued, QueuedSegment, ReadyPiece};
+use crate::piece::Piece;
+use crate::queued::{Home, Queued, QueuedSegment};
 use crate::segment::PlannedSegment;
 use crate::step::{Action, Step};
 use crate::turns::Turns;
@@ -33,11 +34,12 @@ pub(crate) struct Belonging {
 }
 
 impl Context {
-    /// Submits each piece as an operation. There are promises only if the launch is timed.
+    /// Submits each piece as an operation, with its code. There are promises only if the launch is timed.
     pub fn queue_pieces(
         &self,
         checked: &CheckedLaunch,
-        pieces: SmallVec<[ReadyPiece; 1]>,
+        pieces: &[Piece],
+        codes: &[DeviceCode],
         Belonging { mut group, starts_product }: Belonging,
     ) -> Promises {
         let Self { engine, invocation } = self;
@@ -45,8 +47,11 @@ impl Context {
             group = Some(Arc::default());
         }
         let sharer = engine.config.fair.then_some(&*invocation.tenant);
-        let all: SmallVec<[Queued; 1]> =
-            pieces.iter().map(|ready| Queued::new(checked, ready, &engine.devices, sharer)).collect();
+        let all: SmallVec<[Queued; 1]> = pieces
+            .iter()
+            .zip(codes)
+            .map(|(piece, code)| Queued::new(checked, piece, code, &engine.devices, sharer))
+            .collect();
         let library = all[0].library;
         let has_promises = checked.is_timed && invocation.feed.get().is_none();
         let mut promises = Promises::new();
@@ -55,14 +60,14 @@ impl Context {
         let mut state = engine.state();
         state.stats.count_launch(&checked.kernel.valid, library.is_some());
         state.stats.count_product(starts_product, library.is_some());
-        let needs = pieces.iter().flat_map(|ready| &ready.piece.needs);
+        let needs = pieces.iter().flat_map(|piece| &piece.needs);
         let accesses = needs.flat_map(|need| need.accesses(need.buffer));
         let name = checked.kernel.name();
         let entry = state.recorder.as_mut().and_then(|recorder| match library {
             Some(library) => recorder.submitted(&format!("{name} ({library})"), accesses),
             None => recorder.submitted(name, accesses),
         });
-        for (index, (ReadyPiece { piece, .. }, mut queued)) in pieces.iter().zip(all).enumerate() {
+        for (index, (piece, mut queued)) in pieces.iter().zip(all).enumerate() {
             queued.is_timed |=
                 !queued.launch.is_brief && state.fleet.should_measure(piece.cost.kind, piece.device);
             let promise = has_promises.then(Promise::default);
@@ -79,8 +84,11 @@ impl Context {
                 for (&storage_number, &allocation) in piece.storage_numbers.iter().zip(allocations) {
                     queued.homes.push(Home { storage_number, allocation });
                 }
-                let job = Job::new(invocation, Task::Launch(queued), entry);
-                Job { promise, group: group.clone(), is_counted: index == 0, ..job }
+                let mut job = Job::new(invocation, Task::Launch(queued), entry);
+                job.promise = promise;
+                job.group.clone_from(&group);
+                job.is_counted = index == 0;
+                job
             });
         }
         promises
@@ -92,11 +100,7 @@ impl Context {
             Action::Launch(launch) => {
                 let code = launch.code(launch.piece.device);
                 let belonging = Belonging { group: None, starts_product: launch.is_product };
-                self.queue_pieces(
-                    &launch.checked,
-                    smallvec![ReadyPiece { piece: launch.piece, code }],
-                    belonging,
-                );
+                self.queue_pieces(&launch.checked, std::slice::from_ref(&launch.piece), &[code], belonging);
             }
             Action::Fill { to, pattern, width } => {
                 let size = to.range.end - to.range.start;
@@ -150,7 +154,9 @@ impl Context {
                 failures: Vec::new(),
                 errors: Vec::new(),
             };
-            Job { is_counted: true, ..Job::new(invocation, Task::Segment(Box::new(queued)), None) }
+            let mut job = Job::new(invocation, Task::Segment(Box::new(queued)), None);
+            job.is_counted = true;
+            job
         });
         true
     }

@@ -120,8 +120,9 @@ impl LaunchGroup {
 }
 
 impl Job {
-    pub fn new(invocation: &Arc<Invocation>, task: Task, entry: Option<usize>) -> Self {
-        Self {
+    /// It is boxed, since it is large and is moved many times on its way through the scheduler.
+    pub fn new(invocation: &Arc<Invocation>, task: Task, entry: Option<usize>) -> Box<Self> {
+        Box::new(Self {
             invocation: invocation.clone(),
             task,
             demand: None,
@@ -132,7 +133,19 @@ impl Job {
             is_counted: false,
             has_hung: Cell::new(false),
             looping_since: None,
-        }
+        })
+    }
+
+    /// One whose result a caller waits for.
+    pub fn promised(
+        invocation: &Arc<Invocation>,
+        task: Task,
+        entry: Option<usize>,
+        promise: &Promise,
+    ) -> Box<Self> {
+        let mut job = Self::new(invocation, task, entry);
+        job.promise = Some(promise.clone());
+        job
     }
 
     /// What it takes of its invocation's queue. `entries` is what the scheduler takes to track it.
@@ -193,7 +206,7 @@ impl Job {
     }
 }
 
-impl warpbox_sched::Work for Job {
+impl warpbox_sched::Work for Box<Job> {
     type Error = Error;
 
     fn timed_out(&self) -> Error {

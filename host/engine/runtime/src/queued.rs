@@ -23,12 +23,6 @@ const PART_WORK: u64 = 3 << 33;
 const LEAST_PART_THREADS: u64 = 1 << 24;
 const MAX_PART_BLOCKS: u64 = 1 << 21;
 
-/// A piece of a launch, with what runs it on its device.
-pub(crate) struct ReadyPiece {
-    pub piece: Piece,
-    pub code: DeviceCode,
-}
-
 /// A piece of a launch.
 pub(crate) struct Queued {
     pub launch: Arc<Launch>,
@@ -55,11 +49,11 @@ impl Queued {
     /// Cuts the piece into parts. It takes turns if it has a tenant to take them for.
     pub fn new(
         checked: &CheckedLaunch,
-        ready: &ReadyPiece,
+        piece: &Piece,
+        code: &DeviceCode,
         devices: &Devices,
         sharer: Option<&TenantState>,
     ) -> Self {
-        let ReadyPiece { piece, code } = ready;
         let kernel = &checked.kernel;
         let device = &devices[piece.device];
         let is_remote = device.wire().is_some();

@@ -80,15 +80,15 @@ impl Recorder {
         Some(self.entries.len() - 1)
     }
 
-    pub fn ran(&mut self, now: Duration, device: usize, payload: &Payload<Job>, timing: Timing) {
+    pub fn ran(&mut self, now: Duration, device: usize, payload: &Payload<Box<Job>>, timing: Timing) {
         let activity = match payload {
-            Payload::Requested {
-                work: Job { entry: Some(entry), task: Task::Launch(piece), result, .. },
-                ..
-            } => Activity::Blocks { entry: *entry, part: piece.parts.get(result.parts) },
-            Payload::Requested { work: Job { entry: Some(entry), .. }, .. } => {
-                Activity::Transfer { entry: *entry }
-            }
+            Payload::Requested { work: job, .. } => match (job.entry, &job.task) {
+                (Some(entry), Task::Launch(piece)) => {
+                    Activity::Blocks { entry, part: piece.parts.get(job.result.parts) }
+                }
+                (Some(entry), _) => Activity::Transfer { entry },
+                (None, _) => return,
+            },
             Payload::Migration(Migration::Zero { range, .. }) if !self.is_full => {
                 Activity::Migration { name: "zero", bytes: range.end - range.start, from: None }
             }

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 /// From each range's start to its end and value.
 pub(crate) struct RangeMap<V>(BTreeMap<u64, (u64, V)>);
 
@@ -61,9 +63,12 @@ impl<V: Clone> RangeMap<V> {
     }
 }
 
-/// Some bytes. Ranges that touch are one.
+/// Some bytes, as ranges in order. Those that touch are one.
+///
+/// Placing a launch looks into several sets for each device. Most have one range, and the fleet keeps all to a few
+/// hundred, so a flat list is faster than a tree.
 #[derive(Clone, Default)]
-pub(crate) struct RangeSet(BTreeMap<u64, u64>);
+pub(crate) struct RangeSet(SmallVec<[Range<u64>; 2]>);
 
 impl From<Range<u64>> for RangeSet {
     fn from(range: Range<u64>) -> Self {
@@ -83,45 +88,72 @@ impl RangeSet {
     }
 
     pub fn holds(&self, range: &Range<u64>) -> bool {
-        self.0.range(..=range.start).next_back().is_some_and(|(_, end)| range.end <= *end)
+        let started = self.0.partition_point(|segment| segment.start <= range.start);
+        self.0[..started].last().is_some_and(|segment| range.end <= segment.end)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Range<u64>> {
-        self.0.iter().map(|(start, end)| *start..*end)
+        self.0.iter().cloned()
     }
 
     /// Its segments that overlap `range`, cut to it, in order.
     pub fn within(&self, range: Range<u64>) -> impl Iterator<Item = Range<u64>> + use<'_> {
-        let segments = self.0.range(..range.start).next_back().into_iter().chain(self.0.range(range.clone()));
-        segments
-            .map(move |(start, end)| range.start.max(*start)..range.end.min(*end))
-            .filter(|segment| !segment.is_empty())
+        let segments = self.0[self.overlapping(&range)].iter();
+        segments.map(move |segment| range.start.max(segment.start)..range.end.min(segment.end))
     }
 
-    pub fn insert(&mut self, Range { mut start, mut end }: Range<u64>) {
-        if start >= end || self.holds(&(start..end)) {
+    pub fn insert(&mut self, mut range: Range<u64>) {
+        if range.is_empty() || self.holds(&range) {
             return;
         }
-        while let Some((&first, &last)) = self.0.range(..=end).next_back().filter(|(_, last)| **last >= start)
-        {
-            self.0.remove(&first);
-            start = start.min(first);
-            end = end.max(last);
+        let touching = self.overlapping(&(range.start.saturating_sub(1)..range.end.saturating_add(1)));
+        let place = touching.start;
+        for segment in self.0.drain(touching) {
+            range = range.start.min(segment.start)..range.end.max(segment.end);
         }
-        self.0.insert(start, end);
+        self.0.insert(place, range);
     }
 
-    pub fn remove(&mut self, Range { start, end }: Range<u64>) {
-        while let Some((&first, &last)) =
-            self.0.range(..end).next_back().filter(|(_, last)| **last > start && start < end)
-        {
-            self.0.remove(&first);
-            if first < start {
-                self.0.insert(first, start);
-            }
-            if end < last {
-                self.0.insert(end, last);
-            }
+    pub fn remove(&mut self, range: Range<u64>) {
+        let places = self.overlapping(&range);
+        if places.is_empty() {
+            return;
+        }
+        let before = self.0[places.start].start..range.start;
+        let after = range.end..self.0[places.end - 1].end;
+        self.0.drain(places.clone());
+        self.0.insert_many(places.start, [before, after].into_iter().filter(|rest| !rest.is_empty()));
+    }
+
+    /// The places in the list of the segments that share a byte with `range`.
+    fn overlapping(&self, range: &Range<u64>) -> Range<usize> {
+        if range.is_empty() {
+            return 0..0;
+        }
+        let first = self.0.partition_point(|segment| segment.end <= range.start);
+        let end = self.0.partition_point(|segment| segment.start < range.end);
+        first..end
+    }
+}
+
+#[test]
+fn a_set_has_the_bytes_that_were_put_in_and_not_taken_out() {
+    let ranges = || (0..6).flat_map(|start| (start..=6).map(move |end| start..end));
+    for bits in 0..64 {
+        let had = |byte: &u64| bits >> byte & 1 == 1;
+        let mut set = RangeSet::default();
+        for byte in (0..6).filter(had) {
+            set.insert(byte..byte + 1);
+        }
+        for range in ranges() {
+            assert!(set.within(range.clone()).flatten().eq(range.clone().filter(had)));
+            let mut more = set.clone();
+            more.insert(range.clone());
+            assert!(more.iter().flatten().eq((0..6).filter(|byte| had(byte) || range.contains(byte))));
+            assert!(range.is_empty() || more.holds(&range));
+            let mut fewer = set.clone();
+            fewer.remove(range.clone());
+            assert!(fewer.iter().flatten().eq((0..6).filter(|byte| had(byte) && !range.contains(byte))));
         }
     }
 }

@@ -98,7 +98,7 @@ pub(crate) async fn gemm_step(
     submission.into_step().await
 }
 
-async fn submit(mut submission: Submission<'_>, belonging: Belonging, label: Label) -> Result<()> {
+async fn submit(mut submission: Box<Submission<'_>>, belonging: Belonging, label: Label) -> Result<()> {
     submission.belonging = belonging;
     submission.checked.label = label;
     submission.submit().await.map(drop)

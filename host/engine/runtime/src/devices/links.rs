@@ -40,15 +40,16 @@ struct Probe<'a> {
 
 impl Devices {
     pub fn measure(&self) -> Result<Vec<Model>> {
-        let model = |device: &dyn Device, upload, download, peers| Model {
-            capacity: device.info().memory_bytes,
-            speed: speed(device.info()),
+        let model = |index: usize, upload, download, peers| Model {
+            capacity: self[index].info().memory_bytes,
+            speed: speed(self[index].info()),
+            first_alike: self.first_alike[index],
             upload,
             download,
             peers,
         };
-        if let [only] = &self[..] {
-            return Ok(vec![model(&**only, UNMEASURED, UNMEASURED, vec![Some(UNMEASURED)])]);
+        if self.len() == 1 {
+            return Ok(vec![model(0, UNMEASURED, UNMEASURED, vec![Some(UNMEASURED)])]);
         }
         let size = PROBE_BYTES.min(self.step);
         let busy = || Code::OutOfMemory.because("a device has no free memory; stop what else is using it");
@@ -65,7 +66,7 @@ impl Devices {
                 let [upload, download] = self.measure_wire(device, wire.round_trip(), address, size)?;
                 let peers = (0..self.len()).map(|peer| (peer == index).then_some(UNMEASURED)).collect();
                 tracing::debug!("{}: up {upload:?}, down {download:?}", device.info().id);
-                models.push(model(device, upload, download, peers));
+                models.push(model(index, upload, download, peers));
                 continue;
             }
             if first_alike == index {
@@ -105,7 +106,7 @@ impl Devices {
                 to_host[&first_alike]
             );
             let (upload, download) = to_host[&first_alike];
-            models.push(model(device, upload, download, peers));
+            models.push(model(index, upload, download, peers));
         }
         for (device, address) in self.iter().zip(addresses) {
             device.free(address, 2 * size);

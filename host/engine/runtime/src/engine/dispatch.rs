@@ -96,7 +96,7 @@ impl Engine {
     fn job_work(
         &self,
         device: usize,
-        job: &mut Job,
+        job: &mut Box<Job>,
         part: u64,
         backing: &Backing,
         stats: &mut Stats,

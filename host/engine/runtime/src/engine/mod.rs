@@ -84,7 +84,7 @@ pub(crate) struct Engine {
 }
 
 pub(crate) struct State {
-    pub fleet: Fleet<Job>,
+    pub fleet: Fleet<Box<Job>>,
     backing: Backing,
     /// Each buffer's tenant, on whose behalf its migrations run.
     owners: FxHashMap<BufferId, Owner>,
@@ -242,7 +242,7 @@ impl Engine {
         device: usize,
         needs: &[Need],
         request: Request,
-        make: impl FnOnce(&[AllocationId]) -> Job,
+        make: impl FnOnce(&[AllocationId]) -> Box<Job>,
     ) {
         debug_assert!(state.batch.operations.is_empty(), "each batch is sent before the lock is released");
         self.obtain_memory(state, device, needs, request.is_piece);
@@ -298,7 +298,7 @@ impl Engine {
 
     pub fn cancel_some(&self, error: &Error, is_doomed: impl Fn(&Job) -> bool) {
         let state = &mut *self.state();
-        state.fleet.cancel(self.now(), error, is_doomed);
+        state.fleet.cancel(self.now(), error, |job| is_doomed(job));
         self.carry_out(state);
     }
 

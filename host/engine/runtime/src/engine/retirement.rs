@@ -14,9 +14,9 @@ use crate::job::{Job, OpResult, Task};
 use crate::queued::{QueuedSegment, StepError};
 
 /// `entries` is what the scheduler took to track it. Returns its invocation, whose waiters must be woken.
-pub(super) fn retire(op: OpId, job: Job, entries: usize, outcome: Outcome<Error>) -> Arc<Invocation> {
+pub(super) fn retire(op: OpId, job: Box<Job>, entries: usize, outcome: Outcome<Error>) -> Arc<Invocation> {
     let load = job.load(entries);
-    let Job { invocation, task, mut result, promise, .. } = job;
+    let Job { invocation, task, mut result, promise, .. } = *job;
     if matches!(outcome, Outcome::Inherited(_)) {
         // What ran on spoiled bytes must not show them.
         result.printed = Printed::default();

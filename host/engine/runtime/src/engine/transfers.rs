@@ -50,7 +50,7 @@ impl Engine {
         device: usize,
         needs: &[Need],
         parts: u64,
-        make: impl FnOnce(&[AllocationId]) -> Job,
+        make: impl FnOnce(&[AllocationId]) -> Box<Job>,
     ) {
         let request = Request { parts, time_limit: None, cost: None, is_piece: false };
         self.submit(state, device, needs, request, make);
@@ -165,7 +165,7 @@ impl Engine {
                 },
             };
             let promise = Promise::default();
-            let mut job = Job { promise: Some(promise.clone()), ..Job::new(invocation, task, entry) };
+            let mut job = Job::promised(invocation, task, entry, &promise);
             job.demand = source.place.device().and_then(|device| self.demand(device, &job));
             let load = job.load(0);
             let receipt = state.fleet.read(self.now(), source, range, job);
@@ -190,7 +190,7 @@ impl Engine {
                 to: None,
                 size,
             };
-            Job { promise: Some(promise.clone()), ..Job::new(invocation, task, None) }
+            Job::promised(invocation, task, None, &promise)
         });
         promise
     }
@@ -200,7 +200,7 @@ impl Engine {
         let state = &mut self.state();
         let promise = Promise::default();
         let entry = state.record("wait", std::slice::from_ref(&awaited));
-        let job = Job { promise: Some(promise.clone()), ..Job::new(invocation, Task::Wait, entry) };
+        let job = Job::promised(invocation, Task::Wait, entry, &promise);
         let awaited = (!awaited.range.is_empty()).then_some(awaited);
         let load = job.load(0);
         let receipt = state.fleet.wait(self.now(), awaited, job);

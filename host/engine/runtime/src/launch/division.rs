@@ -6,7 +6,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use bytesize::ByteSize;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 use warpbox_device::{Code, Error, Info, Result};
 use warpbox_sched::fleet::{Offer, footprint};
 
@@ -38,10 +38,11 @@ struct Candidate {
 }
 
 impl CheckedLaunch {
-    /// Each piece has its device, on which it fits.
-    pub fn divide(&self, engine: &Engine, mut whole: Piece) -> Result<Pieces> {
+    /// `pieces` has the whole launch, which is replaced if it is divided. Each piece gets a device on which it fits.
+    pub fn divide(&self, engine: &Engine, pieces: &mut Pieces) -> Result<()> {
+        let whole = &mut pieces[0];
         if engine.devices.len() == 1 && engine.place(&whole.needs, whole.cost).is_some() {
-            return Ok(smallvec![whole]);
+            return Ok(());
         }
         let split = engine.config.split;
         let mut state = engine.state();
@@ -51,11 +52,11 @@ impl CheckedLaunch {
             && fitting_device.is_none_or(|device| {
                 split == Split::Always
                     || (self.overfills(engine.devices[device].info())
-                        && state.fleet.may_pay_to_split(device, whole.cost))
+                        && state.fleet.may_pay_to_split(device, &whole.needs, whole.cost))
             });
         whole.device = fitting_device.unwrap_or_default();
         if fitting_device.is_some() && !may_split {
-            return Ok(smallvec![whole]);
+            return Ok(());
         }
         let fleet = &state.fleet;
         let candidate =
@@ -80,22 +81,23 @@ impl CheckedLaunch {
                 .collect();
             engine.state().fleet.pays_to_split(whole.device, &whole.needs, whole.cost, &offers)
         };
-        match spread {
-            Some(pieces)
-                if pieces.iter().all(fits)
-                    && (fitting_device.is_none() || split == Split::Always || pays(&pieces)) =>
+        *pieces = match spread {
+            Some(spread)
+                if spread.iter().all(fits)
+                    && (fitting_device.is_none() || split == Split::Always || pays(&spread)) =>
             {
-                Ok(pieces)
+                spread
             }
-            _ if fitting_device.is_some() => Ok(smallvec![whole]),
+            _ if fitting_device.is_some() => return Ok(()),
             // Pieces that share written bytes would only hand them from device to device.
             None => self.page(
                 engine,
-                &whole,
+                whole,
                 candidates.iter().max_by_key(|candidate| candidate.capacity).copied().as_slice(),
-            ),
-            Some(_) => self.page(engine, &whole, &candidates),
-        }
+            )?,
+            Some(_) => self.page(engine, whole, &candidates)?,
+        };
+        Ok(())
     }
 
     /// A grid whose blocks all run at once ends no sooner on more devices.

@@ -59,15 +59,16 @@ impl Kernel {
 
     /// Queues a launch. This waits only while the tenant's queue is full.
     pub async fn launch(&self, shape: Shape, args: &[Arg<'_>]) -> Result<()> {
-        self.start(shape, args, false).await.map(drop)
+        self.check(shape, args, false)?.submit().await.map(drop)
     }
 
     /// The same, and measures how long the kernel runs.
     pub async fn launch_timed(&self, shape: Shape, args: &[Arg<'_>]) -> Result<Timing> {
-        Ok(Timing { promises: self.start(shape, args, true).await?, context: self.context().clone() })
+        let promises = self.check(shape, args, true)?.submit().await?;
+        Ok(Timing { promises, context: self.context().clone() })
     }
 
-    async fn start(&self, shape: Shape, args: &[Arg<'_>], is_timed: bool) -> Result<Promises> {
+    fn check<'a>(&'a self, shape: Shape, args: &[Arg<'a>], is_timed: bool) -> Result<Box<Submission<'a>>> {
         let context = self.context();
         let packed =
             Packed::new(&self.prepared.valid, shape, args, context.engine.devices.max_shared_bytes())?;
@@ -77,7 +78,7 @@ impl Kernel {
         if let Some(instance) = self.instance() {
             submission.runner = Runner::AsWritten(instance);
         }
-        submission.submit().await
+        Ok(submission)
     }
 }
 

@@ -128,14 +128,15 @@ impl Deferred {
         let ticket = self.ticket.as_ref().expect("its proof has started");
         let pieces = ticket.wait().await??;
         let count = pieces.len();
-        let submission = Submission {
+        let submission = Box::new(Submission {
             context: self.kernel.context(),
             checked: self.checked.clone(),
             buffers: self.views.iter().collect(),
             runner: Runner::Guarded,
             belonging: Belonging::default(),
-        };
-        submission.queue(pieces).await?;
+            pieces,
+        });
+        submission.queue().await?;
         Ok(count)
     }
 }
@@ -190,7 +191,8 @@ impl Bounds {
             return undivided(checked, engine, whole);
         }
         let proof = whole.proof.clone();
-        let pieces = checked.divide(engine, whole)?;
+        let mut pieces = smallvec![whole];
+        checked.divide(engine, &mut pieces)?;
         if pieces.iter().all(|piece| self.admit(piece)) {
             return Ok(pieces);
         }
@@ -248,7 +250,7 @@ impl Kernel {
         };
         let windows = loan.views.iter().map(|view| &view.window).chain([&data]);
         let views = self.loan_views(&loan, windows.clone())?;
-        let submission = self.check_loan(&loan, &views)?;
+        let mut submission = self.check_loan(&loan, &views)?;
         let bounds = Bounds::new(windows);
         let Some(pieces) = bounds.prove_inline(&submission.checked, &self.context().engine)? else {
             let checked = CheckedLaunch { interrupt: Interrupt::default(), ..submission.checked.clone() };
@@ -257,7 +259,8 @@ impl Kernel {
             return Ok(Launched::Deferred(Box::new(deferred)));
         };
         let count = pieces.len();
-        submission.queue(pieces).await?;
+        submission.pieces = pieces;
+        submission.queue().await?;
         Ok(Launched::Queued { pieces: count })
     }
 
@@ -280,7 +283,7 @@ impl Kernel {
         }
     }
 
-    fn check_loan<'a>(&'a self, loan: &Loan<'a>, views: &'a [Buffer]) -> Result<Submission<'a>> {
+    fn check_loan<'a>(&'a self, loan: &Loan<'a>, views: &'a [Buffer]) -> Result<Box<Submission<'a>>> {
         let kernel = &self.prepared;
         let context = self.context();
         let args =

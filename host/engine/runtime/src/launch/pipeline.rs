@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 use warpbox_device::{Gemm, Result, Shape, Variant};
 
 use super::Packed;
@@ -15,7 +15,6 @@ use crate::enqueue::{Belonging, Promises};
 use crate::fallback::Instance;
 use crate::piece::Piece;
 use crate::prepared::Prepared;
-use crate::queued::ReadyPiece;
 use crate::sequence::KeepAlive;
 use crate::step::{Estimate, ShortLaunch, Step};
 
@@ -29,6 +28,9 @@ pub(crate) enum Runner<'a> {
 }
 
 /// A checked launch on its way to the queue.
+///
+/// It goes in a box, with all that is large. The futures that hold it are copied whole at each level of `await`, which
+/// would otherwise take a good part of a launch's time.
 pub(crate) struct Submission<'a> {
     pub context: &'a Context,
     pub checked: CheckedLaunch,
@@ -36,6 +38,8 @@ pub(crate) struct Submission<'a> {
     pub buffers: SmallVec<[&'a Buffer; 4]>,
     pub runner: Runner<'a>,
     pub belonging: Belonging,
+    /// Empty until it has been proved.
+    pub pieces: Pieces,
 }
 
 impl<'a> Submission<'a> {
@@ -46,7 +50,7 @@ impl<'a> Submission<'a> {
         shape: Shape,
         mut packed: Packed<'a>,
         data: Option<&'a Buffer>,
-    ) -> Result<Self> {
+    ) -> Result<Box<Self>> {
         for (buffer, binding) in packed.buffers.iter().zip(&packed.bindings) {
             let index = || kernel.valid.kernel().param_at(binding.position);
             buffer.use_in(context).map_err(|error| error.with("argument", index()))?;
@@ -69,55 +73,64 @@ impl<'a> Submission<'a> {
             label: Label::default(),
             interrupt: context.invocation.interrupt.clone(),
         };
-        Ok(Self { context, checked, buffers, runner: Runner::Guarded, belonging: Belonging::default() })
+        Ok(Box::new(Self {
+            context,
+            checked,
+            buffers,
+            runner: Runner::Guarded,
+            belonging: Belonging::default(),
+            pieces: Pieces::new(),
+        }))
     }
 
     /// Proves it, divides it and queues it. This waits while the queue is full, and for code that is asked for.
-    pub async fn submit(self) -> Result<Promises> {
-        let Self { context, ref checked, .. } = self;
-        if checked.part.is_empty() {
+    pub async fn submit(mut self: Box<Self>) -> Result<Promises> {
+        let context = self.context;
+        if self.checked.part.is_empty() {
             return Ok(Promises::new());
         }
         if let Runner::AsWritten(instance) = self.runner {
             context.room(0).await;
-            let piece = instance.place(checked, &context.engine)?;
-            return self.queue(smallvec![piece]).await;
+            self.pieces.push(instance.place(&self.checked, &context.engine)?);
+            return self.queue().await;
         }
-        let whole = checked.piece(checked.part);
+        self.pieces.push(self.checked.piece(self.checked.part));
         // The launches that are held must be queued before this one is placed, unless it may join them.
-        if !checked.is_brief(&whole) || !context.has_room(0) {
+        if !self.checked.is_brief(&self.pieces[0]) || !context.has_room(0) {
             context.room(0).await;
         }
-        let pieces = checked.divide(&context.engine, whole);
+        let divided = self.checked.divide(&context.engine, &mut self.pieces);
         context.invocation.check_interrupt()?;
-        self.queue(pieces?).await
+        divided?;
+        self.queue().await
     }
 
-    /// The last half of [`Self::submit`], for a launch that has been divided.
-    pub async fn queue(self, mut pieces: Pieces) -> Result<Promises> {
+    /// The last half of [`Self::submit`], for a launch that has its pieces.
+    pub async fn queue(mut self: Box<Self>) -> Result<Promises> {
         let context = self.context;
-        if let [whole] = &pieces[..]
+        if let [whole] = &self.pieces[..]
             && matches!(self.runner, Runner::Guarded)
             && self.belonging.group.is_none()
             && self.checked.is_brief(whole)
             && let Some(estimate) = self.estimate(whole)
         {
             let codes = self.special_codes(whole).await?;
-            let Self { checked, buffers, .. } = self;
-            let launch = ShortLaunch { checked, piece: pieces.remove(0), codes, is_product: false };
-            context.queue_brief(Step::launch(launch, estimate), |kept_alive| may_hold(&buffers, kept_alive));
+            let piece = self.pieces.remove(0);
+            let launch = ShortLaunch { checked: self.checked, piece, codes, is_product: false };
+            let step = Step::launch(launch, estimate);
+            context.queue_brief(step, |kept_alive| may_hold(&self.buffers, kept_alive));
             return Ok(Promises::new());
         }
-        let mut ready = SmallVec::new();
-        for piece in pieces {
-            ready.push(ReadyPiece { code: self.code(&piece, piece.device).await?, piece });
+        let mut codes = SmallVec::<[DeviceCode; 1]>::new();
+        for piece in &self.pieces {
+            codes.push(self.code(piece, piece.device).await?);
         }
         context.end_window();
-        Ok(context.queue_pieces(&self.checked, ready, self.belonging))
+        Ok(context.queue_pieces(&self.checked, &self.pieces, &codes, self.belonging))
     }
 
     /// Proves it and gives it its code, as a step of a plan. `None` unless it is short.
-    pub async fn into_step(self) -> Result<Option<Step>> {
+    pub async fn into_step(self: Box<Self>) -> Result<Option<Step>> {
         if self.checked.part.is_empty() || matches!(self.runner, Runner::AsWritten(_)) {
             return Ok(None);
         }

@@ -20,7 +20,7 @@ impl<'a> Submission<'a> {
         kernel: &'a Arc<Prepared>,
         shape: Shape,
         args: &[Arg<'a>],
-    ) -> Result<Self> {
+    ) -> Result<Box<Self>> {
         let packed = Packed::new(&kernel.valid, shape, args, context.engine.devices.max_shared_bytes())?;
         Self::new(context, kernel, shape, packed, None)
     }
@@ -31,9 +31,11 @@ impl<'a> Submission<'a> {
         kernel: &'a Arc<Prepared>,
         gemm: &'a Gemm,
         views: &'a [Buffer; 3],
-    ) -> Result<Self> {
-        let submission = Self::of_own_kernel(context, kernel, product_shape(gemm), &arguments(gemm, views))?;
-        Ok(Self { runner: Runner::Product(gemm, views.each_ref().map(Buffer::offset)), ..submission })
+    ) -> Result<Box<Self>> {
+        let mut submission =
+            Self::of_own_kernel(context, kernel, product_shape(gemm), &arguments(gemm, views))?;
+        submission.runner = Runner::Product(gemm, views.each_ref().map(Buffer::offset));
+        Ok(submission)
     }
 }
 

@@ -202,7 +202,7 @@ impl Launch {
         frame: &'a Frame<'_>,
         buffers: &'a [Buffer],
         label: Label,
-    ) -> Result<Submission<'a>> {
+    ) -> Result<Box<Submission<'a>>> {
         let valid = &self.kernel.valid;
         let mut packed = Packed::of_bytes(valid, self.params.clone());
         packed.tensor_maps.clone_from(&self.tensor_maps);

@@ -71,6 +71,9 @@ pub struct Model {
     pub capacity: u64,
     /// Units of [`Cost`] in a second, as a first guess.
     pub speed: f64,
+    /// The first device that is known to be just as fast, which may be this one. Kernels that overlap on a device
+    /// seem slower than they are, so measuring such devices apart would only find differences that are not there.
+    pub first_alike: usize,
     pub upload: Link,
     pub download: Link,
     /// From each device that its copies can read, and so from itself.
@@ -117,7 +120,7 @@ pub(super) struct Forecast {
     /// The best link from any device to the host.
     nearest: Link,
     agendas: Vec<Agenda>,
-    /// By kind and device, and by kind alone: how many times slower than the first guess it is.
+    /// By kind and [first alike device](Model::first_alike), and by kind alone: how many times slower than the first guess it is.
     slowness: LruMap<(u64, Option<usize>), f64>,
     /// By kind, device, and whether they were first in its queue.
     launches: LruMap<(u64, usize, bool), u32>,
@@ -142,7 +145,8 @@ impl Forecast {
     }
 
     pub fn duration(&self, Cost { kind, units }: Cost, device: usize) -> f64 {
-        let slowness = self.slowness.peek(&(kind, Some(device))).or(self.slowness.peek(&(kind, None)));
+        let alike = self.models[device].first_alike;
+        let slowness = self.slowness.peek(&(kind, Some(alike))).or(self.slowness.peek(&(kind, None)));
         OVERHEAD + slowness.unwrap_or(&1.0) * units / self.models[device].speed
     }
 
@@ -159,7 +163,7 @@ impl Forecast {
         let seen = (seconds - OVERHEAD).max(0.0) * self.models[device].speed / cost.units.max(1.0);
         let elsewhere = self.slowness.peek(&(cost.kind, None)).copied().filter(|_| !is_first);
         let rise = if is_first { RISE_WEIGHT } else { SHARED_RISE_WEIGHT };
-        for key in [(cost.kind, Some(device)), (cost.kind, None)] {
+        for key in [(cost.kind, Some(self.models[device].first_alike)), (cost.kind, None)] {
             let known = self
                 .slowness
                 .get_or_insert_mut(key, || elsewhere.map_or(seen, |usual| seen.min(SLOWEST * usual)));

@@ -62,6 +62,9 @@ const MIGRATION_ENTRIES: usize = 32;
 /// How many kinds of launch the rules for splitting remember. It only bounds their memory.
 const MAX_SPLIT_KINDS: usize = 1 << 12;
 
+/// The extents that a range is cut into. There is usually one.
+pub type Extents = SmallVec<[Extent; 2]>;
+
 /// What the fleet tells its owner to do.
 pub enum Command<W: Work> {
     /// The device has room for this, with each size rounded up as in [`footprint`].
@@ -224,7 +227,7 @@ impl<W: Work> Fleet<W> {
     }
 
     /// Cuts a range into extents, in order, each with where it is best read from.
-    pub fn locate(&self, buffer: BufferId, range: Range<u64>) -> Vec<Extent> {
+    pub fn locate(&self, buffer: BufferId, range: Range<u64>) -> Extents {
         let mut extents = self.sources(buffer, range, Place::Host);
         extents.sort_unstable_by_key(|extent| extent.range.start);
         extents

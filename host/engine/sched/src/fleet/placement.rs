@@ -6,6 +6,8 @@
 
 use std::time::Duration;
 
+use smallvec::SmallVec;
+
 use super::quote::Quote;
 use super::{AllocationId, Cost, Fleet, Need, Policy, footprint};
 use crate::{Mode, Place, Work};
@@ -19,6 +21,9 @@ const TURN_LAG: f64 = 4.0;
 const TURN_SLOWNESS: f64 = 0.125;
 /// Bytes that a device fetched after they were last written are expected to be fetched so many more times.
 const REFETCHES: f64 = 3.0;
+
+/// A choice among so many devices allocates nothing.
+const USUAL_DEVICES: usize = 8;
 
 /// The launch that was placed last.
 #[derive(Clone, Copy, Default)]
@@ -59,7 +64,8 @@ impl<W: Work> Fleet<W> {
         let fitting = in_turn.filter(|device| {
             size <= self.capacity(*device) && (self.lost[*device].is_none() || !has_healthy)
         });
-        let quotes: Vec<(usize, Quote)> = fitting.map(|device| (device, self.quote(device, needs))).collect();
+        let quotes: SmallVec<[(usize, Quote); USUAL_DEVICES]> =
+            fitting.map(|device| (device, self.quote(device, needs))).collect();
         // Whether some device has over a tenth of the bytes.
         let is_settled = quotes.iter().any(|(_, quote)| 10 * quote.present > quote.present + quote.missing);
         // Of the devices that have all the bytes, the one that would finish first.
@@ -69,8 +75,10 @@ impl<W: Work> Fleet<W> {
         let score = |(device, quote): &(usize, Quote)| match self.policy {
             Policy::EarliestFinish => {
                 // Queues come and go. Data leaves its device for a shorter one only if that has less to do.
+                // That does not hold for a small input beside much that the other device has already.
                 let is_no_relief = |(home, _): &(usize, f64)| {
-                    quote.missing > 0 && !self.forecast.is_busier(*home, *device, now.as_secs_f64())
+                    10 * quote.missing > quote.present
+                        && !self.forecast.is_busier(*home, *device, now.as_secs_f64())
                 };
                 let least = home.filter(is_no_relief).map_or(0.0, |(_, finish)| finish);
                 self.finish(*device, quote.arrived, cost).max(least)
@@ -80,7 +88,7 @@ impl<W: Work> Fleet<W> {
             Policy::MinmaxTransferTime if is_settled => quote.slowest,
             _ => 0.0,
         };
-        let scores: Vec<f64> = quotes.iter().map(score).collect();
+        let scores: SmallVec<[f64; USUAL_DEVICES]> = quotes.iter().map(score).collect();
         let best = (0..quotes.len()).min_by(|a, b| scores[*a].total_cmp(&scores[*b]))?;
         let is_cold = self.policy == Policy::EarliestFinish && !is_settled;
         let upload = if is_cold { quotes[best].1.uploading() } else { 0.0 };

@@ -34,11 +34,13 @@ pub(super) struct Concurrency {
 }
 
 impl<W: Work> Fleet<W> {
-    /// Whether the launch that was just placed is long enough, with the copies that it needs there.
-    pub fn may_pay_to_split(&self, device: usize, cost: Cost) -> bool {
+    /// Whether the launch that was just placed is long enough, with the copies that it needs there, and others
+    /// of its kind leave devices idle. Ask this first: it spares proving and pricing the pieces.
+    pub fn may_pay_to_split(&mut self, device: usize, needs: &[Need], cost: Cost) -> bool {
         let last = self.last_placed;
         let copying = if last.kind == cost.kind && last.device == device { last.copying } else { 0.0 };
         self.forecast.duration(cost, device) + copying >= LEAST_TO_SPLIT
+            && !self.fills_devices_unsplit(device, self.quote(device, needs).made, cost)
     }
 
     /// Whether to run a launch as these pieces, each with its device, and not whole on `device`.
@@ -48,9 +50,6 @@ impl<W: Work> Fleet<W> {
     /// rental problem.
     pub fn pays_to_split(&mut self, device: usize, needs: &[Need], cost: Cost, pieces: &[Offer]) -> bool {
         let whole = self.quote(device, needs);
-        if self.fills_devices_unsplit(device, whole.made, cost) {
-            return false;
-        }
         // When the last piece would end, and when it would if no bytes had to move.
         let mut end = 0.0f64;
         let mut end_if_there = 0.0f64;

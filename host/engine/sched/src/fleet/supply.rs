@@ -6,7 +6,9 @@ use std::ops::Range;
 use smallvec::{SmallVec, smallvec};
 
 use super::residency::{Allocation, charge};
-use super::{AllocationId, Command, Extent, Fleet, Location, Migration, Need, Payload, Purpose, footprint};
+use super::{
+    AllocationId, Command, Extent, Extents, Fleet, Location, Migration, Need, Payload, Purpose, footprint,
+};
 use crate::ranges::RangeSet;
 use crate::{Access, BufferId, Event, Mode, Op, Place, Work};
 
@@ -223,7 +225,17 @@ impl<W: Work> Fleet<W> {
     }
 
     /// Cuts a range into extents, each with the allocation from which it would reach `to` first.
-    pub(super) fn sources(&self, buffer: BufferId, range: Range<u64>, to: Place) -> Vec<Extent> {
+    pub(super) fn sources(&self, buffer: BufferId, range: Range<u64>, to: Place) -> Extents {
+        // Most buffers lie whole in one place, which leaves no choice to make.
+        if let [only] = &self.residency.buffer(buffer).allocations[..]
+            && !range.is_empty()
+            && only.valid.holds(&range)
+        {
+            return smallvec![Extent {
+                range,
+                source: Some(Location { allocation: only.id, place: only.place })
+            }];
+        }
         let arrival = |allocation: &Allocation| {
             if allocation.is_lost {
                 return f64::MAX;
@@ -238,7 +250,7 @@ impl<W: Work> Fleet<W> {
             .collect();
         by_arrival.sort_by(|(a, _), (b, _)| a.total_cmp(b));
         let mut left = RangeSet::from(range.clone());
-        let mut extents = Vec::new();
+        let mut extents = Extents::new();
         for (_, allocation) in by_arrival {
             let source = Some(Location { allocation: allocation.id, place: allocation.place });
             let first = extents.len();

@@ -145,8 +145,9 @@ fn a_short_launch_may_be_split_to_save_gathering_its_data() {
         }
         rig.finish();
         let cost = Cost { kind: 99, units: 1.0 };
-        let device = rig.fleet.place(rig.now, &[Need::new(buffer, 0..2 * BAND, Mode::Read)], cost).unwrap();
-        assert_eq!(rig.fleet.may_pay_to_split(device, cost), second_device == 1);
+        let needs = [Need::new(buffer, 0..2 * BAND, Mode::Read)];
+        let device = rig.fleet.place(rig.now, &needs, cost).unwrap();
+        assert_eq!(rig.fleet.may_pay_to_split(device, &needs, cost), second_device == 1);
     }
 }
 
@@ -174,10 +175,16 @@ fn scattered_writes_leave_few_pieces_to_track() {
 
 #[test]
 fn a_far_device_gets_only_work_that_pays_for_bringing_its_results_back() {
-    let model =
-        |capacity, speed, link| Model { capacity, speed, upload: link, download: link, peers: vec![None; 2] };
-    let near = model(1 << 22, 1e9, Link { latency: 1e-5, bytes_per_second: 1e10 });
-    let far = model(1 << 30, 1e12, Link { latency: 0.04, bytes_per_second: 1e6 });
+    let model = |first_alike, capacity, speed, link| Model {
+        capacity,
+        speed,
+        first_alike,
+        upload: link,
+        download: link,
+        peers: vec![None; 2],
+    };
+    let near = model(0, 1 << 22, 1e9, Link { latency: 1e-5, bytes_per_second: 1e10 });
+    let far = model(1, 1 << 30, 1e12, Link { latency: 0.04, bytes_per_second: 1e6 });
     let mut fleet =
         Fleet::<super::Task>::new(vec![near, far], Policy::default(), 1 << 30, Default::default());
     let [small, large] = [1 << 20, 1 << 23].map(|size| fleet.create(size).unwrap());
@@ -197,4 +204,18 @@ fn a_far_device_gets_only_work_that_pays_for_bringing_its_results_back() {
         fleet.pays_to_split(0, &needs, whole, &offers)
     });
     assert_eq!(splits, [false, true]);
+}
+
+#[test]
+fn launches_that_share_a_small_input_spread_over_the_devices_that_have_their_large_ones() {
+    let mut rig = ample(2, true);
+    let [large, small] = [400_000, 100].map(|size| rig.create(size));
+    let needs = [Need::new(large, 0..400_000, Mode::Read), Need::new(small, 0..100, Mode::Read)];
+    rig.submit(0, Kind::Write, vec![Need::new(large, 0..400_000, Mode::Replace)], false);
+    rig.submit(0, Kind::Write, vec![Need::new(small, 0..100, Mode::Replace)], false);
+    rig.submit(1, LAUNCH, vec![needs[0].clone()], false);
+    rig.finish();
+    // The first device has both inputs, but now a queue too.
+    rig.submit(0, LAUNCH, needs.to_vec(), false);
+    assert_eq!(rig.fleet.place(rig.now, &needs, Cost { kind: 99, units: 1.0 }), Some(1));
 }

@@ -104,6 +104,7 @@ impl Rig {
         let model = |(to, capacity): (usize, &u64)| Model {
             capacity: *capacity,
             speed: 1e6,
+            first_alike: to,
             upload: link(1e8),
             download: link(1e8),
             peers: (0..capacities.len())
