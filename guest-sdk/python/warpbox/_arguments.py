@@ -34,7 +34,7 @@ class Shape:
 
     def __init__(self, grid: Extent, block: Extent, shared_bytes: SupportsIndex = 0) -> None:
         shared_bytes = unsigned(shared_bytes, 32, "shared_bytes")
-        self._sizes = (*_extent(grid, "the grid"), *_extent(block, "a block"), shared_bytes)
+        self._sizes: tuple[int, ...] = (*_extent(grid, "the grid"), *_extent(block, "a block"), shared_bytes)
         """The seven numbers of the WIT's `launch-shape`, flat, as `_native.launch_if_plain` takes them."""
 
     @classmethod
@@ -51,7 +51,10 @@ class Shape:
         else:
             block = (256, 1, 1)
         grid = [(length + side - 1) // side for length, side in zip(sizes, block)]
-        return cls(grid, block, shared_bytes)
+        # The constructor would check these sizes again, which takes longer than a launch.
+        shape = cls.__new__(cls)
+        shape._sizes = (*grid, *block, unsigned(shared_bytes, 32, "shared_bytes"))
+        return shape
 
     def __repr__(self) -> str:
         return f"Shape({self._sizes[:3]}, {self._sizes[3:6]}, {self._sizes[6]})"

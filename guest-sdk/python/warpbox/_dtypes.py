@@ -103,7 +103,7 @@ def encode(values: Values, dtype: DType | None) -> tuple[memoryview, DType]:
         if dtype is None or dtype is own or is_untyped:
             return data, dtype or own
         values = decode(data, own)
-    numbers = values if isinstance(values, list | tuple) else list(values)
+    numbers = values if isinstance(values, (list, tuple)) else list(values)
     dtype = dtype or infer(numbers, FLOAT32)
     return flat_bytes(memoryview(_pack(numbers, dtype))), dtype
 

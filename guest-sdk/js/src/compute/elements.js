@@ -96,14 +96,24 @@ export function toTyped(values, type) {
     throw new TypeError(`the values must be an array or a typed array, not ${mention(values)}`);
   }
   if (values instanceof Object(type)) return /** @type {T} */ (values);
-  const isBig = [BigInt64Array, BigUint64Array].includes(Object(type));
-  if (!isTypedArray(values)) {
-    values = Array.from(values, (value, index) => {
-      if (typeof value === "number" || typeof value === "bigint" || typeof value === "boolean") return value;
-      throw new TypeError(`element ${index} must be a number, not ${mention(value)}`);
-    });
+  const numbers = isTypedArray(values) ? values : checkedNumbers(values);
+  const isBig = Object(type) === BigInt64Array || Object(type) === BigUint64Array;
+  return isBig ? Object(type).from(numbers, BigInt) : Reflect.construct(Object(type), [numbers]);
+}
+
+/**
+ * An array is checked where it is, since the engine is slow to iterate and to call back.
+ * @param {ArrayLike<unknown> | Iterable<unknown>} values
+ */
+function checkedNumbers(values) {
+  const all = Array.isArray(values) ? values : Array.from(values);
+  for (let index = 0; index < all.length; index++) {
+    const kind = typeof all[index];
+    if (kind !== "number" && kind !== "bigint" && kind !== "boolean") {
+      throw new TypeError(`element ${index} must be a number, not ${mention(all[index])}`);
+    }
   }
-  return isBig ? Object(type).from(values, BigInt) : Reflect.construct(Object(type), [values]);
+  return all;
 }
 
 /**

@@ -13,6 +13,8 @@ const PIECE_BYTES = 1n << 20n;
 /** The engine's loop cannot watch our streams. So a wait for one lets it run after this many nanoseconds. */
 const WAIT_NS = 1_000_000n;
 
+const encoder = new TextEncoder();
+
 /**
  * Waits a moment, or until a stream is ready.
  * @param {InputStream | OutputStream} stream
@@ -38,6 +40,9 @@ function fromLatin1(bytes) {
 
 /** @param {string} text */
 function toLatin1(text) {
+  // ASCII is the same in UTF-8, which the engine encodes much faster than this loop can.
+  const utf8 = encoder.encode(text);
+  if (utf8.length === text.length) return utf8;
   const bytes = new Uint8Array(text.length);
   for (let index = 0; index < text.length; index++) bytes[index] = text.charCodeAt(index);
   return bytes;

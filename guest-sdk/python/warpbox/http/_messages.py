@@ -21,7 +21,9 @@ class Headers(MutableMapping[str, str]):
 
     def __init__(self, pairs: Pairs = ()) -> None:
         items: Iterable[tuple[str, str]]
-        if isinstance(pairs, Headers):
+        if isinstance(pairs, (list, tuple)):
+            items = pairs
+        elif isinstance(pairs, Headers):
             items = pairs.pairs
         elif isinstance(pairs, Mapping):
             items = pairs.items()
@@ -36,13 +38,19 @@ class Headers(MutableMapping[str, str]):
         return ("; " if name.lower() == "cookie" else ", ").join(values)
 
     def __setitem__(self, name: str, value: str) -> None:
-        self.pop(name, None)
+        self._remove(name)
         self.add(name, value)
 
     def __delitem__(self, name: str) -> None:
         if name not in self:
             raise KeyError(name)
+        self._remove(name)
+
+    def _remove(self, name: str) -> None:
         self.pairs = [pair for pair in self.pairs if pair[0] != name.lower()]
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and name.lower() in dict(self.pairs)
 
     def __iter__(self) -> Iterator[str]:
         return iter(dict(self.pairs))
@@ -80,16 +88,21 @@ class Message:
 
     def __init__(self, body: Any, headers: Pairs) -> None:
         self.headers = Headers(headers)
-        if isinstance(body, dict | list | tuple | int | float) or getattr(body, "shape", None) == ():
-            self.headers.setdefault("content-type", "application/json")
-            body = _as_json(body)
-        elif isinstance(body, str):
-            self.headers.setdefault("content-type", "text/plain; charset=utf-8")
-        if body is None or isinstance(body, str | collections.abc.Buffer):
+        if isinstance(body, str):
+            self._suggest_type("text/plain; charset=utf-8")
+            body = memoryview(body.encode())
+        elif isinstance(body, (dict, list, tuple, int, float)) or getattr(body, "shape", None) == ():
+            self._suggest_type("application/json")
+            body = memoryview(_as_json(body))
+        elif body is None or isinstance(body, collections.abc.Buffer):
             body = _as_bytes(b"" if body is None else body)
         elif not isinstance(body, Iterable):
             raise TypeError(f"a body is text, bytes, JSON, a file or an iterator, not {type(body).__name__}")
         self._source: Any = body
+
+    def _suggest_type(self, content_type: str) -> None:
+        if "content-type" not in self.headers:
+            self.headers.add("content-type", content_type)
 
     @property
     def _length(self) -> int | None:
@@ -120,7 +133,7 @@ class Message:
     @property
     def text(self) -> str:
         """The body as UTF-8, with a replacement for each byte that is not."""
-        return self.body.decode("utf-8-sig", "replace")
+        return self.body.decode("utf-8", "replace").removeprefix("\ufeff")
 
     def json(self) -> Any:
         return json.loads(self.body)

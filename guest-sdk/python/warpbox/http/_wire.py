@@ -97,13 +97,20 @@ def response_head(response: Response) -> types.OutgoingResponse:
     return head
 
 
+def _wait_for_room(stream: streams.OutputStream) -> int:
+    """Returns how many bytes it takes now. There is usually room at once, which spares making a pollable."""
+    while not (size := stream.check_write()):
+        with stream.subscribe() as room:
+            room.block()
+    return size
+
+
 def write_body(body: types.OutgoingBody, message: Message) -> None:
     try:
-        with body.write() as stream, stream.subscribe() as room:
+        with body.write() as stream:
             for piece in message._pieces():
                 while piece:
-                    room.block()
-                    size = stream.check_write()
+                    size = _wait_for_room(stream)
                     if not _native.write_stream(number_of(stream), piece[:size]):
                         raise BrokenPipeError(
                             "the other end left, or the body is longer than its header says"
