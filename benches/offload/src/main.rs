@@ -1,5 +1,6 @@
-//! `resident [BITS]` times array expressions against one hand-written kernel each, on 2^BITS elements that are on
-//! the device. `choice [BITS]` times offloaded functions on each side and as the host chooses, up to that size.
+//! `resident [BITS]` times array expressions, plain and compiled, against one hand-written kernel each, on 2^BITS
+//! elements that are on the device. `choice [BITS]` times offloaded functions on each side and as the host chooses,
+//! up to that size.
 
 mod formulas;
 
@@ -86,6 +87,8 @@ fn resident(formula: Formula, len: usize) -> Result<()> {
         evaluate(&results.iter().map(|result| result as &dyn AnyArray).collect::<Vec<_>>())?;
         Result::Ok(results)
     };
+    let function = warpbox::compile(|inputs: Vec<Array<f64>>| formula.twin(&inputs));
+    let compiled = || function.call(&inputs);
     let wanted = fused()?;
     let kernel = Module::from_ptx(include_str!("../../python/by_hand.ptx"))?.kernel(formula.name())?;
     let sources = inputs.iter().map(Array::to_buffer).collect::<Result<Vec<_>>>()?;
@@ -103,24 +106,25 @@ fn resident(formula: Formula, len: usize) -> Result<()> {
         kernel.launch(Shape::covering(threads), &args[..])
     };
     by_hand()?;
-    for (wanted, got) in wanted.iter().zip(&targets) {
-        let is_near = (Array::from_buffer(got) - wanted).abs().le((wanted.abs() + 1.0) * 1e-9);
-        assert!(is_near.all(..).item()?, "the expression and the kernel of {} disagree", formula.name());
+    let by_kernel = targets.iter().map(Array::from_buffer).collect();
+    for (how, results) in [("the kernel", by_kernel), ("the compiled call", compiled()?)] {
+        for (wanted, got) in wanted.iter().zip(results) {
+            let is_near = (got - wanted).abs().le((wanted.abs() + 1.0) * 1e-9);
+            assert!(is_near.all(..).item()?, "the expression and {how} of {} disagree", formula.name());
+        }
     }
     settle(|| {
         fused()?;
+        compiled()?;
         by_hand()
     })?;
     for calls in [1, IN_A_ROW] {
-        let mut ours = Sample::default();
+        let mut plain = Sample::default();
+        let mut replayed = Sample::default();
         let mut theirs = Sample::default();
         for _ in 0..ROUNDS {
-            ours.add(|| {
-                for _ in 1..calls {
-                    fused()?;
-                }
-                fused()?[0].wait()
-            })?;
+            plain.add(|| in_a_row(calls, fused))?;
+            replayed.add(|| in_a_row(calls, compiled))?;
             theirs.add(|| {
                 for _ in 0..calls {
                     by_hand()?;
@@ -128,13 +132,22 @@ fn resident(formula: Formula, len: usize) -> Result<()> {
                 targets[0].wait()
             })?;
         }
-        for time in ours.0.iter_mut().chain(&mut theirs.0) {
+        for time in plain.0.iter_mut().chain(&mut replayed.0).chain(&mut theirs.0) {
             *time /= f64::from(calls);
         }
-        let ratio = theirs.quartile(2) / ours.quartile(2);
-        println!("| `{}` | {calls} | {ours} | {theirs} | {ratio:.2} |", formula.name());
+        let ratio = |ours: &Sample| theirs.quartile(2) / ours.quartile(2);
+        let ratios = format!("{:.2} | {:.2}", ratio(&plain), ratio(&replayed));
+        println!("| `{}` | {calls} | {plain} | {replayed} | {theirs} | {ratios} |", formula.name());
     }
     Ok(())
+}
+
+/// Makes so many calls, and waits for the last.
+fn in_a_row(calls: u32, call: impl Fn() -> Result<Vec<Array<f64>>>) -> Result<()> {
+    for _ in 1..calls {
+        call()?;
+    }
+    call()?[0].wait()
 }
 
 fn choice(formula: Formula, bits: u32) -> Result<()> {
@@ -186,8 +199,9 @@ fn main() -> Result<()> {
     let bits = args.get(1).map_or(usual, |bits| bits.parse().expect("BITS is a number"));
     if args.first().is_some_and(|what| what == "resident") {
         println!(
-            "| 2^{bits} elements on the device | Calls for each wait | Arrays, µs | One kernel, µs | Speed ratio |\n|---|---|---|---|---|"
+            "| 2^{bits} elements on the device | Calls for each wait | Arrays, µs | Compiled, µs | One kernel, µs | Speed ratio | Compiled |"
         );
+        println!("|---|---|---|---|---|---|---|");
         for formula in Formula::ALL {
             resident(formula, 1 << bits)?;
         }

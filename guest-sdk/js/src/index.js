@@ -6,6 +6,7 @@
 export * as arrays from "./arrays/index.js";
 export { NDArray } from "./arrays/ndarray.js";
 export * as blas from "./blas.js";
+export { compile } from "./compile/index.js";
 export { NumberInput, Struct } from "./compute/arguments.js";
 export { Buffer, Pointer } from "./compute/buffer.js";
 export { limits, synchronize } from "./compute/device.js";
@@ -20,6 +21,7 @@ export { scope } from "./resource.js";
 export * as store from "./store.js";
 
 /** @typedef {import("./compute/kernel.js").Argument} Argument */
+/** @typedef {import("./arrays/dtypes.js").DType} DType */
 /** @typedef {import("./errors.js").ErrorCode} ErrorCode */
 /** @typedef {import("./compute/shape.js").Shape} Shape */
 /** @typedef {import("./compute/elements.js").TypedArray} TypedArray */

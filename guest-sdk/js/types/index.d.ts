@@ -1,6 +1,7 @@
 export * as arrays from "./arrays/index.js";
 export { NDArray } from "./arrays/ndarray.js";
 export * as blas from "./blas.js";
+export { compile } from "./compile/index.js";
 export { NumberInput, Struct } from "./compute/arguments.js";
 export { Buffer, Pointer } from "./compute/buffer.js";
 export { limits, synchronize } from "./compute/device.js";
@@ -14,10 +15,12 @@ export { args, env, exit, readLine } from "./process.js";
 export { scope } from "./resource.js";
 export * as store from "./store.js";
 export type Argument = import("./compute/kernel.js").Argument;
+export type DType = import("./arrays/dtypes.js").DType;
 export type ErrorCode = import("./errors.js").ErrorCode;
 export type Shape = import("./compute/shape.js").Shape;
 export type TypedArray = import("./compute/elements.js").TypedArray;
 /** @typedef {import("./compute/kernel.js").Argument} Argument */
+/** @typedef {import("./arrays/dtypes.js").DType} DType */
 /** @typedef {import("./errors.js").ErrorCode} ErrorCode */
 /** @typedef {import("./compute/shape.js").Shape} Shape */
 /** @typedef {import("./compute/elements.js").TypedArray} TypedArray */

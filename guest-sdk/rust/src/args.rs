@@ -2,19 +2,31 @@
 
 use bytemuck::Pod;
 
-use crate::Buffer;
+use crate::array::{AnyArray, Element};
 use crate::element::element_code;
+use crate::lowering::{Arg, ArrayArg, ArrayBuffers};
 use crate::sys::compute::{self, Scalar, TypedArg, TypedField, TypedPointer, TypedStruct};
+use crate::{Array, Buffer, Result};
 
-/// What can be passed for one parameter of a kernel: a number, `&buffer`,
-/// [`Buffer::at`], [`Null`] or [`Packed`].
+/// What can be passed for one parameter of a kernel: a number, `&buffer`, [`Buffer::at`], `&array`, `&mut array`
+/// where the kernel writes, [`Null`] or [`Packed`].
 pub trait Argument {
-    fn to_arg(&self) -> TypedArg<'_>;
+    fn to_arg(&self) -> Arg<'_>;
+
+    /// The same for an argument that the launch may change.
+    fn to_arg_mut(&mut self) -> Arg<'_> {
+        Self::to_arg(self)
+    }
 }
 
-/// All the arguments of a launch: a tuple of up to 16, `()`, or a slice of `&dyn Argument`.
+/// All the arguments of a launch: a tuple of up to 16, `()`, or a slice of `&dyn Argument` or `&mut dyn Argument`.
 pub trait Args {
-    fn with<R>(&self, launch: impl FnOnce(&[TypedArg<'_>]) -> R) -> R;
+    #[doc(hidden)]
+    fn with<R>(
+        self,
+        kernel: Option<&compute::Kernel>,
+        launch: impl FnOnce(&[TypedArg<'_>]) -> Result<R>,
+    ) -> Result<R>;
 }
 
 /// A pointer that the kernel must not follow.
@@ -67,9 +79,9 @@ impl<'a> Packed<'a> {
 macro_rules! numbers {
     ($($ty:ty),* => |$value:ident| $bits:expr) => {$(
         impl Argument for $ty {
-            fn to_arg(&self) -> TypedArg<'_> {
+            fn to_arg(&self) -> Arg<'_> {
                 let $value = *self;
-                TypedArg::Scalar(Scalar { element: element_code::<Self>(), bits: $bits })
+                Arg::Typed(TypedArg::Scalar(Scalar { element: element_code::<Self>(), bits: $bits }))
             }
         }
     )*};
@@ -84,62 +96,123 @@ numbers!(f64 => |value| value.to_bits());
 numbers!(half::f16, half::bf16 => |value| value.to_bits().into());
 
 impl<T: Pod> Argument for Buffer<T> {
-    fn to_arg(&self) -> TypedArg<'_> {
-        TypedArg::Pointer(self.at(0).raw())
+    fn to_arg(&self) -> Arg<'_> {
+        Arg::Typed(TypedArg::Pointer(self.at(0).raw()))
     }
 }
 
 impl Argument for Pointer<'_> {
-    fn to_arg(&self) -> TypedArg<'_> {
-        TypedArg::Pointer(self.raw())
+    fn to_arg(&self) -> Arg<'_> {
+        Arg::Typed(TypedArg::Pointer(self.raw()))
     }
 }
 
 impl Argument for Null {
-    fn to_arg(&self) -> TypedArg<'_> {
-        TypedArg::NullPointer
+    fn to_arg(&self) -> Arg<'_> {
+        Arg::Typed(TypedArg::NullPointer)
     }
 }
 
 impl Argument for Packed<'_> {
-    fn to_arg(&self) -> TypedArg<'_> {
+    fn to_arg(&self) -> Arg<'_> {
         let pointers = self
             .pointers
             .iter()
             .map(|field| TypedField { position: field.position, value: field.pointer.raw() });
-        TypedArg::Packed(TypedStruct { bytes: self.bytes.clone(), pointers: pointers.collect() })
+        Arg::Typed(TypedArg::Packed(TypedStruct { bytes: self.bytes.clone(), pointers: pointers.collect() }))
+    }
+}
+
+impl<T: Element> Argument for Array<T> {
+    fn to_arg(&self) -> Arg<'_> {
+        Arg::Array(ArrayArg { array: self.raw(), element: T::code(), is_mutable: false })
+    }
+
+    fn to_arg_mut(&mut self) -> Arg<'_> {
+        Arg::Array(ArrayArg { array: self.raw_mut(), element: T::code(), is_mutable: true })
     }
 }
 
 impl<A: Argument + ?Sized> Argument for &A {
-    fn to_arg(&self) -> TypedArg<'_> {
+    fn to_arg(&self) -> Arg<'_> {
         (**self).to_arg()
     }
 }
 
+impl<A: Argument + ?Sized> Argument for &mut A {
+    fn to_arg(&self) -> Arg<'_> {
+        (**self).to_arg()
+    }
+
+    fn to_arg_mut(&mut self) -> Arg<'_> {
+        (**self).to_arg_mut()
+    }
+}
+
+/// For a tuple. Unless it has arrays, nothing is allocated.
+fn with_fixed<const N: usize, R>(
+    args: [Arg<'_>; N],
+    kernel: Option<&compute::Kernel>,
+    launch: impl FnOnce(&[TypedArg<'_>]) -> Result<R>,
+) -> Result<R> {
+    let buffers = ArrayBuffers::new(kernel, &args)?;
+    let mut args = args.into_iter();
+    let lowered: [_; N] =
+        std::array::from_fn(|index| buffers.lower(index, args.next().expect("there are N")));
+    launch(&lowered)
+}
+
+fn with_list<R>(
+    args: Vec<Arg<'_>>,
+    kernel: Option<&compute::Kernel>,
+    launch: impl FnOnce(&[TypedArg<'_>]) -> Result<R>,
+) -> Result<R> {
+    let buffers = ArrayBuffers::new(kernel, &args)?;
+    let lowered: Vec<_> =
+        args.into_iter().enumerate().map(|(index, arg)| buffers.lower(index, arg)).collect();
+    launch(&lowered)
+}
+
 impl<A: Argument> Args for &[A] {
-    fn with<R>(&self, launch: impl FnOnce(&[TypedArg<'_>]) -> R) -> R {
-        launch(&self.iter().map(A::to_arg).collect::<Vec<_>>())
+    fn with<R>(
+        self,
+        kernel: Option<&compute::Kernel>,
+        launch: impl FnOnce(&[TypedArg<'_>]) -> Result<R>,
+    ) -> Result<R> {
+        with_list(self.iter().map(A::to_arg).collect(), kernel, launch)
+    }
+}
+
+impl<A: Argument> Args for &mut [A] {
+    fn with<R>(
+        self,
+        kernel: Option<&compute::Kernel>,
+        launch: impl FnOnce(&[TypedArg<'_>]) -> Result<R>,
+    ) -> Result<R> {
+        with_list(self.iter_mut().map(A::to_arg_mut).collect(), kernel, launch)
     }
 }
 
 macro_rules! tuples {
     () => {
-        impl Args for () {
-            fn with<R>(&self, launch: impl FnOnce(&[TypedArg<'_>]) -> R) -> R {
-                launch(&[])
-            }
-        }
+        tuples!(@one);
     };
     ($first:ident $($rest:ident)*) => {
+        tuples!(@one $first $($rest)*);
+        tuples!($($rest)*);
+    };
+    (@one $($item:ident)*) => {
         #[allow(non_snake_case)]
-        impl<$first: Argument, $($rest: Argument),*> Args for ($first, $($rest,)*) {
-            fn with<R>(&self, launch: impl FnOnce(&[TypedArg<'_>]) -> R) -> R {
-                let ($first, $($rest,)*) = self;
-                launch(&[$first.to_arg(), $($rest.to_arg()),*])
+        impl<$($item: Argument),*> Args for ($($item,)*) {
+            fn with<R>(
+                self,
+                kernel: Option<&compute::Kernel>,
+                launch: impl FnOnce(&[TypedArg<'_>]) -> Result<R>,
+            ) -> Result<R> {
+                let ($(mut $item,)*) = self;
+                with_fixed([$($item.to_arg_mut()),*], kernel, launch)
             }
         }
-        tuples!($($rest)*);
     };
 }
 

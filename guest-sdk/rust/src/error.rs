@@ -16,6 +16,12 @@ impl Error {
         Self(compute::Error { code: ErrorCode::InvalidArgument, message, details: Vec::new() })
     }
 
+    /// Adds the detail `kind`, as the host's errors about arrays have.
+    pub(crate) fn of_kind(mut self, kind: &str) -> Self {
+        self.0.details.push(("kind".into(), kind.into()));
+        self
+    }
+
     pub fn code(&self) -> ErrorCode {
         self.0.code
     }

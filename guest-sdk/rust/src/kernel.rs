@@ -86,15 +86,15 @@ pub struct Kernel(compute::Kernel);
 impl Kernel {
     /// Queues a launch. An error here is about the call; the kernel's own comes with its results.
     ///
-    /// A number becomes its parameter's type, if it fits. A buffer is refused if the kernel shows that it takes
-    /// other elements, and so is an array's view where the kernel may write.
+    /// A number becomes its parameter's type, if it fits. A buffer or an array is refused if the kernel shows that it
+    /// takes other elements. Where the kernel may write, an array must be passed as `&mut`.
     pub fn launch(&self, shape: Shape, args: impl Args) -> Result<()> {
-        Ok(args.with(|args| self.0.launch_typed(shape.into(), args))?)
+        args.with(Some(&self.0), |args| Ok(self.0.launch_typed(shape.into(), args)?))
     }
 
     /// The same, and measures how long the kernel runs.
     pub fn launch_timed(&self, shape: Shape, args: impl Args) -> Result<Timing> {
-        Ok(Timing(args.with(|args| self.0.launch_typed_timed(shape.into(), args))?))
+        args.with(Some(&self.0), |args| Ok(Timing(self.0.launch_typed_timed(shape.into(), args)?)))
     }
 
     pub fn parameters(&self) -> Vec<Parameter> {

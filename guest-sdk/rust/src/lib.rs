@@ -21,11 +21,13 @@ mod args;
 pub mod array;
 pub mod blas;
 mod buffer;
+pub mod compile;
 mod element;
 mod error;
 #[cfg(feature = "http")]
 pub mod http;
 mod kernel;
+mod lowering;
 pub mod offload;
 mod plan;
 mod range;
@@ -39,17 +41,19 @@ mod values;
 pub mod sys {
     wit_bindgen::generate!({ path: "wit", world: "warpbox:gpu/imports", generate_all });
 
-    pub use self::warpbox::gpu::{arrays, blas, compute, offload, plans, store, tensor_map};
+    pub use self::warpbox::gpu::{blas, compute, offloading, plans, store, tensor_map, tensors};
 }
 
 pub use args::{Args, Argument, Null, Packed, Pointer};
 pub use array::Array;
 pub use buffer::{Buffer, Pending};
 pub use bytemuck::{self, Pod};
+pub use compile::{Compiled, compile};
 pub use error::{Error, ErrorCode, Result};
 #[cfg(feature = "half")]
 pub use half;
 pub use kernel::{CudaOptions, Kernel, Module, Timing};
+pub use lowering::Arg;
 pub use plan::{Inputs, NumberInput, Plan};
 pub use shape::{Extent, Shape};
 pub use sys::compute::{DeviceLimits, Parameter, ParameterKind, limits};

@@ -6,7 +6,7 @@ use crate::buffer::bytes;
 use crate::element::element_code;
 use crate::sys::compute::{Descriptor, TypedArg};
 use crate::sys::plans;
-use crate::{Args, Argument, Buffer, Result};
+use crate::{Arg, Args, Argument, Buffer, Result};
 
 /// Recorded launches, products, writes, fills and copies. A run costs about as much as one launch.
 ///
@@ -46,7 +46,7 @@ impl Plan {
     /// Queues the work, with a buffer or a number for each input. If any of it would be refused with these, nothing
     /// is queued.
     pub fn run(&self, args: impl Args) -> Result<()> {
-        Ok(args.with(|args| self.0.run(args))?)
+        args.with(None, |args| Ok(self.0.run(args)?))
     }
 }
 
@@ -68,7 +68,7 @@ impl Drop for Inputs {
 }
 
 impl Argument for NumberInput {
-    fn to_arg(&self) -> TypedArg<'_> {
-        TypedArg::Descriptor(&self.0)
+    fn to_arg(&self) -> Arg<'_> {
+        Arg::Typed(TypedArg::Descriptor(&self.0))
     }
 }

@@ -16,7 +16,7 @@ use bytemuck::Pod;
 use crate::sys::compute::{Descriptor, TypedArg};
 use crate::sys::tensor_map;
 pub use crate::sys::tensor_map::{ElementType, Layout};
-use crate::{Argument, Buffer, Result};
+use crate::{Arg, Argument, Buffer, Result};
 
 /// Pass `&map` for a `const __grid_constant__ CUtensorMap` parameter. It keeps its buffer alive.
 #[derive(Debug)]
@@ -29,8 +29,8 @@ impl TensorMap {
 }
 
 impl Argument for TensorMap {
-    fn to_arg(&self) -> TypedArg<'_> {
-        TypedArg::Descriptor(&self.0)
+    fn to_arg(&self) -> Arg<'_> {
+        Arg::Typed(TypedArg::Descriptor(&self.0))
     }
 }
 

@@ -3,12 +3,38 @@
 use crate::support::{Warpbox, guest, json, on_device};
 
 fn scenario(name: &str) -> Warpbox {
-    on_device("run").arg(guest("test-guest")).arg(name)
+    on_device("run").arg(guest("test-guest")).arg("arrays").arg(name)
+}
+
+macro_rules! scenarios {
+    ($($test:ident: $name:literal,)*) => {$(
+        #[test]
+        fn $test() {
+            assert_eq!(scenario($name).run().succeeds().out, "done\n");
+        }
+    )*};
+}
+
+scenarios! {
+    the_sdk_has_operators_slices_and_errors: "basics",
+    the_sdk_has_every_type: "types",
+    functions_of_elements_agree_with_rust: "functions",
+    arrays_are_indexed_and_assigned_to: "indexing",
+    no_clone_or_slice_sees_a_change: "values",
+    a_kernel_writes_only_to_a_mutable_array: "kernels",
+    arrays_are_reshaped_and_rearranged: "shapes",
+    arrays_are_reduced_and_scanned: "reductions",
+    arrays_are_sorted_and_counted: "searches",
+    products_and_network_parts_are_right: "products",
+    matrices_are_solved_and_factored: "linalg",
+    a_seed_gives_the_same_numbers: "random",
+    a_compiled_function_is_traced_once_for_each_kind_of_call: "compile",
+    both_sides_of_an_offloaded_function_wrap_alike: "offload-same",
 }
 
 #[test]
-fn the_sdk_has_operators_slices_and_errors() {
-    assert_eq!(scenario("arrays").run().succeeds().out, "done\n");
+fn an_array_of_a_read_only_buffer_is_that_buffer() {
+    assert_eq!(scenario("in-place").args("--gpu-memory 24MiB").run().succeeds().out, "done\n");
 }
 
 #[test]

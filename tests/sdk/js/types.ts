@@ -1,6 +1,17 @@
 // What the SDK's types must accept and refuse. `cargo xtask lint` checks this file; nothing runs it.
 
-import { Buffer, GpuError, Module, NDArray, arrays, offload, scope, store, type Shape } from "warpbox";
+import {
+  Buffer,
+  GpuError,
+  Module,
+  NDArray,
+  arrays,
+  compile,
+  offload,
+  scope,
+  store,
+  type Shape,
+} from "warpbox";
 import ptx from "./kernels.ptx";
 
 using x = Buffer.from([1, 2], Float32Array);
@@ -19,6 +30,17 @@ const scale = offload(
 );
 export const scaled: Float64Array = scale(new Float64Array(2), 3);
 
+export const place: number = sum.argmax().item();
+export const total: bigint = BigInt(sum.sum().item<number | bigint>());
+export const order: BigInt64Array = arrays.argsort(sum).read();
+arrays.add.at(sum, [Int32Array.of(0), []], 1n);
+const layer = compile((input: NDArray, gain: number) => ({ output: arrays.nn.gelu(input.mul(gain)) }));
+export const output: NDArray = layer(floats, 2).output;
+
+// @ts-expect-error: complex numbers are left out.
+sum.astype("complex64");
+// @ts-expect-error: a compiled function keeps its other types.
+layer(sum, "2");
 // @ts-expect-error: plain numbers need an element type.
 Buffer.from([1, 2]);
 // @ts-expect-error: the elements are not doubles.

@@ -1,146 +1,128 @@
-// The array type. Each operation is one call to the host, which only records it, and returns a new array.
+// The array type. Each operation is one call to the host, which only records it.
 
-import * as raw from "warpbox:gpu/arrays@0.1.0";
-import { isPlainObject, onlyKeys, signed, strict } from "../checks.js";
-import { Buffer } from "../compute/buffer.js";
-import { viewAs } from "../compute/elements.js";
-import { call } from "../host/call.js";
-import { standIns } from "../host/stand-ins.js";
-import { download } from "../host/transfer.js";
-import { Resource } from "../resource.js";
-import { elementNamed, elementOfRaw, listOf, rawAxes, rawScalar, rawSubscript } from "./convert.js";
-import { uploadArray } from "./upload.js";
+import { real, signed, strict } from "../checks.js";
+import { scope } from "../resource.js";
+import { BaseArray } from "./base.js";
+import { axesOf, axisOf, axisOptions, flag, listOf } from "./convert.js";
+import { elementNamed, isInteger } from "./dtypes.js";
+import * as host from "./host.js";
 
-/** @typedef {"bool" | "int32" | "float32" | "float64"} DType */
-/** @typedef {Uint8Array | Int32Array | Float32Array | Float64Array} Elements A `bool` is a byte. */
-/** @typedef {number | boolean | readonly Nested[] | import("../compute/elements.js").TypedArray} Nested */
+/** @import { Buffer } from "../compute/buffer.js" */
+/** @import { TypedArray } from "../compute/elements.js" */
+/** @import { Nested } from "./base.js" */
+/** @import { DType } from "./dtypes.js" */
+
 /** @typedef {NDArray | Buffer | Nested} Operand A plain number takes the type of the array beside it. */
 
 /**
  * An index, which drops its axis; `[start, stop, step]`, of which any part may be left out, so that `[]` is a
- * whole axis; `null` for a new axis; or `"..."` for as many whole axes as the others leave.
- * @typedef {number | readonly (number | null | undefined)[] | null | "..."} Subscript
+ * whole axis; `null` for a new axis; `"..."` for as many whole axes as the others leave; or an `NDArray`, a typed
+ * array or a buffer of indices, or a mask.
+ * @typedef {number | bigint | readonly (number | null | undefined)[] | null | "..." | NDArray | TypedArray
+ *   | Buffer} Subscript
  */
 
-/** @typedef {number | readonly number[] | { axis?: number | readonly number[], keepdims?: boolean }} Along By default, all axes. */
+/** @typedef {readonly Subscript[] | NDArray | TypedArray | number} Where A list of subscripts, or one alone. */
+
+/** @typedef {number | readonly number[]} Axes */
+/** @typedef {Axes | { axis?: Axes, keepdims?: boolean }} Along By default, all axes. */
 
 /**
- * An array on the device, with NumPy's types and broadcasting. Nothing changes it. Operations are only noted,
- * and run as one kernel when a result is needed. Methods stand for JavaScript's operators: `mod` is `%`.
+ * `ddof` is taken from the number of elements: 0, the default, for a population, and 1 for a sample.
+ * @typedef {Axes | { axis?: Axes, keepdims?: boolean, ddof?: number }} Spread
  */
-export class NDArray extends Resource {
-  /** @type {readonly number[] | undefined} */
-  #shape;
-  /** @type {DType | undefined} */
-  #dtype;
 
-  /** @internal */
-  get raw() {
-    return /** @type {raw.Array} */ (this.handle);
-  }
-
-  /** @returns {readonly number[]} */
-  get shape() {
-    this.#shape ??= Object.freeze(Array.from(this.raw.shape(), Number));
-    return this.#shape;
-  }
-
-  /** @returns {DType} */
-  get dtype() {
-    this.#dtype ??= elementOfRaw(this.raw.element()).dtype;
-    return this.#dtype;
-  }
-
-  get ndim() {
-    return this.shape.length;
-  }
-
-  /** @returns {number} */
-  get size() {
-    return this.shape.reduce((product, length) => product * length, 1);
-  }
-
+/**
+ * An array on the device, with NumPy's types, broadcasting and views. Operations are only noted, and are compiled
+ * together when a result is needed. Methods stand for JavaScript's operators: `mod` is `%`.
+ */
+export class NDArray extends BaseArray {
   /** @param {Operand} other */
   add(other) {
-    return binary("add", this, other);
+    return apply("add", [this, other]);
   }
 
   /** @param {Operand} other */
   sub(other) {
-    return binary("subtract", this, other);
+    return apply("subtract", [this, other]);
   }
 
   /** @param {Operand} other */
   mul(other) {
-    return binary("multiply", this, other);
+    return apply("multiply", [this, other]);
   }
 
-  /** @param {Operand} other */
+  /**
+   * It gives reals. But as in JavaScript, integers divided by a BigInt are cut towards zero.
+   * @param {Operand} other
+   * @returns {NDArray}
+   */
   div(other) {
-    return binary("divide", this, other);
+    if (typeof other !== "bigint" || !isInteger(this.element)) return apply("divide", [this, other]);
+    return scope(() => apply("floor_divide", [this.sub(this.mod(other)), other]));
   }
 
   /** @param {Operand} other */
   mod(other) {
-    return binary("fmod", this, other);
+    return apply("fmod", [this, other]);
   }
 
   /** @param {Operand} other */
   pow(other) {
-    return binary("power", this, other);
+    return apply("power", [this, other]);
   }
 
   /** @param {Operand} other */
   eq(other) {
-    return binary("equal", this, other);
+    return apply("equal", [this, other]);
   }
 
   /** @param {Operand} other */
   ne(other) {
-    return binary("not-equal", this, other);
+    return apply("not_equal", [this, other]);
   }
 
   /** @param {Operand} other */
   lt(other) {
-    return binary("less", this, other);
+    return apply("less", [this, other]);
   }
 
   /** @param {Operand} other */
   le(other) {
-    return binary("less-equal", this, other);
+    return apply("less_equal", [this, other]);
   }
 
   /** @param {Operand} other */
   gt(other) {
-    return binary("greater", this, other);
+    return apply("greater", [this, other]);
   }
 
   /** @param {Operand} other */
   ge(other) {
-    return binary("greater-equal", this, other);
+    return apply("greater_equal", [this, other]);
   }
 
   /** @param {Operand} other */
   and(other) {
-    return binary("logical-and", this, other);
+    return apply("logical_and", [this, other]);
   }
 
   /** @param {Operand} other */
   or(other) {
-    return binary("logical-or", this, other);
+    return apply("logical_or", [this, other]);
   }
 
   not() {
-    return unary("logical-not", this);
+    return apply("logical_not", [this]);
   }
 
   neg() {
-    return unary("negative", this);
+    return apply("negative", [this]);
   }
 
   /** @param {Operand} other */
   matmul(other) {
-    return derive((use) => raw.matmul(this.raw, use.array(other)));
+    return apply("matmul", [this, other]);
   }
 
   /** @param {Along} [along] */
@@ -188,171 +170,170 @@ export class NDArray extends Resource {
     return reduce("argmax", this, along);
   }
 
+  /** @param {Spread} [along] */
+  var(along) {
+    const { axis, keepdims, ddof = 0 } = axisOptions(along, ["keepdims", "ddof"]);
+    return apply("var", [this, real("`ddof`", ddof)], [flag(keepdims), ...axesOf(axis, this)]);
+  }
+
+  /** @param {Spread} [along] */
+  std(along) {
+    return scope(() => apply("sqrt", [this.var(along)]));
+  }
+
+  /** @param {number} [axis] By default, the array is flattened. */
+  cumsum(axis) {
+    return scan("cumsum", this, axis);
+  }
+
+  /** @param {number} [axis] By default, the array is flattened. */
+  cumprod(axis) {
+    return scan("cumprod", this, axis);
+  }
+
+  /** @param {number} [axis] By default, the array is flattened. */
+  cummin(axis) {
+    return scan("cummin", this, axis);
+  }
+
+  /** @param {number} [axis] By default, the array is flattened. */
+  cummax(axis) {
+    return scan("cummax", this, axis);
+  }
+
+  /** It costs nothing until one of the two is assigned to. */
+  copy() {
+    return apply("copy", [this]);
+  }
+
   /** @param {DType} dtype */
   astype(dtype) {
-    return derive(() => this.raw.cast(elementNamed(dtype).raw));
-  }
-
-  /** @param {number[] | [readonly number[]]} shape One length may be -1, for what the others leave. */
-  reshape(...shape) {
-    return derive(() =>
-      this.raw.reshape(BigInt64Array.from(shape.flat(), (it) => BigInt(signed("a length", it)))),
-    );
-  }
-
-  /** @param {number[] | [readonly number[]]} axes By default, they are reversed. */
-  transpose(...axes) {
-    return derive(() => this.raw.transpose(axes[0] === undefined ? undefined : rawAxes(axes.flat())));
+    return apply("astype", [this], [elementNamed(dtype).code]);
   }
 
   /**
-   * NumPy's `a[1, 2:5, ::-1]` is `a.slice(1, [2, 5], [null, null, -1])`.
+   * A view of the same bits as another type of the same size.
+   * @param {DType} dtype
+   */
+  view(dtype) {
+    return apply("view", [this], [elementNamed(dtype).code]);
+  }
+
+  /**
+   * A view, wherever NumPy's is.
+   * @param {number[] | [readonly number[]]} shape One length may be -1, for what the others leave.
+   */
+  reshape(...shape) {
+    const lengths = shape.flat().map((it) => signed("a length", it));
+    return apply("reshape", [this], lengths);
+  }
+
+  /**
+   * A view.
+   * @param {number[] | [readonly number[]]} axes By default, they are reversed.
+   */
+  transpose(...axes) {
+    const order = axes[0] === undefined ? axesOf(undefined, this).reverse() : axes.flat().map(axisOf);
+    return apply("transpose", [this], order);
+  }
+
+  /**
+   * NumPy's `a[1, 2:5, ::-1]` is `a.slice(1, [2, 5], [null, null, -1])`. It is a view, unless a subscript is an
+   * array of indices or a mask.
    * @param {...Subscript} subscripts
+   * @returns {NDArray}
    */
   slice(...subscripts) {
-    return derive(() => this.raw.index(subscripts.map(rawSubscript)));
+    return new NDArray(host.index(this.raw, subscripts));
   }
 
   /**
-   * The array as NumPy's `a[where] = value` would leave it.
-   * @param {readonly Subscript[] | NDArray} where Subscripts, or a mask.
+   * NumPy's `a[where] = value`, which every view of these elements sees.
+   * @param {Where} where
    * @param {Operand} value
    */
+  set(where, value) {
+    host.assign(this.raw, listOf(where), value);
+  }
+
+  /**
+   * A copy, as `set` would leave it.
+   * @param {Where} where
+   * @param {Operand} value
+   * @returns {NDArray}
+   */
   with(where, value) {
-    if (where instanceof NDArray) return derive((use) => this.raw.withMask(where.raw, use.operand(value)));
-    return derive((use) => this.raw.withSlice(listOf(where).map(rawSubscript), use.operand(value)));
-  }
-
-  /**
-   * Computes the array, and fetches its elements in row-major order.
-   * @returns {Elements}
-   */
-  read() {
-    const { type } = elementNamed(this.dtype);
-    /** @param {number} bytes */
-    const count = (bytes) => BigInt(bytes / type.BYTES_PER_ELEMENT);
-    const size = this.size * type.BYTES_PER_ELEMENT;
-    return viewAs(
-      download(size, (offset, size) => this.raw.read(count(offset), count(size))),
-      type,
-    );
-  }
-
-  /**
-   * The same, as nested arrays of numbers or booleans.
-   * @returns {Nested}
-   */
-  toArray() {
-    const flat = this.read();
-    const shape = this.shape;
-    const convert = this.dtype === "bool" ? Boolean : Number;
-    let next = 0;
-    /** @type {(axis: number) => Nested} */
-    const nest = (axis) =>
-      axis === shape.length
-        ? convert(flat[next++])
-        : Array.from({ length: shape[axis] }, () => nest(axis + 1));
-    return nest(0);
-  }
-
-  /** The only element. A `bool` is 0 or 1. */
-  item() {
-    if (this.size !== 1)
-      throw new TypeError(`${this} is not one number; use its methods, such as \`add\` and \`read\``);
-    return this.read()[0];
-  }
-
-  /**
-   * A read-only view of the elements in row-major order. It does not wait.
-   * @returns {Buffer<Elements>}
-   */
-  toBuffer() {
-    const buffer = call(() => this.raw.toBuffer());
-    return new Buffer(buffer, elementNamed(this.dtype).type);
-  }
-
-  /** So `a + b` is an error unless both are single numbers. */
-  valueOf() {
-    return this.item();
-  }
-
-  toJSON() {
-    return this.toArray();
-  }
-
-  toString() {
-    return `NDArray<${this.dtype}>[${this.shape.join(", ")}]`;
+    return scope(() => {
+      const changed = this.copy();
+      changed.set(where, value);
+      return changed;
+    });
   }
 }
 
-for (const name of ["sum", "prod", "min", "max", "mean", "any", "all", "argmin", "argmax", "read", "item"]) {
-  Object(NDArray.prototype)[name] = strict(name, Object(NDArray.prototype)[name]);
+/** The methods that take only axes. */
+const ALONG_AXES = /** @type {const} */ ([
+  "sum",
+  "prod",
+  "min",
+  "max",
+  "mean",
+  "any",
+  "all",
+  "argmin",
+  "argmax",
+  "var",
+  "std",
+  "cumsum",
+  "cumprod",
+  "cummin",
+  "cummax",
+]);
+
+for (const name of ALONG_AXES) {
+  Object(NDArray.prototype)[name] = strict(name, NDArray.prototype[name]);
 }
 
 /**
- * Makes an array with one call to the host. Operands that had to be uploaded for it are then released.
+ * An operation of the `tensors` interface. Its operands may be anything that can become an array, and `Text`.
  * @internal
- * @param {(use: import("./convert.js").Operands) => raw.Array} make
+ * @param {string} operation
+ * @param {readonly unknown[]} operands
+ * @param {readonly number[]} [options] Whole numbers.
  * @returns {NDArray}
  */
-export function derive(make) {
-  /** @type {raw.Array[]} */
-  const uploaded = [];
-  /** @type {import("./convert.js").Operands} */
-  const use = {
-    array(value) {
-      const resident = residentOf(value);
-      if (resident !== undefined) return resident.raw;
-      const array = uploadArray(value);
-      uploaded.push(array);
-      return array;
-    },
-    operand: (value) =>
-      typeof value === "number" || typeof value === "boolean"
-        ? rawScalar(value)
-        : { tag: "array", val: use.array(value) },
-  };
-  try {
-    return new NDArray(call(() => make(use)));
-  } finally {
-    for (const array of uploaded) array[Symbol.dispose]();
-  }
-}
+export const apply = (operation, operands, options = []) =>
+  new NDArray(host.apply(operation, operands, options));
 
 /**
- * The array that a value is, or that holds its elements while only the device has them.
+ * The same for an operation with several results.
  * @internal
- * @param {unknown} value
- * @returns {NDArray | undefined}
+ * @param {string} operation
+ * @param {readonly unknown[]} operands
+ * @param {readonly number[]} [options]
+ * @returns {NDArray[]}
  */
-export const residentOf = (value) => (value instanceof NDArray ? value : standIns.get(Object(value))?.array);
+export const applyMany = (operation, operands, options = []) =>
+  host.applyMany(operation, operands, options).map((it) => new NDArray(it));
 
 /**
- * @internal
- * @param {raw.UnaryOperation} operation
- * @param {Operand} a
- * @returns {NDArray}
- */
-export const unary = (operation, a) => derive((use) => raw.unary(operation, use.operand(a)));
-
-/**
- * @internal
- * @param {raw.BinaryOperation} operation
- * @param {Operand} a
- * @param {Operand} b
- * @returns {NDArray}
- */
-export const binary = (operation, a, b) =>
-  derive((use) => raw.binary(operation, use.operand(a), use.operand(b)));
-
-/**
- * @param {raw.Reduction} operation
+ * @param {string} operation
  * @param {NDArray} a
- * @param {Along} along
+ * @param {Along} [along]
  * @returns {NDArray}
  */
-function reduce(operation, a, along = {}) {
-  const options = isPlainObject(along) ? Object(along) : { axis: along };
-  onlyKeys("a reduction's options", options, ["axis", "keepdims"]);
-  return derive(() => a.raw.reduce(operation, rawAxes(options.axis), options.keepdims ?? false));
+function reduce(operation, a, along) {
+  const { axis, keepdims } = axisOptions(along, ["keepdims"]);
+  return apply(operation, [a], [flag(keepdims), ...axesOf(axis, a)]);
+}
+
+/**
+ * @param {string} operation
+ * @param {NDArray} a
+ * @param {number} [axis]
+ * @returns {NDArray}
+ */
+function scan(operation, a, axis) {
+  if (axis === undefined) return scope(() => scan(operation, a.reshape(-1), 0));
+  return apply(operation, [a], [axisOf(axis)]);
 }

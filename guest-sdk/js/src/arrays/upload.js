@@ -1,14 +1,18 @@
 // Makes the host's arrays from data in JavaScript or in a buffer.
 
-import { Array as RawArray } from "warpbox:gpu/arrays@0.1.0";
+import { Array as RawArray, apply } from "warpbox:gpu/tensors@0.1.0";
+import { mention } from "../checks.js";
 import { Buffer } from "../compute/buffer.js";
-import { bytesOf, isTypedArray, toTyped } from "../compute/elements.js";
+import { bytesOf, elementCode, isTypedArray, toTyped } from "../compute/elements.js";
 import { call } from "../host/call.js";
 import { fetched } from "../host/stand-ins.js";
 import { upload } from "../host/transfer.js";
-import { elementNamed, elementOfType, flatten, rawShape } from "./convert.js";
+import { isScalar, overflowError, rawShape } from "./convert.js";
+import { elementNamed, elementOfCode, isBig, isInteger, lacksTypedArray } from "./dtypes.js";
+import { flatten } from "./nested.js";
 
-/** @import { DType } from "./ndarray.js" */
+/** @import { TypedArray } from "../compute/elements.js" */
+/** @import { DType, Element } from "./dtypes.js" */
 
 /** Up to this size, one call makes the array. A larger one goes through a buffer, which takes it in chunks. */
 const SMALL_BYTES = 1 << 20;
@@ -19,35 +23,90 @@ const SMALL_BYTES = 1 << 20;
  * @param {DType} [dtype]
  */
 export function uploadArray(source, dtype) {
-  source = fetched(source);
-  if (source instanceof Buffer) {
-    const element = dtype === undefined ? elementOfType(source.type) : elementNamed(dtype);
-    if (element === undefined || element.type !== source.type) {
-      throw new TypeError(`a buffer of ${source.type.name} cannot be an array of ${dtype ?? "any dtype"}`);
-    }
-    const shape = rawShape(source.length);
-    const raw = source.raw;
-    return call(() => RawArray.fromBuffer(element.raw, shape, raw));
+  const wanted = dtype === undefined ? undefined : elementNamed(dtype);
+  const data = fetched(source);
+  let array;
+  if (data instanceof Buffer) array = ofBuffer(data, wanted);
+  else if (isTypedArray(data)) array = ofTyped(data, wanted);
+  else array = ofNested(data, wanted);
+
+  // The host does the conversions that JavaScript's typed arrays cannot.
+  if (wanted === undefined || array.element() === wanted.code) return array;
+  try {
+    return call(() => apply("astype", [{ tag: "array", val: array }], BigInt64Array.of(BigInt(wanted.code))));
+  } finally {
+    array[Symbol.dispose]();
   }
-  const { shape, values } = isTypedArray(source)
-    ? { shape: [source.length], values: source }
-    : flatten(source);
-  const isBoolean =
-    Array.isArray(values) && values.length > 0 && values.every((it) => typeof it === "boolean");
-  dtype ??= isBoolean ? "bool" : (elementOfType(values.constructor)?.dtype ?? "float64");
-  const element = elementNamed(dtype);
-  const typed =
-    dtype === "bool"
-      ? Uint8Array.from(toTyped(values, Float64Array), (it) => Number(it !== 0))
-      : toTyped(values, element.type);
-  if (dtype === "int32" && Array.isArray(values)) {
-    const odd = values.findIndex((it, index) => typed[index] !== Math.trunc(it));
-    if (odd >= 0)
-      throw new RangeError(`element ${odd} is ${values[odd]}, which int32 cannot hold; use float64`);
-  }
-  const bytes = bytesOf(typed);
+}
+
+/**
+ * A `Uint8Array` buffer can hold booleans, and a `Uint16Array` one the bits of `bfloat16`.
+ * @param {Buffer} buffer
+ * @param {Element | undefined} wanted
+ */
+function ofBuffer(buffer, wanted) {
+  const code = wanted?.type === buffer.type ? wanted.code : buffer.elementCode;
+  const raw = buffer.raw;
+  return call(() => RawArray.fromBuffer(code, rawShape(buffer.length), raw));
+}
+
+/**
+ * @param {TypedArray} values
+ * @param {Element | undefined} wanted
+ */
+function ofTyped(values, wanted) {
+  const own = elementOfCode(elementCode(values.constructor));
+  const isConverted = wanted !== undefined && !lacksTypedArray(wanted) && isBig(wanted) === isBig(own);
+  if (isConverted) return send(wanted, [values.length], toTyped(values, wanted.type));
+  return send(own, [values.length], values);
+}
+
+/**
+ * @param {unknown} nested
+ * @param {Element | undefined} wanted
+ */
+function ofNested(nested, wanted) {
+  const { shape, values } = flatten(nested);
+  const own = elementNamed(naturalType(values));
+  const element = wanted === undefined || lacksTypedArray(wanted) ? own : wanted;
+  if (isInteger(element)) return send(element, shape, toIntegers(values, element));
+  const numbers = isBig(own) ? values.map((it) => (typeof it === "bigint" ? Number(it) : it)) : values;
+  return send(element, shape, toTyped(numbers, element.type));
+}
+
+/** @param {readonly unknown[]} values */
+function naturalType(values) {
+  if (typeof values[0] === "bigint") return "int64";
+  return values.length > 0 && values.every((it) => typeof it === "boolean") ? "bool" : "float64";
+}
+
+/**
+ * Cuts each number towards zero, and refuses one that a typed array would wrap.
+ * @param {readonly unknown[]} values
+ * @param {Element} element
+ * @returns {TypedArray}
+ */
+function toIntegers(values, element) {
+  const count = 2 ** (8 * element.type.BYTES_PER_ELEMENT);
+  const least = element.kind === "signed" ? -count / 2 : 0;
+  const convert = isBig(element) ? BigInt : Number;
+  return Object(element.type).from(values, (/** @type {unknown} */ value, /** @type {number} */ index) => {
+    if (!isScalar(value)) throw new TypeError(`element ${index} must be a number, not ${mention(value)}`);
+    const integer = typeof value === "bigint" ? value : Math.trunc(Number(value));
+    if (integer >= least && integer < least + count) return convert(integer);
+    throw overflowError(`element ${index} is ${value}, which ${element.dtype} cannot hold`);
+  });
+}
+
+/**
+ * @param {Element} element
+ * @param {readonly number[]} shape
+ * @param {TypedArray} values
+ */
+function send(element, shape, values) {
+  const bytes = bytesOf(values);
   const lengths = rawShape(shape);
-  if (bytes.length <= SMALL_BYTES) return call(() => RawArray.fromBytes(element.raw, lengths, bytes));
+  if (bytes.length <= SMALL_BYTES) return call(() => RawArray.fromBytes(element.code, lengths, bytes));
   const buffer = upload(bytes);
-  return call(() => RawArray.takeBuffer(element.raw, lengths, buffer), false);
+  return call(() => RawArray.takeBuffer(element.code, lengths, buffer), false);
 }

@@ -1,6 +1,7 @@
 // Modules, kernels and launches.
 
 import { Module as RawModule } from "warpbox:gpu/compute@0.1.0";
+import { kernelBuffers } from "warpbox:gpu/tensors@0.1.0";
 import { NDArray } from "../arrays/ndarray.js";
 import { mention, onlyKeys } from "../checks.js";
 import { GpuError } from "../errors.js";
@@ -20,9 +21,9 @@ import { launchShape } from "./shape.js";
 /** @import { TensorMap } from "./tensor-map.js" */
 
 /**
- * A number becomes its parameter's type. A buffer or an `NDArray` must have the elements that the kernel takes,
- * and an `NDArray` cannot be an output. `null` is a null pointer, and a typed array or `DataView` is the bytes of a
- * structure.
+ * A number becomes its parameter's type. A buffer or an `NDArray` must have the elements that the kernel takes.
+ * One that it writes to must be writable, and an `NDArray` then row-major with no gaps. `null` is a null pointer,
+ * and a typed array or `DataView` is the bytes of a structure.
  * @typedef {number | bigint | boolean | null | Buffer | Pointer | NDArray | ArrayBufferView | Struct | TensorMap
  *   | NumberInput} Argument
  */
@@ -139,7 +140,7 @@ export class Kernel extends Resource {
     const kernel = /** @type {raw.Kernel} */ (this.handle);
     const rawShape = launchShape(shape);
     const queue = (/** @type {raw.TypedArg[]} */ lowered) => kernel[method](rawShape, lowered);
-    return withArguments(`kernel \`${this.name}\``, args, this.parameters, queue);
+    return withArguments(`kernel \`${this.name}\``, args, this, queue);
   }
 }
 
@@ -149,30 +150,52 @@ export class Kernel extends Resource {
  * @template T
  * @param {string} callee Its name in errors.
  * @param {readonly Argument[]} args
- * @param {readonly raw.Parameter[]} parameters Those that are known.
+ * @param {Kernel | undefined} kernel With none, as in a plan's run, arrays can only be read.
  * @param {(lowered: raw.TypedArg[]) => T} action
  */
-export function withArguments(callee, args, parameters, action) {
+export function withArguments(callee, args, kernel, action) {
   /** @type {raw.TypedArg[]} */
   const lowered = [];
-  /** @type {Buffer[]} */
-  const views = [];
+  /** @type {{ parameter: number, array: NDArray }[]} */
+  const arrays = [];
+  /** @type {raw.Buffer[]} */
+  const buffers = [];
   try {
     for (let index = 0; index < args.length; index++) {
-      let value = args[index];
-      if (value instanceof NDArray) {
-        const view = value.toBuffer();
-        views.push(view);
-        value = view;
-      }
-      lowered[index] = lower(`argument ${index} of ${callee}`, value, parameters[index]);
+      const value = args[index];
+      if (value instanceof NDArray) arrays.push({ parameter: index, array: value });
+      else lowered[index] = lower(`argument ${index} of ${callee}`, value, kernel?.parameters[index]);
+    }
+    if (arrays.length > 0) addBuffers(buffers, arrays, kernel);
+    for (let index = 0; index < arrays.length; index++) {
+      const { parameter, array } = arrays[index];
+      lowered[parameter] = {
+        tag: "pointer",
+        val: { target: buffers[index], element: array.element.code, offset: 0n },
+      };
     }
     return call(() => action(lowered));
   } catch (error) {
     throw asRangeError(error);
   } finally {
-    for (let index = 0; index < views.length; index++) views[index].dispose();
+    for (let index = 0; index < buffers.length; index++) buffers[index][Symbol.dispose]();
   }
+}
+
+/**
+ * Adds a buffer for each array. They serve for one launch, and the caller frees them even if this throws.
+ * @param {raw.Buffer[]} buffers
+ * @param {readonly { parameter: number, array: NDArray }[]} arrays
+ * @param {Kernel | undefined} kernel
+ */
+function addBuffers(buffers, arrays, kernel) {
+  if (kernel === undefined) {
+    for (const { array } of arrays) buffers.push(call(() => array.raw.toBuffer()));
+    return;
+  }
+  const handle = /** @type {raw.Kernel} */ (kernel.handle);
+  const handles = arrays.map(({ parameter, array }) => ({ parameter, array: array.raw }));
+  buffers.push(...call(() => kernelBuffers(handle, handles)));
 }
 
 /**

@@ -59,6 +59,6 @@ export class Plan extends Resource {
     if (!Array.isArray(args))
       throw new TypeError(`a plan's arguments must be an array, not ${mention(args)}`);
     const plan = /** @type {plans.Plan} */ (this.handle);
-    withArguments("the plan", args, [], (lowered) => plan.run(lowered));
+    withArguments("the plan", args, undefined, (lowered) => plan.run(lowered));
   }
 }

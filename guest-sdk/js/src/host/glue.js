@@ -64,20 +64,11 @@ replace("_utf8AllocateAndEncode", (/** @type {unknown} */ text) => {
 });
 
 // The engine aborts at a negative 64-bit argument, which is how the bindings pass an `operand` below zero.
-for (const name of [
-  "unary",
-  "binary",
-  "select",
-  "array$static$full",
-  "array$method$withSlice",
-  "array$method$withMask",
-]) {
-  const variable = `$import_warpbox_gpu_arrays_0_1_0$${name}`;
-  const original = inner(variable);
-  replace(variable, (/** @type {(number | bigint)[]} */ ...words) =>
-    original(...words.map((word) => (typeof word === "bigint" ? BigInt.asUintN(64, word) : word))),
-  );
-}
+const ASSIGN = "$import_warpbox_gpu_tensors_0_1_0$array$method$assign";
+const assign = inner(ASSIGN);
+replace(ASSIGN, (/** @type {(number | bigint)[]} */ ...words) =>
+  assign(...words.map((word) => (typeof word === "bigint" ? BigInt.asUintN(64, word) : word))),
+);
 
 // They use a class for each resource, but declare none for one that has no methods.
 realm(`globalThis.import_compute_0_1_0$Descriptor = class Descriptor {

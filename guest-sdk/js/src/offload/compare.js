@@ -1,30 +1,29 @@
 // Compares a function's results with its twin's, for the mode `check`.
 
-import { compare } from "warpbox:gpu/offload@0.1.0";
-import { elementOfType } from "../arrays/convert.js";
-import { array } from "../arrays/index.js";
+import { compare } from "warpbox:gpu/offloading@0.1.0";
+import { array } from "../arrays/create.js";
 import { isPlainObject, mention } from "../checks.js";
 import { isTypedArray } from "../compute/elements.js";
 import { GpuError } from "../errors.js";
 import { call } from "../host/call.js";
 import { fetched } from "../host/stand-ins.js";
 import { scope } from "../resource.js";
-import { isNumbers } from "./values.js";
+import { isNumbers } from "./arguments.js";
 
 /** @param {unknown} value */
 const kindOf = (value) => (typeof value === "object" ? value?.constructor : typeof value);
 
-/** @param {unknown} value */
-const isFlat = (value) => isNumbers(value) && value.every((it) => typeof it !== "object");
+/**
+ * A list of booleans or BigInts is not one, since its items must be equal and of the same kind.
+ * @param {unknown} value
+ */
+const isFlat = (value) => isNumbers(value) && value.every((it) => typeof it === "number");
 
 /** @param {unknown} value */
 const keysOf = (value) => `{${Object.keys(Object(value)).sort().join(", ")}}`;
 
 /** @param {any} numbers One number, or a flat array of any kind. */
-function upload(numbers) {
-  const isHeld = !isTypedArray(numbers) || elementOfType(numbers.constructor) !== undefined;
-  return array(isHeld ? numbers : Float64Array.from(Object(numbers), Number)).raw;
-}
+const upload = (numbers) => array(numbers).raw;
 
 /**
  * Throws unless a caller would get the same from both sides, in form and within the tolerance.

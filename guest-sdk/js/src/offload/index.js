@@ -5,29 +5,30 @@
 // on the CPU without asking.
 //
 // The function is the reference. It runs at most once in a call, and in `auto` it takes the place of a twin that
-// fails.
+// fails. In every mode it takes the place of one whose integers wrap.
 
-import { begin, finish } from "warpbox:gpu/offload@0.1.0";
-import { elementNamed } from "../arrays/convert.js";
+import { begin, finish } from "warpbox:gpu/offloading@0.1.0";
 import { evaluate } from "../arrays/index.js";
+import { arraysIn, mapLeaves } from "../arrays/leaves.js";
 import { NDArray } from "../arrays/ndarray.js";
 import { choice, mention, onlyKeys, real } from "../checks.js";
 import { Buffer } from "../compute/buffer.js";
-import { isTypedArray } from "../compute/elements.js";
 import { Kernel } from "../compute/kernel.js";
 import { GpuError } from "../errors.js";
 import { call } from "../host/call.js";
 import { env } from "../process.js";
 import { scope } from "../resource.js";
+import { hasBigInts, measure, toCpu, toGpu } from "./arguments.js";
 import { compareResults } from "./compare.js";
+import { exactly, isOverflow, wrapping } from "./exact.js";
+import { ownResults, resultForm, toCaller } from "./results.js";
 import { trimResident } from "./stand-in.js";
-import { isNumbers, mapResults, measure, ownResults, toCaller, toCpu, toGpu } from "./values.js";
 
 /**
- * What a twin gets for an argument. Typed arrays that no `NDArray` can hold come as buffers.
+ * What a twin gets for an argument. No `NDArray` clamps, so a `Uint8ClampedArray` comes as a buffer.
  * @template T
- * @typedef {T extends Float64Array | Float32Array | Int32Array | readonly unknown[] ? NDArray
- *   : T extends import("../compute/elements.js").TypedArray ? Buffer<T> : T} OnDevice
+ * @typedef {T extends Uint8ClampedArray ? Buffer<T>
+ *   : T extends import("../compute/elements.js").TypedArray | readonly unknown[] ? NDArray : T} OnDevice
  */
 
 /**
@@ -37,6 +38,9 @@ import { isNumbers, mapResults, measure, ownResults, toCaller, toCpu, toGpu } fr
  *   `check` runs both sides, throws if they differ, and returns the CPU's result.
  * @property {{ relative?: number, absolute?: number }} [tolerance] For `check`.
  * @property {boolean} [lazy] If false, results are fetched at once, as real typed arrays.
+ * @property {boolean} [bigint] Whether the twin's 64-bit integers are returned as BigInts. By default they are if an
+ *   argument has BigInts, and else are numbers, in an `Int32Array` or a `Uint32Array` where a typed array is returned.
+ * @property {boolean} [wraps] Says that the function's integers wrap as the twin's do, as in a hash. They are then not checked.
  */
 
 /**
@@ -44,6 +48,8 @@ import { isNumbers, mapResults, measure, ownResults, toCaller, toCpu, toGpu } fr
  * @type {Map<string, number>}
  */
 const namesakes = new Map();
+
+const OVERFLOWED = Symbol("an integer of the twin's did not fit");
 
 /**
  * Pairs a function, which must not change its arguments, with a twin on the GPU. The host chooses a side for
@@ -54,6 +60,8 @@ const namesakes = new Map();
  *
  * An array with no axes becomes a number. Others become plain arrays if only those were passed, and else
  * proxies of typed arrays, which stay on the device until something other than an offloaded call uses them.
+ *
+ * JavaScript's numbers and BigInts do not wrap. If the twin's integers do, the function runs instead.
  *
  * If the twin fails in `auto`, the function runs instead, and the first such failure is reported on standard
  * error. In `gpu` and `check` the call throws it.
@@ -69,7 +77,7 @@ export function offload(cpu, twin, options = {}) {
   const gpu = /** @type {(...args: unknown[]) => unknown} */ (twin instanceof Kernel ? launcher(twin) : twin);
   if (typeof gpu !== "function")
     throw new TypeError(`the twin must be a function or a Kernel, not ${mention(twin)}`);
-  onlyKeys("the options", options, ["name", "mode", "tolerance", "lazy"]);
+  onlyKeys("the options", options, ["name", "mode", "tolerance", "lazy", "bigint", "wraps"]);
   const name = options.name ?? distinct(cpu.name || "function");
   const tolerance = options.tolerance && toleranceOf(options.tolerance);
 
@@ -81,15 +89,17 @@ export function offload(cpu, twin, options = {}) {
   /** @type {(self: unknown, args: unknown[], start?: (results: NDArray[]) => void) => unknown} */
   const onGpu = (self, args, start = (results) => evaluate(...results)) =>
     scope(() => {
-      const results = ownResults(scope(() => gpu.apply(self, args.map(toGpu))));
-      /** @type {NDArray[]} */
-      const arrays = [];
-      mapResults(results, (it) => {
-        if (it instanceof NDArray) arrays.push(it);
-      });
-      start(arrays);
       const form = resultForm(args, options.lazy !== false);
-      return mapResults(results, (it) => toCaller(it, form));
+      const givesBigInts = options.bigint ?? args.some(hasBigInts);
+      const run = () =>
+        ownResults(
+          scope(() => gpu.apply(self, args.map(toGpu))),
+          form,
+          givesBigInts,
+        );
+      const results = options.wraps ? wrapping(run) : exactly(run);
+      start(arraysIn(results));
+      return mapLeaves(results, (it) => toCaller(it, form));
     });
 
   let lease = { callsLeft: 0, size: 0, uploadBytes: 0, downloadBytes: 0 };
@@ -112,14 +122,17 @@ export function offload(cpu, twin, options = {}) {
     const handles = inputs.map((it) => it.raw);
     const { side, ticket, repeats } = call(() => begin(name, sizes, handles));
     lease = { callsLeft: repeats, size, uploadBytes, downloadBytes };
-    if (side === "cpu") {
+    const timedOnCpu = () => {
       const result = onCpu(self, args);
       finishCall(ticket, []);
       return result;
-    }
+    };
+    if (side === "cpu") return timedOnCpu();
     try {
       return onGpu(self, args, (results) => finishCall(ticket, results));
     } catch (thrown) {
+      // Both runs count as the GPU's time, so the host learns to choose the CPU where this often happens.
+      if (isOverflow(thrown)) return timedOnCpu();
       if (!hasWarned) {
         hasWarned = true;
         console.error(
@@ -131,14 +144,20 @@ export function offload(cpu, twin, options = {}) {
   }
 
   /** @type {Run} */
+  function forced(self, args) {
+    const result = unlessOverflowing(() => onGpu(self, args));
+    return result === OVERFLOWED ? onCpu(self, args) : result;
+  }
+
+  /** @type {Run} */
   function check(self, args) {
-    const actual = onGpu(self, args);
+    const actual = unlessOverflowing(() => onGpu(self, args));
     const expected = onCpu(self, args);
-    compareResults(name, expected, actual, tolerance);
+    if (actual !== OVERFLOWED) compareResults(name, expected, actual, tolerance);
     return expected;
   }
 
-  const modes = { auto, cpu: onCpu, gpu: onGpu, check };
+  const modes = { auto, cpu: onCpu, gpu: forced, check };
   const run =
     options.mode === undefined
       ? choice("WARPBOX_OFFLOAD", env.WARPBOX_OFFLOAD || "auto", modes)
@@ -157,15 +176,16 @@ export function offload(cpu, twin, options = {}) {
 }
 
 /**
- * The form in which the caller gets the twin's arrays.
- * @param {unknown[]} args
- * @param {boolean} isLazy
+ * What the twin gives, or `OVERFLOWED`.
+ * @param {() => unknown} twin
  */
-function resultForm(args, isLazy) {
-  const hasOnlyPlainArrays =
-    args.some(isNumbers) && !args.some((it) => isTypedArray(it) || it instanceof NDArray);
-  if (hasOnlyPlainArrays) return "plain";
-  return isLazy ? "resident" : "typed";
+function unlessOverflowing(twin) {
+  try {
+    return twin();
+  } catch (thrown) {
+    if (isOverflow(thrown)) return OVERFLOWED;
+    throw thrown;
+  }
 }
 
 /**
@@ -210,7 +230,7 @@ function launcher(kernel) {
     if (first === undefined)
       throw new TypeError(`kernel \`${kernel.name}\` is a twin, so a call needs an array`);
     const length = first instanceof Buffer ? first.length : first.size;
-    const type = first instanceof Buffer ? first.type : elementNamed(first.dtype).type;
+    const type = first instanceof Buffer ? first.type : first.element.type;
     const output = Buffer.zeroed(length, type);
     kernel.launch({ threads: length }, [length, ...args, output]);
     return output;

@@ -1,6 +1,5 @@
 // A result that passes for a typed array, and is fetched when its elements are first used.
 
-import { elementNamed } from "../arrays/convert.js";
 import { limits } from "../compute/device.js";
 import { standIns } from "../host/stand-ins.js";
 
@@ -49,7 +48,7 @@ export function trimResident() {
  * @returns {TypedArray}
  */
 export function standIn(array) {
-  const { type } = elementNamed(array.dtype);
+  const { type } = array.element;
   /** @type {TypedArray | undefined} */
   let elements;
   /** @type {Source} */

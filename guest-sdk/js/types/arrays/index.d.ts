@@ -1,58 +1,19 @@
 import { NDArray } from "./ndarray.js";
+export { arange, array, asarray, eye, full, linspace, ones, zeros } from "./create.js";
 export * from "./functions.js";
-import type { DType, Operand } from "./ndarray.js";
-/** @import { DType, Operand } from "./ndarray.js" */
+export * as linalg from "./linalg.js";
+export * as nn from "./nn.js";
+export * from "./products.js";
+export * as random from "./random.js";
+export { concatenate, diff, pad, repeat, roll, stack, take, takeAlongAxis, tile } from "./rearrange.js";
+export * from "./search.js";
+export * from "./statistics.js";
+export { broadcastTo, diagonal, expandDims, flip, slidingWindowView, split, swapaxes } from "./views.js";
 /**
- * A snapshot of a typed array, nested arrays or a `Buffer`.
- * @param {Operand} source
- * @param {DType} [dtype]
- * @returns {NDArray}
+ * FFTs are left out. Each function of NumPy's `fft` says so when it is called.
+ * @type {Readonly<Record<string, (...args: unknown[]) => never>>}
  */
-export declare function array(source: Operand, dtype?: DType): NDArray;
-/**
- * `value`, broadcast. It takes no memory.
- * @param {number | readonly number[]} shape
- * @param {Operand} value
- * @param {DType} [dtype]
- */
-export declare function full(shape: number | readonly number[], value: Operand, dtype?: DType): NDArray;
-/**
- * @param {number | readonly number[]} shape
- * @param {DType} [dtype]
- */
-export declare const zeros: (shape: number | readonly number[], dtype?: DType) => NDArray;
-/**
- * @param {number | readonly number[]} shape
- * @param {DType} [dtype]
- */
-export declare const ones: (shape: number | readonly number[], dtype?: DType) => NDArray;
-/**
- * From `start` up to `stop`, which is left out. With one number, from 0 up to that.
- * @param {number} start
- * @param {number} [stop]
- * @param {DType} [dtype]
- */
-export declare function arange(start: number, stop?: number, step?: number, dtype?: DType): NDArray;
-/**
- * @param {Operand} condition
- * @param {Operand} ifTrue
- * @param {Operand} ifFalse
- */
-export declare const where: (condition: Operand, ifTrue: Operand, ifFalse: Operand) => NDArray;
-/**
- * @param {Operand} a
- * @param {Operand} least
- * @param {Operand} most
- */
-export declare const clip: (a: Operand, least: Operand, most: Operand) => NDArray;
-/**
- * Vectors count as one row or column, and leading axes are broadcast as a batch.
- * @param {Operand} a
- * @param {Operand} b
- */
-export declare const matmul: (a: Operand, b: Operand) => NDArray;
-/** @param {readonly Operand[]} parts */
-export declare const concatenate: (parts: readonly Operand[], axis?: number) => NDArray;
+export declare const fft: Readonly<Record<string, (...args: unknown[]) => never>>;
 /**
  * Queues the computing of arrays, which then keep their elements on the device. What they share is computed once.
  * @param {...NDArray} arrays

@@ -28,9 +28,9 @@ export type CudaOptions = {
 /** @import { Shape } from "./shape.js" */
 /** @import { TensorMap } from "./tensor-map.js" */
 /**
- * A number becomes its parameter's type. A buffer or an `NDArray` must have the elements that the kernel takes,
- * and an `NDArray` cannot be an output. `null` is a null pointer, and a typed array or `DataView` is the bytes of a
- * structure.
+ * A number becomes its parameter's type. A buffer or an `NDArray` must have the elements that the kernel takes.
+ * One that it writes to must be writable, and an `NDArray` then row-major with no gaps. `null` is a null pointer,
+ * and a typed array or `DataView` is the bytes of a structure.
  * @typedef {number | bigint | boolean | null | Buffer | Pointer | NDArray | ArrayBufferView | Struct | TensorMap
  *   | NumberInput} Argument
  */

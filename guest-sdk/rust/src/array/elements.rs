@@ -1,93 +1,123 @@
-//! The types that an array can hold, and what can be an operand.
+//! The types that an array can hold, and their kinds.
 
-use super::{AnyArray, Array};
-use crate::sys::arrays::{self, BinaryOperation, ElementType};
-use crate::{Result, Values};
+use crate::Values;
+use crate::element::element_code;
+use crate::sys::tensors;
 
 mod sealed {
     pub trait Sealed {}
 }
 
-/// `f32`, `f64`, `i32` or `bool`.
-pub trait Element: bytemuck::NoUninit + Operand<Self> + sealed::Sealed {
+/// `bool`, an integer of 8 to 64 bits, `f32` or `f64`; and with the feature `half`, `f16` or `bf16`.
+#[diagnostic::on_unimplemented(
+    message = "an array cannot hold `{Self}`",
+    note = "it holds `bool`, integers of 8 to 64 bits, `f32`, `f64`, and with the feature `half`, `f16` and `bf16`",
+    note = "complex numbers and FFTs are left out"
+)]
+pub trait Element: bytemuck::NoUninit + sealed::Sealed {
+    /// What its sums and products are: `i64`, `u64` for an unsigned integer, and a real's own type.
+    type Sum: Number;
+
     #[doc(hidden)]
-    const TYPE: ElementType;
+    const IS_REAL: bool;
+
+    #[doc(hidden)]
+    fn code() -> tensors::Element {
+        element_code::<Self>()
+    }
+
+    #[doc(hidden)]
+    fn weak(self) -> tensors::Operand<'static>;
 
     #[doc(hidden)]
     fn decode(bytes: Vec<u8>) -> Vec<Self>;
 }
 
-/// `f32`, `f64` or `i32`.
+/// Any [`Element`] but `bool`.
 pub trait Number: Element + bytemuck::Pod {}
 
-/// `f32` or `f64`.
+/// A floating-point type.
 pub trait Real: Number {}
 
-/// `i32` or `bool`.
+/// `f32` or `f64`.
+pub trait Precise: Real {}
+
+/// An integer or `bool`.
 pub trait Bits: Element {}
 
-/// A `T`, an `Array<T>` or a reference to one.
-pub trait Operand<T> {
+/// A signed or unsigned integer.
+pub trait Integer: Number + Bits + Into<i128> {
     #[doc(hidden)]
-    fn operand(&self) -> Result<arrays::Operand<'_>>;
+    const LEAST: Self;
+    #[doc(hidden)]
+    const MOST: Self;
 }
 
-impl<T> Operand<T> for Array<T> {
-    fn operand(&self) -> Result<arrays::Operand<'_>> {
-        self.raw().map(arrays::Operand::Array)
-    }
-}
-
-impl<T> Operand<T> for &Array<T> {
-    fn operand(&self) -> Result<arrays::Operand<'_>> {
-        (**self).operand()
-    }
-}
-
-macro_rules! elements {
-    ($($ty:ty: $element:ident, $operand:ident, $decode:expr, $($kind:ident)*;)*) => {$(
+macro_rules! number {
+    ($ty:ty, sum: $sum:ty, operand: $case:ident, is_real: $is_real:literal) => {
         impl sealed::Sealed for $ty {}
 
         impl Element for $ty {
-            const TYPE: ElementType = ElementType::$element;
+            type Sum = $sum;
+
+            const IS_REAL: bool = $is_real;
+
+            fn weak(self) -> tensors::Operand<'static> {
+                tensors::Operand::$case(self.into())
+            }
 
             fn decode(bytes: Vec<u8>) -> Vec<Self> {
-                $decode(bytes)
+                Values::new(bytes).into()
             }
         }
 
-        impl Operand<$ty> for $ty {
-            fn operand(&self) -> Result<arrays::Operand<'_>> {
-                Ok(arrays::Operand::$operand((*self).into()))
-            }
-        }
+        impl Number for $ty {}
+    };
+}
 
-        $(impl $kind for $ty {})*
+macro_rules! integers {
+    ($($ty:ty),*; sum: $sum:ty, operand: $case:ident) => {$(
+        number!($ty, sum: $sum, operand: $case, is_real: false);
+
+        impl Bits for $ty {}
+
+        impl Integer for $ty {
+            const LEAST: Self = Self::MIN;
+            const MOST: Self = Self::MAX;
+        }
     )*};
 }
 
-elements! {
-    f32: Real32, Real, numbers, Number Real;
-    f64: Real64, Real, numbers, Number Real;
-    i32: Int32, Integer, numbers, Number Bits;
-    bool: Boolean, Boolean, flags, Bits;
+macro_rules! reals {
+    ($($ty:ty),*) => {$(
+        number!($ty, sum: $ty, operand: Real, is_real: true);
+
+        impl Real for $ty {}
+    )*};
 }
 
-fn numbers<T: Number>(bytes: Vec<u8>) -> Vec<T> {
-    Values::new(bytes).into()
-}
+integers!(i8, i16, i32, i64; sum: i64, operand: Integer);
+integers!(u8, u16, u32, u64; sum: u64, operand: Natural);
+reals!(f32, f64);
+#[cfg(feature = "half")]
+reals!(half::f16, half::bf16);
 
-fn flags(bytes: Vec<u8>) -> Vec<bool> {
-    bytes.into_iter().map(|byte| byte != 0).collect()
-}
+impl Precise for f32 {}
+impl Precise for f64 {}
 
-impl<T: Element> Array<T> {
-    /// The host gives NumPy's type, which for a quotient of integers is not Rust's.
-    pub(super) fn binary<S>(operation: BinaryOperation, a: impl Operand<S>, b: impl Operand<S>) -> Self {
-        Self::make(|| {
-            let result = arrays::binary(operation, &a.operand()?, &b.operand()?)?;
-            let is_wider = operation == BinaryOperation::Divide && T::TYPE == ElementType::Int32;
-            Ok(if is_wider { result.cast(T::TYPE) } else { Ok(result) })
-        })
+impl sealed::Sealed for bool {}
+impl Bits for bool {}
+
+impl Element for bool {
+    type Sum = i64;
+
+    const IS_REAL: bool = false;
+
+    fn weak(self) -> tensors::Operand<'static> {
+        tensors::Operand::Boolean(self)
+    }
+
+    fn decode(bytes: Vec<u8>) -> Vec<Self> {
+        bytes.into_iter().map(|byte| byte != 0).collect()
     }
 }

@@ -1,19 +1,23 @@
-//! Rust's ranges and tuples as NumPy's indices and axes.
+//! Rust's ranges and tuples as NumPy's indices.
 
 use std::ops::{Range, RangeFrom, RangeFull, RangeTo};
 
-use crate::sys::arrays::{self, Span};
+use super::elements::Bits;
+use super::value::{AnyArray, Array};
+use crate::Result;
+use crate::sys::tensors::{self, Span};
 
-/// One item of an index: a place, a range, [`Step`] or [`NewAxis`]. Negative numbers count from the end.
+/// One item of an index: a place, a range, [`Step`], [`NewAxis`], [`Ellipsis`], or an array of integers or a mask.
+/// Negative numbers count from the end.
 pub trait Subscript {
     #[doc(hidden)]
-    fn subscript(self) -> arrays::Subscript;
+    fn subscript(&self) -> Result<tensors::Subscript<'_>>;
 }
 
 /// A [`Subscript`], or a tuple of up to six. Axes that it does not name are kept whole.
 pub trait Subscripts {
     #[doc(hidden)]
-    fn subscripts(self) -> Vec<arrays::Subscript>;
+    fn subscripts(&self) -> Result<Vec<tensors::Subscript<'_>>>;
 }
 
 /// A range with a step, as in Python: `Step(.., -1)` reverses an axis.
@@ -24,30 +28,53 @@ pub struct Step<R>(pub R, pub i64);
 #[derive(Clone, Copy, Debug)]
 pub struct NewAxis;
 
+/// As many whole axes as the other items leave.
+#[derive(Clone, Copy, Debug)]
+pub struct Ellipsis;
+
 impl Subscript for i64 {
-    fn subscript(self) -> arrays::Subscript {
-        arrays::Subscript::At(self)
+    fn subscript(&self) -> Result<tensors::Subscript<'_>> {
+        Ok(tensors::Subscript::At(*self))
     }
 }
 
 impl Subscript for NewAxis {
-    fn subscript(self) -> arrays::Subscript {
-        arrays::Subscript::NewAxis
+    fn subscript(&self) -> Result<tensors::Subscript<'_>> {
+        Ok(tensors::Subscript::NewAxis)
+    }
+}
+
+impl Subscript for Ellipsis {
+    fn subscript(&self) -> Result<tensors::Subscript<'_>> {
+        Ok(tensors::Subscript::Ellipsis)
+    }
+}
+
+impl<T: Bits> Subscript for Array<T> {
+    fn subscript(&self) -> Result<tensors::Subscript<'_>> {
+        self.raw().map(tensors::Subscript::Array)
+    }
+}
+
+impl<T: Bits> Subscript for &Array<T> {
+    fn subscript(&self) -> Result<tensors::Subscript<'_>> {
+        (**self).subscript()
     }
 }
 
 macro_rules! ranges {
     ($($ty:ty: $range:pat => $start:expr, $stop:expr;)*) => {$(
         impl Subscript for Step<$ty> {
-            fn subscript(self) -> arrays::Subscript {
+            fn subscript(&self) -> Result<tensors::Subscript<'_>> {
                 let Step($range, step) = self;
-                arrays::Subscript::Span(Span { start: $start, stop: $stop, step })
+                Ok(tensors::Subscript::Span(Span { start: $start, stop: $stop, step: *step }))
             }
         }
 
         impl Subscript for $ty {
-            fn subscript(self) -> arrays::Subscript {
-                Step(self, 1).subscript()
+            fn subscript(&self) -> Result<tensors::Subscript<'_>> {
+                let $range = self;
+                Ok(tensors::Subscript::Span(Span { start: $start, stop: $stop, step: 1 }))
             }
         }
     )*};
@@ -61,8 +88,8 @@ ranges! {
 }
 
 impl<S: Subscript> Subscripts for S {
-    fn subscripts(self) -> Vec<arrays::Subscript> {
-        vec![self.subscript()]
+    fn subscripts(&self) -> Result<Vec<tensors::Subscript<'_>>> {
+        Ok(vec![self.subscript()?])
     }
 }
 
@@ -70,9 +97,9 @@ macro_rules! tuples {
     ($(($($item:ident)*))*) => {$(
         #[allow(non_snake_case)]
         impl<$($item: Subscript),*> Subscripts for ($($item,)*) {
-            fn subscripts(self) -> Vec<arrays::Subscript> {
+            fn subscripts(&self) -> Result<Vec<tensors::Subscript<'_>>> {
                 let ($($item,)*) = self;
-                vec![$($item.subscript()),*]
+                Ok(vec![$($item.subscript()?),*])
             }
         }
     )*};
@@ -80,26 +107,15 @@ macro_rules! tuples {
 
 tuples!((A B) (A B C) (A B C D) (A B C D E) (A B C D E F));
 
-/// What to reduce: an axis, an array of axes, or `..` for all.
-pub trait Axes {
-    #[doc(hidden)]
-    fn axes(&self) -> Option<&[i32]>;
+/// One subscript for the axis at `position`, with the axes before it kept whole.
+pub(super) struct OnAxis<S> {
+    pub position: usize,
+    pub subscript: S,
 }
 
-impl Axes for i32 {
-    fn axes(&self) -> Option<&[i32]> {
-        Some(std::slice::from_ref(self))
-    }
-}
-
-impl<const N: usize> Axes for [i32; N] {
-    fn axes(&self) -> Option<&[i32]> {
-        Some(self)
-    }
-}
-
-impl Axes for RangeFull {
-    fn axes(&self) -> Option<&[i32]> {
-        None
+impl<S: Subscript> Subscripts for OnAxis<S> {
+    fn subscripts(&self) -> Result<Vec<tensors::Subscript<'_>>> {
+        let before = (0..self.position).map(|_| RangeFull.subscript());
+        before.chain([self.subscript.subscript()]).collect()
     }
 }

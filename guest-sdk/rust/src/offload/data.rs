@@ -23,7 +23,7 @@ impl<T: Number> Data<T> {
     /// Its elements in row-major order.
     pub fn from_array(array: &Array<T>) -> Result<Self> {
         let len = array.size()?.try_into().unwrap_or(usize::MAX);
-        Ok(Self { in_memory: OnceCell::new(), on_device: array.reshape(&[-1]).into(), len })
+        Ok(Self { in_memory: OnceCell::new(), on_device: array.flatten().into(), len })
     }
 
     pub fn len(&self) -> usize {

@@ -16,7 +16,8 @@ pub use self::data::Data;
 pub use self::passing::{Input, Output};
 use crate::Result;
 use crate::array::{AnyArray, evaluate, handles};
-use crate::sys::offload::{self, Call, Plan, Side, Tolerance};
+use crate::sys::offloading::{self, Call, Plan, Side, Tolerance};
+use crate::sys::tensors;
 
 /// Defines a function that runs either as written or as its twin, whichever has been faster for calls like this one.
 ///
@@ -37,6 +38,10 @@ use crate::sys::offload::{self, Call, Plan, Side, Tolerance};
 ///
 /// The twin gets an [`Array`](crate::Array) for each slice or `&`[`Data`], and numbers as they are. It returns an
 /// array for each `Vec`, `Data` or number of the result. `#[twin(name, tolerance = 1e-6)]` is for [`Mode::Check`].
+///
+/// Both sides have the same types, and integers wrap on both, as in a release build. So for `x.iter().sum::<i32>()`
+/// write `x.sum(..).cast()`, and for a real's `as i32`, [`saturating_cast`](crate::Array::saturating_cast). Where the
+/// function would panic, the twin need not: an integer divided by zero is 0 there.
 ///
 /// If the twin returns an error, or its results cannot be computed, the function runs as written, and the first
 /// such failure is reported on standard error. In [`Mode::Gpu`] and [`Mode::Check`] the call panics instead.
@@ -177,17 +182,18 @@ impl Function {
     ) -> Result<R> {
         let Sizes { elements, upload_bytes, download_bytes } = arguments.sizes;
         let call = Call { size: elements, upload_bytes, download_bytes };
-        let Plan { side, ticket, repeats } = offload::begin(self.name, call, &handles(&arguments.arrays)?)?;
+        let Plan { side, ticket, repeats } =
+            offloading::begin(self.name, call, &handles(&arguments.arrays)?)?;
         self.lease.set(Lease { sizes: arguments.sizes, calls_left: repeats });
         if side == Side::Cpu {
             let result = cpu();
             // The result is good even if the host could not record its time.
-            let _ = offload::finish(ticket, &[]);
+            let _ = offloading::finish(ticket, &[]);
             return Ok(result);
         }
         let twin = gpu()?;
         let result = fetch(&twin)?;
-        offload::finish(ticket, &handles(&R::arrays(&twin))?)?;
+        offloading::finish(ticket, &handles(&R::arrays(&twin))?)?;
         Ok(result)
     }
 
@@ -196,7 +202,8 @@ impl Function {
         let twin = gpu()?;
         let tolerance = self.tolerance.map(|both| Tolerance { relative: both, absolute: both });
         for (wanted, got) in R::arrays(&wanted).into_iter().zip(R::arrays(&twin)) {
-            offload::compare(self.name, wanted.raw()?, &got.raw()?.reshape(&[-1])?, tolerance)?;
+            let flat = tensors::apply("reshape", &[tensors::Operand::Array(got.raw()?)], &[-1])?;
+            offloading::compare(self.name, wanted.raw()?, &flat, tolerance)?;
         }
         Ok(result)
     }

@@ -75,6 +75,8 @@ macro_rules! numbers {
 }
 
 numbers!(bool u8 i8 u16 i16 u32 i32 u64 i64 usize isize f32 f64);
+#[cfg(feature = "half")]
+numbers!(half::f16 half::bf16);
 
 macro_rules! outputs {
     ($($kind:ident $ty:ty: $from:path, |$result:ident| $to:expr;)*) => {$(

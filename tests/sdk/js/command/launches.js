@@ -80,8 +80,8 @@ function types() {
     scaled.launch(ONE, [1, ones.cast(type), 0, out]);
     same(out.at(0), 2);
   }
-  const array = arrays.array([1], "float32");
-  throws(() => scaled.launch(ONE, [1, out, 0, array]), "invalid-argument", "given an array");
+  const snapshot = arrays.array([1], "float32").toBuffer();
+  throws(() => scaled.launch(ONE, [1, out, 0, snapshot]), "invalid-argument", "given an array");
 }
 
 export function pointers() {

@@ -1,42 +1,10 @@
-//! Arrays and offloaded functions.
+//! Offloaded functions.
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
-use warpbox::array::{NewAxis, Step};
 use warpbox::offload::{Data, Mode, set_mode};
-use warpbox::{Array, Buffer, ErrorCode, Module, Result, Shape};
-
-use crate::fails;
-
-pub fn operations() -> Result<()> {
-    let x = Array::<i32>::arange(0.0, 1.0, 6).reshape(&[2, -1]);
-    assert_eq!(((-&x * 7 + 1) / 2 % 5).to_vec()?, [0, -3, -1, 0, -3, -2]);
-    assert_eq!(x.slice((Step(.., -1), NewAxis, 1..)).shape()?, [2, 1, 2]);
-    assert_eq!(x.with_slice((.., -1), 9).transpose().to_vec()?, [0, 3, 1, 4, 9, 9]);
-    assert_eq!((x.gt(1) & !x.eq(4)).to_vec()?, [false, false, true, true, false, true]);
-    assert_eq!(
-        (x.sum(0).to_vec()?, x.argmax(..).item()?, x.gt(1).count(-1).to_vec()?),
-        (vec![3, 5, 7], 5, vec![1, 3])
-    );
-    assert_eq!(x.lt(1).select(0.5f32, 2.0).slice((0, ..2)).to_vec()?, [0.5, 2.0]);
-    let real = x.cast::<f32>();
-    assert_eq!(real.matmul(&real.transpose()).read()?[..], [5.0, 14.0, 14.0, 50.0]);
-    assert_eq!(
-        Array::concatenate(&[&(1.0 - &real), &Array::full(&[2, 1], 8.0)], 1).mean(1).to_vec()?,
-        [2.0, -0.25]
-    );
-
-    let buffer = Buffer::from_slice(&[1.0, 4.0f64])?;
-    let roots = Array::from_buffer(&buffer).sqrt();
-    buffer.fill(9.0)?;
-    assert_eq!((roots + Array::from(buffer)).to_buffer()?.to_vec()?, [10.0, 11.0]);
-
-    let wrong = (&x + x.transpose()).abs().sum(..);
-    fails(wrong.item(), ErrorCode::InvalidArgument, "(2, 3) and (3, 2) cannot be broadcast");
-    fails(x.item(), ErrorCode::InvalidArgument, "6 elements");
-    Ok(())
-}
+use warpbox::{Array, Buffer, Module, Result, Shape};
 
 static CALLS: [AtomicU32; 2] = [AtomicU32::new(0), AtomicU32::new(0)];
 
@@ -63,6 +31,14 @@ warpbox::offload! {
         x.iter().sum()
     }
 
+    #[twin(digest_twin)]
+    fn digest(counts: &[i32], large: &[u64], reals: &[f64]) -> (i32, Vec<i32>, Vec<u64>, Vec<u8>) {
+        let squares = counts.iter().fold(0i32, |sum, count| sum.wrapping_add(count.wrapping_mul(*count)));
+        let thirds = counts.iter().map(|count| count / 3 + count % 3).collect();
+        let sevenths = large.iter().map(|number| number / 7).collect();
+        (squares, thirds, sevenths, reals.iter().map(|real| *real as u8).collect())
+    }
+
     #[twin(broken_twin)]
     fn broken(x: &Data<i32>) -> i32 {
         x[0]
@@ -74,11 +50,12 @@ fn shifted_twin(x: Array<f32>, by: f32) -> Result<(Array<f32>, Array<f32>)> {
 }
 
 fn saxpy_twin(a: f32, x: Array<f32>, y: Array<f32>) -> Result<Array<f32>> {
-    let kernel = Module::from_ptx(include_str!("../../../examples/saxpy/src/saxpy.ptx"))?.kernel("saxpy")?;
+    let kernel =
+        Module::from_ptx(include_str!("../../../../examples/saxpy/src/saxpy.ptx"))?.kernel("saxpy")?;
     let len = x.size()? as u32;
     let result = Buffer::zeroed(x.size()?)?;
     result.copy_from(&y.to_buffer()?)?;
-    kernel.launch(Shape::covering(len), (len, a, &x.to_buffer()?, &result))?;
+    kernel.launch(Shape::covering(len), (len, a, &x, &result))?;
     Ok(result.into())
 }
 
@@ -93,7 +70,13 @@ fn take_turn(side: usize, slow_side: usize) {
 
 fn dawdle_twin(x: Array<i32>, slow_side: usize) -> Result<Array<i32>> {
     take_turn(1, slow_side);
-    Ok(x.sum(..))
+    Ok(x.sum(..).cast())
+}
+
+type Digest = (Array<i32>, Array<i32>, Array<u64>, Array<u8>);
+
+fn digest_twin(counts: Array<i32>, large: Array<u64>, reals: Array<f64>) -> Result<Digest> {
+    Ok((counts.square().sum(..).cast(), &counts / 3 + &counts % 3, large / 7, reals.saturating_cast()))
 }
 
 fn broken_twin(x: Array<i32>) -> Result<Array<i32>> {
@@ -133,4 +116,14 @@ pub fn choice() -> Result<()> {
         assert_eq!(broken(&on_device), 7);
     }
     Ok(())
+}
+
+/// Integers wrap, divide and are cast alike on both sides.
+pub fn same_answers() {
+    for mode in [Mode::Cpu, Mode::Gpu, Mode::Check] {
+        set_mode(mode);
+        let answer = digest(&[65_536, 50_000, -7], &[u64::MAX], &[-1.0, 7.9, 300.0, f64::NAN]);
+        let sevenths = vec![2_635_249_153_387_078_802];
+        assert_eq!(answer, (-1_794_967_247, vec![21_846, 16_668, -3], sevenths, vec![0, 7, 255, 0]));
+    }
 }
