@@ -4,31 +4,9 @@
 // them on the way in and out, and in 0.25.1 never free the copy of an argument. `_native.pyi` describes
 // these functions, and `cargo xtask python-native` builds them.
 
-#include "python.h"
+#include "abi.h"
 
-typedef __UINT8_TYPE__ u8;
-typedef __UINT32_TYPE__ u32;
-typedef __UINT64_TYPE__ u64;
-
-typedef struct {
-    void *start;
-    ssize length;
-} List;
-typedef struct {
-    List name, value;
-} Detail;
-typedef struct {
-    u8 code;
-    List message, details;
-} Error;
-typedef struct {
-    u8 failed;
-    union {
-        Error error;
-        u32 handle;
-    };
-} Answer;
-// An `operand`, or in memory a `typed-arg`: its case, and then its value.
+// A `typed-arg`: its case, and then its value.
 typedef struct {
     u8 kind;
     union {
@@ -39,31 +17,22 @@ typedef struct {
         } pointer;
     };
     u64 offset;
-} Variant;
-typedef void Read(u32 handle, u64 start, u64 count, Answer *);
+} Argument;
 
-// Cases of the WIT's `typed-arg` and `operand`. A launch with more than MAX_ARGS goes through the bindings.
+// Cases of the WIT's `typed-arg`. A launch with more than MAX_ARGS goes through the bindings.
 enum { ARG_POINTER = 0, ARG_INTEGER = 2, ARG_REAL = 4, MAX_ARGS = 64 };
-enum { OPERAND_ARRAY, OPERAND_BOOLEAN, OPERAND_INTEGER, OPERAND_REAL };
 
 #define EXPORT __attribute__((visibility("default")))
-#define IMPORT(interface, name) __attribute__((import_module(interface), import_name(name)))
 #define COMPUTE(name) IMPORT("warpbox:gpu/compute@0.1.0", name)
-#define ARRAYS(name) IMPORT("warpbox:gpu/arrays@0.1.0", name)
 
 COMPUTE("[method]buffer.write") void buffer_write(u32, u64, void *, ssize, Answer *);
 COMPUTE("[method]buffer.read") Read buffer_read;
 COMPUTE("[method]kernel.launch-typed")
-void kernel_launch(u32, u32, u32, u32, u32, u32, u32, u32, Variant *, ssize, Answer *);
-ARRAYS("[method]array.read") Read array_read;
-ARRAYS("unary") void array_unary(u32, u32, u64, Answer *);
-ARRAYS("binary") void array_binary(u32, u32, u64, u32, u64, Answer *);
-ARRAYS("select") void array_select(u32, u64, u32, u64, u32, u64, Answer *);
-ARRAYS("[resource-drop]array") void array_drop(u32);
+void kernel_launch(u32, u32, u32, u32, u32, u32, u32, u32, Argument *, ssize, Answer *);
 IMPORT("wasi:io/streams@0.2.12", "[method]output-stream.write")
 void stream_write(u32, void *, ssize, Answer *);
 
-static Object *failure, *handle_name, *raw_name, *dtype_name, *code_name;
+static Object *make_error, *handle_name, *raw_name, *dtype_name, *code_name;
 
 // Where the read that is under way should land, and whether the host has been given that place.
 static List landing;
@@ -81,12 +50,11 @@ EXPORT void *cabi_realloc(void *old, ssize old_size, ssize alignment, ssize size
     return room;
 }
 
-static void free_list(List list) {
+void free_list(List list) {
     if (list.length && list.start != landing.start) free(list.start);
 }
 
-// Raises `Failure(code, message, details)`.
-static void fail(Error error) {
+Object *fail(Error error) {
     Object *details = PyList_New(0);
     for (ssize i = 0; i < error.details.length; i++) {
         Detail detail = ((Detail *)error.details.start)[i];
@@ -97,15 +65,22 @@ static void fail(Error error) {
         free_list(detail.name);
         free_list(detail.value);
     }
-    Object *args = Py_BuildValue("is#N", error.code, error.message.start, error.message.length, details);
-    if (args) PyErr_SetObject(failure, args);
-    Py_DecRef(args);
+    Object *exception =
+        PyObject_CallFunction(make_error, "is#N", error.code, error.message.start, error.message.length, details);
+    if (exception) PyErr_SetObject(exception->type, exception);
+    Py_DecRef(exception);
     free_list(error.message);
     free_list(error.details);
+    return 0;
 }
 
-// Takes (handle, start, count, size, into=None). It fills `into`, or else returns new bytes.
-static Object *read_with(Read read, Object *args) {
+static Object *set_error_maker(Object *module, Object *function) {
+    Py_IncRef(function);
+    make_error = function;
+    return Py_BuildValue("");
+}
+
+Object *read_with(Read read, Object *args) {
     u32 handle;
     u64 start, count;
     ssize size;
@@ -128,8 +103,6 @@ static Object *read_with(Read read, Object *args) {
 
 static Object *read_buffer(Object *module, Object *args) { return read_with(buffer_read, args); }
 
-static Object *read_array(Object *module, Object *args) { return read_with(array_read, args); }
-
 static Object *write_buffer(Object *module, Object *args) {
     u32 handle;
     u64 offset;
@@ -138,9 +111,7 @@ static Object *write_buffer(Object *module, Object *args) {
     Answer answer;
     buffer_write(handle, offset, data.start, data.length, &answer);
     PyBuffer_Release(&data);
-    if (!answer.failed) return Py_BuildValue("");
-    fail(answer.error);
-    return 0;
+    return answer.failed ? fail(answer.error) : Py_BuildValue("");
 }
 
 static Object *write_stream(Object *module, Object *args) {
@@ -151,51 +122,6 @@ static Object *write_stream(Object *module, Object *args) {
     stream_write(handle, data.start, data.length, &answer);
     PyBuffer_Release(&data);
     return PyBool_FromLong(!answer.failed);
-}
-
-// These leave an exception if they fail.
-static u64 handle_of(Object *raw) {
-    Object *number = raw ? PyObject_GetAttr(raw, handle_name) : 0;
-    u64 handle = number ? PyLong_AsLongLong(number) : 0;
-    Py_DecRef(number);
-    return handle;
-}
-
-static Variant operand(Object *value) {
-    if (PyType_IsSubtype(value->type, &PyFloat_Type))
-        return (Variant){OPERAND_REAL, .real64 = PyFloat_AsDouble(value)};
-    if (!PyType_IsSubtype(value->type, &PyLong_Type))
-        return (Variant){OPERAND_ARRAY, .bits = handle_of(value)};
-    return (Variant){value->type == &PyBool_Type ? OPERAND_BOOLEAN : OPERAND_INTEGER,
-                     .bits = PyLong_AsLongLong(value)};
-}
-
-static Object *operate(Object *module, Object *args) {
-    u32 operation;
-    Object *given[3] = {0};
-    if (!PyArg_ParseTuple(args, "IO|OO", &operation, &given[0], &given[1], &given[2])) return 0;
-    Variant x[3] = {0};
-    for (int i = 0; i < 3 && given[i]; i++) {
-        x[i] = operand(given[i]);
-        if (PyErr_Occurred()) return 0;
-    }
-    Answer answer;
-    if (given[2])
-        array_select(x[0].kind, x[0].bits, x[1].kind, x[1].bits, x[2].kind, x[2].bits, &answer);
-    else if (given[1])
-        array_binary(operation, x[0].kind, x[0].bits, x[1].kind, x[1].bits, &answer);
-    else
-        array_unary(operation, x[0].kind, x[0].bits, &answer);
-    if (!answer.failed) return PyLong_FromLongLong(answer.handle);
-    fail(answer.error);
-    return 0;
-}
-
-static Object *drop_array(Object *module, Object *args) {
-    u32 handle;
-    if (!PyArg_ParseTuple(args, "I", &handle)) return 0;
-    array_drop(handle);
-    return Py_BuildValue("");
 }
 
 // Reads `value.outer.inner`, which is a number.
@@ -210,15 +136,15 @@ static u32 number_at(Object *value, Object *outer, Object *inner) {
 
 // Says whether the value is a buffer, a float or an int. It leaves an exception for a closed buffer, and for
 // an int of more than 64 bits.
-static int plain_argument(Object *value, Object *buffer_type, Variant *arg) {
+static int plain_argument(Object *value, Object *buffer_type, Argument *arg) {
     if (value->type == buffer_type) {
         u32 element = number_at(value, dtype_name, code_name);
         if (PyErr_Occurred()) return 0;
-        *arg = (Variant){ARG_POINTER, .pointer = {number_at(value, raw_name, handle_name), element}};
+        *arg = (Argument){ARG_POINTER, .pointer = {number_at(value, raw_name, handle_name), element}};
     } else if (value->type == &PyLong_Type) {
-        *arg = (Variant){ARG_INTEGER, .bits = PyLong_AsLongLong(value)};
+        *arg = (Argument){ARG_INTEGER, .bits = PyLong_AsLongLong(value)};
     } else if (value->type == &PyFloat_Type) {
-        *arg = (Variant){ARG_REAL, .real64 = PyFloat_AsDouble(value)};
+        *arg = (Argument){ARG_REAL, .real64 = PyFloat_AsDouble(value)};
     } else {
         return 0;
     }
@@ -234,7 +160,7 @@ static Object *launch_if_plain(Object *module, Object *args) {
         return 0;
     ssize count = PyTuple_Size(values);
     if (count < 0) return 0;
-    Variant lowered[MAX_ARGS];
+    Argument lowered[MAX_ARGS];
     int is_plain = count <= MAX_ARGS;
     for (ssize i = 0; i < count && is_plain; i++) {
         is_plain = plain_argument(PyTuple_GetItem(values, i), buffer_type, &lowered[i]) && !PyErr_Occurred();
@@ -242,19 +168,15 @@ static Object *launch_if_plain(Object *module, Object *args) {
     PyErr_Clear();
     Answer answer = {0};
     if (is_plain) kernel_launch(kernel, s[0], s[1], s[2], s[3], s[4], s[5], s[6], lowered, count, &answer);
-    if (!answer.failed) return PyBool_FromLong(is_plain);
-    fail(answer.error);
-    return 0;
+    return answer.failed ? fail(answer.error) : PyBool_FromLong(is_plain);
 }
 
 EXPORT Object *PyInit__native(void) {
     static Method methods[] = {
+        {"set_error_maker", set_error_maker, METH_O},
         {"read_buffer", read_buffer, METH_VARARGS},
-        {"read_array", read_array, METH_VARARGS},
         {"write_buffer", write_buffer, METH_VARARGS},
         {"write_stream", write_stream, METH_VARARGS},
-        {"operate", operate, METH_VARARGS},
-        {"drop_array", drop_array, METH_VARARGS},
         {"launch_if_plain", launch_if_plain, METH_VARARGS},
         {0},
     };
@@ -264,10 +186,9 @@ EXPORT Object *PyInit__native(void) {
     raw_name = PyUnicode_InternFromString("_raw");
     dtype_name = PyUnicode_InternFromString("_dtype");
     code_name = PyUnicode_InternFromString("code");
-    failure = PyErr_NewException("warpbox._native.Failure", 0, 0);
-    int is_ready = handle_name && raw_name && dtype_name && code_name && failure;
+    int is_ready = handle_name && raw_name && dtype_name && code_name;
     Object *module = is_ready ? PyModule_Create2(&spec, STABLE_ABI) : 0;
-    if (module && PyModule_AddObjectRef(module, "Failure", failure) == 0) return module;
+    if (module && add_arrays(module) == 0) return module;
     Py_DecRef(module);
     return 0;
 }

@@ -16,9 +16,10 @@ if sys.platform != "wasi":
     raise ImportError("this package works inside Warpbox: `warpbox build`, and then `warpbox run`")
 
 from . import _json as _json
-from . import blas, store, tensor_map
+from . import blas, nn, safetensors, store, tensor_map
 from ._arguments import NumberInput, Packed, Shape
 from ._buffer import Buffer, Pending, Pointer
+from ._compile import compile
 from ._dtypes import DType
 from ._errors import (
     AccessDenied,
@@ -70,8 +71,11 @@ __all__ = [
     "Timing",
     "Unsupported",
     "blas",
+    "compile",
     "limits",
+    "nn",
     "offload",
+    "safetensors",
     "store",
     "synchronize",
     "tensor_map",

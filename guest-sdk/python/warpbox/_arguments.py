@@ -7,14 +7,17 @@ from typing import Self, SupportsIndex
 
 from wit_world.imports import compute
 
+from . import _dtypes
 from ._buffer import Buffer, Pointer, checked
 from ._errors import BadType, InvalidArgument, Overflow
 from ._handles import Resource, unsigned
 from .numpy import ndarray
+from .numpy._array import Base
 from .tensor_map import TensorMap
 
 type Extent = SupportsIndex | Sequence[SupportsIndex]
-type Argument = int | float | bytes | Buffer | Pointer | Packed | TensorMap | NumberInput | ndarray | None
+type Argument = int | float | bytes | Buffer | Pointer | Packed | TensorMap | NumberInput | Base | None
+type Target = Buffer | Pointer | ndarray
 
 
 def _extent(extent: Extent, what: str) -> tuple[int, int, int]:
@@ -72,7 +75,7 @@ class Packed:
 
     __slots__ = ("_data", "_pointers")
 
-    def __init__(self, data: collections.abc.Buffer, pointers: Mapping[int, Buffer | Pointer]) -> None:
+    def __init__(self, data: collections.abc.Buffer, pointers: Mapping[int, Target]) -> None:
         self._data = memoryview(data).tobytes()
         self._pointers = {unsigned(position, 32, "a position"): to for position, to in pointers.items()}
 
@@ -81,13 +84,15 @@ class NumberInput(Resource[compute.Descriptor]):
     """From `Inputs.number`. It stands for a number that each run of a plan gives. Pass it to kernels."""
 
 
-def _pointer(to: Buffer | Pointer) -> compute.TypedPointer:
+def _pointer(to: Target) -> compute.TypedPointer:
+    if isinstance(to, ndarray):
+        to = to.tobuffer()
     buffer = checked(to.buffer if isinstance(to, Pointer) else to, "a pointer's target")
     index = unsigned(to.index, 60, "the index") if isinstance(to, Pointer) else 0
     return compute.TypedPointer(buffer.raw, buffer.dtype.code, index * buffer.dtype.itemsize)
 
 
-def _packed(data: bytes, pointers: Mapping[int, Buffer | Pointer]) -> compute.TypedArg:
+def _packed(data: bytes, pointers: Mapping[int, Target]) -> compute.TypedArg:
     fields = [compute.TypedField(position, _pointer(to)) for position, to in pointers.items()]
     return compute.TypedArg_Packed(compute.TypedStruct(data, fields))
 
@@ -111,15 +116,15 @@ def lower(value: object, is_pointer: bool, what: str) -> compute.TypedArg:
     match value:
         case Buffer() | Pointer():
             return compute.TypedArg_Pointer(_pointer(value))
+        case Base() if value.ndim == 0 and not is_pointer:
+            data, _ = _dtypes.encode([value.item()], value.dtype)
+            return compute.TypedArg_Scalar(compute.Scalar(value.dtype.code, int.from_bytes(data, "little")))
+        case Base():
+            return compute.TypedArg_Pointer(_pointer(value.tobuffer()))
         case int():
             return _integer(int(value), what)
         case float():
             return compute.TypedArg_Real(float(value))
-        case ndarray() if value.ndim == 0 and not is_pointer:
-            bits = int.from_bytes(value.tobytes(), "little")
-            return compute.TypedArg_Scalar(compute.Scalar(value.dtype.code, bits))
-        case ndarray():
-            return compute.TypedArg_Pointer(_pointer(value.tobuffer()))
         case None:
             return compute.TypedArg_NullPointer()
         case Packed():

@@ -143,7 +143,7 @@ class Buffer(Resource[compute.Buffer]):
 
     def _write(self, offset: int, data: memoryview) -> None:
         for done in range(0, data.nbytes or 1, CHUNK_BYTES):
-            call(_native.write_buffer, number_of(self.raw), offset + done, data[done : done + CHUNK_BYTES])
+            _native.write_buffer(number_of(self.raw), offset + done, data[done : done + CHUNK_BYTES])
 
     def fill(self, value: Number) -> None:
         call(self.raw.fill, bytes(_dtypes.encode([value], self._dtype)[0]))
@@ -175,7 +175,7 @@ class Buffer(Resource[compute.Buffer]):
     def _read(self, start: int, count: int) -> bytes:
         offset = start * self._dtype.itemsize
         size = fits_in_guest(count * self._dtype.itemsize)
-        return call(_native.read_buffer, number_of(self.raw), offset, size, size)
+        return _native.read_buffer(number_of(self.raw), offset, size, size)
 
     def read(self, start: SupportsIndex = 0, stop: SupportsIndex | None = None) -> memoryview[Any]:
         """Waits for the work that writes these elements, and for no other, and fetches them."""
@@ -184,7 +184,7 @@ class Buffer(Resource[compute.Buffer]):
     def readinto(self, target: collections.abc.Buffer) -> None:
         """Fetches everything into memory of the same size. If that fails, it holds nothing of use."""
         view = writable(target, self.nbytes)
-        call(_native.read_buffer, number_of(self.raw), 0, view.nbytes, view.nbytes, view)
+        _native.read_buffer(number_of(self.raw), 0, view.nbytes, view.nbytes, view)
 
     def tobytes(self) -> bytes:
         return self._read(0, self._size)

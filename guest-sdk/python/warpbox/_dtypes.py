@@ -5,19 +5,19 @@ import collections.abc
 import math
 import struct
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ._errors import Overflow
+from ._errors import LackingType, Overflow
 
 type Number = bool | int | float
 type Values = collections.abc.Buffer | Iterable[Any]
-type DTypeLike = DType | str | type[bool | int | float]
+type DTypeLike = DType | str | type
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class DType:
-    """An element type. It equals its name, such as `"float32"`."""
+    """An element type, which is also `numpy.dtype`. It equals its name, such as `"float32"`."""
+
+    __slots__ = ("char", "code", "itemsize", "kind", "name", "type")
 
     name: str
     char: str
@@ -26,10 +26,23 @@ class DType:
     """`b`, `i`, `u` or `f`, as in NumPy."""
     itemsize: int
     code: int
-    """Its number in the WIT's `typed-arg`."""
+    """Its number in the WIT's `element`."""
+    type: Any
+    """The class of its scalars, which `warpbox.numpy` sets."""
+
+    def __new__(cls, spelling: Any) -> DType:  # noqa: PYI034
+        """The type that NumPy means by a name, a code such as `"<f4"`, or a class."""
+        found = _find(spelling)
+        if found is not None:
+            return found
+        if "complex" in str(spelling) or spelling in ("c8", "c16", "<c8", "<c16", "F", "D"):
+            raise LackingType(
+                "Warpbox has no complex numbers; keep the real and imaginary parts in two arrays"
+            )
+        raise LackingType(f"{spelling!r} is not one of the element types: {', '.join(map(str, ALL))}")
 
     def __eq__(self, other: object) -> bool:
-        return self is other or (isinstance(other, str | type) and _SPELLINGS.get(other) is self)
+        return self is other or (other is not None and _find(other) is self)
 
     def __hash__(self) -> int:
         return hash(self.name)
@@ -43,49 +56,91 @@ class DType:
     def __reduce__(self) -> tuple[Any, ...]:
         return resolve, (self.name,)
 
-    def __call__(self, values: Any = 0) -> Any:
-        """An array of this type, as `numpy.float32(2)` is."""
-        from .numpy import array
+    # A type checker would take this name for the `str` of the annotations above.
+    if not TYPE_CHECKING:
 
-        return array(values, self)
+        @property
+        def str(self):
+            """Its code in a `.npy` file."""
+            if self is BFLOAT16:
+                return "<V2"
+            return f"{'|' if self.itemsize == 1 else '<'}{self.kind}{self.itemsize}"
 
 
-BOOL = DType("bool", "?", "b", 1, 1)
-UINT8 = DType("uint8", "B", "u", 1, 3)
-INT32 = DType("int32", "i", "i", 4, 6)
-FLOAT16 = DType("float16", "e", "f", 2, 10)
-BFLOAT16 = DType("bfloat16", "H", "f", 2, 11)
-FLOAT32 = DType("float32", "f", "f", 4, 12)
-FLOAT64 = DType("float64", "d", "f", 8, 13)
-_ALL = (
-    *(BFLOAT16, FLOAT16, FLOAT32, FLOAT64, BOOL, UINT8, INT32),
-    DType("int8", "b", "i", 1, 2),
-    DType("int16", "h", "i", 2, 4),
-    DType("uint16", "H", "u", 2, 5),
-    DType("uint32", "I", "u", 4, 7),
-    DType("int64", "q", "i", 8, 8),
-    DType("uint64", "Q", "u", 8, 9),
-)
-_SPELLINGS: dict[object, DType] = {key: dtype for dtype in _ALL for key in (dtype.name, dtype.char)}
-_SPELLINGS |= {bool: BOOL, int: INT32, float: FLOAT64, "int": INT32, "float": FLOAT64, "c": UINT8}
-_SPELLINGS |= {"f4": FLOAT32, "f8": FLOAT64, "i4": INT32, "l": INT32, "L": _SPELLINGS["I"]}
+def _define(name: str, char: str, kind: str, itemsize: int, code: int) -> DType:
+    made = object.__new__(DType)
+    made.name = name
+    made.char = char
+    made.kind = kind
+    made.itemsize = itemsize
+    made.code = code
+    return made
+
+
+BOOL = _define("bool", "?", "b", 1, 1)
+INT8 = _define("int8", "b", "i", 1, 2)
+UINT8 = _define("uint8", "B", "u", 1, 3)
+INT16 = _define("int16", "h", "i", 2, 4)
+UINT16 = _define("uint16", "H", "u", 2, 5)
+INT32 = _define("int32", "i", "i", 4, 6)
+UINT32 = _define("uint32", "I", "u", 4, 7)
+INT64 = _define("int64", "q", "i", 8, 8)
+UINT64 = _define("uint64", "Q", "u", 8, 9)
+FLOAT16 = _define("float16", "e", "f", 2, 10)
+BFLOAT16 = _define("bfloat16", "H", "f", 2, 11)
+FLOAT32 = _define("float32", "f", "f", 4, 12)
+FLOAT64 = _define("float64", "d", "f", 8, 13)
+ALL = (BOOL, INT8, UINT8, INT16, UINT16, INT32, UINT32, INT64, UINT64, FLOAT16, BFLOAT16, FLOAT32, FLOAT64)
+"""In the order of their codes."""
+
+SPELLINGS: dict[object, DType] = {
+    None: FLOAT64,
+    bool: BOOL,
+    int: INT64,
+    float: FLOAT64,
+    "bfloat16": BFLOAT16,
+    "double": FLOAT64,
+    "float": FLOAT64,
+    "half": FLOAT16,
+    "int": INT64,
+    "intp": INT64,
+    "l": INT64,
+    "L": UINT64,
+    "single": FLOAT32,
+    "uint": UINT64,
+}
+"""`warpbox.numpy` adds the classes of its scalars."""
+for _dtype in ALL:
+    if _dtype is not BFLOAT16:
+        SPELLINGS[_dtype.name] = _dtype
+        for _order in ("", "<", "=", "|"):
+            SPELLINGS[f"{_order}{_dtype.char}"] = _dtype
+            SPELLINGS[f"{_order}{_dtype.kind}{_dtype.itemsize}"] = _dtype
+
+_IN_BUFFERS: dict[object, DType] = {int: INT32, "int": INT32, "l": INT32, "L": UINT32, "c": UINT8}
+"""A kernel's `int`, and a guest's `long`, have 32 bits."""
+
+
+def _find(spelling: object) -> DType | None:
+    if isinstance(spelling, DType):
+        return spelling
+    return SPELLINGS.get(spelling) if spelling is None or isinstance(spelling, str | type) else None
 
 
 def resolve(dtype: DTypeLike) -> DType:
-    found = dtype if isinstance(dtype, DType) else _SPELLINGS.get(dtype)
-    if found is None:
-        raise TypeError(f"{dtype!r} is not one of the element types: {', '.join(map(str, _ALL))}")
-    return found
+    """The type of a buffer, or of a `memoryview`'s format."""
+    if isinstance(dtype, DType):
+        return dtype
+    if dtype is None:
+        raise TypeError("None is not an element type")
+    return _IN_BUFFERS.get(dtype) or DType(dtype)
 
 
-def infer(values: Iterable[Any], real: DType) -> DType:
-    """The type for plain numbers, which is `real` unless they are all whole."""
-    return infer_from(set(map(type, values)), real)
-
-
-def infer_from(kinds: set[type], real: DType) -> DType:
+def _infer(numbers: Iterable[Any]) -> DType:
+    """The type of a buffer of plain numbers."""
+    kinds = set(map(type, numbers))
     if not kinds or not all(issubclass(kind, int) for kind in kinds):
-        return real
+        return FLOAT32
     return BOOL if kinds == {bool} else INT32
 
 
@@ -104,7 +159,7 @@ def encode(values: Values, dtype: DType | None) -> tuple[memoryview, DType]:
             return data, dtype or own
         values = decode(data, own)
     numbers = values if isinstance(values, (list, tuple)) else list(values)
-    dtype = dtype or infer(numbers, FLOAT32)
+    dtype = dtype or _infer(numbers)
     return flat_bytes(memoryview(_pack(numbers, dtype))), dtype
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from componentize_py_types import Err
 from wit_world.imports.compute import ErrorCode
 
-from ._native import Failure
+from . import _native
 
 
 class Error(Exception):
@@ -118,6 +118,22 @@ class AxisError(BadIndex):
     """The array has no such axis."""
 
 
+class LinAlgError(InvalidArgument):
+    """A matrix is singular, not square, or otherwise unfit for the operation."""
+
+
+class Traced(InvalidArgument):
+    """A function that `compile` is tracing did something that cannot be replayed."""
+
+
+class Lacking(Unsupported, NotImplementedError):
+    """NumPy has this, and `warpbox.numpy` does not."""
+
+
+class LackingType(Lacking, TypeError):
+    pass
+
+
 _BY_KIND = {
     "index": BadIndex,
     "type": BadType,
@@ -126,9 +142,21 @@ _BY_KIND = {
     "element-type": BadType,
     "overflow": Overflow,
     "axis": AxisError,
+    "linalg": LinAlgError,
+    "traced": Traced,
     "mismatch": Mismatch,
 }
 """By an error's detail `kind`, a narrower class. Most are also what Python or NumPy would raise."""
+
+
+def _exception(code: ErrorCode, message: str, details: list[tuple[str, str]]) -> Error:
+    usual = _BY_CODE[code.name.lower().replace("_", "-")]
+    special = _BY_KIND.get(dict(details).get("kind", ""), usual)
+    exception = special if special.code == usual.code else usual
+    return exception(message, details)
+
+
+_native.set_error_maker(lambda number, message, details: _exception(ErrorCode(number), message, details))
 
 
 def call[*Args, Result](function: Callable[[*Args], Result], *args: *Args) -> Result:
@@ -138,13 +166,4 @@ def call[*Args, Result](function: Callable[[*Args], Result], *args: *Args) -> Re
     except Err as failure:
         # Its traceback leads back to it, and that cycle would keep the arguments' memory.
         error = failure.with_traceback(None).value
-        code = error.code
-        message = error.message
-        details = error.details
-    except Failure as failure:
-        number, message, details = failure.args
-        code = ErrorCode(number)
-    usual = _BY_CODE[code.name.lower().replace("_", "-")]
-    special = _BY_KIND.get(dict(details).get("kind", ""), usual)
-    exception = special if special.code == usual.code else usual
-    raise exception(message, details)
+    raise _exception(error.code, error.message, error.details)

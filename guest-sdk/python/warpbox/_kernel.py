@@ -14,6 +14,7 @@ from ._buffer import Buffer
 from ._dtypes import DTypeLike
 from ._errors import BadType, call
 from ._handles import Resource, number_of, text
+from ._kernel_arrays import arrays_as_buffers
 
 _NO_SHAPE = "a launch starts with its shape: Shape.covering(n), or Shape(grid, block)"
 
@@ -92,28 +93,35 @@ class Kernel(Resource[compute.Kernel]):
     def __repr__(self) -> str:
         return f"<warpbox.Kernel {self.name}>"
 
-    def _lower(self, args: tuple[Argument, ...]) -> list[compute.TypedArg]:
-        return [
-            lower(value, index in self._pointers, f"argument {index} of `{self.name}`")
-            for index, value in enumerate(args)
-        ]
+    def _launch[Result](
+        self,
+        launch: Callable[[compute.LaunchShape, list[compute.TypedArg]], Result],
+        shape: Shape,
+        args: tuple[Argument, ...],
+    ) -> Result:
+        with arrays_as_buffers(self.raw, args, self._pointers) as values:
+            lowered = [
+                lower(value, index in self._pointers, f"argument {index} of `{self.name}`")
+                for index, value in enumerate(values)
+            ]
+            return call(launch, shape._lower(), lowered)
 
     def launch(self, shape: Shape, *args: Argument) -> None:
         """Queues a launch. An error here is about the call; the kernel's own comes with its results.
 
         A number takes its parameter's type. `None` is a null pointer, and `bytes` are a structure. A buffer
-        or an array must have the elements that the kernel takes, and an array cannot be an output.
+        or an array must have the elements that the kernel takes. One that it writes must have no gaps.
         """
         if not isinstance(shape, Shape):
             raise BadType(_NO_SHAPE)
-        if not call(_native.launch_if_plain, number_of(self.raw), shape._sizes, args, Buffer):
-            call(self.raw.launch_typed, shape._lower(), self._lower(args))
+        if not _native.launch_if_plain(number_of(self.raw), shape._sizes, args, Buffer):
+            self._launch(self.raw.launch_typed, shape, args)
 
     def launch_timed(self, shape: Shape, *args: Argument) -> Timing:
         """The same, and measures how long the kernel runs."""
         if not isinstance(shape, Shape):
             raise BadType(_NO_SHAPE)
-        return Timing(call(self.raw.launch_typed_timed, shape._lower(), self._lower(args)))
+        return Timing(self._launch(self.raw.launch_typed_timed, shape, args))
 
     def __getitem__(self, shape: tuple[Any, ...]) -> Callable[..., None]:
         """`kernel[grid, block](*args)` is a launch too."""

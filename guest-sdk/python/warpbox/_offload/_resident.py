@@ -8,6 +8,8 @@ from typing import Any
 from ..numpy import ndarray
 from ..numpy._sources import Wrapper
 
+SEQUENCES = (list, tuple, array.array, memoryview)
+
 
 def fetch(value: ndarray, model: Any) -> Any:
     """The elements, in the same kind of sequence as `model`."""

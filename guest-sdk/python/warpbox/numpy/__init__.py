@@ -5,149 +5,390 @@
     x = np.linspace(0, 1, 1_000_000)
     print(np.where(x > 0.5, np.sqrt(x), x * x).sum())
 
-An operation only notes what is to be computed. When a result is read, the host fuses the operations that
-lead to it into one kernel. Elements are bool, int32, float32 or float64.
+An operation only notes what is to be computed. When a result is read, the host compiles all that leads to it.
 """
+
+# Every name here that has no underscore is public.
+# ruff: noqa: F401
+# mypy: implicit-reexport
 
 import math as _math
 import typing as _typing
 
-from .. import _dtypes
-from .._errors import AxisError as AxisError
-from . import _array, _creation, _functions, _missing
-from ._array import ndarray as ndarray
-from ._functions import from_method as _from_method
-from ._functions import ufunc as ufunc
+from .._dtypes import DType as dtype
+from . import _inspection, _methods, _missing, exceptions, lib, linalg, random, testing, typing
+from ._array import ndarray
+from ._brackets import c_, mgrid, ogrid, r_, s_
+from ._creation import (
+    arange,
+    array,
+    asarray,
+    ascontiguousarray,
+    asfortranarray,
+    diag,
+    diagflat,
+    eye,
+    frombuffer,
+    fromfunction,
+    fromiter,
+    full,
+    full_like,
+    geomspace,
+    identity,
+    indices,
+    linspace,
+    logspace,
+    meshgrid,
+    ones,
+    ones_like,
+    tri,
+    tril,
+    triu,
+    vander,
+    zeros,
+    zeros_like,
+)
+from ._curves import blackman, gradient, hamming, hanning, interp, polyder, polyfit, polyval, trapezoid
+from ._elements import (
+    absolute,
+    add,
+    allclose,
+    arccos,
+    arccosh,
+    arcsin,
+    arcsinh,
+    arctan,
+    arctan2,
+    arctanh,
+    array_equal,
+    array_equiv,
+    bitwise_and,
+    bitwise_count,
+    bitwise_or,
+    bitwise_xor,
+    cbrt,
+    ceil,
+    clip,
+    conjugate,
+    copysign,
+    copyto,
+    cos,
+    cosh,
+    degrees,
+    divide,
+    divmod,
+    equal,
+    erf,
+    erfc,
+    exp,
+    exp2,
+    expm1,
+    fabs,
+    float_power,
+    floor,
+    floor_divide,
+    fmax,
+    fmin,
+    fmod,
+    gcd,
+    greater,
+    greater_equal,
+    heaviside,
+    hypot,
+    imag,
+    invert,
+    isclose,
+    iscomplex,
+    iscomplexobj,
+    isfinite,
+    isinf,
+    isnan,
+    isneginf,
+    isposinf,
+    isreal,
+    lcm,
+    ldexp,
+    left_shift,
+    less,
+    less_equal,
+    log,
+    log1p,
+    log2,
+    log10,
+    logaddexp,
+    logaddexp2,
+    logical_and,
+    logical_not,
+    logical_or,
+    logical_xor,
+    maximum,
+    minimum,
+    modf,
+    multiply,
+    nan_to_num,
+    negative,
+    nextafter,
+    not_equal,
+    positive,
+    power,
+    radians,
+    real,
+    reciprocal,
+    remainder,
+    right_shift,
+    rint,
+    round,
+    sign,
+    signbit,
+    sin,
+    sinc,
+    sinh,
+    sqrt,
+    square,
+    subtract,
+    tan,
+    tanh,
+    trunc,
+)
+from ._files import fromfile, load, save, savez, savez_compressed
+from ._histograms import bincount, histogram, histogram2d, histogram_bin_edges, histogramdd
+from ._inspection import __array_namespace_info__
+from ._joining import (
+    append,
+    array_split,
+    block,
+    column_stack,
+    concatenate,
+    delete,
+    diff,
+    dsplit,
+    dstack,
+    ediff1d,
+    hsplit,
+    hstack,
+    insert,
+    pad,
+    repeat,
+    resize,
+    roll,
+    split,
+    stack,
+    tile,
+    trim_zeros,
+    unstack,
+    vsplit,
+    vstack,
+)
+from ._loops import apply_along_axis, ndenumerate, ndindex, vectorize
+from ._nan import (
+    nanargmax,
+    nanargmin,
+    nancumprod,
+    nancumsum,
+    nanmax,
+    nanmean,
+    nanmedian,
+    nanmin,
+    nanpercentile,
+    nanprod,
+    nanquantile,
+    nanstd,
+    nansum,
+    nanvar,
+)
+from ._printing import array2string, get_printoptions, printoptions, set_printoptions
+from ._products import (
+    convolve,
+    correlate,
+    cross,
+    dot,
+    einsum,
+    inner,
+    kron,
+    matmul,
+    matvec,
+    outer,
+    tensordot,
+    trace,
+    vdot,
+    vecdot,
+    vecmat,
+)
+from ._reductions import (
+    all,
+    any,
+    argmax,
+    argmin,
+    count_nonzero,
+    cumprod,
+    cumsum,
+    cumulative_prod,
+    cumulative_sum,
+    max,
+    mean,
+    min,
+    prod,
+    ptp,
+    std,
+    sum,
+    var,
+)
+from ._scalars import (
+    bfloat16,
+    bool_,
+    complexfloating,
+    float16,
+    float32,
+    float64,
+    floating,
+    generic,
+    inexact,
+    int8,
+    int16,
+    int32,
+    int64,
+    integer,
+    number,
+    signedinteger,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+    unsignedinteger,
+)
+from ._selection import (
+    argwhere,
+    choose,
+    compress,
+    diag_indices,
+    diag_indices_from,
+    extract,
+    fill_diagonal,
+    flatnonzero,
+    ix_,
+    nonzero,
+    packbits,
+    place,
+    put,
+    put_along_axis,
+    putmask,
+    ravel_multi_index,
+    select,
+    take,
+    take_along_axis,
+    tril_indices,
+    tril_indices_from,
+    triu_indices,
+    triu_indices_from,
+    unpackbits,
+    unravel_index,
+    where,
+)
+from ._shapes import (
+    astype,
+    atleast_1d,
+    atleast_2d,
+    atleast_3d,
+    broadcast_arrays,
+    broadcast_shapes,
+    broadcast_to,
+    copy,
+    diagonal,
+    evaluate,
+    expand_dims,
+    flip,
+    fliplr,
+    flipud,
+    matrix_transpose,
+    may_share_memory,
+    moveaxis,
+    ndim,
+    ravel,
+    reshape,
+    rot90,
+    shape,
+    shares_memory,
+    size,
+    sliding_window_view,
+    squeeze,
+    swapaxes,
+    transpose,
+)
+from ._sorting import (
+    argpartition,
+    argsort,
+    digitize,
+    intersect1d,
+    isin,
+    lexsort,
+    partition,
+    searchsorted,
+    setdiff1d,
+    setxor1d,
+    sort,
+    union1d,
+    unique,
+    unique_all,
+    unique_counts,
+    unique_inverse,
+    unique_values,
+)
+from ._statistics import average, corrcoef, cov, median, percentile, quantile
+from ._text import loadtxt, savetxt
+from ._types import can_cast, finfo, iinfo, isdtype, isscalar, issubdtype, promote_types, result_type
+from ._ufuncs import ufunc
+from ._warnings import errstate, geterr, seterr
+from .exceptions import AxisError
 
 if not _typing.TYPE_CHECKING:
-    __getattr__ = _missing.missing
+    __getattr__ = _missing.refuser(__name__)
 
-pi = _math.pi
+__array_api_version__ = _inspection.VERSIONS[-1]
+
 e = _math.e
+euler_gamma = 0.5772156649015329
 inf = _math.inf
 nan = _math.nan
 newaxis = None
+pi = _math.pi
 
-dtype = _dtypes.resolve
-bool = bool_ = _dtypes.BOOL
-int32 = _dtypes.INT32
-float32 = _dtypes.FLOAT32
-float64 = _dtypes.FLOAT64
-
-asarray = _array.asarray
-matmul = _array.matmul
-where = _array.where
-
-array = _creation.array
-frombuffer = _creation.frombuffer
-fromfile = _creation.fromfile
-full = _creation.full
-zeros = empty = _creation.zeros
-ones = _creation.ones
-full_like = _creation.full_like
-zeros_like = empty_like = _creation.zeros_like
-ones_like = _creation.ones_like
-arange = _creation.arange
-linspace = _creation.linspace
-eye = _creation.eye
-broadcast_to = _creation.broadcast_to
-expand_dims = _creation.expand_dims
-concatenate = _creation.concatenate
-stack = _creation.stack
-vstack = _creation.vstack
-hstack = _creation.hstack
-
-reshape = _functions.reshape
-transpose = _functions.transpose
-clip = _functions.clip
-rint = _functions.rint
-radians = deg2rad = _functions.radians
-degrees = rad2deg = _functions.degrees
-outer = _functions.outer
-count_nonzero = _functions.count_nonzero
-isclose = _functions.isclose
-allclose = _functions.allclose
-array_equal = _functions.array_equal
-evaluate = _functions.evaluate
-
-sum = _from_method(ndarray.sum)
-prod = _from_method(ndarray.prod)
-mean = _from_method(ndarray.mean)
-min = amin = _from_method(ndarray.min)
-max = amax = _from_method(ndarray.max)
-any = _from_method(ndarray.any)
-all = _from_method(ndarray.all)
-argmin = _from_method(ndarray.argmin)
-argmax = _from_method(ndarray.argmax)
-var = _from_method(ndarray.var)
-std = _from_method(ndarray.std)
-round = around = _from_method(ndarray.round)
-dot = _from_method(ndarray.dot)
-ravel = _from_method(ndarray.ravel)
-squeeze = _from_method(ndarray.squeeze)
-swapaxes = _from_method(ndarray.swapaxes)
-copy = _from_method(ndarray.copy)
-astype = _from_method(ndarray.astype)
-
-negative = ufunc("negative")
-positive = ufunc("positive")
-absolute = abs = ufunc("absolute")
-sign = ufunc("sign")
-square = ufunc("square")
-reciprocal = ufunc("reciprocal")
-logical_not = ufunc("logical_not")
-invert = bitwise_not = ufunc("invert")
-floor = ufunc("floor")
-ceil = ufunc("ceil")
-trunc = ufunc("trunc")
-sqrt = ufunc("sqrt")
-cbrt = ufunc("cbrt")
-exp = ufunc("exp")
-exp2 = ufunc("exp2")
-expm1 = ufunc("expm1")
-log = ufunc("log")
-log2 = ufunc("log2")
-log10 = ufunc("log10")
-log1p = ufunc("log1p")
-sin = ufunc("sin")
-cos = ufunc("cos")
-tan = ufunc("tan")
-arcsin = asin = ufunc("arcsin")
-arccos = acos = ufunc("arccos")
-arctan = atan = ufunc("arctan")
-sinh = ufunc("sinh")
-cosh = ufunc("cosh")
-tanh = ufunc("tanh")
-erf = ufunc("erf")
-erfc = ufunc("erfc")
-isnan = ufunc("isnan")
-isinf = ufunc("isinf")
-isfinite = ufunc("isfinite")
-signbit = ufunc("signbit")
-add = ufunc("add")
-subtract = ufunc("subtract")
-multiply = ufunc("multiply")
-divide = true_divide = ufunc("divide")
-floor_divide = ufunc("floor_divide")
-remainder = mod = ufunc("remainder")
-fmod = ufunc("fmod")
-power = pow = ufunc("power")
-minimum = ufunc("minimum")
-maximum = ufunc("maximum")
-arctan2 = atan2 = ufunc("arctan2")
-hypot = ufunc("hypot")
-copysign = ufunc("copysign")
-equal = ufunc("equal")
-not_equal = ufunc("not_equal")
-less = ufunc("less")
-less_equal = ufunc("less_equal")
-greater = ufunc("greater")
-greater_equal = ufunc("greater_equal")
-logical_and = ufunc("logical_and")
-logical_or = ufunc("logical_or")
-logical_xor = ufunc("logical_xor")
-bitwise_and = ufunc("bitwise_and")
-bitwise_or = ufunc("bitwise_or")
-bitwise_xor = ufunc("bitwise_xor")
-left_shift = ufunc("left_shift")
-right_shift = ufunc("right_shift")
+# Other names for the same things, from NumPy and from the Array API standard.
+abs = absolute
+acos = arccos
+acosh = arccosh
+amax = max
+amin = min
+around = round
+asanyarray = asarray
+asin = arcsin
+asinh = arcsinh
+atan = arctan
+atan2 = arctan2
+atanh = arctanh
+bitwise_invert = invert
+bitwise_left_shift = left_shift
+bitwise_not = invert
+bitwise_right_shift = right_shift
+bool = bool_
+concat = concatenate
+conj = conjugate
+deg2rad = radians
+double = float64
+empty = zeros
+empty_like = zeros_like
+fix = trunc
+half = float16
+int_ = int64
+intc = int32
+intp = int64
+long = int64
+longlong = int64
+mod = remainder
+permute_dims = transpose
+pow = power
+rad2deg = degrees
+single = float32
+true_divide = divide
+ubyte = uint8
+uint = uint64
+uintp = uint64

@@ -1,309 +1,230 @@
-"""The array type: its operators, indexing and methods."""
+"""The array type, and what it shares with scalars. `_methods` adds the methods that are functions too."""
 
+import array
+import collections.abc
 import math
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any, Self, SupportsIndex
+from typing import Any, ClassVar
 
-from wit_world.imports import arrays
-from wit_world.imports.arrays import BinaryOperation as Binary
-from wit_world.imports.arrays import Reduction
-from wit_world.imports.arrays import UnaryOperation as Unary
+from wit_world.imports import tensors
 
 from .. import _dtypes, _native
-from .._dtypes import DTypeLike
-from .._errors import BadType, InvalidArgument, call
-from . import _host, _printing, _selection, _sources
-from ._host import Lengths
-from ._value import Value
+from .._buffer import Buffer, fits_in_guest, writable
+from .._dtypes import DType
+from .._errors import BadType, InvalidArgument, Lacking, call
+from .._native import apply, make
+from . import _host, _indexing, _layout, _operators, _sources, _state
+from ._operators import Operator, forward, in_place, reflected
 
-type Axis = Lengths | None
+type Method = Callable[..., ndarray]
 
-_REPEATABLE = (list, tuple)
-
-
-class _Result(arrays.Array):
-    """A handle from `_native`."""
-
-    def __init__(self, handle: int) -> None:
-        self.handle = handle
-
-    def __del__(self) -> None:
-        _native.drop_array(self.handle)
+DEVICE = "warpbox"
+"""To the Array API there is one device. The host decides where elements live."""
+_ITERATION_LENGTH = 4096
 
 
-def _operand(value: Any) -> Any:
-    if isinstance(value, Value):
-        return value.raw
-    return value if isinstance(value, (float, int)) else _sources.convert(value, None)
+class Base(_native.Array):
+    """An array or a scalar. It is computed when its elements are needed."""
 
+    __slots__ = ("__weakref__",)
+    _is_scalar: ClassVar[bool] = False
 
-def _beside(value: Any, other: Any) -> Any:
-    """An integer too large for the interface is fine beside floats."""
-    if type(value) is int:
-        if isinstance(other, Value) and other.dtype.kind == "f":
-            return float(value)
-        _host.number(value)  # This raises if it does not fit.
-    return _operand(value)
+    __add__ = forward("add")
+    __sub__ = forward("subtract")
+    __mul__ = forward("multiply")
+    __truediv__ = forward("divide")
+    __floordiv__ = forward("floor_divide")
+    __mod__ = forward("remainder")
+    __pow__ = forward("power")
+    __and__ = forward("bitwise_and")
+    __or__ = forward("bitwise_or")
+    __xor__ = forward("bitwise_xor")
+    __lshift__ = forward("left_shift")
+    __rshift__ = forward("right_shift")
+    __matmul__ = forward("matmul")
 
+    __radd__ = reflected("add")
+    __rsub__ = reflected("subtract")
+    __rmul__ = reflected("multiply")
+    __rtruediv__ = reflected("divide")
+    __rfloordiv__ = reflected("floor_divide")
+    __rmod__ = reflected("remainder")
+    __rpow__ = reflected("power")
+    __rand__ = reflected("bitwise_and")
+    __ror__ = reflected("bitwise_or")
+    __rxor__ = reflected("bitwise_xor")
+    __rlshift__ = reflected("left_shift")
+    __rrshift__ = reflected("right_shift")
+    __rmatmul__ = reflected("matmul")
 
-def unary(operation: Unary, a: Any) -> ndarray:
-    return ndarray(_Result(call(_native.operate, operation._value_, _operand(a))))
+    __lt__ = forward("less")
+    __le__ = forward("less_equal")
+    __gt__ = forward("greater")
+    __ge__ = forward("greater_equal")
+    __eq__: Any = forward("equal")
+    __ne__: Any = forward("not_equal")
 
+    __neg__ = _operators.unary("negative")
+    __pos__ = _operators.unary("positive")
+    __abs__ = _operators.unary("absolute")
+    __invert__ = _operators.unary("invert")
 
-def binary(operation: Binary, a: Any, b: Any) -> ndarray:
-    try:
-        return ndarray(_Result(call(_native.operate, operation._value_, _operand(a), _operand(b))))
-    except OverflowError:
-        pass
-    return ndarray(_Result(call(_native.operate, operation._value_, _beside(a, b), _beside(b, a))))
-
-
-def where(condition: Any, x: Any, y: Any) -> ndarray:
-    return ndarray(_Result(call(_native.operate, 0, _operand(condition), _beside(x, y), _beside(y, x))))
-
-
-def asarray(a: Any, dtype: DTypeLike | None = None) -> ndarray:
-    """`a` itself if it is an array of that type, and otherwise a snapshot of it."""
-    if isinstance(a, ndarray) and (dtype is None or a.dtype is _host.dtype_of(dtype)):
-        return a
-    return ndarray(_sources.convert(a, None if dtype is None else _host.dtype_of(dtype)))
-
-
-def matmul(a: Any, b: Any) -> ndarray:
-    return ndarray(call(arrays.matmul, asarray(a).raw, asarray(b).raw))
-
-
-type Method = Callable[[ndarray, Any], ndarray]
-
-
-def _is_count(value: Any) -> bool:
-    """As in `[0] * mask.sum()`."""
-    return isinstance(value, Value) and value.ndim == 0 and value.dtype.kind == "i"
-
-
-def _operators(operation: Binary | None) -> tuple[Method, Method, Method]:
-    """The methods for `a + b`, `b + a` and `a += b`. With no operation, those of `@`."""
-
-    def forward(a: Any, b: Any) -> Any:
-        if not (isinstance(a, _sources.KINDS) and isinstance(b, _sources.KINDS)):
-            return NotImplemented
-        if operation is Binary.MULTIPLY and (type(a) in _REPEATABLE or type(b) in _REPEATABLE):
-            items, count = (a, b) if type(a) in _REPEATABLE else (b, a)
-            if _is_count(count):
-                return operator.mul(items, asarray(count).item())
-        return matmul(a, b) if operation is None else binary(operation, a, b)
-
-    def in_place(a: ndarray, b: Any) -> Any:
-        result = forward(a, b)
-        # With no axes it stands for one of NumPy's scalars, which never change.
-        return result if result is NotImplemented or a.ndim == 0 else a._receive(result)
-
-    return forward, lambda a, b: forward(b, a), in_place
-
-
-def _reduction(operation: Reduction) -> Callable[..., ndarray]:
-    def plain(a: ndarray, axis: Axis = None, *, keepdims: bool = False) -> ndarray:
-        axes = None if axis is None else _host.axes(axis)
-        return ndarray(call(a.raw.reduce, operation, axes, bool(keepdims)))
-
-    def typed(
-        a: ndarray, axis: Axis = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
-    ) -> ndarray:
-        return asarray(plain(asarray(a, dtype), axis, keepdims=keepdims), dtype)
-
-    is_typed = operation in (Reduction.SUM, Reduction.PROD, Reduction.MEAN)
-    method: Callable[..., ndarray] = typed if is_typed else plain
-    method.__name__ = method.__qualname__ = operation.name.lower()
-    return method
-
-
-class ndarray(Value):
-    """An array on the device. It is computed when its elements are needed."""
-
-    __slots__ = ()
-
-    __add__, __radd__, __iadd__ = _operators(Binary.ADD)
-    __sub__, __rsub__, __isub__ = _operators(Binary.SUBTRACT)
-    __mul__, __rmul__, __imul__ = _operators(Binary.MULTIPLY)
-    __truediv__, __rtruediv__, __itruediv__ = _operators(Binary.DIVIDE)
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(Binary.FLOOR_DIVIDE)
-    __mod__, __rmod__, __imod__ = _operators(Binary.REMAINDER)
-    __pow__, __rpow__, __ipow__ = _operators(Binary.POWER)
-    __and__, __rand__, __iand__ = _operators(Binary.BITWISE_AND)
-    __or__, __ror__, __ior__ = _operators(Binary.BITWISE_OR)
-    __xor__, __rxor__, __ixor__ = _operators(Binary.BITWISE_XOR)
-    __lshift__, __rlshift__, __ilshift__ = _operators(Binary.LEFT_SHIFT)
-    __rshift__, __rrshift__, __irshift__ = _operators(Binary.RIGHT_SHIFT)
-    __matmul__, __rmatmul__, __imatmul__ = _operators(None)
-    __lt__ = _operators(Binary.LESS)[0]
-    __le__ = _operators(Binary.LESS_EQUAL)[0]
-    __gt__ = _operators(Binary.GREATER)[0]
-    __ge__ = _operators(Binary.GREATER_EQUAL)[0]
-    __eq__: Any = _operators(Binary.EQUAL)[0]
-    __ne__: Any = _operators(Binary.NOT_EQUAL)[0]
-
-    sum = _reduction(Reduction.SUM)
-    prod = _reduction(Reduction.PROD)
-    mean = _reduction(Reduction.MEAN)
-    min = _reduction(Reduction.MIN)
-    max = _reduction(Reduction.MAX)
-    any = _reduction(Reduction.ANY)
-    all = _reduction(Reduction.ALL)
-    argmin = _reduction(Reduction.ARGMIN)
-    argmax = _reduction(Reduction.ARGMAX)
-
-    def __neg__(self) -> ndarray:
-        return unary(Unary.NEGATIVE, self)
-
-    def __pos__(self) -> ndarray:
-        return unary(Unary.POSITIVE, self)
-
-    def __abs__(self) -> ndarray:
-        return unary(Unary.ABSOLUTE, self)
-
-    def __invert__(self) -> ndarray:
-        return unary(Unary.INVERT, self)
+    all: ClassVar[Method]
+    any: ClassVar[Method]
+    argmax: ClassVar[Method]
+    argmin: ClassVar[Method]
+    argpartition: ClassVar[Method]
+    argsort: ClassVar[Method]
+    astype: ClassVar[Method]
+    choose: ClassVar[Method]
+    clip: ClassVar[Method]
+    compress: ClassVar[Method]
+    conj: ClassVar[Method]
+    conjugate: ClassVar[Method]
+    copy: ClassVar[Method]
+    cumprod: ClassVar[Method]
+    cumsum: ClassVar[Method]
+    diagonal: ClassVar[Method]
+    dot: ClassVar[Method]
+    flatten: ClassVar[Method]
+    max: ClassVar[Method]
+    mean: ClassVar[Method]
+    min: ClassVar[Method]
+    nonzero: ClassVar[Callable[..., tuple[ndarray, ...]]]
+    prod: ClassVar[Method]
+    ravel: ClassVar[Method]
+    repeat: ClassVar[Method]
+    reshape: ClassVar[Method]
+    round: ClassVar[Method]
+    searchsorted: ClassVar[Method]
+    squeeze: ClassVar[Method]
+    std: ClassVar[Method]
+    sum: ClassVar[Method]
+    swapaxes: ClassVar[Method]
+    take: ClassVar[Method]
+    trace: ClassVar[Method]
+    transpose: ClassVar[Method]
+    var: ClassVar[Method]
+    view: ClassVar[Method]
 
     def __divmod__(self, other: Any) -> tuple[ndarray, ndarray]:
         return self // other, self % other
 
     def __rdivmod__(self, other: Any) -> tuple[ndarray, ndarray]:
-        return other // self, other % self
-
-    def _receive(self, result: ndarray) -> Self:
-        """Takes a result as NumPy's `out=` does."""
-        if "bif".index(result.dtype.kind) > "bif".index(self.dtype.kind):
-            raise BadType(f"cannot store a {result.dtype} result in an array of {self.dtype}; use `astype`")
-        if result.shape != self.shape:
-            raise InvalidArgument(f"cannot store a result of shape {result.shape} in one of {self.shape}")
-        self._assign(result.astype(self.dtype).raw)
-        return self
-
-    def __len__(self) -> int:
-        if self.ndim == 0:
-            raise TypeError("an array with no axes has no length")
-        return self.shape[0]
-
-    def __iter__(self) -> Iterator[ndarray]:
-        return map(self.__getitem__, range(len(self)))
-
-    def __contains__(self, value: Any) -> bool:
-        return bool((self == value).any())
-
-    def __getitem__(self, key: Any) -> ndarray:
-        if _selection.is_selector(key):
-            return ndarray(_selection.gather(self, asarray(key)))
-        items = key if isinstance(key, tuple) else (key,)
-        subscripts = [_host.subscript(item) for item in items]
-        if _selection.is_one_element(subscripts, self):
-            return ndarray(call(self.raw.index, subscripts))
-        return self._view(
-            lambda whole: call(whole.index, subscripts),
-            lambda whole, part: call(whole.with_slice, subscripts, arrays.Operand_Array(part)),
-            self._is_dense and _selection.is_one_run(items),
+        return _operators.operate("floor_divide", (other, self)), _operators.operate(
+            "remainder", (other, self)
         )
 
-    def __setitem__(self, key: Any, value: Any) -> None:
-        given = asarray(value, self.dtype)
-        if not _selection.is_selector(key):
-            subscripts = [_host.subscript(item) for item in (key if isinstance(key, tuple) else (key,))]
-            if given.ndim and _selection.is_one_element(subscripts, self):
-                raise InvalidArgument(f"cannot set one element to an array of shape {given.shape}")
-            self._assign(call(self.raw.with_slice, subscripts, arrays.Operand_Array(given.raw)))
-        else:
-            self._assign(_selection.scatter(self, asarray(key), given))
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
 
-    def fill(self, value: Any) -> None:
-        self[...] = value
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
 
-    def astype(self, dtype: DTypeLike, *, copy: bool = True) -> ndarray:
-        return ndarray(call(self.raw.cast, _host.element(dtype))) if copy else asarray(self, dtype)
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
 
-    def copy(self) -> ndarray:
-        """It takes no memory until one of the two is changed."""
-        return self.astype(self.dtype)
+    @property
+    def strides(self) -> tuple[int, ...]:
+        return tuple(stride * self.itemsize for stride in _host.placement(self).strides)
 
-    __copy__ = copy
-
-    def __deepcopy__(self, memo: object) -> ndarray:
-        return self.copy()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (self.tobytes(), self.dtype, self.shape)
-
-    def _reshaped(self, shape: list[int]) -> ndarray:
-        return self._view(
-            lambda whole: call(whole.reshape, shape),
-            lambda whole, new: call(new.reshape, whole.shape()),
-            self._is_dense,
-        )
-
-    def reshape(self, *shape: Any) -> ndarray:
-        source = self if self._is_dense else self.copy()
-        return source._reshaped(_host.lengths(shape[0] if len(shape) == 1 else shape, least=-1))
-
-    def ravel(self) -> ndarray:
-        return self.reshape(self.size)
-
-    def flatten(self) -> ndarray:
-        return self.copy().ravel()
-
-    def squeeze(self, axis: Axis = None) -> ndarray:
-        ones = {place for place, length in enumerate(self.shape) if length == 1}
-        gone = ones if axis is None else {_host.place(one, self.ndim) for one in _host.integers(axis)}
-        if not gone <= ones:
-            raise InvalidArgument(f"axis {axis} of shape {self.shape} is not of length 1")
-        return self._reshaped([length for place, length in enumerate(self.shape) if place not in gone])
-
-    def transpose(self, *axes: Any) -> ndarray:
-        given = axes[0] if len(axes) == 1 else axes or None
-        order = list(reversed(range(self.ndim))) if given is None else _host.axes(given)
-        back = sorted(range(len(order)), key=lambda place: order[place] % len(order))
-        return self._view(
-            lambda whole: call(whole.transpose, order),
-            lambda whole, new: call(new.transpose, back),
-            self._is_dense and back == sorted(back),
-        )
+    @property
+    def flags(self) -> _layout.Flags:
+        return _layout.flags(self)
 
     @property
     def T(self) -> ndarray:
         return self.transpose()
 
-    def swapaxes(self, axis1: SupportsIndex, axis2: SupportsIndex) -> ndarray:
-        a = _host.place(axis1, self.ndim)
-        b = _host.place(axis2, self.ndim)
-        return self.transpose([{a: b, b: a}.get(axis, axis) for axis in range(self.ndim)])
+    @property
+    def mT(self) -> ndarray:
+        if self.ndim < 2:
+            raise InvalidArgument(f"an array of shape {self.shape} has no matrices to transpose")
+        return self.swapaxes(-1, -2)
 
-    def clip(self, min: Any = None, max: Any = None) -> ndarray:
-        raised = self.copy() if min is None else binary(Binary.MAXIMUM, self, min)
-        return raised if max is None else binary(Binary.MINIMUM, raised, max)
+    @property
+    def real(self) -> Any:
+        return self
 
-    def round(self, decimals: int = 0) -> ndarray:
-        if decimals == 0 or (decimals > 0 and self.dtype.kind == "i"):
-            return unary(Unary.ROUND, self)
-        scale = 10.0 ** abs(decimals)
-        if decimals > 0:
-            return unary(Unary.ROUND, self * scale) / scale
-        return asarray(unary(Unary.ROUND, self / scale) * scale, self.dtype)
+    @property
+    def imag(self) -> ndarray:
+        zeros = apply("full", (False,), (self._element, *self.shape))
+        return make("broadcast_to", (zeros,), self.shape) if self.ndim else zeros
 
-    def var(self, axis: Axis = None, *, ddof: float = 0, keepdims: bool = False) -> ndarray:
-        squares = unary(Unary.SQUARE, self - self.mean(axis, keepdims=True)).sum(axis, keepdims=keepdims)
-        count = self.size if axis is None else math.prod(self.shape[one] for one in _host.integers(axis))
-        return squares / float(max(count - ddof, 0))
+    @property
+    def device(self) -> str:
+        return DEVICE
 
-    def std(self, axis: Axis = None, *, ddof: float = 0, keepdims: bool = False) -> ndarray:
-        return unary(Unary.SQRT, self.var(axis, ddof=ddof, keepdims=keepdims))
+    def to_device(self, device: str, /, *, stream: None = None) -> Any:
+        check_device(device)
+        return self
 
-    def dot(self, b: Any) -> ndarray:
-        b = asarray(b)
-        if self.ndim == 0 or b.ndim == 0:
-            return binary(Binary.MULTIPLY, self, b)
-        if b.ndim <= 2:
-            return matmul(self, b)
-        columns = b.transpose(-2, *range(b.ndim - 2), -1)
-        flat = columns.reshape(len(columns), math.prod(columns.shape[1:]))
-        return matmul(self, flat).reshape(self.shape[:-1] + columns.shape[1:])
+    @property
+    def raw(self) -> tensors.Array:
+        """The array, to lend to the generated bindings."""
+        return _host.Lent(self)
+
+    def _read(self, start: int, count: int) -> bytes:
+        return _native.read_array(self._handle, start, count, fits_in_guest(count * self.itemsize))
+
+    def tobytes(self, order: str = "C") -> bytes:
+        """Computes the array, and fetches its elements."""
+        source = self.T if _layout.is_by_columns(order, self) else self
+        return source._read(0, self.size)
+
+    def readinto(self, target: collections.abc.Buffer) -> None:
+        """The same, into memory of the same size."""
+        view = writable(target, self.nbytes)
+        _native.read_array(self._handle, 0, self.size, view.nbytes, view)
+
+    def toarray(self) -> array.array[Any]:
+        """The same, as a flat `array.array`."""
+        made = _dtypes.blank_array(self.dtype, self.size)
+        self.readinto(made)
+        return made
+
+    def tolist(self) -> Any:
+        if self.ndim == 0:
+            return self.item()
+        items = _dtypes.decode(self.tobytes(), self.dtype)
+        for axis in reversed(range(1, self.ndim)):
+            length = self.shape[axis]
+            items = [items[row * length : (row + 1) * length] for row in range(math.prod(self.shape[:axis]))]
+        return items
+
+    def item(self, *index: Any) -> Any:
+        if len(index) == 1 and not isinstance(index[0], tuple):
+            return _indexing.flat(self)[index[0]].item()
+        if index:
+            return _indexing.get(self, index[0] if len(index) == 1 else index).item()
+        if self.size != 1:
+            raise InvalidArgument(f"an array of {self.size} elements is not one number")
+        return _dtypes.decode(self._read(0, 1), self.dtype)[0]
+
+    def tobuffer(self) -> Buffer:
+        """A read-only buffer of the elements as they are now, with no copy. Its `wait` waits for them."""
+        _state.note_buffer_use()
+        return Buffer._of(call(self.raw.to_buffer), self.dtype, self.size)
+
+    def __buffer__(self, flags: int) -> memoryview[Any]:
+        if self.dtype is _dtypes.BFLOAT16:
+            raise BufferError("a memoryview has no bfloat16; use `tolist` or `tobytes`")
+        letter: Any = self.dtype.char
+        data = memoryview(self.tobytes())
+        return data.cast(letter, self.shape) if self.size else data.cast(letter)
+
+    def __copy__(self) -> ndarray:
+        return self.copy()
+
+    def __deepcopy__(self, memo: object) -> ndarray:
+        return self.copy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (self.tobytes(), self.dtype, self.shape, self._is_scalar)
 
     def _number(self) -> Any:
         if self.ndim:
@@ -318,31 +239,144 @@ class ndarray(Value):
     def __int__(self) -> int:
         return int(self._number())
 
-    __trunc__ = __int__
-
     def __float__(self) -> float:
         return float(self._number())
 
     def __index__(self) -> int:
-        if self.dtype is not _dtypes.INT32:
-            raise TypeError(f"an array of {self.dtype} is not an index")
+        if self.dtype.kind not in "iu":
+            raise TypeError(f"a {self.dtype} is not an index")
         return operator.index(self._number())
-
-    def __round__(self, ndigits: int | None = None) -> Any:
-        return round(self._number(), ndigits)
-
-    def __hash__(self) -> int:
-        return hash(self._number())
 
     def __format__(self, spec: str) -> str:
         return format(self._number(), spec) if spec else str(self)
 
-    def __str__(self) -> str:
-        return _printing.plain(self)
 
-    def __repr__(self) -> str:
-        return _printing.full(self)
+class ndarray(Base):
+    """A view of elements on the device, which other arrays may share."""
+
+    __slots__ = ()
+    __module__ = "warpbox.numpy"
+
+    def __new__(cls, shape: _host.Lengths, dtype: Any = float) -> ndarray:  # noqa: PYI034
+        return make("full", (False,), (DType(dtype).code, *_host.lengths(shape)))
+
+    def __init_subclass__(cls) -> None:
+        raise Lacking("`ndarray` cannot be subclassed; keep the array in an attribute")
+
+    def __class_getitem__(cls, parameters: Any) -> type:
+        return cls
+
+    __iadd__: Operator = in_place("add")
+    __isub__: Operator = in_place("subtract")
+    __imul__: Operator = in_place("multiply")
+    __itruediv__: Operator = in_place("divide")
+    __ifloordiv__: Operator = in_place("floor_divide")
+    __imod__: Operator = in_place("remainder")
+    __ipow__: Operator = in_place("power")
+    __iand__: Operator = in_place("bitwise_and")
+    __ior__: Operator = in_place("bitwise_or")
+    __ixor__: Operator = in_place("bitwise_xor")
+    __ilshift__: Operator = in_place("left_shift")
+    __irshift__: Operator = in_place("right_shift")
+    __imatmul__: Operator = in_place("matmul")
+
+    __getitem__ = _indexing.get
+    __setitem__ = _indexing.put
+
+    partition: ClassVar[Callable[..., None]]
+    put: ClassVar[Callable[..., None]]
+    sort: ClassVar[Callable[..., None]]
+    tofile: ClassVar[Callable[..., None]]
+
+    def __len__(self) -> int:
+        if self.ndim == 0:
+            raise TypeError("an array with no axes has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[ndarray]:
+        if self.ndim == 1 and not _state.is_tracing:
+            return _elements(self)
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, value: Any) -> bool:
+        return bool((self == value).any())
+
+    def fill(self, value: Any) -> None:
+        if not _sources.is_number(value) and _sources.held(value).ndim:
+            raise InvalidArgument("an array is filled with one number, not a sequence")
+        self[...] = value
+
+    @property
+    def flat(self) -> Flat:
+        return Flat(self)
+
+    @flat.setter
+    def flat(self, values: Any) -> None:
+        Flat(self)[:] = values
 
 
-def _unpickle(data: bytes, dtype: _dtypes.DType, shape: tuple[int, ...]) -> ndarray:
-    return ndarray(_host.upload(data, dtype, shape))
+class Flat(_sources.Wrapper):
+    """An array's elements in row-major order, whatever its strides."""
+
+    def __init__(self, base: ndarray) -> None:
+        self.base = base
+
+    def _unwrap(self) -> ndarray:
+        return _indexing.flat(self.base)
+
+    def __len__(self) -> int:
+        return self.base.size
+
+    def __iter__(self) -> Iterator[ndarray]:
+        return _elements(self.base)
+
+    def __getitem__(self, key: Any) -> ndarray:
+        return self._unwrap()[key].copy()
+
+    def __setitem__(self, key: Any, values: Any) -> None:
+        """Values repeat if there are too few."""
+        elements = self._unwrap()
+        given = _indexing.flat(_sources.convert(values, elements.dtype))
+        if given.size == 0:
+            return
+        wanted = _indexing.view(elements, (key,))
+        repeated = make("tile", (given,), (math.ceil(wanted.size / given.size),))
+        elements[key] = repeated[: wanted.size].reshape(wanted.shape)
+        if _host.placement(elements).memory != _host.placement(self.base).memory:
+            self.base[...] = elements.reshape(self.base.shape)
+
+    def __eq__(self, other: object) -> Any:
+        return self._unwrap() == other
+
+    def __ne__(self, other: object) -> Any:
+        return self._unwrap() != other
+
+
+def _elements(a: ndarray) -> Iterator[ndarray]:
+    """Scalars that know their values, which are fetched many at a time until the loop assigns to an array."""
+    writes = _state.writes
+    done = 0
+    while done < a.size and _state.writes == writes:
+        for value in _dtypes.decode(a._read(done, min(a.size - done, _ITERATION_LENGTH)), a.dtype):
+            yield a.dtype.type(value)
+            done += 1
+            if _state.writes != writes:
+                break
+    for place in range(done, a.size):
+        yield _indexing.flat(a)[place]
+
+
+def check_device(device: object) -> None:
+    if device is not None and device != DEVICE:
+        raise InvalidArgument(f"the only device is {DEVICE!r}, not {device!r}; the host places arrays")
+
+
+def changeable(a: Any, function: str) -> ndarray:
+    if not isinstance(a, ndarray):
+        raise BadType(f"`{function}` changes an array in place, and cannot take a {type(a).__name__}")
+    return a
+
+
+def _unpickle(data: bytes, dtype: DType, shape: tuple[int, ...], is_scalar: bool = False) -> ndarray:
+    made = _sources.upload(data, dtype, shape)
+    return _indexing.single(made) if is_scalar else made

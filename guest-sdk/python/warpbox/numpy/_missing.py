@@ -1,18 +1,30 @@
 """What to write in place of the parts of NumPy that this lacks."""
 
+from collections.abc import Callable
 from typing import Never
 
 _ADVICE = {
-    "random": "make the numbers with Python's `random`, and pass them to `array`",
-    "linalg": "a norm is `sqrt((a * a).sum(axis))`",
-    "int64 intp int_ long uint32 uint64": "use int32, or float64 for integers up to 2^53",
-    "int8 int16 uint8 uint16 float16 complex64 complex128": "the types are bool, int32, float32 and float64",
-    "nan_to_num nansum nanmean nanmin nanmax": "replace NaN with `where(isnan(a), 0, a)`",
-    "ndim shape size": "it is an attribute of an array",
+    "complex64 complex128 cdouble csingle angle roots": (
+        "there are no complex numbers; keep the real and imaginary parts in two arrays"
+    ),
+    "fft": "there are no complex numbers and no FFTs; use `convolve`, or a product with sines and cosines",
+    "eig eigvals": "their results may be complex; for a symmetric matrix, use `eigh` or `eigvalsh`",
+    "str_ bytes_ char strings object_ datetime64 timedelta64 rec recarray void longdouble float128": (
+        "an array holds bools, integers or reals of up to 64 bits; keep anything else in Python's lists"
+    ),
+    "ma": "keep a mask beside the array, and pass it as `where=`",
+    "matrix asmatrix": "use arrays, and `@`",
+    "memmap": "use `load`, or `asarray(warpbox.store.load_file(path, dtype))`",
+    "as_strided": "use `sliding_window_view`, `broadcast_to` or a slice",
 }
 _OTHERWISE = "write it with the functions that are here, or as a kernel, or in Python on `a.tolist()`"
 
 
-def missing(name: str) -> Never:
-    advice = next((advice for names, advice in _ADVICE.items() if name in names.split()), _OTHERWISE)
-    raise AttributeError(f"warpbox.numpy is a part of NumPy, and has no {name!r}; {advice}")
+def refuser(owner: str) -> Callable[[str], Never]:
+    """The `__getattr__` of a module."""
+
+    def refuse(name: str) -> Never:
+        advice = next((advice for names, advice in _ADVICE.items() if name in names.split()), _OTHERWISE)
+        raise AttributeError(f"{owner} has no {name!r}; {advice}")
+
+    return refuse

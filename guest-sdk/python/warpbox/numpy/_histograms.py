@@ -1,0 +1,112 @@
+"""Counting."""
+
+import math
+import operator
+from typing import Any
+
+from .._dtypes import FLOAT64, UINT8
+from .._errors import InvalidArgument, Lacking
+from .._native import Array, make
+from . import _host, _shapes, _sources
+from ._array import ndarray
+from ._creation import linspace
+from ._indexing import flat
+from ._joining import diff, stack
+from ._selection import as_indices
+from ._sorting import searchsorted
+from ._sources import convert, held
+from ._types import result_type
+
+
+def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> ndarray:
+    operands = [as_indices(x)] if weights is None else [as_indices(x), held(weights)]
+    return make("bincount", operands, _host.lengths(minlength))
+
+
+def _is_count(bins: Any) -> bool:
+    return _sources.is_number(bins) or (isinstance(bins, Array) and bins.ndim == 0)
+
+
+def _samples(a: Any) -> ndarray:
+    samples = flat(a)
+    return convert(samples, UINT8) if samples.dtype.kind == "b" else samples
+
+
+def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None) -> ndarray:
+    if isinstance(bins, str):
+        raise Lacking(f"the bins are a count or a list of edges, and not {bins!r}")
+    if not _is_count(bins):
+        edges = convert(bins)
+        if edges.ndim != 1 or (edges[1:] < edges[:-1]).any():
+            raise InvalidArgument("the edges of the bins must be a vector that never falls")
+        return edges
+    if operator.index(bins) < 1:
+        raise InvalidArgument(f"there must be at least one bin, not {bins}")
+    samples = _samples(a)
+    if range is not None:
+        least, most = range
+    elif samples.size:
+        least, most = samples.min(), samples.max()
+    else:
+        least, most = 0, 1
+    if not (math.isfinite(least) and math.isfinite(most) and float(least) <= float(most)):
+        raise InvalidArgument(f"the range from {least} to {most} is not finite, or runs backwards")
+    if float(least) == float(most):
+        least = least - 0.5
+        most = most + 0.5
+    dtype = result_type(samples, least, most, 1.0)
+    found: ndarray = linspace(least, most, operator.index(bins) + 1, dtype=dtype)
+    return found
+
+
+def histogram(
+    a: Any, bins: Any = 10, range: Any = None, density: bool = False, weights: Any = None
+) -> tuple[ndarray, ndarray]:
+    a = held(a)
+    edges = histogram_bin_edges(a, bins, range)
+    operands = [_samples(a), edges]
+    if weights is not None:
+        weights = held(weights)
+        if weights.shape != a.shape:
+            raise InvalidArgument(f"weights of shape {weights.shape} do not fit an array of shape {a.shape}")
+        operands.append(flat(weights))
+    counts = make("histogram", operands, (_is_count(bins),))
+    if weights is not None:
+        counts = convert(counts, weights.dtype)
+    return (counts / convert(diff(edges), FLOAT64) / counts.sum() if density else counts), edges
+
+
+def histogramdd(
+    sample: Any, bins: Any = 10, range: Any = None, density: bool = False, weights: Any = None
+) -> tuple[ndarray, list[ndarray]]:
+    is_table = isinstance(sample, Array) and sample.ndim == 2
+    columns = list(convert(sample).T if is_table else _shapes.with_axes(sample, 2))
+    all_bins = [bins] * len(columns) if _is_count(bins) else list(bins)
+    ranges = [None] * len(columns) if range is None else list(range)
+    if not len(all_bins) == len(ranges) == len(columns):
+        raise InvalidArgument(f"the bins and the range must have an item for each of {len(columns)} axes")
+    all_edges = []
+    cells = convert(0)
+    for column, own_bins, own_range in zip(columns, all_bins, ranges):
+        edges = histogram_bin_edges(column, own_bins, own_range)
+        all_edges.append(edges)
+        # Each axis has a bin more at both ends, for what lies outside. The last edge counts as inside.
+        places = searchsorted(edges, column, "right") - (column == edges[-1])
+        cells = cells * (len(edges) + 1) + places
+    shape = [len(edges) + 1 for edges in all_edges]
+    padded = bincount(cells, weights, math.prod(shape)).reshape(shape)
+    counts = padded[(slice(1, -1),) * len(shape)].astype(FLOAT64)
+    if density:
+        counts = counts / counts.sum()
+        for axis, edges in enumerate(all_edges):
+            counts = counts / diff(edges).reshape(-1, *[1] * (len(shape) - axis - 1))
+    return counts, all_edges
+
+
+def histogram2d(
+    x: Any, y: Any, bins: Any = 10, range: Any = None, density: bool = False, weights: Any = None
+) -> tuple[ndarray, ndarray, ndarray]:
+    if not _is_count(bins) and len(bins) != 2:
+        bins = [bins, bins]
+    counts, (x_edges, y_edges) = histogramdd(stack([x, y], 1), bins, range, density, weights)
+    return counts, x_edges, y_edges

@@ -1,0 +1,5 @@
+"""The exceptions that NumPy has beside Python's."""
+
+from .._errors import AxisError
+
+__all__ = ["AxisError"]
