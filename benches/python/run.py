@@ -10,83 +10,20 @@ import contextlib
 import functools
 import math
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from guest.formulas import FORMULAS
+from timing import ON_GPU, Ask, Side, cell, guest, heading, race, row, settle, speedup
 
-WARPBOX, DEVICE = sys.argv[1:3]
-ON_GPU = not DEVICE.startswith("cpu")
-WARM_UPS = 1
-ROUNDS = 10 if ON_GPU else 3
 IN_A_ROW = 50 if ON_GPU else 2
-# Time for a few runs of the assembler, one after another.
-SETTLING_SECONDS = 1.0
-# Code is loaded only while no kernel runs.
-PAUSE_SECONDS = 0.05
 SAMPLES = 16
 TOLERANCE = 1e-9
-
-Ask = Callable[[str], list[str]]
-Side = Callable[[], float]
-
-
-@contextlib.contextmanager
-def guest(*args: str) -> Iterator[Ask]:
-    """Starts a guest, and gives the function that sends it a line and returns its answer's words."""
-    command = [WARPBOX, "run", "--device", DEVICE]
-    with subprocess.Popen(
-        [*command, *args], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-    ) as child:
-
-        def ask(line: str) -> list[str]:
-            assert child.stdin and child.stdout
-            print(line, file=child.stdin, flush=True)
-            while (answer := child.stdout.readline()) == "ready\n":
-                pass
-            return answer.split() or sys.exit("the guest stopped; its own error is above")
-
-        yield ask
-
-
-def settle(*sides: Side) -> None:
-    """Runs guests with pauses, while their lean variants are compiled and loaded in the background."""
-    for side in sides:
-        side()
-    end = time.perf_counter() + SETTLING_SECONDS
-    while time.perf_counter() < end:
-        for side in sides:
-            side()
-        time.sleep(PAUSE_SECONDS)
-
-
-def race(*sides: Side) -> list[list[float]]:
-    rounds = [[side() for side in sides] for _ in range(WARM_UPS + ROUNDS)]
-    return [list(times) for times in zip(*rounds[WARM_UPS:])]
-
-
-def cell(times: list[float]) -> str:
-    low, middle, high = (f"{1000 * seconds:.4g}" for seconds in statistics.quantiles(times, n=4))
-    return f"{middle} ({low}–{high})"
-
-
-def speedup(ours: list[float], theirs: list[float]) -> float:
-    return statistics.median(theirs) / statistics.median(ours)
-
-
-def row(*cells: str) -> None:
-    print("|", " | ".join(cells), "|", flush=True)
-
-
-def heading(*cells: str) -> None:
-    row(*cells)
-    print("|---" * len(cells) + "|")
 
 
 @functools.cache
@@ -175,20 +112,21 @@ def one_formula(name: str, ask: Ask, folder: Path) -> float:
 
         return side
 
-    settle(ours("resident 1"))
+    settle(ours("resident 1"), ours("compiled 1"))
     whole, numpy = race(ours("whole"), native(lambda: FORMULAS[name](np, erf, *inputs), wanted))
     ask("save")
     for place, result in enumerate(results):
         check(np.fromfile(folder / f"result-{place}"), result.ravel())
     row(name, "with transfers", cell(whole), f"{cell(numpy)}, NumPy", f"{speedup(whole, numpy):.1f}×")
-    for count, label in ((1, "resident, one call"), (IN_A_ROW, f"resident, {IN_A_ROW} in a row")):
+    for verb, count in (("resident", 1), ("compiled", 1), ("resident", IN_A_ROW)):
+        label = f"{verb}, one call" if count == 1 else f"{verb}, {count} in a row"
         baselines = gpu_baselines(name, inputs, wanted, count) if ON_GPU else []
-        times, *others = race(ours(f"resident {count}", count), *baselines)
+        times, *others = race(ours(f"{verb} {count}", count), *baselines)
         for other, whose in zip(others, ("CuPy", "one kernel")):
             row(name, label, cell(times), f"{cell(other)}, {whose}", f"{speedup(times, other):.2f}×")
         if not others:
             row(name, label, cell(times), "needs a GPU", "")
-    return speedup(whole, numpy)
+    return float(speedup(whole, numpy))
 
 
 def arrays(component: str) -> None:

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use tempfile::TempDir;
 
 use crate::binary::{guest, json};
-use crate::support::{PATIENT, Project, Ran, Served, Warpbox, on_device, repository};
+use crate::support::{PATIENT, Project, Ran, Served, Warpbox, on_device, repository, warpbox};
 
 /// A component takes a while to build, so one serves many tests.
 fn kept(project: Project, name: &str) -> PathBuf {
@@ -100,6 +100,16 @@ fn arrays() {
 }
 
 #[test]
+fn random_numbers() {
+    unit_tests("", "test_random");
+}
+
+#[test]
+fn compiled_functions() {
+    unit_tests("", "test_compile");
+}
+
+#[test]
 fn offload() {
     unit_tests("", "test_offload");
 }
@@ -173,14 +183,58 @@ fn a_wsgi_application_knows_where_it_is_and_who_calls() {
     assert_eq!(forwarded(&direct), format!("{}/ {port} 127.0.0.1 GET /where  ", direct.url));
 }
 
+/// Runs one of the scripts that use real NumPy.
+fn with_numpy(folder: &Path, script: &str, args: &str) {
+    let mut python = Command::new("python3");
+    python.env("PYTHONPATH", Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("numpy"));
+    python.arg(repository("tests/sdk/python/reference").join(script)).args(args.split(' '));
+    assert!(python.current_dir(folder).status().unwrap().success(), "`cargo xtask test` installs NumPy");
+}
+
+/// Records some cases with NumPy, and runs them in a guest. Returns how many there were.
+fn agrees_with_numpy(run: Warpbox, cases: &str) -> usize {
+    let folder = tempfile::tempdir().unwrap();
+    with_numpy(folder.path(), "record.py", &format!("cases.json {cases}"));
+    let count = fs::read_to_string(folder.path().join("cases.json")).unwrap().lines().count();
+    let mut run = run.args("--dir .").arg(&*COMMAND).args("compare cases.json");
+    run.0.current_dir(&folder);
+    assert_eq!(run.run().succeeds().out, format!("{count} of {count} agree\n"));
+    count
+}
+
+#[test]
+fn everyday_statements_agree_with_numpy() {
+    assert!(agrees_with_numpy(on_device("run"), "statements") >= 300);
+}
+
 #[test]
 fn random_array_programs_agree_with_numpy() {
+    assert_eq!(agrees_with_numpy(on_device("run"), "programs 1 500"), 500);
+}
+
+#[test]
+fn random_array_programs_agree_with_numpy_on_four_small_devices() {
+    let run = warpbox("run --device cpu/4,memory=8MiB --split always");
+    assert_eq!(agrees_with_numpy(run, "programs 2 200"), 200);
+}
+
+#[test]
+fn arrays_in_files_go_both_ways_with_numpy() {
     let folder = tempfile::tempdir().unwrap();
-    let mut numpy = Command::new("python3");
-    numpy.env("PYTHONPATH", Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("numpy"));
-    numpy.arg(repository("tests/sdk/python/expressions.py")).args(["1", "1000", "cases.json"]);
-    assert!(numpy.current_dir(&folder).status().unwrap().success(), "`cargo xtask test` installs NumPy");
-    assert_eq!(run_in(&folder, "", "compare cases.json").run().succeeds().out, "1000 of 1000 agree\n");
+    with_numpy(folder.path(), "exchange.py", "write");
+    let ran = run_in(&folder, "--gpu-memory 64MiB", "test_array_files").run().succeeds();
+    assert!(ran.err.ends_with("\nOK\n"), "{}", ran.err);
+    with_numpy(folder.path(), "exchange.py", "check");
+}
+
+#[test]
+fn the_array_jobs_agree_with_numpy() {
+    let project = Project::new("python", false).overlay("examples/array-jobs");
+    let mut run = on_device("run --dir .").args(PATIENT).arg(project.build()).args("6000 saved.npz");
+    run.0.current_dir(&project.root);
+    let out = run.run().succeeds().out;
+    assert!(out.starts_with("k-means: clusters of [750 750 750 750 750 750 750 750]"), "{out}");
+    with_numpy(&project.root, "array_jobs.py", "saved.npz");
 }
 
 #[test]

@@ -11,10 +11,12 @@ use crate::{debug_binary, run, target_directory, toolchains, tools};
 const LINTERS: &str = "ruff==0.17.8 mypy==2.5.0";
 const NUMPY: &str = "numpy==2.4.6";
 /// These run outside Warpbox. The corpus's kernels are test data, and stay as they were recorded.
-const SCRIPTS: &str = "benches/draw_trace.py benches/embeddings.py benches/python/run.py host/tensors/array/fit.py tests/data/embeddings/reference.py";
+const SCRIPTS: &str = "benches/draw_trace.py benches/embeddings.py benches/python/run.py benches/python/tensors.py benches/python/peers.py benches/python/timing.py host/tensors/array/fit.py tests/data/embeddings/reference.py";
 const SDK: &str = "guest-sdk/python";
-const PROGRAMS: [&str; 4] = [
+const JOBS: &str = "examples/array-jobs";
+const PROGRAMS: [&str; 5] = [
     "benches/python/guest",
+    JOBS,
     "examples/composition/app",
     "host/project/templates/python/command",
     "host/project/templates/python/http",
@@ -41,7 +43,7 @@ pub fn lint() -> Result<()> {
         run(linter(&format!("{ruff} --target-version py314 {SDK} {TESTS}")).args(PROGRAMS))?;
     }
     run(&mut linter(&format!("mypy --strict --ignore-missing-imports --follow-imports skip {SCRIPTS}")))?;
-    let path = std::env::join_paths([bindings()?, SDK.into()])?;
+    let path = std::env::join_paths([bindings()?, SDK.into(), JOBS.into()])?;
     for source in [&format!("{SDK}/warpbox")[..]].into_iter().chain(PROGRAMS) {
         let mut mypy = linter("mypy --strict --python-version 3.14 --native-parser --follow-imports silent");
         run(mypy.arg(source).env("MYPYPATH", &path))?;
@@ -86,16 +88,20 @@ pub fn write_native_module() -> Result<()> {
 
 fn native_module() -> Result<Vec<u8>> {
     let zig = toolchains::zig()?.join("zig");
-    let [object, module] =
-        ["o", "wasm"].map(|extension| zig.with_file_name("native").with_extension(extension));
     let compile = "cc -target wasm32-wasi -O2 -g0 -fPIC -fvisibility=hidden -nostdlib -Wall -Werror -c";
-    run(Command::new(&zig)
-        .args(compile.split(' '))
-        .arg(format!("{SDK}/native/native.c"))
-        .arg("-o")
-        .arg(&object))?;
+    let mut objects = Vec::new();
+    for name in ["native", "arrays"] {
+        let object = zig.with_file_name(name).with_extension("o");
+        run(Command::new(&zig)
+            .args(compile.split(' '))
+            .arg(format!("{SDK}/native/{name}.c"))
+            .arg("-o")
+            .arg(&object))?;
+        objects.push(object);
+    }
+    let module = zig.with_file_name("native.wasm");
     let link = "wasm-ld --shared --experimental-pic --unresolved-symbols=import-dynamic --strip-all";
-    run(Command::new(&zig).args(link.split(' ')).arg(object).arg("-o").arg(&module))?;
+    run(Command::new(&zig).args(link.split(' ')).args(objects).arg("-o").arg(&module))?;
     Ok(fs::read(module)?)
 }
 
@@ -105,6 +111,12 @@ pub fn pack_benchmarks(bundle: &Path) -> Result<()> {
     let project = target_directory()?.join("bench-python");
     let _ = fs::remove_dir_all(&project);
     run(Command::new("cp").args(["-R", "benches/python/guest"]).arg(&project))?;
+    // The guest and its peers run the very files of the examples.
+    for file in ["group_by.py", "kmeans.py", "pca.py"] {
+        let example = Path::new(JOBS).join(file);
+        fs::copy(&example, project.join(file))?;
+        fs::copy(&example, bundle.join("python").join(file))?;
+    }
     fs::copy("benches/js/inputs.cu", project.join("inputs.cu"))?;
     fs::copy("benches/workloads/src/kernels.ptx", project.join("workloads.ptx"))?;
     let mut build = with_componentize(bundle.join("warpbox"))?;

@@ -14,6 +14,7 @@
 #   run.sh gemm [TYPE...]   matrix products against cuBLAS called directly
 #   run.sh arrays           fused expressions against one kernel each, and the automatic choice against each side
 #   run.sh numpy            arrays from Python against NumPy, CuPy and one kernel; it needs those and SciPy
+#   run.sh tensors [GROUP...] networks, primitives, examples and gemm from Python, against torch.compile, CuPy and cuBLAS
 #   run.sh languages        the workload `mul` from other languages against Rust
 #   run.sh serve [NAME...]  `warpbox serve` with many tenants; `embedding` needs PyTorch for its baseline, and
 #                           `throughput` compares with MPS if nvidia-cuda-mps-control is on the PATH
@@ -109,6 +110,10 @@ numpy() {
     python3 "$here/python/run.py" "$here/warpbox" "$device" arrays "$here/guests/bench-python.wasm"
 }
 
+tensors() {
+    python3 "$here/python/tensors.py" "$here/warpbox" "$device" "$here/guests/bench-python.wasm" "$@"
+}
+
 languages() {
     python3 "$here/python/run.py" "$here/warpbox" "$device" mul "$here/guests/workloads.wasm" \
         "Python=$here/guests/bench-python.wasm" "JavaScript, staging arrays=$here/guests/bench-js.wasm" \
@@ -124,7 +129,7 @@ serve() {
 }
 
 case ${1:-all} in
-    all) examples; tests; device; serving; lending; remote; bench; release; race; gemm; arrays; numpy; languages; serve; cluster ;;
+    all) examples; tests; device; serving; lending; remote; bench; release; race; gemm; arrays; numpy; tensors; languages; serve; cluster ;;
     examples) examples ;;
     tests) tests "${@:2}" ;;
     device) device "${@:2}" ;;
@@ -139,7 +144,8 @@ case ${1:-all} in
     gemm) gemm "${@:2}" ;;
     arrays) arrays ;;
     numpy) numpy ;;
+    tensors) tensors "${@:2}" ;;
     languages) languages ;;
     serve) serve "${@:2}" ;;
-    *) echo "usage: run.sh [examples | tests [FILTER] | device [FILTER] | serving [FILTER] | soak | lending [FILTER] | remote [NAME...] | cluster [NAME...] | bench [NAME...] | release | race [NAME...] | gemm [TYPE...] | arrays | numpy | languages | serve [NAME...]]" >&2; exit 2 ;;
+    *) echo "usage: run.sh [examples | tests [FILTER] | device [FILTER] | serving [FILTER] | soak | lending [FILTER] | remote [NAME...] | cluster [NAME...] | bench [NAME...] | release | race [NAME...] | gemm [TYPE...] | arrays | numpy | tensors [GROUP...] | languages | serve [NAME...]]" >&2; exit 2 ;;
 esac

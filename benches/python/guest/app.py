@@ -1,4 +1,4 @@
-"""The guest of `../run.py`: `arrays`, or `mul bench [test]`. It does a round for each line of its input."""
+"""The guest of the scripts above: `arrays`, `jobs [test]` or `mul bench [test]`. Each line of its input is a round."""
 
 import sys
 
@@ -6,6 +6,10 @@ if sys.argv[1] == "mul":
     import mul
 
     mul.serve(64 if "test" in sys.argv else 16384)
+elif sys.argv[1] == "jobs":
+    import job_rounds
+
+    job_rounds.serve(is_small="test" in sys.argv)
 else:
     import rounds
 

@@ -1,10 +1,11 @@
 """Times a formula with `warpbox.numpy`.
 
 `load NAME FILE...` reads its inputs. `whole` runs it from the guest's memory and back. `resident COUNT`
-runs it so many times on the device, and waits. Each answers with its seconds and a sample of its results,
-and `save` writes all of the last ones to files.
+runs it so many times on the device, and waits. `compiled COUNT` does so through `warpbox.compile`. Each
+answers with its seconds and a sample of its results, and `save` writes all of the last ones to files.
 """
 
+import functools
 import sys
 import time
 from array import array
@@ -24,7 +25,8 @@ def serve() -> None:
     for line in sys.stdin:
         verb, *words = line.split()
         if verb == "load":
-            formula = FORMULAS[words[0]]
+            formula = functools.partial(FORMULAS[words[0]], np, np.erf)
+            compiled = warpbox.compile(formula)
             inputs = [array("d", Path(name).read_bytes()) for name in words[1:]]
             resident = [np.asarray(values) for values in inputs]
         elif verb == "save":
@@ -35,10 +37,11 @@ def serve() -> None:
             warpbox.synchronize()
             start = time.perf_counter()
             for _ in range(int(words[0]) if words else 1):
-                results = list(
-                    formula(np, np.erf, *(map(np.asarray, inputs) if verb == "whole" else resident))
-                )
-                np.evaluate(*results)
+                if verb == "compiled":
+                    results = list(compiled(*resident))
+                else:
+                    results = list(formula(*(map(np.asarray, inputs) if verb == "whole" else resident)))
+                    np.evaluate(*results)
             if verb == "whole":
                 results = [memoryview(result.ravel()) for result in results]
             warpbox.synchronize()

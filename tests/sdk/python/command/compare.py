@@ -1,57 +1,51 @@
-"""Runs the programs that `../expressions.py` wrote, and compares their results with NumPy's."""
+"""Runs the cases that `../reference/record.py` wrote, and compares their results with NumPy's."""
 
-import builtins
+import io
 import json
 import math
+import random
 import sys
 
+import outcomes
 import warpbox.numpy as np
-
-
-def is_close(got, wanted, relative, absolute):
-    if isinstance(wanted, float) and math.isnan(wanted):
-        return math.isnan(got)
-    if relative and math.isfinite(wanted):
-        return abs(got - wanted) <= absolute + relative * abs(wanted)
-    return type(got) is type(wanted) and got == wanted and math.copysign(1, got) == math.copysign(1, wanted)
-
-
-def difference(got, wanted):
-    if (got.dtype, list(got.shape)) != (wanted["dtype"], wanted["shape"]):
-        return f"{got.dtype} {got.shape}, not {wanted['dtype']} {wanted['shape']}"
-    for place, pair in enumerate(zip(got.ravel().tolist(), wanted["values"], strict=True)):
-        if not is_close(*pair, *wanted["tolerance"]):
-            return f"{pair[0]} at {place}, not {pair[1]}"
-    for show, text in zip((str, repr), wanted["texts"]):
-        if show(got) != text:
-            return f"shown as\n{show(got)}\nand not\n{text}"
-    return None
+from warpbox import nn
 
 
 def fault(case):
-    values = {"np": np, "nan": math.nan, "inf": math.inf}
-    for line in case["lines"]:
-        errors = case["error"] if line is case["lines"][-1] else None
+    values = {"np": np, "nn": nn, "io": io, "json": json, "math": math, "random": random}
+    values |= {"nan": math.nan, "inf": math.inf}
+    for number, line in enumerate(case["lines"], 1):
+        wanted = case["error"] if number == len(case["lines"]) else []
         try:
             exec(line, values)  # noqa: S102
         except Exception as error:  # noqa: BLE001
-            if not (errors and all(isinstance(error, getattr(builtins, name)) for name in errors)):
-                return f"`{line[:80]}` raised {error!r}, and NumPy {errors}"
+            if not wanted or not set(wanted) <= set(outcomes.error_names(np, error)):
+                return f"line {number} raised {error!r}, and NumPy {wanted or 'nothing'}"
         else:
-            if errors:
-                return f"`{line[:80]}` did not raise {errors}"
-    for name, wanted in case["results"].items():
-        if found := difference(values[name], wanted):
-            return f"{name} is {found}"
+            if wanted:
+                return f"line {number} did not raise {wanted}"
+    for name, result in case["results"].items():
+        try:
+            found = outcomes.difference(
+                outcomes.describe(np, values[name]), result["value"], result["tolerances"]
+            )
+            for show, text in zip((str, repr), result["texts"]):
+                if not found and show(values[name]) != text:
+                    found = f"it is shown as\n{show(values[name])}\nand not\n{text}"
+        except Exception as error:  # noqa: BLE001
+            found = f"reading it raised {error!r}"
+        if found:
+            return f"{name}: {found}"
     return None
 
 
-with open(sys.argv[1]) as file:
-    cases = json.load(file)
+total = 0
 faults = 0
-for number, case in enumerate(cases):
-    if found := fault(case):
-        faults += 1
-        print(f"case {number}: {found}", *(line[:400] for line in case["lines"]), sep="\n    ", flush=True)
-print(f"{len(cases) - faults} of {len(cases)} agree")
+with open(sys.argv[1]) as file:
+    for total, text in enumerate(file, 1):
+        case = json.loads(text)
+        if found := fault(case):
+            faults += 1
+            print(f"case {total}: {found}", *(line[:400] for line in case["lines"]), sep="\n    ", flush=True)
+print(f"{total - faults} of {total} agree")
 sys.exit(faults > 0)

@@ -82,15 +82,24 @@ class Kernels(unittest.TestCase):
         out.pending().block()
         self.assertEqual((out.pending().is_over(), set(out)), (True, {9}))
 
-    def test_arrays_are_read_only_arguments(self):
+    def test_a_kernel_reads_and_writes_arrays(self):
         x = np.arange(3, dtype=np.float32) + 1
-        y = Buffer.zeros(3)
-        saxpy.launch(Shape.covering(3), 3, 2, x, y)
-        self.assertEqual((np.asarray(y) + x).tolist(), [3, 6, 9])
-        for output in (x * 2, x.tobuffer(), x.tobuffer()[1:]):
-            with self.assertRaises(warpbox.InvalidArgument) as caught:
-                saxpy.launch(Shape.covering(2), 2, 2, y, output)
-            self.assertEqual(caught.exception.details["kind"], "array-output")
+        grid = np.zeros((2, 3), np.float32)
+        column = grid[:, 0]
+        before = grid + 1
+        saxpy.launch(Shape.covering(3), 3, 2, x[::-1], grid[1])
+        saxpy.launch_timed(Shape.covering(3), 3, 1, x, x)
+        self.assertEqual((grid.tolist(), column.tolist()), ([[0, 0, 0], [6, 4, 2]], [0, 6]))
+        self.assertEqual((x.tolist(), float(before.sum())), ([2, 4, 6], 6))
+        out = np.zeros((), np.int32)
+        module.kernel("run_job").launch(ONE, Packed(struct.pack("<Qif", 0, 6, 0.5), {0: out}), np.int32([4]))
+        self.assertEqual(out, 7)
+
+    def test_an_array_that_cannot_take_a_kernels_writes_is_refused(self):
+        x = np.ones(4, np.float32)
+        for output in (x[::2], np.broadcast_to(x, 4), x.tobuffer(), x.tobuffer()[1:], x[0]):
+            self.assertRaises(warpbox.Error, saxpy.launch, ONE, 1, 2, Buffer([1.0]), output)
+        self.assertEqual(x.tolist(), [1] * 4)
 
     def test_a_buffer_of_other_elements_is_refused_unless_it_is_cast(self):
         y = Buffer.zeros(1)

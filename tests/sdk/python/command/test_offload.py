@@ -1,8 +1,10 @@
 import contextlib
 import copy
 import io
+import itertools
 import json
 import math
+import os
 import time
 import unittest
 from array import array
@@ -14,6 +16,7 @@ from helpers.kernels import saxpy
 from warpbox import Buffer, Shape, offload
 
 MODES = ("auto", "cpu", "gpu", "check")
+NAMES = itertools.count()
 
 
 def roots(xs, scale=1.0):
@@ -101,8 +104,8 @@ class Offload(unittest.TestCase):
         for twin in (lambda xs: np.sqrt(xs) + 1e-6, lambda xs: np.sqrt(xs)[1:], lambda xs: (xs, xs, xs), len):
             self.assertRaisesRegex(warpbox.Mismatch, "roots", offload(twin, mode="check")(roots), [1.0, 4.0])
         self.assertEqual(offload(lambda xs: np.sqrt(xs) + 1e-6, mode="check", atol=1e-5)(roots)([4.0]), [2])
-        wrapping = offload(lambda xs: xs.sum(), mode="check")(sum)
-        self.assertRaisesRegex(warpbox.Mismatch, "2147483648.0 on the CPU", wrapping, [2**30] * 2)
+        wrapping = offload(lambda xs: xs.sum(dtype="int32"), mode="check")(sum)
+        self.assertRaisesRegex(warpbox.Mismatch, "2147483648.* on the CPU", wrapping, [2**30] * 2)
         self.assertRaises(ValueError, offload(roots_twin, mode="fast")(roots), [1.0])
 
     def test_the_automatic_choice_tries_both_and_keeps_a_much_faster_twin(self):
@@ -174,9 +177,90 @@ class Offload(unittest.TestCase):
         self.assertIn("too late", err.getvalue())
         self.assertEqual((grid.tolist(), counts), ([[0, 0, 0], [1, 1, 1]], [1]))
 
-    def test_arguments_that_no_array_holds_stay_on_the_cpu(self):
-        total = offload(lambda xs: xs.sum())(sum)
-        self.assertEqual([total([2**40] * 100_000) for _ in range(8)], [2**40 * 100_000] * 8)
+    def assertSameAnswers(self, function, twin, *cases, modes=MODES):
+        """Each call gives what the function does, with the same types, or raises as it does. Nothing warns."""
+
+        def outcome(function, argument):
+            try:
+                return repr(function(copy.deepcopy(argument)))
+            except (ArithmeticError, ValueError) as error:
+                return type(error)
+
+        def fresh(mode):
+            def reference(xs):
+                return function(xs)
+
+            # With no costs under its name, the host chooses the GPU for the first call of a large size.
+            reference.__qualname__ = f"reference {next(NAMES)}"
+            return offload(twin, mode=mode, size=lambda xs: 1 << 30)(reference)
+
+        with contextlib.redirect_stderr(io.StringIO()) as err:
+            for mode, argument in itertools.product(modes, cases):
+                offloaded = fresh(mode)
+                got = [outcome(offloaded, argument) for _ in range(3)]
+                self.assertEqual(got, [outcome(function, argument)] * 3, mode)
+        self.assertEqual(err.getvalue(), "")
+
+    def test_integers_never_wrap(self):
+        cases = [list(range(20_000)), [2**31, 2**31], [2**32, 1], [2**63, 1], [-(2**70)]]
+        cases += [array("b", [100, -128]), array("i", [2**31 - 1]), array("Q", [2**64 - 1]), array("Q", [3])]
+        self.assertSameAnswers(lambda xs: sum(x * x for x in xs), lambda xs: (xs * xs).sum(), *cases)
+        self.assertSameAnswers(math.prod, np.prod, list(range(1, 21)), list(range(1, 22)))
+        self.assertSameAnswers(lambda xs: [x * 2**70 % 7 for x in xs], lambda xs: xs * 2**70 % 7, [3])
+        self.assertSameAnswers(lambda xs: [6 // x for x in xs], lambda xs: 6 // xs, [-4, 2], [1, 0])
+
+    def test_the_twin_runs_unless_its_integers_overflow(self):
+        calls = []
+
+        @offload(lambda xs: (xs * xs).sum(), mode="gpu")
+        def squares(xs):
+            calls.append(xs)
+            return sum(x * x for x in xs)
+
+        self.assertEqual([squares([2**31, 3]), squares([2**32]), squares([2])], [2**62 + 9, 2**64, 4])
+        self.assertEqual(calls, [[2**32]])
+
+    def test_narrow_arrays_compute_as_python_does(self):
+        self.assertSameAnswers(lambda xs: xs[0] * xs[1], lambda xs: xs[0] * xs[1], array("f", [0.1, 3e38]))
+        self.assertSameAnswers(
+            lambda xs: array(xs.typecode, [x * 3 - 1 for x in xs]),
+            lambda xs: xs * 3 - 1,
+            *(array("f", [0.1]), array("h", [5]), array("b", [50]), array("B", [0])),
+        )
+
+        def double(xs):
+            xs[0] *= 2
+            return xs[0] - 1
+
+        self.assertSameAnswers(double, double, array("b", [50]), array("b", [100]))
+
+    def test_the_automatic_choice_leaves_to_python_what_arrays_do_otherwise(self):
+        auto = {"modes": ["auto"]}
+        self.assertSameAnswers(sum, np.sum, [], array("d"), **auto)
+        self.assertSameAnswers(lambda xs: [x * x for x in xs], np.square, [2**30 + 1, 0.5], **auto)
+        self.assertSameAnswers(lambda xs: sum(xs) / len(xs), np.mean, [], **auto)
+        self.assertSameAnswers(lambda xs: [1 / x for x in xs], lambda xs: 1 / xs, [2.0], [0.0], **auto)
+        self.assertSameAnswers(roots, roots_twin, [-1.0], [math.inf], **auto)
+
+    def test_results_have_the_types_that_the_function_gave(self):
+        self.addCleanup(os.environ.pop, "WARPBOX_OFFLOAD")
+        floors = offload(lambda xs: (np.floor(xs), xs.max()))(lambda xs: (list(map(math.floor, xs)), max(xs)))
+        for mode in ("cpu", "gpu"):
+            os.environ["WARPBOX_OFFLOAD"] = mode
+            self.assertEqual(repr([floors([1.5, 2.0]), floors([3])]), "[([1, 2], 2.0), ([3], 3)]")
+
+    def test_a_kernel_gets_the_arguments_own_types_and_may_write_them(self):
+        def twin(x, y):
+            saxpy.launch(Shape.covering(len(x)), len(x), 1, x * 3, y)
+            saxpy.launch(Shape.covering(len(x)), len(x), 1, x, y)
+
+        def add_four(x, y):
+            y[:] = array("f", [4 * a + b for a, b in zip(x, y)])
+
+        for mode in MODES:
+            y = array("f", [1, 1])
+            offload(twin, mode=mode)(add_four)(memoryview(array("f", [1, 2])).toreadonly(), y)
+            self.assertEqual(y, array("f", [5, 9]))
 
 
 unittest.main()
