@@ -28,6 +28,7 @@ from ._creation import (
     diag,
     diagflat,
     eye,
+    from_dlpack,
     frombuffer,
     fromfunction,
     fromiter,
@@ -48,7 +49,18 @@ from ._creation import (
     zeros,
     zeros_like,
 )
-from ._curves import blackman, gradient, hamming, hanning, interp, polyder, polyfit, polyval, trapezoid
+from ._curves import (
+    blackman,
+    gradient,
+    hamming,
+    hanning,
+    interp,
+    polyder,
+    polyfit,
+    polyval,
+    trapezoid,
+    unwrap,
+)
 from ._elements import (
     absolute,
     add,
@@ -268,6 +280,7 @@ from ._selection import (
     ix_,
     nonzero,
     packbits,
+    piecewise,
     place,
     put,
     put_along_axis,
@@ -334,14 +347,20 @@ from ._sorting import (
     unique_values,
 )
 from ._statistics import average, corrcoef, cov, median, percentile, quantile
-from ._text import loadtxt, savetxt
+from ._text import genfromtxt, loadtxt, savetxt
 from ._types import can_cast, finfo, iinfo, isdtype, isscalar, issubdtype, promote_types, result_type
 from ._ufuncs import ufunc
 from ._warnings import errstate, geterr, seterr
 from .exceptions import AxisError
 
 if not _typing.TYPE_CHECKING:
-    __getattr__ = _missing.refuser(__name__)
+
+    def __getattr__(name):
+        # No scalar can exist when this module is imported, which is while a component is built.
+        if name in ("False_", "True_"):
+            return bool_(name == "True_")
+        return _missing.refuser(__name__)(name)
+
 
 __array_api_version__ = _inspection.VERSIONS[-1]
 
@@ -370,6 +389,7 @@ bitwise_left_shift = left_shift
 bitwise_not = invert
 bitwise_right_shift = right_shift
 bool = bool_
+byte = int8
 concat = concatenate
 conj = conjugate
 deg2rad = radians
@@ -387,8 +407,13 @@ mod = remainder
 permute_dims = transpose
 pow = power
 rad2deg = degrees
+short = int16
 single = float32
 true_divide = divide
 ubyte = uint8
 uint = uint64
+uintc = uint32
 uintp = uint64
+ulong = uint64
+ulonglong = uint64
+ushort = uint16

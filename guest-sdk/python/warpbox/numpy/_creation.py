@@ -47,6 +47,12 @@ def asfortranarray(a: Any, dtype: Any = None) -> ndarray:
     return array(a, dtype, copy=None, order="F", ndmin=1)
 
 
+def from_dlpack(x: Any, /, *, device: object = None, copy: bool | None = None) -> ndarray:
+    if not isinstance(x, ndarray):
+        raise BufferError("no other library's memory is on the device; use `asarray`")  # noqa: TRY004
+    return asarray(x, device=device, copy=copy)
+
+
 def frombuffer(
     buffer: collections.abc.Buffer, dtype: Any = float, count: int = -1, offset: int = 0
 ) -> ndarray:
@@ -125,7 +131,7 @@ def ones_like(a: Any, dtype: Any = None, order: str = "K", **options: Any) -> nd
 
 def counting(length: SupportsIndex, start: int = 0) -> ndarray:
     """So many int64 that count up."""
-    return make("arange", (start, 1), (INT64.code, *_host.lengths(length)))
+    return make("arange", (start, 1), (INT64.code, *_host.lengths(operator.index(length))))
 
 
 def arange(

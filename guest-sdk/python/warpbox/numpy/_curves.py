@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from .._dtypes import FLOAT64
-from .._errors import InvalidArgument
+from .._errors import InvalidArgument, Lacking
 from .._native import apply
 from . import _host, _promotion, _shapes, _sources, linalg
 from ._array import ndarray
@@ -84,6 +84,21 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> ndarray:
         dx = diff(x).reshape(-1, *[1] * (y.ndim - axis - 1)) if x.ndim == 1 else diff(x, axis=axis)
     heights = y[along(axis, slice(1, None))] + y[along(axis, slice(-1))]
     return held(heights * dx / 2.0).sum(axis)
+
+
+def unwrap(p: Any, *, axis: int = -1, period: float = 2 * math.pi) -> ndarray:
+    """Takes whole periods out of each step of more than half a period."""
+    p = held(p)
+    if p.dtype.kind != "f" and isinstance(period, int):
+        raise Lacking("`unwrap` works on real numbers; give the period as a float")
+    result: ndarray = p.astype(_promotion.mean_for(p.dtype))
+    steps = diff(p, axis=axis)
+    half = period / 2
+    wrapped = (steps + half) % period - half
+    wrapped = apply("where", ((wrapped == -half) & (steps > 0), half, wrapped))
+    corrections = apply("where", (abs(steps) < half, 0, wrapped - steps))
+    result[along(_host.place(axis, p.ndim), slice(1, None))] += corrections.cumsum(axis)
+    return result
 
 
 def polyval(p: Any, x: Any) -> ndarray:

@@ -133,6 +133,21 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
     return result
 
 
+def piecewise(x: Any, condlist: Sequence[Any], funclist: Sequence[Any]) -> ndarray:
+    """Later conditions win. One function more than there are conditions is for the other elements."""
+    x = convert(x)
+    masks = convert(condlist, BOOL).reshape(-1, *x.shape)
+    if len(funclist) not in (len(masks), len(masks) + 1):
+        raise InvalidArgument(f"{len(funclist)} functions do not fit {len(masks)} conditions")
+    result = zeros(x.shape, x.dtype)
+    for mask, function in zip([*masks, ~masks.any(0)], funclist):
+        if not callable(function):
+            result[mask] = function
+        elif mask.any():
+            result[mask] = function(x[mask])
+    return result
+
+
 def choose(a: Any, choices: Sequence[Any], out: Any = None, mode: str = "raise") -> ndarray:
     given = [_sources.operand(one) for one in choices]
     dtype = result_type(*given)

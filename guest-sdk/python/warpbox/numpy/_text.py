@@ -2,11 +2,12 @@
 
 import io
 import itertools
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from .._dtypes import DType
-from .._errors import InvalidArgument
+from .._errors import InvalidArgument, Lacking
 from . import _host, _shapes, _storage
 from ._array import ndarray
 from ._sources import convert, held
@@ -22,29 +23,27 @@ def _rows(lines: Iterable[Any], skipped: int, comments: str | None, delimiter: s
             yield number, text.split(delimiter)
 
 
-def loadtxt(
+def _read_table(
     fname: Any,
-    dtype: Any = float,
-    comments: str | None = "#",
-    delimiter: str | None = None,
+    dtype: DType,
+    parse: Callable[[str], float],
+    comments: str | None,
+    delimiter: str | None,
+    skipped: int,
     *,
-    skiprows: int = 0,
     usecols: Any = None,
     unpack: bool = False,
     ndmin: int = 0,
     encoding: str | None = None,
     max_rows: int | None = None,
 ) -> ndarray:
-    dtype = DType(dtype)
-    parse = float if dtype.kind == "f" else int
     columns = None if usecols is None else _host.integers(usecols)
-    table: list[list[Any]] = []
+    table: list[list[float]] = []
     with _storage.opened(fname, "r", encoding or "utf-8-sig") as lines:
-        for number, fields in itertools.islice(_rows(lines, skiprows, comments, delimiter), max_rows):
+        for number, fields in itertools.islice(_rows(lines, skipped, comments, delimiter), max_rows):
             try:
-                row = [
-                    parse(field) for field in (fields if columns is None else [fields[i] for i in columns])
-                ]
+                chosen = fields if columns is None else [fields[column] for column in columns]
+                row = list(map(parse, chosen))
             except (ValueError, IndexError) as error:
                 raise InvalidArgument(f"line {number} is not a row of {dtype}: {error}") from None
             if table and len(row) != len(table[0]):
@@ -58,6 +57,43 @@ def loadtxt(
     elif not table:
         made = made.reshape(0, 1)
     return made.T if unpack else made
+
+
+def loadtxt(
+    fname: Any,
+    dtype: Any = float,
+    comments: str | None = "#",
+    delimiter: str | None = None,
+    *,
+    skiprows: int = 0,
+    **options: Any,
+) -> ndarray:
+    dtype = DType(dtype)
+    parse = float if dtype.kind == "f" else int
+    return _read_table(fname, dtype, parse, comments, delimiter, skiprows, **options)
+
+
+def genfromtxt(
+    fname: Any,
+    dtype: Any = float,
+    comments: str | None = "#",
+    delimiter: str | None = None,
+    skip_header: int = 0,
+    *,
+    filling_values: float = math.nan,
+    **options: Any,
+) -> ndarray:
+    """As `loadtxt`, but a field that is not a number becomes `filling_values`."""
+    if dtype is None or DType(dtype).kind != "f":
+        raise Lacking("`genfromtxt` reads real numbers; for integers, use `loadtxt`")
+
+    def parse(field: str) -> float:
+        try:
+            return float(field)
+        except ValueError:
+            return filling_values
+
+    return _read_table(fname, DType(dtype), parse, comments, delimiter, skip_header, **options)
 
 
 def savetxt(
