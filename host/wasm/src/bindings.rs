@@ -4,11 +4,12 @@ use warpbox_runtime as runtime;
 
 pub(crate) use self::generated::warpbox::gpu::compute as wit;
 pub(crate) use self::generated::warpbox::gpu::tensor_map;
-pub(crate) use self::generated::warpbox::gpu::{arrays, blas, offload};
+pub(crate) use self::generated::warpbox::gpu::{blas, offloading, tensors};
 use crate::handle::Handle;
 
 pub type Array = Handle<warpbox_array::Array>;
 pub type Buffer = Handle<runtime::Buffer>;
+pub type Compiled = Handle<warpbox_array::Compiled>;
 pub type Descriptor = Handle<runtime::Descriptor>;
 pub type Module = Handle<runtime::Module>;
 pub type Kernel = Handle<runtime::Kernel>;
@@ -22,7 +23,8 @@ mod generated {
         world: "warpbox:gpu/imports",
         with: {
             "wasi:io": wasmtime_wasi::p2::bindings::io,
-            "warpbox:gpu/arrays.array": super::Array,
+            "warpbox:gpu/tensors.array": super::Array,
+            "warpbox:gpu/tensors.compiled": super::Compiled,
             "warpbox:gpu/compute.buffer": super::Buffer,
             "warpbox:gpu/compute.descriptor": super::Descriptor,
             "warpbox:gpu/compute.module": super::Module,

@@ -211,7 +211,7 @@ fn link(component: &Component) -> Result<InstancePre<Guest>> {
         .and_then(|()| temporary::add_to_linker(&mut linker, Guest::files))
         .and_then(|()| crate::add_to_linker(&mut linker))
         .map_err(internal)?;
-    linker.instantiate_pre(component).map_err(|error| {
+    crate::instantiate_pre(&linker, component).map_err(|error| {
         Code::Unsupported
             .because(format!("the guest needs more than WASI 0.2 and warpbox:gpu@0.1.0: {error:#}"))
     })

@@ -44,7 +44,7 @@ impl GpuContext {
     pub(crate) fn of(storage: Arc<Storage>, max_handles: usize) -> Self {
         let mut table = ResourceTable::new();
         table.set_max_capacity(usize::MAX);
-        let arrays = Arc::new(Arrays::new(storage.tenant.clone()));
+        let arrays = Arc::new(Arrays::new(storage.tenant.clone(), storage.tenant_store.programs.clone()));
         let calls = Calls::new(storage.tenant_store.costs.clone(), storage.scope);
         Self { storage, arrays, calls, table, recording: None, max_handles, handles: Arc::new(()) }
     }
@@ -83,8 +83,15 @@ impl GpuContext {
 
     /// Room for one more handle. Take it before doing what the handle is for.
     pub(crate) fn handle_permit(&self) -> warpbox_runtime::Result<HandlePermit> {
-        if Arc::strong_count(&self.handles) <= self.max_handles {
-            return Ok(HandlePermit::new(&self.handles));
+        self.check_handles(1)?;
+        Ok(HandlePermit::new(&self.handles))
+    }
+
+    /// Whether there is room for so many more handles.
+    pub(crate) fn check_handles(&self, count: usize) -> warpbox_runtime::Result<()> {
+        // This context holds one clone itself.
+        if Arc::strong_count(&self.handles) - 1 + count <= self.max_handles {
+            return Ok(());
         }
         let message = format!(
             "the guest holds {} handles, which is the limit (`handles`); drop some buffers or views",
@@ -108,6 +115,8 @@ pub trait GpuView: Send + 'static {
 /// What a lookup gives the guest.
 type Found<T> = Option<Resource<Handle<T>>>;
 
+type Several<T> = Vec<Resource<Handle<T>>>;
+
 impl GpuContextView<'_> {
     pub(crate) fn get<T: 'static>(&self, handle: &Resource<Handle<T>>) -> wasmtime::Result<&T> {
         Ok(&self.context.table.get(handle)?.value)
@@ -130,6 +139,21 @@ impl GpuContextView<'_> {
             Ok((permit, value)) => Ok(self.context.table.push(Handle::new(permit, value))?),
             Err(error) => Err(error.into()),
         },))
+    }
+
+    /// The same for several things. They have been made already, since only that tells how many there are.
+    pub(crate) fn hand_over_all<T: Send + 'static>(
+        &mut self,
+        made: warpbox_runtime::Result<Vec<T>>,
+    ) -> wasmtime::Result<(Answer<Several<T>>,)> {
+        let with_permit = |value| Ok(Handle::new(self.context.handle_permit()?, value));
+        let handles: Vec<Handle<T>> =
+            match made.and_then(|values| values.into_iter().map(with_permit).collect()) {
+                Ok(handles) => handles,
+                Err(error) => return Ok((Err(error.into()),)),
+            };
+        let resources = handles.into_iter().map(|handle| self.context.table.push(handle));
+        Ok((Ok(resources.collect::<Result<_, _>>()?),))
     }
 
     /// The same for what a lookup has found, if anything. Finding nothing needs no permit.

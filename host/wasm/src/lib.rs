@@ -19,5 +19,5 @@ mod trap;
 
 pub use command::{Command, Exit, GuestLimits};
 pub use context::{GpuContext, GpuContextView, GpuView};
-pub use interface::add_to_linker;
+pub use interface::{add_to_linker, instantiate_pre};
 pub use store::Directories;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use warpbox_device::{Code, MAX_STAGING_BYTES, Result};
+use warpbox_device::{ALIGNMENT, Code, MAX_STAGING_BYTES, Result};
 use warpbox_sched::{Access, BufferId, Mode};
 
 use crate::context::Context;
@@ -186,6 +186,23 @@ impl Buffer {
     #[doc(hidden)]
     pub fn is_private(&self) -> bool {
         self.writable && !self.has_other_views() && self.offset == 0
+    }
+
+    #[doc(hidden)]
+    pub fn is_writable(&self) -> bool {
+        self.writable
+    }
+
+    /// Whether some other view may yet write to these bytes.
+    #[doc(hidden)]
+    pub fn may_change_elsewhere(&self) -> bool {
+        self.has_other_views() && !self.is_array && !self.storage.is_final()
+    }
+
+    /// A power of two that divides its address on any device.
+    #[doc(hidden)]
+    pub fn alignment(&self) -> u64 {
+        1 << (self.offset | ALIGNMENT).trailing_zeros()
     }
 
     /// Gives up writing to it. If this is its only view, its bytes need be fetched from a device only once.

@@ -84,7 +84,7 @@ pub use stats::Stats;
 pub use tenant::Tenant;
 pub use tenant_state::Usage;
 #[doc(hidden)]
-pub use warpbox_compile::with_processor_time;
+pub use warpbox_compile::{Charge, Key, with_processor_time};
 pub use warpbox_compile::{CudaOptions, HELPER_ARGUMENT, run_helper};
 pub use warpbox_cuda::ENVIRONMENT as CUDA_ENVIRONMENT;
 pub use warpbox_device::{

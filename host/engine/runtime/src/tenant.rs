@@ -4,7 +4,7 @@ use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
 
-use warpbox_compile::Key;
+use warpbox_compile::{Charge, Key};
 use warpbox_device::{Code, Product, Result};
 use warpbox_ptx::Interrupt;
 
@@ -165,6 +165,21 @@ impl Tenant {
         E: From<warpbox_compile::Error> + Clone + Send + Sync + 'static,
     {
         self.context.code().get_or_make(key, move || Ok(make)).await
+    }
+
+    /// Counts host memory towards the tenant's `code-memory`, until the result is dropped.
+    pub fn charge_host_memory(&self, bytes: u64) -> Result<Charge> {
+        let mut charge = Charge::new(self.context.code().owner.clone());
+        charge.add(bytes)?;
+        Ok(charge)
+    }
+
+    /// Does work that may take long in the compilers' queue, as the tenant's processor time.
+    pub async fn work_on_host<T: Clone + Send + Sync + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T> {
+        Ok(warpbox_compile::submit(self.context.code().owner.clone(), work).wait().await?)
     }
 
     /// Takes code out of the cache. It is dropped once it is not in use.

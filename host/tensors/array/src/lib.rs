@@ -1,44 +1,84 @@
 //! The host's side of `wit/arrays.wit` and `wit/offload.wit`, which describe each operation.
 //! Internal to Warpbox: this API may change in any release.
 //!
-//! `graph` notes operations and applies NumPy's rules, `fuse` turns a graph into launches, and `emit` writes
-//! their PTX. That is loaded like any guest's, so nothing here is trusted to keep within its buffers.
+//! This is a front end of the tensor compiler. It adds what is NumPy's: memory that views share and assignments change,
+//! the types of results, and errors for indices. And it decides when to compute, and runs what the compiler gives.
 
-mod emit;
-mod fuse;
-mod graph;
-mod kinds;
-mod offload;
+// No group of modules uses a later one, but that each adds methods to `Arrays`.
+
+// Running programs.
 mod pace;
+mod run;
+
+// Arrays, and when they are computed.
+mod array;
+mod checks;
+mod growth;
+mod summaries;
+mod trace;
+
+// What guests call.
+mod assignment;
+mod compiled;
+mod indexing;
+mod offload;
+mod operand;
+mod operations;
+mod overflow;
+mod transfers;
 
 use std::sync::Arc;
 
-use warpbox_runtime::{DeviceLimits, Tenant};
+use parking_lot::Mutex;
+use warpbox_runtime::Tenant;
+pub use warpbox_tensor::Element;
+use warpbox_tensor::Target;
 
-pub use self::graph::{Array, Operand, Subscript};
-pub use self::kinds::{Binary, Element, Reduction, Unary};
+pub use self::array::{Array, Placement};
+pub use self::compiled::Compiled;
+pub use self::indexing::Subscript;
 pub use self::offload::{Call, Calls, Costs, Plan, Side, Tolerance};
+pub use self::operand::Operand;
+pub use self::operations::element_named;
+pub use self::run::Programs;
 
 /// Makes and computes the arrays of one sequential program.
 pub struct Arrays {
-    tenant: Arc<Tenant>,
+    runner: run::Runner,
+    target: Target,
     /// Its quota, or all that the devices have.
     memory_bytes: u64,
     is_accelerated: bool,
-    kernels: fuse::Kernels,
-    summaries: graph::Summaries,
-    /// Each node, and each part of an assembly, holds a clone, which counts them.
-    spares: Arc<fuse::Spares>,
+    /// Each of its nodes holds a clone, which counts them.
+    census: Arc<()>,
+    summaries: summaries::Summaries,
+    /// Set while a function is being compiled.
+    trace: Mutex<Option<trace::Trace>>,
+    /// Set while integers must not wrap. The array then says whether any has.
+    exact: Mutex<Option<overflow::Exact>>,
 }
 
 impl Arrays {
-    pub fn new(tenant: Arc<Tenant>) -> Self {
-        let DeviceLimits { memory_quota_bytes: memory_bytes, accelerated: is_accelerated, .. } =
-            tenant.device_limits();
+    /// `programs` may be shared by all the tenant's invocations.
+    pub fn new(tenant: Arc<Tenant>, programs: Arc<Programs>) -> Self {
+        let limits = tenant.device_limits();
         // Nothing that the guest has dropped may count towards a quota.
-        let spare_bytes = if tenant.limits().gpu_memory.is_some() { 0 } else { memory_bytes / 16 };
-        let spares = Arc::new(fuse::Spares::new(spare_bytes));
-        let (kernels, summaries) = Default::default();
-        Self { tenant, memory_bytes, is_accelerated, kernels, summaries, spares }
+        let spare_bytes =
+            if tenant.limits().gpu_memory.is_some() { 0 } else { limits.memory_quota_bytes / 16 };
+        Self {
+            runner: run::Runner::new(tenant, programs, spare_bytes),
+            target: Target { capability: limits.compute_capability, has_library: limits.accelerated },
+            memory_bytes: limits.memory_quota_bytes,
+            is_accelerated: limits.accelerated,
+            census: Arc::default(),
+            summaries: summaries::Summaries::default(),
+            trace: Mutex::default(),
+            exact: Mutex::default(),
+        }
+    }
+
+    /// The PTX of the kernels that its tenant has used lately.
+    pub fn kernel_texts(&self) -> Vec<String> {
+        self.runner.programs.kernel_texts()
     }
 }

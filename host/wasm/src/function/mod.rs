@@ -82,7 +82,7 @@ impl Host {
     }
 
     fn link(&self, component: &Component) -> Result<Program> {
-        let linked = self.linker.instantiate_pre(component).map_err(|error| {
+        let linked = crate::instantiate_pre(&self.linker, component).map_err(|error| {
             Code::Unsupported
                 .because(format!("the function needs more than WASI 0.2 and warpbox:gpu@0.1.0: {error:#}"))
         })?;

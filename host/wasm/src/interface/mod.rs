@@ -8,6 +8,7 @@ mod arrays;
 mod blas;
 mod buffer;
 mod kernel;
+mod missing;
 mod module;
 mod plans;
 mod reading;
@@ -17,6 +18,7 @@ mod tensor_map;
 use wasmtime::component::{Linker, LinkerInstance, Resource, ResourceType};
 use wasmtime::{Result, StoreContextMut};
 
+pub use self::missing::instantiate_pre;
 use crate::GpuView;
 use crate::bindings::{Answer, Buffer, Descriptor, Kernel, Module, Timing, wit};
 
@@ -25,8 +27,8 @@ use crate::bindings::{Answer, Buffer, Descriptor, Kernel, Module, Timing, wit};
 /// wasmtime traps on a call that passes more than 128 MiB, so raise `Store::set_hostcall_fuel` for
 /// guests that write more than that at once.
 pub fn add_to_linker<T: GpuView>(linker: &mut Linker<T>) -> Result<()> {
-    arrays::link(&mut linker.instance("warpbox:gpu/arrays@0.1.0")?)?;
-    arrays::offload::link(&mut linker.instance("warpbox:gpu/offload@0.1.0")?)?;
+    arrays::link(&mut linker.instance("warpbox:gpu/tensors@0.1.0")?)?;
+    arrays::offload::link(&mut linker.instance("warpbox:gpu/offloading@0.1.0")?)?;
     blas::link(&mut linker.instance("warpbox:gpu/blas@0.1.0")?)?;
     plans::link(&mut linker.instance("warpbox:gpu/plans@0.1.0")?)?;
     tensor_map::link(&mut linker.instance("warpbox:gpu/tensor-map@0.1.0")?)?;

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use lru::LruCache;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
-use warpbox_array::Costs;
+use warpbox_array::{Costs, Programs};
 use warpbox_runtime::{Buffer, Plan, Result, Tenant};
 
 use super::files::Stamp;
@@ -54,6 +54,8 @@ pub struct TenantStore {
     reclaim: Reclaim,
     /// What its functions' offloaded calls have cost.
     pub(crate) costs: Arc<Costs>,
+    /// What its arrays have been compiled to.
+    pub(crate) programs: Arc<Programs>,
 }
 
 impl TenantStore {
@@ -65,7 +67,13 @@ impl TenantStore {
     /// whether it did.
     pub fn beside_instances(tenant: &Tenant, reclaim: impl Fn() -> bool + Send + Sync + 'static) -> Self {
         let entries = Mutex::new(Entries::new());
-        Self { keeper: tenant.invocation(), entries, reclaim: Box::new(reclaim), costs: Arc::default() }
+        Self {
+            keeper: tenant.invocation(),
+            entries,
+            reclaim: Box::new(reclaim),
+            costs: Arc::default(),
+            programs: Arc::default(),
+        }
     }
 
     pub fn tenant(&self) -> &Tenant {

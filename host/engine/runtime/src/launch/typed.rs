@@ -39,6 +39,15 @@ impl Kernel {
         self.launch(shape, &convert_arguments(&self.prepared.valid, args)?).await
     }
 
+    /// Whether it may write through this parameter, or through a pointer in it.
+    #[doc(hidden)]
+    pub fn writes_through(&self, parameter: usize) -> bool {
+        let valid = &self.prepared.valid;
+        let Some(param) = valid.kernel().params.get(parameter) else { return false };
+        let mut positions = param.offset..param.offset + param.layout.size;
+        positions.any(|position| valid.signature().pointee(position).is_some_and(|pointee| pointee.is_output))
+    }
+
     /// The same, and measures how long the kernel runs.
     pub async fn launch_typed_timed(&self, shape: Shape, args: &[TypedArg<'_>]) -> Result<Timing> {
         self.launch_timed(shape, &convert_arguments(&self.prepared.valid, args)?).await
@@ -169,8 +178,8 @@ fn explain(valid: &Valid, index: usize, refusal: Refusal) -> Error {
         }
         Refusal::ArrayOutput => {
             let complaint = format!(
-                "may write to argument {index}, but was given an array, which a kernel cannot change; \
-                 pass a new buffer, or a copy of the array's, and make an array of that afterwards"
+                "may write to argument {index}, but was given an array's read-only buffer; pass the array itself \
+                 to a launch, or a copy of its buffer"
             );
             invalid(valid, "array-output", &complaint)
         }

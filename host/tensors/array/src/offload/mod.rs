@@ -127,8 +127,11 @@ impl Calls {
             return arrays.evaluate(results).await;
         };
         arrays.settle(results).await?;
-        let (time, tab) = (start.elapsed(), Arc::default());
-        results.iter().for_each(|result| *result.0.tab.lock() = Some(Arc::clone(&tab)));
+        let time = start.elapsed();
+        let tab = Arc::default();
+        for result in results {
+            result.charge_reads_to(Arc::clone(&tab));
+        }
         let mut known = self.costs.0.lock();
         if let Some(record) =
             known.functions.get_mut(&function).and_then(|cases| cases.get_mut(&Case::of(call)))
@@ -145,7 +148,7 @@ impl Arrays {
         let mut pace = Pace::default();
         for array in arrays {
             pace.step().await;
-            self.buffer(array).await?.wait().await?;
+            self.runner.buffer(&array.whole()).await?.wait().await?;
         }
         Ok(())
     }

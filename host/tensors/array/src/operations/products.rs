@@ -1,0 +1,59 @@
+//! Products, convolutions and the parts of networks.
+
+use warpbox_runtime::Result;
+use warpbox_tensor::{Overlap, Tensor, Window, invalid, resolve_axis};
+
+use super::Arguments;
+use super::reductions::reals;
+
+const OVERLAPS: [(&str, Overlap); 3] =
+    [("full", Overlap::Full), ("same", Overlap::Same), ("valid", Overlap::Valid)];
+
+pub(super) fn multiply(arguments: &mut Arguments) -> Result<Option<Tensor>> {
+    let target = arguments.target();
+    Ok(Some(match arguments.name {
+        "matmul" => arguments.tensor()?.matmul(&arguments.tensor()?, target)?,
+        "einsum" => Tensor::einsum(arguments.text()?, &arguments.tensors()?, target)?,
+        "convolve" => {
+            arguments.tensor()?.convolve(&arguments.tensor()?, arguments.choice(&OVERLAPS)?, target)?
+        }
+        "correlate" => {
+            arguments.tensor()?.correlate(&arguments.tensor()?, arguments.choice(&OVERLAPS)?, target)?
+        }
+        "conv" => {
+            let input = arguments.tensor()?;
+            let weights = arguments.tensor()?;
+            let groups = arguments.length()?;
+            let lengths = arguments.lengths()?;
+            let (fours, []) = lengths.as_chunks() else {
+                return Err(invalid(
+                    "conv needs a stride, two paddings and a dilation for each axis of space",
+                ));
+            };
+            let window = |&[stride, before, after, dilation]: &[u64; 4]| Window {
+                stride,
+                padding: [before, after],
+                dilation,
+            };
+            input.conv(&weights, groups, &fours.iter().map(window).collect::<Vec<_>>(), target)?
+        }
+        "softmax" => {
+            let a = reals(arguments)?;
+            a.softmax(arguments.axis(a.rank())?)?
+        }
+        "gelu" => reals(arguments)?.gelu()?,
+        "layer_norm" => {
+            let a = reals(arguments)?;
+            let weights = arguments.tensor()?;
+            let biases = arguments.tensor()?;
+            a.layer_norm(resolve_axis(-1, a.rank())?, &weights, &biases, arguments.number()?.as_real())?
+        }
+        "attention" => {
+            let queries = reals(arguments)?;
+            let keys = reals(arguments)?;
+            let values = reals(arguments)?;
+            queries.attention(&keys, &values, arguments.number()?.as_real(), arguments.flag()?, target)?
+        }
+        _ => return Ok(None),
+    }))
+}

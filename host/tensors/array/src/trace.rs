@@ -1,0 +1,83 @@
+//! The state of a function that is being compiled, and how an array's value is found with it or without.
+//!
+//! In a trace, an older array's value is a placeholder too. So each call of the function sees what it has then.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use warpbox_runtime::{Error, Result};
+use warpbox_tensor::{Node, Tensor};
+
+use crate::array::Memory;
+use crate::run::Placeholder;
+use crate::{Array, Arrays};
+
+pub(crate) struct Trace {
+    /// A memory with a lesser id is older than the trace.
+    first_memory: u64,
+    /// A placeholder for each.
+    pub arguments: Vec<Tensor>,
+    /// The older memories that it has used, by id.
+    pub captured: FxHashMap<u64, Captured>,
+    /// A single integer: 0, or 1 more than the place in `errors` of the first check that fails.
+    pub failure: Option<Tensor>,
+    pub errors: Vec<Error>,
+    /// A single bool: whether some int64 may have wrapped.
+    pub overflow: Option<Tensor>,
+}
+
+pub(crate) struct Captured {
+    pub array: Array,
+    pub placeholder: Arc<Node>,
+}
+
+/// With the tensor's type and shape.
+pub(crate) fn placeholder_like(tensor: &Tensor) -> Result<Tensor> {
+    Tensor::of_source(tensor.element(), tensor.shape(), Arc::new(Placeholder))
+}
+
+impl Trace {
+    pub fn new(arguments: Vec<Tensor>) -> Self {
+        Self {
+            first_memory: Memory::next_id(),
+            arguments,
+            captured: FxHashMap::default(),
+            failure: None,
+            errors: Vec::new(),
+            overflow: None,
+        }
+    }
+
+    pub fn is_older(&self, array: &Array) -> bool {
+        array.memory.id < self.first_memory
+    }
+
+    fn capture(&mut self, array: &Array) -> Result<Arc<Node>> {
+        if let Some(captured) = self.captured.get(&array.memory.id) {
+            return Ok(captured.placeholder.clone());
+        }
+        let placeholder = placeholder_like(&array.whole())?.to_node();
+        self.captured
+            .insert(array.memory.id, Captured { array: array.clone(), placeholder: placeholder.clone() });
+        Ok(placeholder)
+    }
+}
+
+impl Arrays {
+    pub(crate) fn is_tracing(&self) -> bool {
+        self.trace.lock().is_some()
+    }
+
+    /// The elements that an array has now.
+    pub(crate) fn value(&self, array: &Array) -> Result<Tensor> {
+        let node = match &mut *self.trace.lock() {
+            Some(trace) if trace.is_older(array) => {
+                let placeholder = trace.capture(array)?;
+                self.enrol(&placeholder)?;
+                placeholder
+            }
+            _ => array.memory.node(),
+        };
+        Ok(Tensor::new(node, array.layout.clone()).through_view().reinterpret(array.element))
+    }
+}

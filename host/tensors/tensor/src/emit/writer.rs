@@ -1,0 +1,220 @@
+//! The state of one kernel's text: its parameters, and which indices and values are in registers.
+
+use rustc_hash::FxHashMap;
+
+use super::code::{Code, Type, Value};
+use crate::fuse::{Fusion, Kernel};
+use crate::graph::{Graph, NodeId};
+use crate::index::{Atom, AtomId, Atoms, Index};
+use crate::program::{Argument, ENTRY, Launch};
+
+/// The threads of a block, unless a kernel needs more.
+pub(super) const BLOCK: u64 = 256;
+/// Indices have 32 bits if no node is larger. That leaves room for the threads past the end.
+const MAX_NARROW_SIZE: u64 = 1 << 30;
+/// Further lengths and strides are written into the text, so that the parameters stay within 4 KiB.
+const MAX_SIZE_PARAMETERS: usize = 128;
+
+pub(crate) struct Emitted {
+    pub text: String,
+    /// Its `kernel` is still to be set.
+    pub launch: Launch,
+}
+
+pub(super) struct Grid {
+    pub blocks: u64,
+    pub threads: u64,
+    /// Dynamic shared memory.
+    pub shared_bytes: u64,
+}
+
+impl Grid {
+    pub fn of_blocks(blocks: u64) -> Self {
+        Self { blocks, threads: BLOCK, shared_bytes: 0 }
+    }
+}
+
+/// What is in registers at some point of the kernel.
+#[derive(Clone, Default)]
+pub(super) struct Known<'a> {
+    atoms: FxHashMap<AtomId, Value<'a>>,
+    indices: FxHashMap<Index, Value<'a>>,
+    pub pointers: FxHashMap<NodeId, Value<'a>>,
+    pub values: FxHashMap<(NodeId, Index), Value<'a>>,
+    /// The result of each anchoring node that belongs to this thread.
+    pub anchored: FxHashMap<NodeId, Value<'a>>,
+}
+
+pub(super) struct Writer<'a> {
+    pub code: &'a Code,
+    pub graph: &'a Graph,
+    pub fusion: &'a Fusion,
+    pub kernel: &'a Kernel,
+    pub index_type: Type,
+    /// How many neighbouring elements a thread takes at once.
+    pub width: u64,
+    /// The least compute capability that it needs.
+    pub capability: u32,
+    pub atoms: Atoms,
+    pub known: Known<'a>,
+    /// Those of shared memory.
+    pub declarations: String,
+    parameters: Vec<(Argument, Type)>,
+    size_parameters: usize,
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(code: &'a Code, graph: &'a Graph, fusion: &'a Fusion, kernel: &'a Kernel) -> Self {
+        Self {
+            code,
+            graph,
+            fusion,
+            kernel,
+            index_type: if kernel.largest <= MAX_NARROW_SIZE { Type::S32 } else { Type::S64 },
+            width: 1,
+            capability: 70,
+            atoms: Atoms::default(),
+            known: Known::default(),
+            declarations: String::new(),
+            parameters: Vec::new(),
+            size_parameters: 0,
+        }
+    }
+
+    pub fn finish(self, Grid { blocks, threads, shared_bytes }: Grid) -> Emitted {
+        let declare = |(number, (_, ty)): (usize, &(Argument, Type))| format!("\t.param .{ty} p{number}");
+        let parameters: Vec<String> = self.parameters.iter().enumerate().map(declare).collect();
+        let text = format!(
+            ".version 7.0\n.target sm_{}\n.address_size 64\n\n{}.visible .entry {ENTRY}(\n{}\n)\n.maxntid {threads}, 1, 1\n{{\n{}}}\n",
+            self.capability,
+            self.declarations,
+            parameters.join(",\n"),
+            self.code.finish()
+        );
+        let arguments = self.parameters.into_iter().map(|(argument, _)| argument).collect();
+        let launch = Launch {
+            kernel: 0,
+            blocks,
+            threads: threads as u32,
+            shared_bytes: shared_bytes as u32,
+            arguments,
+        };
+        Emitted { text, launch }
+    }
+
+    /// Each slot and each constant has one parameter. Each size has its own, so the text does not show which are equal.
+    pub fn parameter(&mut self, argument: Argument, ty: Type) -> Value<'a> {
+        let is_shared = matches!(argument, Argument::Slot(_) | Argument::Constant { .. });
+        let earlier = self.parameters.iter().position(|(other, _)| is_shared && *other == argument);
+        let number = earlier.unwrap_or_else(|| {
+            self.parameters.push((argument, ty));
+            self.parameters.len() - 1
+        });
+        let value = self.code.register(ty);
+        self.code.line(format_args!("ld.param.{ty} {value}, [p{number}]"));
+        value
+    }
+
+    /// A length, a stride or an offset.
+    pub fn size(&mut self, size: i64) -> Value<'a> {
+        if self.size_parameters == MAX_SIZE_PARAMETERS {
+            let wrapped = if self.index_type == Type::S32 { (size as i32).into() } else { size };
+            return self.code.integer(self.index_type, wrapped).variable();
+        }
+        self.size_parameters += 1;
+        let argument = match self.index_type {
+            Type::S32 => Argument::Word(size as u32),
+            _ => Argument::DoubleWord(size as u64),
+        };
+        self.parameter(argument, self.index_type)
+    }
+
+    /// An index for a value that is below `length`, and not negative.
+    pub fn bind(&mut self, value: Value<'a>, length: u64) -> Index {
+        let index = self.atoms.new_variable(length);
+        if let Some((atom, _)) = index.terms.first() {
+            self.known.atoms.insert(*atom, value.to(self.index_type));
+        }
+        index
+    }
+
+    pub fn block_number(&self) -> Value<'a> {
+        self.code.special("ctaid.x").to(self.index_type)
+    }
+
+    pub fn index(&mut self, index: &Index) -> Value<'a> {
+        if let Some(value) = self.known.indices.get(index) {
+            return *value;
+        }
+        let value = match index.terms.split_last() {
+            None if index.constant == 0 => self.code.integer(self.index_type, 0).variable(),
+            None => self.size(index.constant),
+            Some(_) if index.constant != 0 => self.index(&index.with_constant(0)) + self.size(index.constant),
+            Some((&(atom, coefficient), others)) => {
+                let mut term = self.atom(atom);
+                if coefficient != 1 {
+                    term = term * self.size(coefficient);
+                }
+                if others.is_empty() {
+                    term
+                } else {
+                    self.index(&Index { terms: others.into(), constant: 0 }) + term
+                }
+            }
+        };
+        self.known.indices.insert(index.clone(), value);
+        value
+    }
+
+    /// Whether the index is below `length`. `None` if it always is.
+    pub fn is_below(&mut self, index: &Index, length: u64) -> Option<Value<'a>> {
+        let may_reach = self.atoms.range(index)[1] >= length as i64;
+        may_reach.then(|| self.index(index).lt(self.size(length as i64)))
+    }
+
+    fn atom(&mut self, id: AtomId) -> Value<'a> {
+        if let Some(value) = self.known.atoms.get(&id) {
+            return *value;
+        }
+        let value = match self.atoms.get(id).clone() {
+            Atom::Variable { .. } => unreachable!("a variable is bound when it is made"),
+            Atom::Quotient(index, divisor) => self.index(&index).unsigned("div", self.size(divisor as i64)),
+            Atom::Remainder(index, divisor) => {
+                let quotient = self.atoms.quotient(&index, divisor);
+                self.index(&index) - self.index(&quotient) * self.size(divisor as i64)
+            }
+            Atom::Least(index, most) => self.index(&index).binary("min", self.size(most as i64)),
+            Atom::Loaded { node, at, length } => {
+                self.value(node, &at).to(self.index_type).unsigned("min", self.size(length as i64 - 1))
+            }
+        };
+        self.known.atoms.insert(id, value);
+        value
+    }
+
+    /// Runs `body` only in the threads where the condition holds.
+    pub fn when(&mut self, condition: Value<'a>, body: impl FnOnce(&mut Self)) {
+        let known = self.known.clone();
+        let code = self.code;
+        code.when(condition, || body(self));
+        self.known = known;
+    }
+
+    /// A loop that every thread goes round `count` times, which is at least once. `body` gets the counter.
+    pub fn count(&mut self, count: u64, body: impl FnOnce(&mut Self, Index)) {
+        if count == 1 {
+            return body(self, Index::default());
+        }
+        let known = self.known.clone();
+        let code = self.code;
+        let counter = code.integer(self.index_type, 0).variable();
+        let end = self.size(count as i64);
+        code.repeat(|| {
+            let round = self.bind(counter, count);
+            body(self, round);
+            counter.set(counter + 1);
+            counter.lt(end)
+        });
+        self.known = known;
+    }
+}

@@ -1,0 +1,158 @@
+//! The primitive operations. Each gives a flat run of elements: shapes matter only to the operations that name them.
+
+use crate::function::{Binary, Fold, Function};
+use crate::layout::Layout;
+
+pub(crate) const WARP: u64 = 32;
+/// The longest rows that `SortRows` takes.
+pub(crate) const SHORT_SORT: u64 = 2048;
+/// A pass of the radix sort takes keys in tiles of so many, and orders them by a digit of so many bits.
+pub(crate) const RADIX_TILE: u64 = 4096;
+pub(crate) const DIGIT_BITS: u32 = 8;
+pub(crate) const DIGITS: u64 = 1 << DIGIT_BITS;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Op {
+    /// Elements that are in memory already, at a multiple of `alignment` bytes. If it is *donated*, nothing will look
+    /// at it afterwards, so it may be overwritten.
+    Input {
+        alignment: u64,
+        is_donated: bool,
+    },
+    /// One number, repeated. Its value is not part of the graph, but a parameter of each kernel.
+    Constant,
+    /// 0, 1, 2 and so on, as int64.
+    Iota,
+    /// An operand has the result's size, or one element.
+    Map(Function),
+    View(Layout),
+    /// For each element of the second operand, that run of `inner` elements of the first. One that is out of range
+    /// gives some other run.
+    Gather {
+        inner: u64,
+    },
+    /// One result for each of the rows.
+    Reduce(Fold, Rows),
+    /// If the rows are chunks, a second operand has the exclusive scan of their totals.
+    Scan {
+        fold: Fold,
+        rows: Rows,
+        is_exclusive: bool,
+    },
+    /// Each operand is written to its window. With a base, that comes first, and gives the other elements.
+    Assemble {
+        has_base: bool,
+        windows: Vec<Layout>,
+    },
+    /// The first operand, with the values of the third at the places of the second. A negative place is skipped. Of
+    /// places that repeat, any may be the last, unless the values are combined.
+    Scatter(Option<Binary>),
+    /// Of unsigned keys, in rows of this length.
+    SortRows {
+        length: u64,
+    },
+    /// For each row, each digit and each tile, how many keys have that digit.
+    CountDigits(RadixPass),
+    /// The keys, in stable order of their digits. The second operand has the exclusive scan of each row's counts.
+    Distribute(RadixPass),
+    /// By the runtime's GEMM, of two operands that are in memory.
+    Product(Box<Product>),
+}
+
+/// The lines along the middle axis of a shape (outer, length, inner), each cut into chunks. A *row* is one chunk, and
+/// rows are numbered as (outer, chunk, inner).
+///
+/// All that decides the order of a row's additions is here, and follows from the shape. So a sum has the same bits on
+/// every device, and whatever it is fused with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Rows {
+    pub outer: u64,
+    pub length: u64,
+    pub inner: u64,
+    /// The whole length, or a multiple of `lanes` times the width.
+    pub chunk: u64,
+    /// How many threads share a row: a power of two.
+    pub lanes: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct RadixPass {
+    /// Of a row.
+    pub length: u64,
+    /// The digit's lowest bit.
+    pub shift: u32,
+}
+
+/// `batches` products of an `m` × `k` and a `k` × `n` matrix.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Product {
+    pub batches: u64,
+    pub m: u64,
+    pub n: u64,
+    pub k: u64,
+    pub operands: [Matrix; 2],
+}
+
+/// Where a batch of matrices lies in a run of elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Matrix {
+    pub offset: u64,
+    /// Whether it is stored column by column.
+    pub transposed: bool,
+    pub row_stride: u64,
+    pub batch_stride: u64,
+}
+
+impl Rows {
+    pub fn chunks(&self) -> u64 {
+        self.length.div_ceil(self.chunk)
+    }
+
+    pub fn count(&self) -> u64 {
+        self.outer * self.chunks() * self.inner
+    }
+
+    /// The elements of all the rows.
+    pub fn size(&self) -> u64 {
+        self.outer * self.length * self.inner
+    }
+
+    /// How many neighbouring elements a thread takes at once.
+    pub fn width(&self) -> u64 {
+        if self.inner == 1 && self.length.is_multiple_of(4) { 4 } else { 1 }
+    }
+
+    /// Whether each row is a whole line of neighbouring elements.
+    pub fn are_plain(&self) -> bool {
+        self.inner == 1 && self.chunk == self.length
+    }
+}
+
+impl RadixPass {
+    pub fn tiles(&self) -> u64 {
+        self.length.div_ceil(RADIX_TILE)
+    }
+}
+
+impl Op {
+    /// Whether a kernel can work out any one element by itself, at little cost.
+    pub fn is_elementwise(&self) -> bool {
+        matches!(self, Self::Constant | Self::Iota | Self::Map(_) | Self::View(_) | Self::Gather { .. })
+    }
+
+    /// Whether its first operand is changed, in place if that can be.
+    pub fn has_base(&self) -> bool {
+        matches!(self, Self::Assemble { has_base: true, .. } | Self::Scatter(_))
+    }
+
+    /// Roughly what it adds to a kernel's instructions and parameters. An addition weighs 1.
+    pub fn weight(&self) -> u64 {
+        match self {
+            Self::Constant | Self::Iota => 1,
+            Self::Map(function) if !function.is_long() => 1,
+            Self::View(layout) => layout.rank().max(1) as u64,
+            Self::Assemble { windows, .. } => 4 * windows.len() as u64,
+            _ => 4,
+        }
+    }
+}

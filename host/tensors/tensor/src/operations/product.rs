@@ -1,0 +1,123 @@
+//! Matrix products, and the choice of how to make each.
+
+use std::sync::Arc;
+
+use smallvec::smallvec;
+
+use crate::error::{Result, invalid};
+use crate::op::{Matrix, Op, Product};
+use crate::shape::{Axes, Shape, ShapeText, broadcast_shapes, check_shape};
+use crate::{Binary, Fold, Node, Tensor};
+
+/// GEMM takes no larger size.
+const MAX_SIDE: u64 = i32::MAX as u64;
+
+/// What holds for every device that the program may run on.
+#[derive(Clone, Copy)]
+pub struct Target {
+    /// Such as 80, for sm_80.
+    pub capability: u32,
+    /// Whether GEMM goes to the GPU maker's library.
+    pub has_library: bool,
+}
+
+impl Tensor {
+    /// NumPy's `matmul`: a vector counts as one row or column, and leading axes are broadcast as a batch.
+    pub fn matmul(&self, other: &Self, target: Target) -> Result<Self> {
+        let unsuited = |reason: &str| {
+            let shapes = [self, other].map(|tensor| ShapeText(tensor.shape()));
+            invalid(format!("shapes {} and {} have no matrix product: {reason}", shapes[0], shapes[1]))
+        };
+        if self.rank() == 0 || other.rank() == 0 {
+            return Err(unsuited("one has no axis; use multiply"));
+        }
+        let a = if self.rank() == 1 { self.with_axis(0, 1)? } else { self.clone() };
+        let b = if other.rank() == 1 { other.with_axis(1, 1)? } else { other.clone() };
+        let (a_batch, [m, k]) = a.batch_and_sides();
+        let (b_batch, [b_rows, n]) = b.batch_and_sides();
+        if k != b_rows {
+            return Err(unsuited(&format!("the first has {k} columns, and the second {b_rows} rows")));
+        }
+        let batch =
+            broadcast_shapes(a_batch, b_batch).map_err(|_| unsuited("their batches cannot be broadcast"))?;
+        let sides = [(self.rank() > 1).then_some(m), (other.rank() > 1).then_some(n)];
+        let shape: Shape = batch.iter().copied().chain(sides.into_iter().flatten()).collect();
+        let element = self.element().promoted(other.element());
+        if check_shape(&shape)? == 0 || k == 0 {
+            return Self::full(element, &shape, 0);
+        }
+
+        let batches = batch.iter().product();
+        let batched = |matrices: &Self, sides: [u64; 2]| {
+            matrices
+                .cast(element)
+                .broadcast_to(&[&batch[..], &sides].concat())?
+                .reshape(&[batches, sides[0], sides[1]])
+        };
+        // A batch of matrices that are all multiplied by one is one tall matrix.
+        if b.size() == k * n {
+            let tall = a.cast(element).reshape(&[1, batches * m, k])?;
+            return multiply(&tall, &b.cast(element).reshape(&[1, k, n])?, target)?.reshape(&shape);
+        }
+        multiply(&batched(&a, [m, k])?, &batched(&b, [k, n])?, target)?.reshape(&shape)
+    }
+
+    fn batch_and_sides(&self) -> (&[u64], [u64; 2]) {
+        let (batch, sides) = self.shape().split_at(self.rank() - 2);
+        (batch, [sides[0], sides[1]])
+    }
+
+    /// For a shape of (batches, rows, columns). `None` unless GEMM can take it where it lies.
+    fn as_matrix(&self) -> Option<Matrix> {
+        let lengths = self.shape();
+        let strides = self.layout().strides();
+        let stored_by = |across: usize, along: usize| {
+            let least = lengths[along] as i64;
+            let stride = if lengths[across] == 1 { least } else { strides[across] };
+            ((least == 1 || strides[along] == 1) && stride >= least).then_some(stride as u64)
+        };
+        let by_rows = stored_by(1, 2);
+        Some(Matrix {
+            offset: self.layout().offset(),
+            transposed: by_rows.is_none(),
+            row_stride: by_rows.or_else(|| stored_by(2, 1))?,
+            batch_stride: if lengths[0] == 1 { 0 } else { strides[0].try_into().ok()? },
+        })
+    }
+
+    /// The same, with the node that has it, which is a copy if need be.
+    fn stored_matrix(&self) -> (Arc<Node>, Matrix) {
+        if let Some(matrix) = self.as_matrix() {
+            return (self.viewed().clone(), matrix);
+        }
+        let [rows, columns] = [1, 2].map(|axis| self.shape()[axis]);
+        let is_shared = self.layout().strides()[0] == 0;
+        let copy = if is_shared { self.narrow(0, 0, 1) } else { self.clone() };
+        let batch_stride = if is_shared { 0 } else { rows * columns };
+        (copy.to_node(), Matrix { offset: 0, transposed: false, row_stride: columns, batch_stride })
+    }
+}
+
+/// Of shapes (batches, m, k) and (batches, k, n), which have elements, and one type.
+fn multiply(a: &Tensor, b: &Tensor, _target: Target) -> Result<Tensor> {
+    let [batches, m, k] = [0, 1, 2].map(|axis| a.shape()[axis]);
+    let n = b.shape()[2];
+    let element = a.element();
+    let fits_gemm = element.is_real() && [batches, m, n, k].iter().all(|side| *side <= MAX_SIDE);
+    // With a vector on one side, copying the other for GEMM would cost more than the whole product.
+    let is_thin = (m == 1 && (n == 1 || b.as_matrix().is_none())) || (n == 1 && a.as_matrix().is_none());
+    if !fits_gemm || is_thin {
+        let wide = if element.is_real() { element.widened() } else { element };
+        let terms = a.cast(wide).with_axis(3, 1)?.binary(Binary::Multiply, &b.cast(wide).with_axis(1, 1)?)?;
+        return Ok(terms.reduce(Fold::Sum, Axes::only(2))?.cast(element));
+    }
+    let (a_node, a_matrix) = a.stored_matrix();
+    let (b_node, b_matrix) = b.stored_matrix();
+    let product = Product { batches, m, n, k, operands: [a_matrix, b_matrix] };
+    Ok(Tensor::primitive(
+        Op::Product(Box::new(product)),
+        element,
+        &[batches, m, n],
+        smallvec![a_node, b_node],
+    ))
+}
