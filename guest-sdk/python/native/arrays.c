@@ -349,7 +349,12 @@ static Object *placement(Object *module, Object *array) {
     return Py_BuildValue("KKNN", found.memory, found.offset, strides, PyBool_FromLong(found.writable));
 }
 
-static Object *read_array(Object *module, Object *args) { return read_with(array_read, args); }
+// An import has no address that a library can take.
+static void read_elements(u32 handle, u64 start, u64 count, Answer *answer) {
+    array_read(handle, start, count, answer);
+}
+
+static Object *read_array(Object *module, Object *args) { return read_with(read_elements, args); }
 
 static Object *adopt(Object *module, Object *args) {
     u32 handle;

@@ -101,7 +101,12 @@ Object *read_with(Read read, Object *args) {
     return 0;
 }
 
-static Object *read_buffer(Object *module, Object *args) { return read_with(buffer_read, args); }
+// An import has no address that a library can take.
+static void read_bytes(u32 handle, u64 start, u64 count, Answer *answer) {
+    buffer_read(handle, start, count, answer);
+}
+
+static Object *read_buffer(Object *module, Object *args) { return read_with(read_bytes, args); }
 
 static Object *write_buffer(Object *module, Object *args) {
     u32 handle;

@@ -205,6 +205,8 @@ class Offload(unittest.TestCase):
         cases = [list(range(20_000)), [2**31, 2**31], [2**32, 1], [2**63, 1], [-(2**70)]]
         cases += [array("b", [100, -128]), array("i", [2**31 - 1]), array("Q", [2**64 - 1]), array("Q", [3])]
         self.assertSameAnswers(lambda xs: sum(x * x for x in xs), lambda xs: (xs * xs).sum(), *cases)
+        compiled = warpbox.compile(lambda xs: (xs * xs).sum())
+        self.assertSameAnswers(lambda xs: sum(x * x for x in xs), compiled, [3], [2**32])
         self.assertSameAnswers(math.prod, np.prod, list(range(1, 21)), list(range(1, 22)))
         self.assertSameAnswers(lambda xs: [x * 2**70 % 7 for x in xs], lambda xs: xs * 2**70 % 7, [3])
         self.assertSameAnswers(lambda xs: [6 // x for x in xs], lambda xs: 6 // xs, [-4, 2], [1, 0])
