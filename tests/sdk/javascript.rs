@@ -82,6 +82,7 @@ scenarios! {
     compiled_functions_take_and_return_structures: "compiledForms" "",
     the_function_runs_where_a_twins_integers_wrap: "wrappingTwins" "",
     bigints_and_numbers_are_the_same_on_both_sides: "bigIntTwins" "",
+    checked_and_compiled_twins_keep_no_handles: "steadyTwins" "--limit handles=25",
     callers_cannot_tell_auto: "callers" "--env WARPBOX_OFFLOAD=auto",
     callers_cannot_tell_the_cpu: "callers" "--env WARPBOX_OFFLOAD=cpu",
     callers_cannot_tell_the_gpu: "callers" "--env WARPBOX_OFFLOAD=gpu",

@@ -1,7 +1,7 @@
 //! Runs a plan's steps in order through the SDK.
 
 use warpbox::sys::compute::TypedArg;
-use warpbox::{Args, Argument, Buffer, Kernel, Module, Shape, Values};
+use warpbox::{Argument, Buffer, Kernel, Module, Shape, Values};
 use workloads::{Arg, Array, Check, Launch, Plan, Step};
 
 use crate::Result;
@@ -29,11 +29,20 @@ pub struct Instance<'a> {
     downloads: Vec<Option<Values<u8>>>,
 }
 
-struct Arguments<'a>(Vec<TypedArg<'a>>);
+/// One argument of a launch. Its numbers are plain, so they take the types of their parameters.
+enum Value<'a> {
+    Integer(i64),
+    Real(f32),
+    Buffer(&'a Buffer<u8>),
+}
 
-impl Args for Arguments<'_> {
-    fn with<R>(&self, launch: impl FnOnce(&[TypedArg<'_>]) -> R) -> R {
-        launch(&self.0)
+impl Argument for Value<'_> {
+    fn to_arg(&self) -> warpbox::Arg<'_> {
+        match *self {
+            Self::Integer(value) => warpbox::Arg::Typed(TypedArg::Integer(value)),
+            Self::Real(value) => warpbox::Arg::Typed(TypedArg::Real(value.into())),
+            Self::Buffer(buffer) => buffer.to_arg(),
+        }
     }
 }
 
@@ -91,13 +100,14 @@ impl<'a> Instance<'a> {
 
     fn launch(&self, launch: &Launch) -> Result<()> {
         let args = launch.args.iter().map(|arg| match *arg {
-            Arg::Int(value) => TypedArg::Integer(value.into()),
-            Arg::Real(value) => TypedArg::Real(value.into()),
-            Arg::Array(array) => self.buffer(array).to_arg(),
-            Arg::Ratio(over, under) => TypedArg::Real((self.scalars[over.0] / self.scalars[under.0]).into()),
+            Arg::Int(value) => Value::Integer(value.into()),
+            Arg::Real(value) => Value::Real(value),
+            Arg::Array(array) => Value::Buffer(self.buffer(array)),
+            Arg::Ratio(over, under) => Value::Real(self.scalars[over.0] / self.scalars[under.0]),
         });
+        let args: Vec<Value> = args.collect();
         let shape = Shape::new(launch.shape.grid, launch.shape.block);
-        Ok(self.program.kernels[launch.kernel].launch(shape, Arguments(args.collect()))?)
+        Ok(self.program.kernels[launch.kernel].launch(shape, &args[..])?)
     }
 
     fn buffer(&self, array: Array) -> &Buffer<u8> {

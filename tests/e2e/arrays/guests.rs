@@ -56,7 +56,7 @@ fn the_example_takes_one_launch_for_each_chain() {
         run.run().succeeds().out,
         format!("Nearest neighbours are {wanted:.4} apart, as a root mean square.\n")
     );
-    assert_eq!(json(stats.path())["launches"], 4);
+    assert_eq!(json(stats.path())["launches"], 3);
 }
 
 #[test]

@@ -15,7 +15,8 @@ import { uploadArray } from "./upload.js";
 /** @import { Operand } from "./ndarray.js" */
 
 /**
- * A snapshot of a typed array, nested arrays, another array or a `Buffer`. A stored or read-only buffer is not copied.
+ * A snapshot of a typed array, nested arrays, another array or a `Buffer`. A stored or read-only buffer is not copied,
+ * so the array shows what is later written through another view of that buffer.
  * @param {Operand} source
  * @param {DType} [dtype]
  * @returns {NDArray}

@@ -1,4 +1,5 @@
 // The operations on integers that NumPy's rules answer otherwise than JavaScript's numbers and BigInts would.
+// Arithmetic on `int64` is not among them, since the host watches that itself.
 
 import { elementOfCode, isInteger } from "./dtypes.js";
 
@@ -47,9 +48,13 @@ export function hazardOf({ operation, operands, result }) {
   const element = () => elementOfCode(result.element());
   const takesReals = () =>
     operands.some((it) => it.tag === "array" && elementOfCode(it.val.element()).kind === "real");
-  // NumPy's `true + true` is `true`, so booleans count here too.
-  if (ARITHMETIC.has(operation) && element().kind !== "real") return "arithmetic";
-  if (BITWISE.has(operation) && isInteger(element())) return "bitwise";
+  if (ARITHMETIC.has(operation) || BITWISE.has(operation)) {
+    const { dtype, kind } = element();
+    if (kind === "real" || dtype === "int64") return undefined;
+    // NumPy's `true + true` is `true`, so booleans count in arithmetic.
+    if (ARITHMETIC.has(operation)) return "arithmetic";
+    return kind === "bool" ? undefined : "bitwise";
+  }
   // A cast between integers wraps just as a store to a typed array does.
   if (operation === "astype" && isInteger(element()) && takesReals()) return "cast";
   if (REAL_VALUED.has(operation) && !takesReals() && element().dtype !== "float64") return "short";

@@ -6,7 +6,6 @@ import { lengthsOf } from "./convert.js";
 import { asarray } from "./create.js";
 import { elementNamed } from "./dtypes.js";
 import { apply } from "./ndarray.js";
-import { currentTrace } from "./tracing.js";
 
 /** @import { DType } from "./dtypes.js" */
 /** @import { NDArray, Operand } from "./ndarray.js" */
@@ -21,7 +20,6 @@ export class Generator {
   #seed;
   /** Each call takes the next stream of numbers that the seed has. */
   #nextStream = 0n;
-  #madeIn = currentTrace;
 
   /** @param {number | bigint} seed From 0 to 2^64 - 1. */
   constructor(seed) {
@@ -37,11 +35,6 @@ export class Generator {
    * @param {readonly number[]} options
    */
   #draw(operation, operands, options) {
-    if (currentTrace !== undefined && currentTrace !== this.#madeIn) {
-      throw new TypeError(
-        "a compiled function would draw the same numbers in every call; pass them as an argument",
-      );
-    }
     return apply(operation, [this.#seed, this.#nextStream++, ...operands], options);
   }
 

@@ -93,8 +93,8 @@ export const takeAlongAxis = (a, indices, axis = -1) =>
  * @param {Operand} a
  * @param {number | readonly number[] | readonly (readonly number[])[]} widths How many elements to add: a number,
  *   `[before, after]`, or such a pair for each axis.
- * @param {{ mode?: "constant" | "edge" | "reflect" | "symmetric" | "wrap", value?: number | bigint | boolean }} [options]
- *   By default, the constant 0.
+ * @param {{ mode?: "constant" | "edge" | "reflect" | "symmetric" | "wrap",
+ *   value?: number | bigint | boolean }} [options] By default, the constant 0.
  */
 export const pad = (a, widths, options = {}) =>
   scope(() => {

@@ -70,14 +70,15 @@ function ofNested(nested, wanted) {
   const own = elementNamed(naturalType(values));
   const element = wanted === undefined || lacksTypedArray(wanted) ? own : wanted;
   if (isInteger(element)) return send(element, shape, toIntegers(values, element));
-  const numbers = isBig(own) ? values.map((it) => (typeof it === "bigint" ? Number(it) : it)) : values;
+  const numbers = isBig(own) ? values.map(Number) : values;
   return send(element, shape, toTyped(numbers, element.type));
 }
 
 /** @param {readonly unknown[]} values */
 function naturalType(values) {
-  if (typeof values[0] === "bigint") return "int64";
-  return values.length > 0 && values.every((it) => typeof it === "boolean") ? "bool" : "float64";
+  if (values.length === 0) return "float64";
+  if (values.every((it) => typeof it === "bigint")) return "int64";
+  return values.every((it) => typeof it === "boolean") ? "bool" : "float64";
 }
 
 /**

@@ -3,22 +3,20 @@
 import { array } from "../arrays/create.js";
 import { mapLeaves } from "../arrays/leaves.js";
 import { observer } from "../arrays/observer.js";
-import { currentTrace } from "../arrays/tracing.js";
 import { mention } from "../checks.js";
-import { Buffer } from "../compute/buffer.js";
-import { isTypedArray } from "../compute/elements.js";
 import { scope } from "../resource.js";
-import { signatureOf } from "./signature.js";
-import { Trace } from "./trace.js";
+import { Signature, isData } from "./signature.js";
+import { Trace, isTracing } from "./trace.js";
 
 /** @import { NDArray } from "../arrays/ndarray.js" */
+/** @import { Buffer } from "../compute/buffer.js" */
 /** @import { TypedArray } from "../compute/elements.js" */
 
 /** How many traces a function keeps. Past that, the one that was used longest ago goes. */
 const MOST_TRACES = 64;
 
 /**
- * Wraps an array function, so that a call costs about as much as one operation.
+ * Wraps an array function, so that a call queues all its work at once.
  *
  * The function runs once for each set of shapes, types and other arguments, on arrays whose elements cannot be read.
  * So pass a number that often changes as an array. Typed arrays and buffers become arrays. An older array that the
@@ -33,19 +31,19 @@ export function compile(action) {
   if (typeof action !== "function")
     throw new TypeError(`only a function can be compiled, not ${mention(action)}`);
   /**
-   * By their signatures, with the one that was used longest ago first.
+   * By their signatures' keys, with the one that was used longest ago first.
    * @type {Map<string, Trace>}
    */
   const traces = new Map();
 
   /**
-   * @param {string} signature
+   * @param {string} key
    * @param {() => Trace} record
    */
-  function traceFor(signature, record) {
-    const trace = traces.get(signature) ?? record();
-    traces.delete(signature);
-    traces.set(signature, trace);
+  function traceFor(key, record) {
+    const trace = traces.get(key) ?? record();
+    traces.delete(key);
+    traces.set(key, trace);
     if (traces.size > MOST_TRACES) {
       const [[oldest, stale]] = traces;
       traces.delete(oldest);
@@ -56,19 +54,19 @@ export function compile(action) {
 
   /**
    * @this {unknown}
-   * @param {unknown[]} given
+   * @param {unknown[]} args
+   * @returns {R}
    */
-  function compiled(...given) {
+  function compiled(...args) {
+    const { key, handles, hasData } = new Signature(this, args);
+    if (hasData) return scope(() => Reflect.apply(compiled, this, Object(mapLeaves(args, toDevice))));
     /** @param {unknown[]} args */
     const run = (args) => Reflect.apply(action, this, args);
-    return scope(() => {
-      const args = /** @type {unknown[]} */ (mapLeaves(given, toDevice));
-      if (currentTrace !== undefined) return run(args);
-      const trace = traceFor(signatureOf(this, args), () => Trace.record(run, args));
-      // A twin's integers are checked one operation at a time, which a replay would hide.
-      if (trace.hasHazards && observer !== undefined) return run(args);
-      return trace.replay(args);
-    });
+    if (isTracing) return run(args);
+    const trace = traceFor(key, () => Trace.record(run, args));
+    // A twin's integers are checked one operation at a time, which a replay would hide.
+    if (trace.hasHazards && observer !== undefined) return run(args);
+    return /** @type {R} */ (trace.replay(handles));
   }
   return Object.defineProperties(compiled, {
     name: { value: action.name },
@@ -77,4 +75,4 @@ export function compile(action) {
 }
 
 /** @param {unknown} value */
-const toDevice = (value) => (isTypedArray(value) || value instanceof Buffer ? array(value) : value);
+const toDevice = (value) => (isData(value) ? array(value) : value);

@@ -5,12 +5,13 @@ import { hazardOf } from "../arrays/hazards.js";
 import { arraysIn, mapLeaves } from "../arrays/leaves.js";
 import { NDArray } from "../arrays/ndarray.js";
 import { observing } from "../arrays/observer.js";
-import { tracing } from "../arrays/tracing.js";
 import { mention } from "../checks.js";
 import { call } from "../host/call.js";
 import { Resource, scope } from "../resource.js";
 
 /** @import * as raw from "warpbox:gpu/tensors@0.1.0" */
+
+export let isTracing = false;
 
 /** Marks where an array goes in a function's results. */
 const HOLE = Symbol("an array");
@@ -66,9 +67,10 @@ export class Trace extends Resource {
     return scope(() => {
       const handles = handlesIn(args);
       const traced = call(() => beginTrace(handles));
+      isTracing = true;
       try {
         const placeholders = /** @type {unknown[]} */ (filled(args, traced));
-        const results = tracing(() => observing(observe, () => run(placeholders)));
+        const results = observing(observe, () => run(placeholders));
         const form = formOf(results);
         const outputs = handlesIn(results);
         // The trace is over even if this fails, so it cannot be tried again.
@@ -77,14 +79,15 @@ export class Trace extends Resource {
       } catch (error) {
         abandonTrace();
         throw error;
+      } finally {
+        isTracing = false;
       }
     });
   }
 
-  /** @param {readonly unknown[]} args */
-  replay(args) {
+  /** @param {raw.Array[]} handles Those of the arguments. */
+  replay(handles) {
     const plan = /** @type {raw.Compiled} */ (this.handle);
-    const handles = handlesIn(args);
     const results = call(() => plan.call(handles));
     return filled(this.#form, results);
   }

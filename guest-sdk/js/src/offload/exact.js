@@ -8,7 +8,7 @@
 import { beginExact, endExact } from "warpbox:gpu/offloading@0.1.0";
 import * as raw from "warpbox:gpu/tensors@0.1.0";
 import { overflowError } from "../arrays/convert.js";
-import { elementNamed, elementOfCode } from "../arrays/dtypes.js";
+import { elementNamed } from "../arrays/dtypes.js";
 import { hazardOf } from "../arrays/hazards.js";
 import { arraysIn } from "../arrays/leaves.js";
 import { NDArray } from "../arrays/ndarray.js";
@@ -76,8 +76,6 @@ function correct(applied) {
   const hazard = hazardOf(applied);
   if (hazard === "short") return repeatIn(applied, "float64");
   if (hazard === undefined || watch === undefined) return result;
-  const isWatchedByHost = hazard !== "cast" && elementOfCode(result.element()).dtype === "int64";
-  if (isWatchedByHost) return result;
   const wider = hazard === "bitwise" ? "int64" : "float64";
   scope(() => {
     const expected = new NDArray(

@@ -40,7 +40,8 @@ import { trimResident } from "./stand-in.js";
  * @property {boolean} [lazy] If false, results are fetched at once, as real typed arrays.
  * @property {boolean} [bigint] Whether the twin's 64-bit integers are returned as BigInts. By default they are if an
  *   argument has BigInts, and else are numbers, in an `Int32Array` or a `Uint32Array` where a typed array is returned.
- * @property {boolean} [wraps] Says that the function's integers wrap as the twin's do, as in a hash. They are then not checked.
+ * @property {boolean} [wraps] Says that the function's integers wrap as the twin's do, as in a hash.
+ *   They are then not checked.
  */
 
 /**

@@ -4,7 +4,8 @@ import type { Operand } from "./ndarray.js";
 /** @import { DType } from "./dtypes.js" */
 /** @import { Operand } from "./ndarray.js" */
 /**
- * A snapshot of a typed array, nested arrays, another array or a `Buffer`. A stored or read-only buffer is not copied.
+ * A snapshot of a typed array, nested arrays, another array or a `Buffer`. A stored or read-only buffer is not copied,
+ * so the array shows what is later written through another view of that buffer.
  * @param {Operand} source
  * @param {DType} [dtype]
  * @returns {NDArray}

@@ -47,8 +47,8 @@ export declare const takeAlongAxis: (a: Operand, indices: Operand, axis?: number
  * @param {Operand} a
  * @param {number | readonly number[] | readonly (readonly number[])[]} widths How many elements to add: a number,
  *   `[before, after]`, or such a pair for each axis.
- * @param {{ mode?: "constant" | "edge" | "reflect" | "symmetric" | "wrap", value?: number | bigint | boolean }} [options]
- *   By default, the constant 0.
+ * @param {{ mode?: "constant" | "edge" | "reflect" | "symmetric" | "wrap",
+ *   value?: number | bigint | boolean }} [options] By default, the constant 0.
  */
 export declare const pad: (a: Operand, widths: number | readonly number[] | readonly (readonly number[])[], options?: {
     mode?: "constant" | "edge" | "reflect" | "symmetric" | "wrap";

@@ -1,8 +1,8 @@
-import { Buffer } from "../compute/buffer.js";
 import type { NDArray } from "../arrays/ndarray.js";
+import type { Buffer } from "../compute/buffer.js";
 import type { TypedArray } from "../compute/elements.js";
 /**
- * Wraps an array function, so that a call costs about as much as one operation.
+ * Wraps an array function, so that a call queues all its work at once.
  *
  * The function runs once for each set of shapes, types and other arguments, on arrays whose elements cannot be read.
  * So pass a number that often changes as an array. Typed arrays and buffers become arrays. An older array that the

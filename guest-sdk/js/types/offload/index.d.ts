@@ -29,7 +29,8 @@ export type Options = {
      */
     bigint?: boolean;
     /**
-     * Says that the function's integers wrap as the twin's do, as in a hash. They are then not checked.
+     * Says that the function's integers wrap as the twin's do, as in a hash.
+     * They are then not checked.
      */
     wraps?: boolean;
 };

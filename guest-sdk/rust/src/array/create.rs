@@ -65,8 +65,8 @@ impl<T: Real> Array<T> {
 }
 
 impl<T: Element + Pod> Array<T> {
-    /// With one axis. A stored or read-only buffer is not copied. Of any other this is a snapshot, which later
-    /// writes to the buffer do not change.
+    /// With one axis. A stored or read-only buffer is not copied, so the array shows what is later written through
+    /// another view of that buffer. Of any other buffer this is a snapshot.
     pub fn from_buffer(buffer: &Buffer<T>) -> Self {
         Self::new(tensors::Array::from_buffer(T::code(), &[buffer.len()], buffer.raw()).map_err(Error::from))
     }

@@ -94,7 +94,8 @@ impl<T: Integer> Array<T> {
 }
 
 impl<T: Number> Array<T> {
-    /// How many elements fall in each of `bins` equal bins from `least` to `most`. Only the last bin has its upper edge.
+    /// How many elements fall in each of `bins` equal bins from `least` to `most`. Only the last bin has its
+    /// upper edge.
     pub fn histogram(&self, bins: u64, least: f64, most: f64) -> Array<i64> {
         let is_range = least.is_finite() && most.is_finite() && least < most;
         if bins == 0 || !is_range {

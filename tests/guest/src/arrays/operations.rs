@@ -103,9 +103,9 @@ pub fn searches() -> Result<()> {
 /// JavaScript's test expects the same numbers.
 pub fn random() -> Result<()> {
     let mut generator = Generator::new(7);
-    println!("{:?}", generator.integers(0..1000i64, &[4]).to_vec()?);
-    println!("{:?}", generator.uniform::<f64>(&[]).to_vec()?);
-    println!("{:?}", generator.permutation(5).to_vec()?);
+    is(generator.integers(0..1000i64, &[4]), [397, 203, 304, 286]);
+    is(generator.uniform::<f64>(&[]), [0.171_735_387_177_914_26]);
+    is(generator.permutation(5), [3, 4, 1, 2, 0]);
     let normal = generator.normal::<f32>(&[4096]);
     assert!(normal.mean(..).item()?.abs() < 0.1);
     assert!((normal.std(.., 0).item()? - 1.0).abs() < 0.1);

@@ -40,7 +40,7 @@ export function arrayShapes() {
   );
   const ends = { edge: [4, 4], reflect: [2, 1], symmetric: [4, 2], wrap: [1, 2] };
   for (const [mode, end] of Object.entries(ends)) same(np.pad(v, [0, 2], { mode }), [...v, ...end]);
-  throws(() => np.pad(v, 1, { mode: "mean" }), Error, "mean");
+  throws(() => np.pad(v, 1, { mode: "mean" }), "unsupported", "reflect");
 }
 
 export function arrayStatistics() {
@@ -137,7 +137,9 @@ export function arrayLinalg() {
 /** Rust's test expects the same numbers. */
 export function arrayRandom() {
   const generator = np.random.defaultRng(7);
-  console.log(JSON.stringify([generator.integers(0, 1000, 4), generator.random(), generator.permutation(5)]));
+  same(generator.integers(0, 1000, 4), [397, 203, 304, 286]);
+  same(generator.random(), 0.17173538717791426);
+  same(generator.permutation(5), [3, 4, 1, 2, 0]);
   const normal = generator.standardNormal(4096, "float32");
   same([Math.abs(normal.mean()) < 0.1, Math.abs(normal.std() - 1) < 0.1], [true, true]);
   same(np.unique(generator.integers(-1, 2, 64, "int8")), [-1, 0, 1]);

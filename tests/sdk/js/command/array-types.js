@@ -52,6 +52,7 @@ export function arrayTypes() {
   );
 
   throws(() => large.add(2n ** 64n), RangeError, "no integer type");
+  throws(() => np.array([1n, 2.5]), TypeError, "BigInt");
   throws(() => np.array([-1], "uint64"), RangeError, "uint64 cannot hold");
   same(throws(() => np.ones(1, "uint8").add(300), "invalid-argument").details.kind, "overflow");
   throws(() => np.zeros(2, "complex64"), "unsupported", "left out");

@@ -47,7 +47,7 @@ export function compiledForms() {
   const generator = np.random.defaultRng(0);
   same(throws(() => compile((x) => x.add(x.item()))(x), "invalid-argument").details.kind, "traced");
   same(throws(() => compile((x) => x.set(0, 1))(x), "invalid-argument").details.kind, "traced");
-  throws(() => compile((x) => x.add(generator.random()))(x), TypeError, "same numbers");
+  same(throws(() => compile((x) => x.add(generator.random()))(x), "invalid-argument").details.kind, "traced");
   throws(() => compile((x) => x)(new Date()), TypeError, "Date");
   throws(() => compile((x) => new Set([x]))(x), TypeError, "Set");
   throws(() => compile(1), TypeError, "function");

@@ -117,6 +117,12 @@ export function bigIntTwins() {
   gives(2n ** 64n, false, { ...squares, args: [BigUint64Array.of(2n ** 32n)] });
   gives(2n ** 140n, false, { ...squares, args: [[2n ** 70n]] });
 
+  const compiled = { ...squares, twin: compile(squares.twin) };
+  gives(9n, true, { ...compiled, args: [[3n]] });
+  gives(2n ** 64n, false, { ...compiled, args: [[2n ** 32n]] });
+  const shifted = { cpu: (x) => x.map((it) => it << 62n), twin: (x) => np.leftShift(x, 62n) };
+  gives([2n ** 64n], false, { ...shifted, args: [[4n]] });
+
   const halves = { cpu: (x) => x.map((it) => it / 2n), twin: (x) => x.div(2n) };
   gives([-3n, 2n ** 60n + 1n], true, { ...halves, args: [[-7n, 2n ** 61n + 3n]] });
 
@@ -138,4 +144,17 @@ export function bigIntTwins() {
   };
   gives(2, true, { cpu: (x) => x[1], twin: zeroFirst, args: [x] });
   same(x, [1, 2]);
+}
+
+/** It runs with few handles, so it fails if a call keeps one. */
+export function steadyTwins() {
+  const twin = (x) => x.add(Int32Array.of(1)).mul(x).sum();
+  const cpu = ([x]) => (x + 1) * x;
+  const all = [twin, compile(twin), compile((x) => twin(x.astype("float64")))].map((it) =>
+    offload(cpu, it, { mode: "gpu" }),
+  );
+  for (let round = 0; round < 60; round++) {
+    const x = round % 2 === 0 ? round : round << 20;
+    for (const offloaded of all) same(offloaded(Int32Array.of(x)), (x + 1) * x);
+  }
 }
