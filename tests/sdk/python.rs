@@ -209,13 +209,13 @@ fn everyday_statements_agree_with_numpy() {
 
 #[test]
 fn random_array_programs_agree_with_numpy() {
-    assert_eq!(agrees_with_numpy(on_device("run"), "programs 1 500"), 500);
+    assert_eq!(agrees_with_numpy(on_device("run"), "programs 1 1000"), 1000);
 }
 
 #[test]
 fn random_array_programs_agree_with_numpy_on_four_small_devices() {
-    let run = warpbox("run --device cpu/4,memory=8MiB --split always");
-    assert_eq!(agrees_with_numpy(run, "programs 2 200"), 200);
+    let run = warpbox("run --device cpu/4,memory=2MiB --split always");
+    assert_eq!(agrees_with_numpy(run, "programs 2 300"), 300);
 }
 
 #[test]

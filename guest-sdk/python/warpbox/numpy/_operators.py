@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 type Operator = Callable[[Any, Any], ndarray]
 
 _COMPARISONS = frozenset(("equal", "not_equal", "less", "less_equal", "greater", "greater_equal"))
+_OF_REALS = frozenset(("divide", "arctan2", "hypot", "copysign", "nextafter", "logaddexp"))
 
 
 def operate(name: str, operands: tuple[Any, ...]) -> ndarray:
@@ -26,7 +27,7 @@ def operate(name: str, operands: tuple[Any, ...]) -> ndarray:
         if not any(map(_is_huge, operands)):
             raise
     kinds = {one.dtype.kind if isinstance(one, Array) else type(one) for one in operands}
-    if "f" in kinds or float in kinds or name == "divide":
+    if "f" in kinds or float in kinds or name in _OF_REALS:
         operands = tuple(float(one) if _is_huge(one) else one for one in operands)
     elif name in _COMPARISONS and "b" not in kinds:
         # It lies beyond every integer of the array, as an infinity does.

@@ -107,19 +107,22 @@ class Choices(Program):
         )
 
     def array_key(self, x):
-        """A key with a mask or with arrays of indices, among plain items. Now and then an index is out of range."""
+        """A key with a mask or with arrays of indices, among plain items. Now and then an index is out of range.
+
+        NumPy does not check an empty mask, nor indices that are broadcast with empty ones, so those always fit.
+        """
         rng = self.rng
         items = [self.plain_item(length) for length in x.shape[: rng.randint(1, x.ndim)]]
         first = rng.randrange(len(items))
         if rng.random() < 0.35:
             last = rng.randint(first + 1, len(items))
             items[first:last] = [self.noise(x.shape[first:last], "bool")]
-            return self.with_extras(items)
+            return self.with_extras(items) if x.size else ", ".join(items)
         count = rng.choice([0, 1, 2, 3, 5, 6000 if x.size > 4000 else 4])
         for axis in {first, rng.randrange(len(items))}:
             length = x.shape[axis]
             most = max(length - (rng.random() < 0.93), 0)
-            shape = rng.choice([(count,), (count,), (2, 1), (2, count)])
+            shape = rng.choice([(count,), (count,), (2, min(count, 1)), (2, count)])
             items[axis] = self.integers(shape, rng.choice([0, -length]), most)
         return self.with_extras(items)
 

@@ -62,6 +62,9 @@ def binary(p):
             p.define(f"np.{name}({a}, {b})")
         case _:
             function = p.word("power power arctan2 hypot logaddexp")
+            # NumPy refuses a negative power of integers only if there are any.
+            if function == "power" and p.evaluate(f"np.add({a}, {b})").size == 0:
+                raise Unsuitable
             p.define(f"np.{function}({a}, {b})", scale=1000 if function == "logaddexp" else 0)
 
 
@@ -148,17 +151,20 @@ def sorting(p):
     x, value = p.pick(1)
     axis = p.axis(value)
     order = f"nn.stable_order({x}, {axis}, True)"
-    match p.rng.randrange(6):
+    kind = p.rng.randrange(6)
+    if kind in (0, 3):
+        # A sort of the values alone may put the two zeros, which are equal, in either order.
+        p.avoid_negative_zeros(x)
+    match kind:
         case 0 | 1:
-            p.define(
-                f"np.{p.word('sort argsort')}({x}, {p.rng.choice([axis, None])}, stable=True)", may_raise=True
-            )
+            function = "argsort" if kind else "sort"
+            p.define(f"np.{function}({x}, {p.rng.choice([axis, None])}, stable=True)", may_raise=True)
         case 2:
             p.define(f"np.argsort({x}, {axis}, descending=True)", order)
         case 3:
             p.define(f"np.sort({x}, {axis}, descending=True)", f"np.take_along_axis({x}, {order}, {axis})")
         case 4:
-            k = p.rng.choice([1, 2, 5, 40])
+            k = min(p.rng.choice([1, 2, 5, 40]), value.shape[axis % value.ndim])
             p.define(f"nn.top_k({x}, {k}, {axis}, largest={p.flag()})[{p.rng.randrange(2)}]")
         case _:
             p.define(f"np.take_along_axis({x}, np.argsort({x}, {axis}, stable=True), {axis})")
