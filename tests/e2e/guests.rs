@@ -169,3 +169,13 @@ fn files_load_from_granted_directories_only() {
     std::os::unix::fs::symlink("../canary", data.join("out")).unwrap();
     passes(scenario("store --gpu-memory 1MiB --dir").arg(format!("{}::data", data.display())));
 }
+
+#[test]
+fn an_interface_that_the_host_lacks_fails_only_when_it_is_called() {
+    let ran = scenario("replaced").run();
+    assert!(
+        ran.err.contains("`warpbox:gpu/arrays@0.1.0`, which this host lacks; build it again"),
+        "{}",
+        ran.err
+    );
+}

@@ -7,7 +7,7 @@ use warpbox_runtime::{Config, HELPER_ARGUMENT, Limits, Runtime};
 use warpbox_wasm::{GpuContext, GpuContextView, GpuView};
 use wasmtime::component::{Component, Linker, ResourceTable};
 use wasmtime::{Engine, Store};
-use wasmtime_wasi::p2::bindings::Command;
+use wasmtime_wasi::p2::bindings::CommandPre;
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
 struct Guest {
@@ -52,7 +52,8 @@ async fn main() -> Result<ExitCode> {
     let mut store = Store::new(&engine, Guest { wasi, gpu, table: ResourceTable::new() });
 
     let component = Component::new(&engine, std::fs::read(path)?)?;
-    let command = Command::instantiate_async(&mut store, &component, &linker).await?;
+    let linked = CommandPre::new(warpbox_wasm::instantiate_pre(&linker, &component)?)?;
+    let command = linked.instantiate_async(&mut store).await?;
     let outcome = command.wasi_cli_run().call_run(&mut store).await?;
     // A kernel may have failed after the guest last looked.
     store.data().gpu.tenant().synchronize().await?;

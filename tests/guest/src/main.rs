@@ -7,6 +7,7 @@ mod calls;
 mod dedicated;
 mod failures;
 mod process;
+mod replaced;
 mod store;
 
 use warpbox::{ErrorCode, Module, Shape};
@@ -56,6 +57,7 @@ fn main() -> warpbox::Result<()> {
         "counts" => failures::counts()?,
         "no-compiler" => failures::no_compiler(),
         "dedicated" => dedicated::run(&args[1])?,
+        "replaced" => replaced::call(),
         "store" => store::run()?,
         other => process::run(other, &args[1..])?,
     }

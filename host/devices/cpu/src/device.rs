@@ -139,6 +139,10 @@ impl Device for Cpu {
         Box::pin(async move { Ok(Some(crate::product::prepare(gemm, blocks, self.info.multiprocessors))) })
     }
 
+    fn has_product_library(&self) -> bool {
+        true
+    }
+
     fn submit(&self, batch: &mut Vec<Operation>) {
         self.pool.submit(batch);
     }

@@ -126,6 +126,10 @@ impl Blas {
         Self { host, handle: OnceLock::new(), rehearsed: Mutex::new(rehearsed), rehearser: OnceLock::new() }
     }
 
+    pub fn is_installed(&self) -> bool {
+        self.host.compiler.toolkit.cublas(self.host.driver_version).is_some()
+    }
+
     /// See [`warpbox_device::Device::prepare_product`].
     pub async fn prepare(self: &Arc<Self>, gemm: &Gemm, offsets: [u64; 3], whole: Part) -> Option<Native> {
         if self.handle.get().is_some_and(Option::is_none) || !is_countable(gemm) {

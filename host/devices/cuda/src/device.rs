@@ -315,6 +315,10 @@ impl Device for Cuda {
         })
     }
 
+    fn has_product_library(&self) -> bool {
+        self.blas.as_ref().is_some_and(|blas| blas.is_installed())
+    }
+
     fn expect_work(&self) {
         self.send(Command::Wake);
     }

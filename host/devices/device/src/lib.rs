@@ -109,6 +109,11 @@ pub trait Device: Any + Send + Sync {
         Box::pin(async { Ok(None) })
     }
 
+    /// Whether [`Self::prepare_product`] usually gives something.
+    fn has_product_library(&self) -> bool {
+        false
+    }
+
     /// Work is likely to come soon, so a thread that would have to be woken for it had better wake now.
     fn expect_work(&self) {}
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use warpbox_compile::{Charge, Key};
-use warpbox_device::{Code, Product, Result};
+use warpbox_device::{Code, Product, Result, Variant};
 use warpbox_ptx::Interrupt;
 
 use crate::checked::Label;
@@ -86,6 +86,20 @@ impl Tenant {
     #[doc(hidden)]
     pub fn has_failed(&self) -> bool {
         self.context.invocation.has_failed.load(std::sync::atomic::Ordering::SeqCst)
+    }
+
+    /// Whether every device makes products by a library.
+    #[doc(hidden)]
+    pub fn has_product_library(&self) -> bool {
+        let engine = &self.context.engine;
+        engine.config.variant == Variant::Auto
+            && engine.devices.iter().all(|device| device.has_product_library())
+    }
+
+    /// The memory of the smallest device.
+    #[doc(hidden)]
+    pub fn least_device_memory(&self) -> u64 {
+        self.context.engine.devices.least_memory()
     }
 
     pub async fn zeroed(&self, size: u64) -> Result<Buffer> {

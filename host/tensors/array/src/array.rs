@@ -10,10 +10,10 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use warpbox_tensor::{Element, Handle, Layout, Node, Tensor};
 
-static NEXT_MEMORY: AtomicU64 = AtomicU64::new(0);
+use crate::Arrays;
 
 pub(crate) struct Memory {
-    /// Later memories have greater ones.
+    /// A program's later memories have greater ones.
     pub id: u64,
     value: Mutex<Handle>,
     /// Where the nanoseconds that go to reading it are added, if an offloaded call made it.
@@ -39,11 +39,6 @@ pub struct Placement {
 }
 
 impl Memory {
-    /// No memory that exists yet has this id, or a greater one.
-    pub fn next_id() -> u64 {
-        NEXT_MEMORY.load(Relaxed)
-    }
-
     pub fn node(&self) -> Arc<Node> {
         Arc::clone(&self.value.lock())
     }
@@ -54,20 +49,23 @@ impl Memory {
     }
 }
 
-impl Array {
+impl Arrays {
     /// With a memory of its own.
-    pub(crate) fn new(tensor: &Tensor) -> Self {
+    pub(crate) fn new_array(&self, tensor: &Tensor) -> Array {
         let dense = tensor.dense();
         let value = Mutex::new(Handle::new(dense.viewed().clone()));
-        let memory = Memory { id: NEXT_MEMORY.fetch_add(1, Relaxed), value, read_time: Mutex::default() };
-        Self {
+        let memory =
+            Memory { id: self.next_memory.fetch_add(1, Relaxed), value, read_time: Mutex::default() };
+        Array {
             memory: Arc::new(memory),
             layout: dense.layout().clone(),
             element: dense.element(),
             is_writable: true,
         }
     }
+}
 
+impl Array {
     pub fn element(&self) -> Element {
         self.element
     }

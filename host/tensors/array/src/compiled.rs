@@ -1,6 +1,7 @@
 //! Functions that are traced once, and then run as one plan.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -121,11 +122,11 @@ impl Arrays {
             self.enrol(placeholder.viewed())?;
             placeholders.push(placeholder);
         }
-        let trace = Trace::new(placeholders);
+        let trace = Trace::new(placeholders, self.next_memory.load(Relaxed));
         let arrays = trace
             .arguments
             .iter()
-            .map(|placeholder| Array { is_writable: false, ..Array::new(placeholder) })
+            .map(|placeholder| Array { is_writable: false, ..self.new_array(placeholder) })
             .collect();
         *self.trace.lock() = Some(trace);
         Ok(arrays)

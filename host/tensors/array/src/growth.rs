@@ -38,7 +38,7 @@ impl Arrays {
 
     fn admit(&self, tensor: Tensor) -> Result<Array> {
         let is_changing_source = tensor.viewed().is_volatile() && !tensor.viewed().is_pending();
-        let array = Array::new(&if is_changing_source { tensor.copied() } else { tensor });
+        let array = self.new_array(&if is_changing_source { tensor.copied() } else { tensor });
         self.enrol(&array.memory.node())?;
         Ok(array)
     }

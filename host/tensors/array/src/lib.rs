@@ -28,11 +28,11 @@ mod overflow;
 mod transfers;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use parking_lot::Mutex;
 use warpbox_runtime::Tenant;
 pub use warpbox_tensor::Element;
-use warpbox_tensor::Target;
 
 pub use self::array::{Array, Placement};
 pub use self::compiled::Compiled;
@@ -45,12 +45,12 @@ pub use self::run::Programs;
 /// Makes and computes the arrays of one sequential program.
 pub struct Arrays {
     runner: run::Runner,
-    target: Target,
     /// Its quota, or all that the devices have.
     memory_bytes: u64,
     is_accelerated: bool,
     /// Each of its nodes holds a clone, which counts them.
     census: Arc<()>,
+    next_memory: AtomicU64,
     summaries: summaries::Summaries,
     /// Set while a function is being compiled.
     trace: Mutex<Option<trace::Trace>>,
@@ -67,10 +67,10 @@ impl Arrays {
             if tenant.limits().gpu_memory.is_some() { 0 } else { limits.memory_quota_bytes / 16 };
         Self {
             runner: run::Runner::new(tenant, programs, spare_bytes),
-            target: Target { capability: limits.compute_capability, has_library: limits.accelerated },
             memory_bytes: limits.memory_quota_bytes,
             is_accelerated: limits.accelerated,
             census: Arc::default(),
+            next_memory: AtomicU64::new(0),
             summaries: summaries::Summaries::default(),
             trace: Mutex::default(),
             exact: Mutex::default(),

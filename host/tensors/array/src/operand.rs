@@ -79,6 +79,8 @@ impl Value {
 
     pub fn common_type(&self, other: &Self) -> Element {
         match (self, other) {
+            (Self::Weak(_, Element::Int64), Self::Weak(_, Element::Uint64)) => Element::Uint64,
+            (Self::Weak(_, Element::Uint64), Self::Weak(_, Element::Int64)) => Element::Uint64,
             (Self::Weak(..), Self::Weak(..)) => self.element().promoted(other.element()),
             (Self::Weak(..), Self::Tensor(tensor)) => self.type_beside(tensor.element()),
             (Self::Tensor(tensor), _) => other.type_beside(tensor.element()),

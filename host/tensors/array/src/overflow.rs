@@ -119,7 +119,7 @@ impl Arrays {
         for operand in operands {
             shadows.push(match operand {
                 Operand::Text(_) => operand.clone(),
-                _ => Operand::Array(Array::new(&magnitudes(&self.value_of(operand)?.into_tensor()))),
+                _ => Operand::Array(self.new_array(&magnitudes(&self.value_of(operand)?.into_tensor()))),
             });
         }
         self.operate(&mut Arguments::new(self, name, &shadows, options)?).await

@@ -8,7 +8,6 @@ use rustc_hash::FxHashMap;
 use warpbox_runtime::{Error, Result};
 use warpbox_tensor::{Node, Tensor};
 
-use crate::array::Memory;
 use crate::run::Placeholder;
 use crate::{Array, Arrays};
 
@@ -37,9 +36,9 @@ pub(crate) fn placeholder_like(tensor: &Tensor) -> Result<Tensor> {
 }
 
 impl Trace {
-    pub fn new(arguments: Vec<Tensor>) -> Self {
+    pub fn new(arguments: Vec<Tensor>, first_memory: u64) -> Self {
         Self {
-            first_memory: Memory::next_id(),
+            first_memory,
             arguments,
             captured: FxHashMap::default(),
             failure: None,

@@ -26,7 +26,7 @@ fn check_size(element: Element, shape: &[u64], bytes: u64) -> Result<u64> {
 impl Arrays {
     fn stored_array(&self, tensor: &Tensor) -> Result<Array> {
         self.enrol(tensor.viewed())?;
-        Ok(Array::new(tensor))
+        Ok(self.new_array(tensor))
     }
 
     pub async fn upload(&self, element: Element, shape: &[u64], data: &[u8]) -> Result<Array> {

@@ -6,7 +6,9 @@
 //!
 //! A reduction cannot be computed at just any site, since threads must work on it together. It *anchors* a kernel: it
 //! decides which thread has which elements. So it fuses only where the kernel needs it for the very row that the thread
-//! is on, as a softmax does.
+//! is on, as a softmax does. A tiled product anchors a kernel likewise, and takes in what is done to each of its results.
+
+use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -34,12 +36,16 @@ const MAX_REPEATS: u64 = 8;
 const LEAST_REPEATING_SIZE: u64 = 1 << 16;
 /// What is read from a value before that is changed in place is stored first, if it is at most this share of it.
 const SMALL_SHARE: u64 = 4;
+/// An operand of a product is computed on its way in only if no more blocks than this each need its elements.
+const MAX_TILE_READERS: u64 = 2;
 /// No thread takes more neighbouring elements at once.
 const MAX_GRAIN: u64 = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Anchor {
     Rows(Rows),
+    /// Those of this product.
+    Tiles(NodeId),
 }
 
 pub(crate) struct Kernel {
@@ -75,6 +81,8 @@ struct Site {
     index: Index,
     /// How many times the kernel comes to this site.
     visits: u64,
+    /// Whether it copies tiles from there, each for many blocks. That is far quicker for what is in memory.
+    wants_memory: bool,
 }
 
 /// What follows from a node's operands.
@@ -128,6 +136,7 @@ pub(crate) fn fuse(graph: &Graph) -> Fusion {
 fn own_anchor(graph: &Graph, id: NodeId) -> Option<Anchor> {
     match graph[id].op {
         Op::Reduce(_, rows) => Some(Anchor::Rows(rows)),
+        Op::TiledProduct(_) => Some(Anchor::Tiles(id)),
         _ => None,
     }
 }
@@ -262,6 +271,9 @@ impl Fuser<'_> {
                 return false;
             }
         }
+        if !matches!(node.op, Op::View(_)) && sites.iter().any(|site| site.wants_memory) {
+            return false;
+        }
         if let Some(anchor) = traits.anchor {
             return sites.iter().all(|site| site.kernel == sites[0].kernel && self.suits(anchor, site));
         }
@@ -280,7 +292,13 @@ impl Fuser<'_> {
         if !kernel.is_open || kernel.anchor.is_some_and(|other| other != anchor) {
             return false;
         }
-        let Anchor::Rows(rows) = anchor;
+        let rows = match anchor {
+            Anchor::Rows(rows) => rows,
+            Anchor::Tiles(id) => {
+                return kernel.size == self.graph[id].size
+                    && site.index == self.atoms.variable(0, kernel.size);
+            }
+        };
         if kernel.size == rows.count() && site.index == self.atoms.variable(0, rows.count()) {
             return true;
         }
@@ -291,7 +309,7 @@ impl Fuser<'_> {
     }
 
     fn whole_site(&mut self, kernel: usize, size: u64) -> Site {
-        Site { kernel, index: self.atoms.variable(0, size), visits: size }
+        Site { kernel, index: self.atoms.variable(0, size), visits: size, wants_memory: false }
     }
 
     fn add_site(&mut self, id: NodeId, site: Site) {
@@ -325,15 +343,22 @@ impl Fuser<'_> {
             } else if kernel.anchored.last() != Some(&id) {
                 kernel.anchored.push(id);
                 kernel.weight += REDUCTION_WEIGHT;
-                self.need_whole(site.kernel, &node.operands);
+                self.need_whole(site.kernel, id, 0..node.operands.len());
             }
         }
     }
 
-    fn need_whole(&mut self, kernel: usize, operands: &[NodeId]) {
-        for operand in operands {
-            let site = self.whole_site(kernel, self.graph[*operand].size);
-            self.add_site(*operand, site);
+    /// For some operands of a node that is not elementwise. A product's get another variable than its result, which
+    /// may have the same size.
+    fn need_whole(&mut self, kernel: usize, id: NodeId, places: Range<usize>) {
+        let node = &self.graph[id];
+        for place in places {
+            let operand = node.operands[place];
+            let size = self.graph[operand].size;
+            let name = usize::from(matches!(node.op, Op::TiledProduct(_)));
+            let wants_memory = node.op.readers(place) > MAX_TILE_READERS;
+            let site = Site { kernel, index: self.atoms.variable(name, size), visits: size, wants_memory };
+            self.add_site(operand, site);
         }
     }
 
@@ -363,22 +388,21 @@ impl Fuser<'_> {
             Op::Product(_) => node.operands.len(),
             _ => usize::from(node.op.has_base()),
         };
-        let (stored, fused) = node.operands.split_at(stored_operands);
-        for operand in stored {
+        for operand in &node.operands[..stored_operands] {
             self.is_stored[*operand] = true;
         }
         if let Op::Assemble { windows, .. } = &node.op {
-            for (part, (window, operand)) in windows.iter().zip(fused).enumerate() {
+            for (part, window) in windows.iter().enumerate() {
                 let kernel = self.new_kernel(id, window.size());
                 self.kernels[kernel].part = part;
                 self.kernels[kernel].grain = grain_of(window).min(greatest_grain(window.offset()));
-                self.need_whole(kernel, &[*operand]);
+                self.need_whole(kernel, id, stored_operands + part..stored_operands + part + 1);
             }
             return;
         }
         let kernel = self.new_kernel(id, node.size);
         if !can_fuse(graph, id) {
-            return self.need_whole(kernel, fused);
+            return self.need_whole(kernel, id, stored_operands..node.operands.len());
         }
         let site = self.whole_site(kernel, node.size);
         self.compute_at(id, &[site]);

@@ -13,7 +13,7 @@ use crate::op::Op;
 
 /// No kernel gains by more.
 const MAX_ALIGNMENT: u64 = 16;
-/// A variable that this many programs have computed on the way to something else is stored by the next.
+/// A node that this many programs have computed on the way to something else is stored by the next.
 const MAX_RECOMPUTATIONS: u8 = 2;
 /// A node's place in its graph. Operands come before their users.
 pub type NodeId = usize;
@@ -143,7 +143,8 @@ fn is_worth_keeping(node: &Node, op: &Op) -> bool {
     match op {
         Op::Constant | Op::Iota => false,
         _ if !op.is_elementwise() => true,
-        _ if !node.has_handles() || node.is_expansion() => false,
+        Op::View(_) if !node.has_handles() => false,
+        _ if node.is_expansion() => false,
         _ => node
             .recomputations
             .try_update(Relaxed, Relaxed, |count| (count < MAX_RECOMPUTATIONS).then_some(count + 1))

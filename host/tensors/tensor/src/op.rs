@@ -10,6 +10,10 @@ pub(crate) const SHORT_SORT: u64 = 2048;
 pub(crate) const RADIX_TILE: u64 = 4096;
 pub(crate) const DIGIT_BITS: u32 = 8;
 pub(crate) const DIGITS: u64 = 1 << DIGIT_BITS;
+/// The first with `cp.async`, and with the `mma` that tiles use.
+pub(crate) const TILE_CAPABILITY: u32 = 80;
+/// The queries that one block of attention takes.
+pub(crate) const QUERY_TILE: u64 = 64;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Op {
@@ -57,6 +61,10 @@ pub(crate) enum Op {
     Distribute(RadixPass),
     /// By the runtime's GEMM, of two operands that are in memory.
     Product(Box<Product>),
+    /// Of a short real type, by a kernel of our own.
+    TiledProduct(Box<Tiling>),
+    /// Of queries, keys, values and a single float32 that scales the scores.
+    Attention(Box<Attention>),
 }
 
 /// The lines along the middle axis of a shape (outer, length, inner), each cut into chunks. A *row* is one chunk, and
@@ -91,6 +99,32 @@ pub struct Product {
     pub n: u64,
     pub k: u64,
     pub operands: [Matrix; 2],
+}
+
+/// The same, with how it is cut up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Tiling {
+    pub batches: u64,
+    pub m: u64,
+    pub n: u64,
+    pub k: u64,
+    /// For each operand, whether its last axis is the one that is summed. If not, that is the one before.
+    pub are_along_depth: [bool; 2],
+    /// The side of a block's square of the result, and how much of the sum it takes in each step.
+    pub tile: u64,
+    pub depth: u64,
+}
+
+/// Each operand is (batches, tokens, features).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Attention {
+    pub batches: u64,
+    pub queries: u64,
+    pub keys: u64,
+    /// Those of a query or a key, and those of a value.
+    pub features: [u64; 2],
+    pub is_causal: bool,
+    pub uses_tensor_cores: bool,
 }
 
 /// Where a batch of matrices lies in a run of elements.
@@ -143,6 +177,15 @@ impl Op {
     /// Whether its first operand is changed, in place if that can be.
     pub fn has_base(&self) -> bool {
         matches!(self, Self::Assemble { has_base: true, .. } | Self::Scatter(_))
+    }
+
+    /// About how many blocks load each element of one of its operands.
+    pub fn readers(&self, operand: usize) -> u64 {
+        match self {
+            Self::TiledProduct(tiling) => [tiling.n, tiling.m][operand].div_ceil(tiling.tile),
+            Self::Attention(attention) if matches!(operand, 1 | 2) => attention.queries.div_ceil(QUERY_TILE),
+            _ => 1,
+        }
     }
 
     /// Roughly what it adds to a kernel's instructions and parameters. An addition weighs 1.

@@ -10,16 +10,19 @@ const OVERLAPS: [(&str, Overlap); 3] =
     [("full", Overlap::Full), ("same", Overlap::Same), ("valid", Overlap::Valid)];
 
 pub(super) fn multiply(arguments: &mut Arguments) -> Result<Option<Tensor>> {
-    let target = arguments.target();
     Ok(Some(match arguments.name {
-        "matmul" => arguments.tensor()?.matmul(&arguments.tensor()?, target)?,
-        "einsum" => Tensor::einsum(arguments.text()?, &arguments.tensors()?, target)?,
-        "convolve" => {
-            arguments.tensor()?.convolve(&arguments.tensor()?, arguments.choice(&OVERLAPS)?, target)?
-        }
-        "correlate" => {
-            arguments.tensor()?.correlate(&arguments.tensor()?, arguments.choice(&OVERLAPS)?, target)?
-        }
+        "matmul" => arguments.tensor()?.matmul(&arguments.tensor()?, arguments.target())?,
+        "einsum" => Tensor::einsum(arguments.text()?, &arguments.tensors()?, arguments.target())?,
+        "convolve" => arguments.tensor()?.convolve(
+            &arguments.tensor()?,
+            arguments.choice(&OVERLAPS)?,
+            arguments.target(),
+        )?,
+        "correlate" => arguments.tensor()?.correlate(
+            &arguments.tensor()?,
+            arguments.choice(&OVERLAPS)?,
+            arguments.target(),
+        )?,
         "conv" => {
             let input = arguments.tensor()?;
             let weights = arguments.tensor()?;
@@ -35,7 +38,7 @@ pub(super) fn multiply(arguments: &mut Arguments) -> Result<Option<Tensor>> {
                 padding: [before, after],
                 dilation,
             };
-            input.conv(&weights, groups, &fours.iter().map(window).collect::<Vec<_>>(), target)?
+            input.conv(&weights, groups, &fours.iter().map(window).collect::<Vec<_>>(), arguments.target())?
         }
         "softmax" => {
             let a = reals(arguments)?;
@@ -52,7 +55,13 @@ pub(super) fn multiply(arguments: &mut Arguments) -> Result<Option<Tensor>> {
             let queries = reals(arguments)?;
             let keys = reals(arguments)?;
             let values = reals(arguments)?;
-            queries.attention(&keys, &values, arguments.number()?.as_real(), arguments.flag()?, target)?
+            queries.attention(
+                &keys,
+                &values,
+                arguments.number()?.as_real(),
+                arguments.flag()?,
+                arguments.target(),
+            )?
         }
         _ => return Ok(None),
     }))

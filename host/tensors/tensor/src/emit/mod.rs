@@ -16,11 +16,14 @@ mod philox;
 // What every kernel needs: parameters, indices, memory and fused values.
 mod memory;
 mod shared;
+mod tiles;
 mod values;
 mod writer;
 
 // The kinds of kernel.
+mod attention;
 mod elementwise;
+mod product;
 mod reduce;
 mod rows;
 mod scan;
@@ -47,6 +50,11 @@ pub(crate) fn emit(graph: &Graph, fusion: &Fusion, kernel: &Kernel) -> Vec<Emitt
     let anchor = kernel.anchor.filter(|_| !(kernel.anchored.is_empty() && is_uniform));
     let launch = match (&graph[root].op, anchor) {
         (_, Some(Anchor::Rows(rows))) => write(&|writer| writer.reduce_rows(rows)),
+        (_, Some(Anchor::Tiles(id))) => {
+            let Op::TiledProduct(tiling) = &graph[id].op else { unreachable!("only a product has tiles") };
+            write(&|writer| writer.tiled_product(id, **tiling))
+        }
+        (Op::Attention(attention), _) => write(&|writer| writer.attention(**attention)),
         (&Op::Scan { fold, rows, is_exclusive }, _) => write(&|writer| writer.scan(fold, rows, is_exclusive)),
         (&Op::Scatter(combine), _) => write(&|writer| writer.scatter(combine)),
         (&Op::SortRows { length }, _) => write(&|writer| writer.sort_rows(length)),

@@ -24,7 +24,11 @@ impl<'a> Writer<'a> {
 }
 
 impl<'a> SharedArray<'a> {
-    pub fn address(self, place: Value<'a>) -> Value<'a> {
+    pub fn start(self) -> Value<'a> {
+        self.start
+    }
+
+    fn address(self, place: Value<'a>) -> Value<'a> {
         place.to(Type::S32).fma(i64::from(self.ty.bits() / 8), self.start)
     }
 

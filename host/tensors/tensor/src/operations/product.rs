@@ -5,12 +5,20 @@ use std::sync::Arc;
 use smallvec::smallvec;
 
 use crate::error::{Result, invalid};
-use crate::op::{Matrix, Op, Product};
+use crate::op::{Matrix, Op, Product, TILE_CAPABILITY, Tiling};
 use crate::shape::{Axes, Shape, ShapeText, broadcast_shapes, check_shape};
-use crate::{Binary, Fold, Node, Tensor};
+use crate::{Binary, Element, Fold, Node, Tensor};
 
 /// GEMM takes no larger size.
 const MAX_SIDE: u64 = i32::MAX as u64;
+
+/// The sides of a block's square of a tiled product. The large one loads half as much, if there are enough to go round.
+const SMALL_TILE: u64 = 64;
+const LARGE_TILE: u64 = 128;
+/// How much of the sum each step takes. The deep one has half the barriers, if two blocks can have its shared memory.
+const SHALLOW_STEP: u64 = 32;
+const DEEP_STEP: u64 = 64;
+const SHARED_BYTES_FOR_DEEP_STEPS: u32 = 220 << 10;
 
 /// What holds for every device that the program may run on.
 #[derive(Clone, Copy)]
@@ -19,6 +27,21 @@ pub struct Target {
     pub capability: u32,
     /// Whether GEMM goes to the GPU maker's library.
     pub has_library: bool,
+    pub multiprocessors: u32,
+    /// The most for one block.
+    pub shared_bytes: u32,
+    pub memory_bytes: u64,
+}
+
+impl Target {
+    pub(super) fn has_tensor_cores_for(self, element: Element) -> bool {
+        element.is_half() && self.capability >= TILE_CAPABILITY
+    }
+
+    /// Whether something that every block of a kernel may read leaves room on a device for the rest to be paged.
+    pub(super) fn holds_easily(self, bytes: u64) -> bool {
+        bytes <= self.memory_bytes / 4
+    }
 }
 
 impl Tensor {
@@ -99,7 +122,7 @@ impl Tensor {
 }
 
 /// Of shapes (batches, m, k) and (batches, k, n), which have elements, and one type.
-fn multiply(a: &Tensor, b: &Tensor, _target: Target) -> Result<Tensor> {
+fn multiply(a: &Tensor, b: &Tensor, target: Target) -> Result<Tensor> {
     let [batches, m, k] = [0, 1, 2].map(|axis| a.shape()[axis]);
     let n = b.shape()[2];
     let element = a.element();
@@ -111,6 +134,12 @@ fn multiply(a: &Tensor, b: &Tensor, _target: Target) -> Result<Tensor> {
         let terms = a.cast(wide).with_axis(3, 1)?.binary(Binary::Multiply, &b.cast(wide).with_axis(1, 1)?)?;
         return Ok(terms.reduce(Fold::Sum, Axes::only(2))?.cast(element));
     }
+    // The library's kernels are faster than ours, but not by as much as a copy of an operand costs.
+    let suits_library = target.has_library && a.as_matrix().is_some() && b.as_matrix().is_some();
+    if target.has_tensor_cores_for(element) && !suits_library && target.holds_easily(k * n * element.bytes())
+    {
+        return Ok(multiply_in_tiles(a, b, target));
+    }
     let (a_node, a_matrix) = a.stored_matrix();
     let (b_node, b_matrix) = b.stored_matrix();
     let product = Product { batches, m, n, k, operands: [a_matrix, b_matrix] };
@@ -120,4 +149,35 @@ fn multiply(a: &Tensor, b: &Tensor, _target: Target) -> Result<Tensor> {
         &[batches, m, n],
         smallvec![a_node, b_node],
     ))
+}
+
+fn multiply_in_tiles(a: &Tensor, b: &Tensor, target: Target) -> Tensor {
+    let [batches, m, k] = [0, 1, 2].map(|axis| a.shape()[axis]);
+    let n = b.shape()[2];
+    // Each operand is given with the axis last along which its elements are nearer.
+    let is_column_major = |matrices: &Tensor| {
+        let strides = matrices.layout().strides();
+        matrices.shape()[1] > 1 && (matrices.shape()[2] == 1 || strides[1].abs() < strides[2].abs())
+    };
+    let node = |matrices: &Tensor| {
+        if is_column_major(matrices) { matrices.move_axis(1, 2).to_node() } else { matrices.to_node() }
+    };
+    let large_tiles = batches * m.div_ceil(LARGE_TILE) * n.div_ceil(LARGE_TILE);
+    let is_large = m.min(n) > SMALL_TILE && large_tiles >= target.multiprocessors.into();
+    let is_deep = k > SHALLOW_STEP && (!is_large || target.shared_bytes >= SHARED_BYTES_FOR_DEEP_STEPS);
+    let tiling = Tiling {
+        batches,
+        m,
+        n,
+        k,
+        are_along_depth: [!is_column_major(a), is_column_major(b)],
+        tile: if is_large { LARGE_TILE } else { SMALL_TILE },
+        depth: if is_deep { DEEP_STEP } else { SHALLOW_STEP },
+    };
+    Tensor::primitive(
+        Op::TiledProduct(Box::new(tiling)),
+        a.element(),
+        &[batches, m, n],
+        smallvec![node(a), node(b)],
+    )
 }

@@ -7,6 +7,8 @@ use crate::{Binary, Bounds, Element, Tensor, Unary};
 
 /// A table with this many bins is small, however few the elements are.
 const SMALL_TABLE: u64 = 1 << 16;
+/// So many distinct values stay in a GPU's cache. To search them for each element then costs less than to sort the places.
+const MAX_SEARCHED: u64 = 1 << 20;
 
 /// How many there are must be read before they can be had.
 pub struct Unique {
@@ -72,10 +74,16 @@ impl Unique {
             }
             Method::Sorting { sorted } => {
                 let order = self.elements.argsort(0, false)?;
-                let inverse = Tensor::full(Element::Int64, &[size], 0)?.scatter(&order, &ranks, None)?;
+                let values = sorted.take(0, &places)?;
+                // No search could tell one NaN from another.
+                let inverse = if count <= MAX_SEARCHED && !values.element().is_real() {
+                    values.search_sorted(&self.elements, false)?
+                } else {
+                    Tensor::full(Element::Int64, &[size], 0)?.scatter(&order, &ranks, None)?
+                };
                 let ends =
                     Tensor::concatenate(&[places.clone(), Tensor::full(Element::Int64, &[1], size)?], 0)?;
-                [sorted.take(0, &places)?, order.take(0, &places)?, inverse, ends.diff(0, 1)?]
+                [values, order.take(0, &places)?, inverse, ends.diff(0, 1)?]
             }
         };
         let firsts = firsts.cast(Element::Int64).bounded(Bounds::below(size));

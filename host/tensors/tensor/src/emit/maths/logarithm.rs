@@ -49,7 +49,7 @@ const LARGE: f64 = 1e9;
 /// ln(2|x|) if `x` is large, and else ln(1 + `excess`).
 fn hyperbolic_log<'a>(x: Value<'a>, excess: Value<'a>) -> Value<'a> {
     let is_large = x.abs().gt(LARGE);
-    log1p(excess.unless(is_large, x.abs())) + x.like(0).unless(is_large, LN_2)
+    log1p(excess.unless(is_large, x.abs() - 1)) + x.like(0).unless(is_large, LN_2)
 }
 
 pub fn asinh(x: Value) -> Value {

@@ -1,0 +1,174 @@
+//! Matrix products, convolutions and attention. With a variant named there is no library, so short types take our own
+//! kernels for tensor cores.
+
+use warpbox_array::Element::{self, *};
+use warpbox_array::Operand::{Real, Text};
+use warpbox_array::{Array, Subscript};
+
+use super::{Desk, of, span};
+use crate::support::rig::each_variant;
+
+/// From -2 to 2, so that every type holds them and float32 their sums.
+fn small(desk: &Desk, element: Element, shape: &[u64]) -> Array {
+    let count: u64 = shape.iter().product();
+    let values: Vec<f64> =
+        (0..count).map(|place| ((place * place + 3 * count) % 1013 % 5) as f64 - 2.0).collect();
+    desk.put(element, shape, &values)
+}
+
+/// Of two arrays of (batches, rows, columns), where one batch may serve all.
+fn product(desk: &Desk, a: &Array, b: &Array) -> Vec<f64> {
+    let [batches, m, k] = [0, 1, 2].map(|axis| a.shape()[axis] as usize);
+    let n = b.shape()[2] as usize;
+    let left = desk.get(a);
+    let right = desk.get(b);
+    let element = |place: usize| {
+        let batch = place / (m * n) % b.shape()[0] as usize;
+        (0..k).map(|depth| left[place / n * k + depth] * right[(batch * k + depth) * n + place % n]).sum()
+    };
+    (0..batches * m * n).map(element).collect()
+}
+
+fn rounded(element: Element, value: f64) -> f64 {
+    element.decode(element.encode(value.into())).as_real()
+}
+
+#[test]
+fn short_products_of_every_layout_take_in_what_follows_them() {
+    let cases = [[1, 64, 64, 64], [1, 70, 24, 200], [3, 5, 130, 33], [2, 40, 72, 8], [1, 136, 136, 136]];
+    each_variant(|| {
+        let desk = Desk::new();
+        for (number, [batches, m, n, k]) in cases.into_iter().enumerate() {
+            let element = [Float16, Bfloat16][number % 2];
+            let matrices = |is_transposed: bool, rows: u64, columns: u64| match is_transposed {
+                true => desk.with("transpose", &small(&desk, element, &[batches, columns, rows]), &[0, 2, 1]),
+                false => small(&desk, element, &[batches, rows, columns]),
+            };
+            let a = matrices(number & 1 == 1, m, k);
+            let b = matrices(number & 2 == 2, k, n);
+            let bias = small(&desk, element, &[n]);
+            let result = desk.by("maximum", &desk.two("add", &desk.two("matmul", &a, &b), &bias), 0.0);
+            assert_eq!(desk.launches_for(&result), 1);
+            let biased = product(&desk, &a, &b).into_iter().zip(desk.get(&bias).into_iter().cycle());
+            let wanted: Vec<f64> =
+                biased.map(|(sum, bias)| rounded(element, rounded(element, sum) + bias).max(0.0)).collect();
+            assert!(desk.get(&result) == wanted, "{m} × {n} × {k}");
+        }
+    });
+}
+
+#[test]
+fn a_product_with_tiles_for_every_multiprocessor_is_right_too() {
+    let desk = Desk::new();
+    let batches = u64::from(desk.tenant.device_limits().multiprocessors);
+    let a = small(&desk, Float16, &[batches, 128, 104]);
+    let b = small(&desk, Float16, &[batches, 104, 72]);
+    assert!(desk.get(&desk.two("matmul", &a, &b)) == product(&desk, &a, &b));
+}
+
+#[test]
+fn gemm_takes_transposes_blocks_and_vectors_where_they_lie() {
+    let desk = Desk::new();
+    let x = small(&desk, Float32, &[1, 6, 9]);
+    let block = desk.part(&x, &[span(None, None), span(1, 5), span(2, 8)]);
+    let transposed = desk.with("transpose", &x, &[0, 2, 1]);
+    let row = desk.part(&x, &[span(None, None), span(0, 1)]);
+    for (a, b) in [(&block, &x), (&x, &transposed), (&row, &transposed)] {
+        let result = desk.two("matmul", &desk.one("copy", a), &desk.one("copy", b));
+        assert_eq!(desk.launches_for(&result), 1);
+        assert_eq!(desk.get(&result), product(&desk, a, b));
+    }
+    let by_einsum = desk.op("einsum", &[Text("bij,bkj->bik".into()), of(&x), of(&x)], &[]);
+    assert_eq!(desk.get(&by_einsum), product(&desk, &x, &transposed));
+}
+
+#[test]
+fn a_convolution_has_groups_strides_padding_and_dilation() {
+    let desk = Desk::new();
+    for element in [Float16, Float32, Int32] {
+        let x = small(&desk, element, &[2, 4, 9, 7]);
+        let weights = small(&desk, element, &[6, 2, 3, 2]);
+        let result = desk.op("conv", &[of(&x), of(&weights)], &[2, 2, 1, 1, 1, 1, 0, 2, 2]);
+        assert_eq!(result.shape(), [2, 6, 5, 7]);
+        let [x, weights] = [&x, &weights].map(|array| desk.get(array));
+        let element = |place: usize| {
+            let [batch, output, row, column] = [place / 210, place / 35 % 6, place / 7 % 5, place % 7];
+            let term = |tap: usize| {
+                let down = (2 * row + tap / 2 % 3).wrapping_sub(1);
+                let across = column + 2 * (tap % 2);
+                let channel = batch * 4 + output / 3 * 2 + tap / 6;
+                if down < 9 && across < 7 {
+                    x[(channel * 9 + down) * 7 + across] * weights[output * 12 + tap]
+                } else {
+                    0.0
+                }
+            };
+            (0..12).map(term).sum::<f64>()
+        };
+        assert_eq!(desk.get(&result), (0..420).map(element).collect::<Vec<_>>());
+    }
+}
+
+#[test]
+fn attention_is_one_launch_and_agrees_with_its_definition() {
+    let cases = [
+        (Float16, [64, 128, 64, 64], false),
+        (Float16, [70, 150, 24, 40], true),
+        (Bfloat16, [5, 5, 7, 128], true),
+        (Float32, [70, 90, 64, 20], true),
+        (Float32, [3, 33, 100, 128], false),
+    ];
+    each_variant(|| {
+        let desk = Desk::new();
+        for (element, [queries, keys, depth, width], is_causal) in cases {
+            // Two heads lie side by side in each token, as a projection leaves them.
+            let heads = |tokens, features| {
+                desk.with("transpose", &small(&desk, element, &[tokens, 2, features]), &[1, 0, 2])
+            };
+            let operands = [heads(queries, depth), heads(keys, depth), heads(keys, width)];
+            let attend = |operands: &[Array; 3]| {
+                desk.op(
+                    "attention",
+                    &[of(&operands[0]), of(&operands[1]), of(&operands[2]), Real(0.1)],
+                    &[is_causal.into()],
+                )
+            };
+            let result = attend(&operands);
+            assert_eq!(desk.launches_for(&result), 1);
+
+            let scores = product(&desk, &operands[0], &desk.with("transpose", &operands[1], &[0, 2, 1]));
+            let mut shares = Vec::new();
+            for (row, scores) in (0..).zip(scores.chunks(keys as usize)) {
+                let seen = if is_causal { row % queries + keys - queries + 1 } else { keys };
+                let weights: Vec<f64> = (0..)
+                    .zip(scores)
+                    .map(|(key, score)| f64::from(key < seen) * (0.1 * score).exp())
+                    .collect();
+                let total: f64 = weights.iter().sum();
+                shares.extend(weights.iter().map(|weight| weight / total));
+            }
+            let wanted = product(&desk, &desk.put(Float64, &[2, queries, keys], &shares), &operands[2]);
+            let composed =
+                attend(&operands.map(|operand| desk.with("astype", &operand, &[super::code(Float64)])));
+            for (result, allowed) in
+                [(result, 0.5f64.powi(element.digits().min(20) as i32 - 3)), (composed, 1e-12)]
+            {
+                let errors =
+                    desk.get(&result).into_iter().zip(&wanted).map(|(got, wanted)| (got - wanted).abs());
+                let worst = errors.max_by(f64::total_cmp).unwrap();
+                assert!(worst < allowed, "{element} with {queries} queries: {worst}");
+            }
+        }
+    });
+}
+
+#[test]
+fn a_long_sum_of_short_reals_is_kept_in_float32() {
+    let desk = Desk::new();
+    let signs: Vec<f64> = (0..8192).map(|place| if place < 4096 { 200.0 } else { -200.0 }).collect();
+    let a = desk.put(Float16, &[2, 4096 * 2], &[&signs[..], &signs].concat());
+    let ones = desk.put(Float16, &[8192, 2], &[1.0; 16_384]);
+    assert_eq!(desk.get(&desk.two("matmul", &a, &ones)), [0.0; 4]);
+    let column = desk.part(&ones, &[Subscript::Ellipsis, Subscript::At(0)]);
+    assert_eq!(desk.get(&desk.two("matmul", &desk.part(&a, &[Subscript::At(0)]), &column)), [0.0]);
+}
