@@ -63,11 +63,11 @@ struct Arguments {
     /// Where `guard` draws its chart
     #[arg(long, default_value = "guard.svg")]
     chart: PathBuf,
-    /// Makes `guard` run only the kernels whose names hold this
+    /// Makes `guard` and `guard-arrays` run only the kernels whose names hold this
     #[arg(long, default_value = "")]
     kernels: String,
     /// Which to run [default: all]
-    #[arg(value_parser = ["chain", "scatter", "round-trip", "upload", "download", "saxpy", "overlap", "guard", "stop", "proof", "scaling", "cpu", "scheduler", "launch"])]
+    #[arg(value_parser = ["chain", "scatter", "round-trip", "upload", "download", "saxpy", "overlap", "guard", "guard-arrays", "stop", "proof", "scaling", "cpu", "scheduler", "launch"])]
     names: Vec<String>,
 }
 
@@ -121,6 +121,9 @@ fn run(arguments: &Arguments) -> Result<()> {
             gpu::run(&arguments.guest, is_wanted)?;
             if is_wanted("guard") {
                 guard::run(&arguments.kernels, &arguments.chart)?;
+            }
+            if is_wanted("guard-arrays") {
+                guard::run_compiled(&arguments.kernels)?;
             }
             if is_wanted("stop") {
                 guard::stop::run()?;

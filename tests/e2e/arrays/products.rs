@@ -61,9 +61,11 @@ fn short_products_of_every_layout_take_in_what_follows_them() {
 fn a_product_with_tiles_for_every_multiprocessor_is_right_too() {
     let desk = Desk::new();
     let batches = u64::from(desk.tenant.device_limits().multiprocessors);
-    let a = small(&desk, Float16, &[batches, 128, 104]);
-    let b = small(&desk, Float16, &[batches, 104, 72]);
-    assert!(desk.get(&desk.two("matmul", &a, &b)) == product(&desk, &a, &b));
+    let a = small(&desk, Float16, &[batches, 72, 200]);
+    for columns in [72, 200] {
+        let b = small(&desk, Float16, &[batches, 200, columns]);
+        assert!(desk.get(&desk.two("matmul", &a, &b)) == product(&desk, &a, &b), "{columns}");
+    }
 }
 
 #[test]

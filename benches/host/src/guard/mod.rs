@@ -1,6 +1,7 @@
 //! What the guard costs on a GPU: each kernel's lean and checked variants against the same PTX unguarded.
 
 mod chart;
+mod compiled;
 pub mod stop;
 mod workloads;
 
@@ -10,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use pollster::block_on;
 use warpbox_runtime::{Arg, Buffer, Kernel, Limits, Runtime, Shape, Stats, Tenant, Variant};
 
-use self::workloads::{Input, Workload};
+use self::workloads::{Input, Recipe, Workload};
 use crate::native::{Function, Native, Stream};
 use crate::sample::{Sample, interleave};
 
@@ -148,12 +149,22 @@ fn geometric_mean(rows: &[Row], variant: Variant) -> f64 {
 
 /// Prints the table, and draws it in `chart`. Only kernels whose names hold `filter` are run.
 pub fn run(filter: &str, chart: &Path) -> Result<()> {
+    let rows = print_table(workloads::all(), filter)?;
+    std::fs::write(chart, chart::draw(&rows)?).with_context(|| format!("cannot write {}", chart.display()))
+}
+
+/// The same table for the tensor compiler's kernels.
+pub fn run_compiled(filter: &str) -> Result<()> {
+    print_table(compiled::all(), filter).map(drop)
+}
+
+fn print_table(recipes: Vec<(&'static str, Recipe)>, filter: &str) -> Result<Vec<Row>> {
     let runtimes = [runtime(Variant::Lean)?, runtime(Variant::Checked)?];
     let mut rows = Vec::new();
     println!(
         "| Kernel | Unguarded, ms | Lean, ms | Lean | Checks kept | Checked |\n|---|---|---|---|---|---|"
     );
-    for (name, make) in workloads::all().into_iter().filter(|(name, _)| name.contains(filter)) {
+    for (name, make) in recipes.into_iter().filter(|(name, _)| name.contains(filter)) {
         let row = measure(name, &make(), &runtimes).context(name)?;
         println!(
             "| {name} | {} | {} | {:+.1}% | {} of {} | {:+.0}% |",
@@ -171,5 +182,5 @@ pub fn run(filter: &str, chart: &Path) -> Result<()> {
         geometric_mean(&rows, Variant::Lean),
         geometric_mean(&rows, Variant::Checked)
     );
-    std::fs::write(chart, chart::draw(&rows)?).with_context(|| format!("cannot write {}", chart.display()))
+    Ok(rows)
 }

@@ -62,7 +62,7 @@ fn launch(
 }
 
 /// A workload is made only when it is run, since its inputs are large.
-type Recipe = fn() -> Workload;
+pub type Recipe = fn() -> Workload;
 
 pub fn all() -> Vec<(&'static str, Recipe)> {
     use Input::*;

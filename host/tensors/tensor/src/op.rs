@@ -110,8 +110,8 @@ pub(crate) struct Tiling {
     pub k: u64,
     /// For each operand, whether its last axis is the one that is summed. If not, that is the one before.
     pub are_along_depth: [bool; 2],
-    /// The side of a block's square of the result, and how much of the sum it takes in each step.
-    pub tile: u64,
+    /// The rows and columns of a block's tile of the result, and how much of the sum it takes in each step.
+    pub tile: [u64; 2],
     pub depth: u64,
 }
 
@@ -182,7 +182,7 @@ impl Op {
     /// About how many blocks load each element of one of its operands.
     pub fn readers(&self, operand: usize) -> u64 {
         match self {
-            Self::TiledProduct(tiling) => [tiling.n, tiling.m][operand].div_ceil(tiling.tile),
+            Self::TiledProduct(tiling) => [tiling.n, tiling.m][operand].div_ceil(tiling.tile[1 - operand]),
             Self::Attention(attention) if matches!(operand, 1 | 2) => attention.queries.div_ceil(QUERY_TILE),
             _ => 1,
         }

@@ -12,7 +12,7 @@ use crate::{Element, Fold};
 
 /// The most elements that a thread keeps in registers, and the most that they may weigh together.
 const MAX_UNROLLED: u64 = 32;
-const MAX_UNROLLED_WEIGHT: u64 = 8000;
+const MAX_UNROLLED_WEIGHT: u64 = 10_000;
 
 /// A result so far, with its place if that is wanted.
 #[derive(Clone, Copy)]

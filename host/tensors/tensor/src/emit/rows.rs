@@ -7,7 +7,7 @@ use super::code::{Type, Value};
 use super::functions::combine;
 use super::writer::{BLOCK, Grid, Writer};
 use crate::index::Index;
-use crate::op::Rows;
+use crate::op::{Rows, WARP};
 use crate::{Binary, Element, Fold};
 
 /// One thread's place.
@@ -38,7 +38,7 @@ impl Rows {
     }
 
     pub(super) fn grid(&self) -> Grid {
-        let threads = self.lanes.max(BLOCK);
+        let threads = if self.lanes > WARP { self.lanes } else { BLOCK };
         Grid { blocks: self.count().div_ceil(threads / self.lanes), threads, shared_bytes: 0 }
     }
 }

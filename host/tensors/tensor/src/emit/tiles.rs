@@ -2,7 +2,7 @@
 //!
 //! Each row of a tile ends in 16 spare bytes, so that the eight rows which `ldmatrix` reads at once lie in different banks.
 
-use super::code::{Type, Value, Vector, both};
+use super::code::{Predicate, Type, Value, Vector, both};
 use super::memory::pack;
 use super::writer::Writer;
 use crate::Element;
@@ -10,8 +10,6 @@ use crate::graph::NodeId;
 use crate::index::Index;
 use crate::op::Op;
 
-/// The threads of a block that uses tiles: four warps.
-pub(super) const TILE_THREADS: u64 = 128;
 /// The elements that one thread copies at once.
 pub(super) const RUN: u64 = 8;
 /// The side of the square that one `ldmatrix` loads. One `mma` makes half of such a square.
@@ -23,7 +21,7 @@ pub(super) type Sums<'a> = [Value<'a>; 4];
 #[derive(Clone, Copy)]
 pub(super) struct TileShape {
     pub rows: u64,
-    /// A power of two, from 16 to 128.
+    /// A power of two, from 16 to 256.
     pub columns: u64,
 }
 
@@ -141,10 +139,11 @@ impl<'a> Writer<'a> {
         self.code.barrier();
     }
 
-    /// Starts to fill a tile. Stored elements are copied in the background, and any others are computed now.
-    pub fn fill_tile(&mut self, tile: Tile<'a>, region: &Region) {
+    /// Has a block of so many threads start to fill a tile, if the condition holds. Stored elements are copied in the
+    /// background, and any others are computed now.
+    pub fn fill_tile(&mut self, tile: Tile<'a>, region: &Region, threads: u64, condition: Option<Value<'a>>) {
         let runs_per_row = tile.shape.columns / RUN;
-        let rows_per_round = TILE_THREADS / runs_per_row;
+        let rows_per_round = threads / runs_per_row;
         let rounds = tile.shape.rows / rows_per_round;
         let thread = self.code.special("tid.x");
         let own_row = thread.shift_down(i64::from(runs_per_row.ilog2()));
@@ -164,18 +163,25 @@ impl<'a> Writer<'a> {
                 let size = is_inside
                     .map_or(String::new(), |is_inside| format!(", {}", thread.like(0).unless(is_inside, 16)));
                 self.code.line(format_args!(
-                    "cp.async.cg.shared.global [{address}+{}], [{from}], 16{size}",
+                    "{}cp.async.cg.shared.global [{address}+{}], [{from}], 16{size}",
+                    Predicate(condition),
                     round * round_bytes
                 ));
             }
             return;
         }
-        self.count(rounds, |writer, round| {
-            let values = writer.computed_run(region, first_row + round.clone() * rows_per_round, &run);
-            let words = pack(&values, writer.graph[region.node].element);
-            let to = writer.index(&round).to(Type::S32).fma(round_bytes, address);
-            writer.code.line(format_args!("st.shared.v4.u32 [{to}], {}", Vector(&words)));
-        });
+        let compute = |writer: &mut Self| {
+            writer.count(rounds, |writer, round| {
+                let values = writer.computed_run(region, first_row + round.clone() * rows_per_round, &run);
+                let words = pack(&values, writer.graph[region.node].element);
+                let to = writer.index(&round).to(Type::S32).fma(round_bytes, address);
+                writer.code.line(format_args!("st.shared.v4.u32 [{to}], {}", Vector(&words)));
+            });
+        };
+        match condition {
+            Some(condition) => self.when(condition, compute),
+            None => compute(self),
+        }
     }
 
     /// The start of a row, and whether it is one of the matrix's.

@@ -18,6 +18,15 @@ impl Tensor {
         self.cast(self.element().widened())
     }
 
+    /// The sum along an axis of something made from this tensor, over a divisor. Float32 is ample for a short type.
+    fn sum_of(&self, terms: &Self, axis: usize, divisor: u64) -> Result<Self> {
+        let axes = Axes::only(axis);
+        let accumulator = if self.element().is_half() { Element::Float32 } else { Element::Float64 };
+        let sum = terms.accumulate(Fold::Sum, axes, accumulator)?;
+        let quotient = if divisor == 1 { sum } else { sum.with(Binary::Divide, divisor) };
+        quotient.cast(terms.element()).reshape(&axes.shrunk_in(terms.shape()))
+    }
+
     pub fn softmax(&self, axis: usize) -> Result<Self> {
         if self.size() == 0 {
             return Ok(self.clone());
@@ -26,7 +35,7 @@ impl Tensor {
         let values = self.widened().dense();
         let powers =
             values.binary(Binary::Subtract, &values.reduce_keeping_axes(Fold::Max, axes)?)?.unary(Unary::Exp);
-        let scale = powers.reduce_keeping_axes(Fold::Sum, axes)?.unary(Unary::Reciprocal);
+        let scale = self.sum_of(&powers, axis, 1)?.unary(Unary::Reciprocal);
         Ok(powers.binary(Binary::Multiply, &scale)?.cast(self.element()))
     }
 
@@ -39,11 +48,10 @@ impl Tensor {
 
     /// Along an axis. The weights and the biases are broadcast.
     pub fn layer_norm(&self, axis: usize, weights: &Self, biases: &Self, epsilon: f64) -> Result<Self> {
-        let axes = Axes::only(axis);
-        let shrunk = axes.shrunk_in(self.shape());
+        let length = self.shape()[axis];
         let values = self.widened().dense();
-        let centred = values.binary(Binary::Subtract, &values.mean(axes)?.reshape(&shrunk)?)?;
-        let variance = centred.unary(Unary::Square).mean(axes)?.reshape(&shrunk)?;
+        let centred = values.binary(Binary::Subtract, &self.sum_of(&values, axis, length)?)?;
+        let variance = self.sum_of(&centred.unary(Unary::Square), axis, length)?;
         let scale = variance.with(Binary::Add, epsilon).unary(Unary::Sqrt).unary(Unary::Reciprocal);
         let scaled = centred
             .binary(Binary::Multiply, &scale)?

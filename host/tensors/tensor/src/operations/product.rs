@@ -12,13 +12,20 @@ use crate::{Binary, Element, Fold, Node, Tensor};
 /// GEMM takes no larger size.
 const MAX_SIDE: u64 = i32::MAX as u64;
 
-/// The sides of a block's square of a tiled product. The large one loads half as much, if there are enough to go round.
-const SMALL_TILE: u64 = 64;
-const LARGE_TILE: u64 = 128;
-/// How much of the sum each step takes. The deep one has half the barriers, if two blocks can have its shared memory.
-const SHALLOW_STEP: u64 = 32;
-const DEEP_STEP: u64 = 64;
-const SHARED_BYTES_FOR_DEEP_STEPS: u32 = 220 << 10;
+/// A larger tile loads less for each sum. So each is taken if there are enough of them to go round, and a block can have
+/// the shared memory that its steps need.
+const TILE_CHOICES: [TileChoice; 2] = [
+    TileChoice { tile: [128, 256], depth: 64, shared_bytes: 162 << 10 },
+    TileChoice { tile: [128, 128], depth: 32, shared_bytes: 60 << 10 },
+];
+const SMALLEST_TILE: TileChoice = TileChoice { tile: [64, 64], depth: 64, shared_bytes: 54 << 10 };
+
+#[derive(Clone, Copy)]
+struct TileChoice {
+    tile: [u64; 2],
+    depth: u64,
+    shared_bytes: u32,
+}
 
 /// What holds for every device that the program may run on.
 #[derive(Clone, Copy)]
@@ -162,18 +169,17 @@ fn multiply_in_tiles(a: &Tensor, b: &Tensor, target: Target) -> Tensor {
     let node = |matrices: &Tensor| {
         if is_column_major(matrices) { matrices.move_axis(1, 2).to_node() } else { matrices.to_node() }
     };
-    let large_tiles = batches * m.div_ceil(LARGE_TILE) * n.div_ceil(LARGE_TILE);
-    let is_large = m.min(n) > SMALL_TILE && large_tiles >= target.multiprocessors.into();
-    let is_deep = k > SHALLOW_STEP && (!is_large || target.shared_bytes >= SHARED_BYTES_FOR_DEEP_STEPS);
-    let tiling = Tiling {
-        batches,
-        m,
-        n,
-        k,
-        are_along_depth: [!is_column_major(a), is_column_major(b)],
-        tile: if is_large { LARGE_TILE } else { SMALL_TILE },
-        depth: if is_deep { DEEP_STEP } else { SHALLOW_STEP },
+    let suits = |choice: &TileChoice| {
+        let [rows, columns] = choice.tile;
+        let count = batches * m.div_ceil(rows) * n.div_ceil(columns);
+        m > rows / 2
+            && n > columns / 2
+            && count >= target.multiprocessors.into()
+            && choice.shared_bytes <= target.shared_bytes
     };
+    let TileChoice { tile, depth, .. } = TILE_CHOICES.into_iter().find(suits).unwrap_or(SMALLEST_TILE);
+    let are_along_depth = [!is_column_major(a), is_column_major(b)];
+    let tiling = Tiling { batches, m, n, k, are_along_depth, tile, depth };
     Tensor::primitive(
         Op::TiledProduct(Box::new(tiling)),
         a.element(),

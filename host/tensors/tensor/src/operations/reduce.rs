@@ -32,7 +32,8 @@ fn lanes_for(length: u64) -> u64 {
         ..=16 => 1,
         17..=128 => 8,
         129..=1024 => WARP,
-        1025..=8192 => 256,
+        1025..=4096 => 128,
+        4097..=8192 => 256,
         _ => 1024,
     }
 }
@@ -77,7 +78,7 @@ impl Fold {
 impl Tensor {
     /// The result lacks the axes. It has this tensor's type, or int64 for places.
     pub fn reduce(&self, fold: Fold, axes: Axes) -> Result<Self> {
-        let result = self.accumulate(fold, axes)?;
+        let result = self.accumulate(fold, axes, fold.accumulator(self.element()))?;
         Ok(if fold.gives_places() { result } else { result.cast(self.element()) })
     }
 
@@ -86,11 +87,10 @@ impl Tensor {
         self.reduce(fold, axes)?.reshape(&axes.shrunk_in(self.shape()))
     }
 
-    /// The same as [`Self::reduce`], but a sum or a product of reals is left in float64.
-    pub(super) fn accumulate(&self, fold: Fold, axes: Axes) -> Result<Self> {
+    /// The same as [`Self::reduce`], but elements are combined in `accumulator`, and left in it.
+    pub(super) fn accumulate(&self, fold: Fold, axes: Axes, accumulator: Element) -> Result<Self> {
         let shape = axes.removed_from(self.shape());
         let length = axes.count(self.shape());
-        let accumulator = fold.accumulator(self.element());
         match (fold, length) {
             (Fold::Sum, 0) => return Self::full(accumulator, &shape, 0),
             (Fold::Prod, 0) => return Self::full(accumulator, &shape, 1),

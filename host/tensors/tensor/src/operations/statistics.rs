@@ -22,7 +22,10 @@ impl Tensor {
 
     /// It is rounded to the tensor's type only after the division.
     fn sum_over(&self, axes: Axes, divisor: f64) -> Result<Self> {
-        Ok(self.accumulate(Fold::Sum, axes)?.with(Binary::Divide, divisor).cast(self.element()))
+        Ok(self
+            .accumulate(Fold::Sum, axes, Element::Float64)?
+            .with(Binary::Divide, divisor)
+            .cast(self.element()))
     }
 
     /// Of reals. `correction` is taken from the count that the squares are divided by.

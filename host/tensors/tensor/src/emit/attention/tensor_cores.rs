@@ -2,13 +2,14 @@
 
 use super::{Block, QUERY_TILE};
 use crate::emit::code::{Type, Value};
-use crate::emit::tiles::{FRAGMENT, Region, Sums, TILE_THREADS, Tile, TileShape};
+use crate::emit::tiles::{FRAGMENT, Region, Sums, Tile, TileShape};
 use crate::emit::tiles::{multiply_fragments, pack_pair};
 use crate::emit::writer::{Grid, Writer};
 use crate::index::Index;
-use crate::op::TILE_CAPABILITY;
+use crate::op::{TILE_CAPABILITY, WARP};
 
 const KEY_TILE: u64 = 64;
+const THREADS: u64 = QUERY_TILE / FRAGMENT * WARP;
 /// Four neighbouring lanes have a row of a result.
 const LANES_PER_QUERY: u64 = 4;
 
@@ -47,13 +48,23 @@ impl<'a> Writer<'a> {
             batch: block.batch.clone(),
             place: [tile.clone(), Index::default()],
         };
-        let fetch = |writer: &mut Self, step: &Index| {
-            for (side, tile) in stage(writer.index(step)).into_iter().enumerate() {
-                writer.fill_tile(tile, &region(1 + side, [attention.keys, attention.features[side]], step));
+        let steps = attention.keys.div_ceil(KEY_TILE);
+        let fetch = |writer: &mut Self, step: Index| {
+            let exists = writer.is_below(&step, steps);
+            let tiles = stage(writer.index(&step));
+            let step = writer.atoms.at_most(step, steps - 1);
+            for (side, tile) in tiles.into_iter().enumerate() {
+                let region = region(1 + side, [attention.keys, attention.features[side]], &step);
+                writer.fill_tile(tile, &region, THREADS, exists);
             }
         };
-        self.fill_tile(query_tile, &region(0, [attention.queries, attention.features[0]], &block.tile));
-        fetch(self, &Index::default());
+        self.fill_tile(
+            query_tile,
+            &region(0, [attention.queries, attention.features[0]], &block.tile),
+            THREADS,
+            None,
+        );
+        fetch(self, Index::default());
         self.commit_copies();
 
         let thread = self.code.special("tid.x");
@@ -62,20 +73,14 @@ impl<'a> Writer<'a> {
         let queries =
             [0, 8].map(|down| self.query(block, first_query + ((thread & 31) >> 2) + down, LANES_PER_QUERY));
         let sums = self.zero_sums(width / 8);
-        let steps = attention.keys.div_ceil(KEY_TILE);
         self.count(steps, |writer, step| {
             writer.if_any_sees(block, &(step.clone() * KEY_TILE), |writer| {
                 writer.await_copies(0);
-                let step = writer.index(&step);
                 if steps > 1 {
-                    let next = step + 1;
-                    let exists = next.lt(writer.size(steps as i64));
-                    writer.when(exists, |writer| {
-                        let next = writer.bind(next, steps);
-                        fetch(writer, &next);
-                    });
+                    fetch(writer, step.clone() + 1u64);
                     writer.commit_copies();
                 }
+                let step = writer.index(&step);
                 let [key_tile, value_tile] = stage(step);
                 let zero = thread.like(0).variable();
 
@@ -117,7 +122,7 @@ impl<'a> Writer<'a> {
         }
         Grid {
             blocks: block.count,
-            threads: TILE_THREADS,
+            threads: THREADS,
             shared_bytes: query_tile.shape.bytes() + 2 * stage_bytes,
         }
     }
