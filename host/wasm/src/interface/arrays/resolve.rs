@@ -1,11 +1,14 @@
 //! Turns the WIT's parameters into what the array crate takes, which borrows nothing from the guest's table.
 
 use warpbox_array::{Array, Compiled, Operand, Subscript};
-use wasmtime::Result;
 use wasmtime::component::Resource;
+use wasmtime::{Result, ensure};
 
 use crate::GpuContextView;
 use crate::bindings::{self, tensors as wit};
+
+/// A guest cannot have more arrays. A longer list is refused before it is resolved, which makes each item far larger.
+const MAX_ITEMS: usize = 1 << 18;
 
 pub(super) type This = Resource<bindings::Array>;
 
@@ -72,6 +75,11 @@ impl<R: Resolve> Resolve for Vec<R> {
     type Resolved = Vec<R::Resolved>;
 
     fn resolve(self, gpu: &GpuContextView) -> Result<Self::Resolved> {
+        ensure!(
+            self.len() <= MAX_ITEMS,
+            "a call has a list of {} arrays or numbers, and the most is {MAX_ITEMS}",
+            self.len()
+        );
         self.into_iter().map(|item| item.resolve(gpu)).collect()
     }
 }
