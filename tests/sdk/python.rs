@@ -191,12 +191,12 @@ fn with_numpy(folder: &Path, script: &str, args: &str) {
     assert!(python.current_dir(folder).status().unwrap().success(), "`cargo xtask test` installs NumPy");
 }
 
-/// Records some cases with NumPy, and runs them in a guest. Returns how many there were.
-fn agrees_with_numpy(run: Warpbox, cases: &str) -> usize {
+/// Records some cases with NumPy, and runs them in a guest, perhaps `compiled`. Returns how many there were.
+fn agrees_with_numpy(run: Warpbox, cases: &str, how: &str) -> usize {
     let folder = tempfile::tempdir().unwrap();
     with_numpy(folder.path(), "record.py", &format!("cases.json {cases}"));
     let count = fs::read_to_string(folder.path().join("cases.json")).unwrap().lines().count();
-    let mut run = run.args("--dir .").arg(&*COMMAND).args("compare cases.json");
+    let mut run = run.args("--dir .").arg(&*COMMAND).args("compare cases.json").args(how);
     run.0.current_dir(&folder);
     assert_eq!(run.run().succeeds().out, format!("{count} of {count} agree\n"));
     count
@@ -204,18 +204,23 @@ fn agrees_with_numpy(run: Warpbox, cases: &str) -> usize {
 
 #[test]
 fn everyday_statements_agree_with_numpy() {
-    assert!(agrees_with_numpy(on_device("run"), "statements") >= 300);
+    assert!(agrees_with_numpy(on_device("run"), "statements", "") >= 300);
 }
 
 #[test]
 fn random_array_programs_agree_with_numpy() {
-    assert_eq!(agrees_with_numpy(on_device("run"), "programs 1 1000"), 1000);
+    assert_eq!(agrees_with_numpy(on_device("run"), "programs 1 800", ""), 800);
 }
 
 #[test]
 fn random_array_programs_agree_with_numpy_on_four_small_devices() {
     let run = warpbox("run --device cpu/4,memory=2MiB --split always");
-    assert_eq!(agrees_with_numpy(run, "programs 2 300"), 300);
+    assert_eq!(agrees_with_numpy(run, "programs 2 300", ""), 300);
+}
+
+#[test]
+fn compiled_array_programs_agree_with_numpy_without_the_devices_own_products() {
+    assert_eq!(agrees_with_numpy(on_device("run --variant checked"), "programs 3 300", "compiled"), 300);
 }
 
 #[test]

@@ -5,6 +5,7 @@ whatever else is in it. The arguments' form is the key of the cache, and the res
 """
 
 import functools
+import operator
 import struct
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -16,11 +17,14 @@ from ._buffer import Buffer
 from ._errors import BadType, call
 from ._handles import number_of
 from ._native import Array
-from .numpy import _host, _state
+from .numpy import _host, _state, ndarray
 from .numpy._sources import Wrapper, held
 
 _MAX_TRACES = 64
 """For one function. Beyond it, the trace that has gone unused for longest is dropped."""
+
+_ONLY_ARRAYS = {ndarray}
+_type_and_shape = operator.attrgetter("_element", "shape")
 
 type _Form = tuple[Any, ...]
 
@@ -114,20 +118,25 @@ def compile[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     def compiled(*args: P.args, **kwargs: P.kwargs) -> Any:
         if _state.is_tracing:
             return function(*args, **kwargs)
-        arrays: list[Array] = []
-        form = _form_of((args, kwargs), arrays)
+        if not kwargs and set(map(type, args)) == _ONLY_ARRAYS:
+            # The usual call has a shorter key, which takes no Python for each argument.
+            arrays: list[Any] = list(args)
+            key = tuple(map(_type_and_shape, args))
+        else:
+            arrays = []
+            key = _form_of((args, kwargs), arrays)
         try:
-            trace = traces.get(form)
+            trace = traces.get(key)
         except TypeError as error:
             raise BadType(f"a compiled function takes arrays and hashable values: {error}") from None
         if trace is None:
-            trace = _trace(function, form, arrays)
+            trace = _trace(function, _form_of((args, kwargs), []), arrays)
             if len(traces) == _MAX_TRACES:
                 del traces[next(iter(traces))]
         else:
-            del traces[form]
+            del traces[key]
         # A dictionary keeps its order, so the trace that was used last is at the end.
-        traces[form] = trace
+        traces[key] = trace
         return _rebuild(trace.results, iter(_native.call_compiled(number_of(trace.plan), arrays)))
 
     return compiled

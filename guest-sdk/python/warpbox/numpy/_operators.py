@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from .._native import Array, apply
-from . import _indexing, _sources
+from . import _indexing, _promotion, _sources
 from ._sources import PLAIN
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 type Operator = Callable[[Any, Any], ndarray]
 
 _COMPARISONS = frozenset(("equal", "not_equal", "less", "less_equal", "greater", "greater_equal"))
-_OF_REALS = frozenset(("divide", "arctan2", "hypot", "copysign", "nextafter", "logaddexp"))
+_OF_REALS = frozenset(("arctan2", "hypot", "copysign", "nextafter", "logaddexp"))
 
 
 def operate(name: str, operands: tuple[Any, ...]) -> ndarray:
@@ -26,8 +26,13 @@ def operate(name: str, operands: tuple[Any, ...]) -> ndarray:
     except OverflowError:
         if not any(map(_is_huge, operands)):
             raise
+    if name in _OF_REALS:
+        operands = tuple(
+            _sources.convert(one, _promotion.real_for(one.dtype)) if isinstance(one, Array) else one
+            for one in operands
+        )
     kinds = {one.dtype.kind if isinstance(one, Array) else type(one) for one in operands}
-    if "f" in kinds or float in kinds or name in _OF_REALS:
+    if "f" in kinds or float in kinds or name == "divide":
         operands = tuple(float(one) if _is_huge(one) else one for one in operands)
     elif name in _COMPARISONS and "b" not in kinds:
         # It lies beyond every integer of the array, as an infinity does.

@@ -1,4 +1,4 @@
-"""Sorting, searching, and sets. Every sort is stable."""
+"""Sorting, searching, and sets."""
 
 from typing import Any, NamedTuple
 
@@ -31,6 +31,9 @@ def sort(
     a = held(a)
     if axis is not None:
         _host.place(axis, a.ndim)  # Unlike `argsort`, this refuses a single number.
+    if a.dtype.kind == "f" and (stable or kind in ("stable", "mergesort")):
+        # The host's sort of values puts -0.0 before 0.0, though the two are equal.
+        return take_along_axis(a, _ordered("argsort", a, axis, kind, descending), axis)
     return _ordered("sort", a, axis, kind, descending)
 
 

@@ -152,8 +152,8 @@ def sorting(p):
     axis = p.axis(value)
     order = f"nn.stable_order({x}, {axis}, True)"
     kind = p.rng.randrange(6)
-    if kind in (0, 3):
-        # A sort of the values alone may put the two zeros, which are equal, in either order.
+    if kind == 3:
+        # A sort that need not be stable may put the two zeros, which are equal, in either order.
         p.avoid_negative_zeros(x)
     match kind:
         case 0 | 1:
@@ -187,10 +187,11 @@ def searching(p):
 
 def counting(p):
     x, value = p.pick(1)
-    bins = p.integers((value.size,), 0, p.rng.choice([3, 300, 20_000]))
+    most = p.rng.choice([3, 300, 20_000])
+    bins = p.integers((value.size,), 0, most)
     match p.rng.randrange(5):
         case 0:
-            p.define(f"np.bincount({bins}, minlength={p.rng.choice([0, 10])})")
+            p.define(f"np.bincount({bins}, minlength={p.rng.choice([0, most + 5])})")
         case 1:
             p.define_sum(f"np.bincount({bins}, {x}.ravel()).astype(float)")
         case 2:
