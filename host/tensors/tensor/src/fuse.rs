@@ -31,6 +31,8 @@ const MAX_ROOTS: usize = 16;
 /// A node with more sites is stored, as each step of a stencil should be.
 const MAX_SITES: usize = 2;
 const MAX_SITES_OF_EXPANSION: usize = 8;
+/// A new site is compared with no more of the latest. A repeat that is missed only makes its node likelier to be stored.
+const SITES_COMPARED: usize = 64;
 /// A costly node is stored if a broadcast would have each element computed so often, in a kernel of at least that size.
 const MAX_REPEATS: u64 = 8;
 const LEAST_REPEATING_SIZE: u64 = 1 << 16;
@@ -115,7 +117,8 @@ struct Fuser<'a> {
     groups: FxHashMap<(u64, Option<Anchor>), usize>,
 }
 
-pub(crate) fn fuse(graph: &Graph) -> Fusion {
+/// Gives up if its nodes have more sites than this in all.
+pub(crate) fn fuse(graph: &Graph, max_sites: usize) -> Option<Fusion> {
     let mut fuser = Fuser {
         graph,
         traits: find_traits(graph),
@@ -125,12 +128,14 @@ pub(crate) fn fuse(graph: &Graph) -> Fusion {
         kernels: Vec::new(),
         groups: FxHashMap::default(),
     };
+    let mut sites_left = max_sites;
     for id in (0..graph.size()).rev() {
+        sites_left = sites_left.checked_sub(fuser.sites[id].len())?;
         fuser.place(id);
     }
     let Fuser { mut kernels, is_stored, .. } = fuser;
     kernels.sort_by_key(|kernel| kernel.position);
-    Fusion { kernels, is_stored }
+    Some(Fusion { kernels, is_stored })
 }
 
 fn own_anchor(graph: &Graph, id: NodeId) -> Option<Anchor> {
@@ -314,8 +319,7 @@ impl Fuser<'_> {
 
     fn add_site(&mut self, id: NodeId, site: Site) {
         self.kernels[site.kernel].weight += OPERAND_WEIGHT;
-        // A kernel has only so many sites, and most are added together.
-        let mut recent = self.sites[id].iter().rev().take(MAX_WEIGHT as usize);
+        let mut recent = self.sites[id].iter().rev().take(SITES_COMPARED);
         if !recent.any(|other| other.kernel == site.kernel && other.index == site.index) {
             self.sites[id].push(site);
         }

@@ -11,6 +11,9 @@ use crate::graph::{Graph, NodeId};
 use crate::op::Op;
 use crate::program::{Launch, Program, Slot, Step, StoredValue};
 
+/// About what a kernel's text grows by for each place where it needs a node.
+const TEXT_BYTES_PER_SITE: usize = 64;
+
 /// The steps that store some nodes. Until they are placed, their slots are the ids of nodes.
 struct Work {
     roots: Vec<NodeId>,
@@ -20,7 +23,7 @@ struct Work {
 /// Gives up once it has written `max_text_bytes` of PTX, which bounds its time too.
 pub fn compile(graph: &Graph, max_text_bytes: usize) -> Option<Program> {
     let mut text_bytes_left = max_text_bytes;
-    let fusion = fuse(graph);
+    let fusion = fuse(graph, max_text_bytes / TEXT_BYTES_PER_SITE)?;
     let mut texts: FxHashMap<String, usize> = FxHashMap::default();
     let mut works: Vec<Work> = Vec::new();
     for kernel in fusion.kernels.iter().filter(|kernel| kernel.size > 0) {
