@@ -102,6 +102,7 @@ from ._elements import (
     fmax,
     fmin,
     fmod,
+    frexp,
     gcd,
     greater,
     greater_equal,
@@ -155,6 +156,7 @@ from ._elements import (
     sin,
     sinc,
     sinh,
+    spacing,
     sqrt,
     square,
     subtract,
@@ -318,6 +320,7 @@ from ._shapes import (
     ndim,
     ravel,
     reshape,
+    rollaxis,
     rot90,
     shape,
     shares_memory,
@@ -348,7 +351,17 @@ from ._sorting import (
 )
 from ._statistics import average, corrcoef, cov, median, percentile, quantile
 from ._text import genfromtxt, loadtxt, savetxt
-from ._types import can_cast, finfo, iinfo, isdtype, isscalar, issubdtype, promote_types, result_type
+from ._types import (
+    can_cast,
+    finfo,
+    iinfo,
+    isdtype,
+    isscalar,
+    issubdtype,
+    iterable,
+    promote_types,
+    result_type,
+)
 from ._ufuncs import ufunc
 from ._warnings import errstate, geterr, seterr
 from .exceptions import AxisError

@@ -164,6 +164,27 @@ def modf(x: Any, /) -> tuple[ndarray, ndarray]:
     return copysign(apply("where", (isinf(x), 0, x - whole)), x), whole
 
 
+def frexp(x: Any, /) -> tuple[ndarray, ndarray]:
+    x = _real(x)
+    wide = convert(x, float)
+    # A subnormal float64 is scaled up first, so that its bits show its exponent.
+    is_subnormal = absolute(wide) < finfo(float).smallest_normal
+    bits = apply("where", (is_subnormal, wide * 2.0**64, wide)).view(int)
+    exponent = ((bits >> 52) & 0x7FF) - 1022 - 64 * is_subnormal
+    exponent = apply("where", (isfinite(x) & (x != 0), exponent, 0)).astype(_dtypes.INT32)
+    return ldexp(x, -exponent), exponent
+
+
+def _spacing(x: Any) -> ndarray:
+    x = _real(x)
+    # NumPy measures upwards in float16, and away from zero in the other types.
+    goes_down = (x < 0) & (x.dtype is not _dtypes.FLOAT16)
+    return nextafter(x, apply("where", (goes_down, -math.inf, math.inf)).astype(x.dtype)) - x
+
+
+spacing = ufunc("spacing", 1, _spacing)
+
+
 def real(val: Any) -> Any:
     return val if _sources.is_number(val) else held(val)
 

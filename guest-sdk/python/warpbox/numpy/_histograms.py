@@ -5,7 +5,7 @@ import operator
 from typing import Any
 
 from .._dtypes import FLOAT64, UINT8
-from .._errors import InvalidArgument, Lacking
+from .._errors import BadType, InvalidArgument, Lacking
 from .._native import Array, make
 from . import _host, _shapes, _sources
 from ._array import ndarray
@@ -15,6 +15,7 @@ from ._joining import diff, stack
 from ._selection import as_indices
 from ._sorting import searchsorted
 from ._sources import convert, held
+from ._statistics import percentile
 from ._types import result_type
 
 
@@ -32,15 +33,36 @@ def _samples(a: Any) -> ndarray:
     return convert(samples, UINT8) if samples.dtype.kind == "b" else samples
 
 
+def _is_even(bins: Any) -> bool:
+    return isinstance(bins, str) or _is_count(bins)
+
+
+def _bin_width(samples: ndarray, rule: str) -> float:
+    """By the rules of Sturges, of Rice, of the square root, or of Freedman and Diaconis; or by NumPy's blend of those."""
+    spread = float(samples.max()) - float(samples.min())
+    count = samples.size
+    widths = {
+        "sturges": spread / (math.log2(count) + 1),
+        "rice": spread / (2 * count ** (1 / 3)),
+        "sqrt": spread / math.sqrt(count),
+    }
+    if rule in ("fd", "auto"):
+        lower, upper = percentile(samples, [25, 75]).tolist()
+        widths["fd"] = 2 * (upper - lower) * count ** (-1 / 3)
+        widths["auto"] = min(max(widths["fd"], widths["sqrt"] / 2), widths["sturges"])
+    if rule not in widths:
+        raise Lacking(f"the rules for bins are auto, fd, sturges, rice and sqrt, and not {rule!r}")
+    # No bin of integers is narrower than one.
+    return max(widths[rule], 1) if widths[rule] and samples.dtype.kind in "iu" else widths[rule]
+
+
 def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None) -> ndarray:
-    if isinstance(bins, str):
-        raise Lacking(f"the bins are a count or a list of edges, and not {bins!r}")
-    if not _is_count(bins):
+    if not _is_even(bins):
         edges = convert(bins)
         if edges.ndim != 1 or (edges[1:] < edges[:-1]).any():
             raise InvalidArgument("the edges of the bins must be a vector that never falls")
         return edges
-    if operator.index(bins) < 1:
+    if not isinstance(bins, str) and operator.index(bins) < 1:
         raise InvalidArgument(f"there must be at least one bin, not {bins}")
     samples = _samples(a)
     if range is not None:
@@ -54,6 +76,10 @@ def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None) -> ndarray:
     if float(least) == float(most):
         least = least - 0.5
         most = most + 0.5
+    if isinstance(bins, str):
+        inside = samples if range is None else samples[(samples >= least) & (samples <= most)]
+        width = _bin_width(inside, bins) if inside.size else 0
+        bins = math.ceil((float(most) - float(least)) / width) if width else 1
     dtype = result_type(samples, least, most, 1.0)
     found: ndarray = linspace(least, most, operator.index(bins) + 1, dtype=dtype)
     return found
@@ -67,10 +93,12 @@ def histogram(
     operands = [_samples(a), edges]
     if weights is not None:
         weights = held(weights)
+        if isinstance(bins, str):
+            raise BadType("a rule cannot choose bins for weighted samples; give their count")
         if weights.shape != a.shape:
             raise InvalidArgument(f"weights of shape {weights.shape} do not fit an array of shape {a.shape}")
         operands.append(flat(weights))
-    counts = make("histogram", operands, (_is_count(bins),))
+    counts = make("histogram", operands, (_is_even(bins),))
     if weights is not None:
         counts = convert(counts, weights.dtype)
     return (counts / convert(diff(edges), FLOAT64) / counts.sum() if density else counts), edges

@@ -18,6 +18,7 @@ from ._sources import convert, held
 from ._types import result_type
 
 _PAD_MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
+_PAD_STATISTICS = {"maximum": "max", "minimum": "min", "mean": "mean"}
 
 
 def concatenate(
@@ -188,15 +189,29 @@ def _pairs(values: Any, count: int) -> list[list[Any]]:
     return [[row[0], row[-1]] for row in rows * (count // len(rows))]
 
 
+def _pad_with_statistic(padded: ndarray, widths: list[list[int]], reduction: str) -> ndarray:
+    for axis, (before, after) in enumerate(widths):
+        edge = make(reduction, (padded,), (True, axis))
+        if reduction == "mean" and padded.dtype.kind in "iu":
+            edge = make("rint", (edge,))
+        ends = [repeat(convert(edge, padded.dtype), width, axis) for width in (before, after)]
+        padded = concatenate([ends[0], padded, ends[1]], axis)
+    return padded
+
+
 def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = None) -> ndarray:
     padded = convert(array)
-    if mode not in _PAD_MODES:
-        raise Lacking(f"the modes of `pad` are {', '.join(_PAD_MODES)}, and not {mode!r}")
+    if mode not in _PAD_MODES and mode not in _PAD_STATISTICS:
+        raise Lacking(
+            f"the modes of `pad` are {', '.join([*_PAD_MODES, *_PAD_STATISTICS])}, and not {mode!r}"
+        )
     widths = [_host.lengths(pair) for pair in _pairs(pad_width, padded.ndim)]
     options = list(itertools.chain(*widths))
     if mode != "constant":
         if constant_values is not None:
             raise InvalidArgument(f"the mode {mode!r} takes no `constant_values`")
+        if mode in _PAD_STATISTICS:
+            return _pad_with_statistic(padded, widths, _PAD_STATISTICS[mode])
         return make("pad", (padded, mode), options)
     value = 0 if constant_values is None else constant_values
     if _sources.is_number(value) or (isinstance(value, Array) and value.ndim == 0):

@@ -120,6 +120,13 @@ def moveaxis(a: Any, source: Lengths, destination: Lengths) -> ndarray:
     return transpose(a, [moved[axis] if axis in moved else next(others) for axis in range(a.ndim)])
 
 
+def rollaxis(a: Any, axis: SupportsIndex, start: int = 0) -> ndarray:
+    a = held(a)
+    source = _host.place(axis, a.ndim)
+    before = a.ndim if start == a.ndim else _host.place(start, a.ndim)
+    return moveaxis(a, source, before - 1 if source < before else before)
+
+
 def squeeze(a: Any, axis: Axes = None) -> ndarray:
     a = held(a)
     ones = {place for place, length in enumerate(a.shape) if length == 1}

@@ -68,6 +68,14 @@ def isscalar(element: Any) -> bool:
     return isinstance(element, generic | int | float | complex | str | bytes)
 
 
+def iterable(y: Any) -> bool:
+    try:
+        iter(y)
+    except TypeError:
+        return False
+    return True
+
+
 class iinfo:
     def __init__(self, int_type: Any) -> None:
         self.dtype = _type_of(int_type)
