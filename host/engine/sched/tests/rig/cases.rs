@@ -215,6 +215,7 @@ fn launches_that_share_a_small_input_spread_over_the_devices_that_have_their_lar
     rig.submit(0, Kind::Write, vec![Need::new(small, 0..100, Mode::Replace)], false);
     rig.submit(1, LAUNCH, vec![needs[0].clone()], false);
     rig.finish();
+    rig.now += std::time::Duration::from_secs(1);
     // The first device has both inputs, but now a queue too.
     rig.submit(0, LAUNCH, needs.to_vec(), false);
     assert_eq!(rig.fleet.place(rig.now, &needs, Cost { kind: 99, units: 1.0 }), Some(1));
