@@ -118,8 +118,12 @@ def one_formula(name: str, ask: Ask, folder: Path) -> float:
     for place, result in enumerate(results):
         check(np.fromfile(folder / f"result-{place}"), result.ravel())
     row(name, "with transfers", cell(whole), f"{cell(numpy)}, NumPy", f"{speedup(whole, numpy):.1f}×")
-    for verb, count in (("resident", 1), ("compiled", 1), ("resident", IN_A_ROW)):
-        label = f"{verb}, one call" if count == 1 else f"{verb}, {count} in a row"
+    for label, verb, count in (
+        ("resident, one call", "resident", 1),
+        ("compiled, one call", "compiled", 1),
+        ("compiled, one call after another", "again", 1),
+        (f"resident, {IN_A_ROW} in a row", "resident", IN_A_ROW),
+    ):
         baselines = gpu_baselines(name, inputs, wanted, count) if ON_GPU else []
         times, *others = race(ours(f"{verb} {count}", count), *baselines)
         for other, whose in zip(others, ("CuPy", "one kernel")):

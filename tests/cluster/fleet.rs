@@ -42,11 +42,16 @@ pub fn rejoin(nats: &Nats, name: &str, flags: &str, folder: Arc<TempDir>) -> Ser
     Server::launch(command(&nats.urls(), flags).arg("--node-name").arg(name), folder)
 }
 
-/// Starts nodes called `n0` and so on, all at once, each with its flags. Returns when they know one another.
+/// Starts nodes called `n0` and so on, each with its flags. Returns when they know one another.
+///
+/// The first starts alone, and so makes the streams. nats-server 2.9 can crash if one is read while it is being made.
 pub fn nodes<const N: usize>(nats: &Nats, flags: [&str; N]) -> [Server; N] {
+    let mut first = Some(node(nats, "n0", flags[0]));
     let servers = std::thread::scope(|scope| {
-        let starting: [_; N] =
-            std::array::from_fn(|index| scope.spawn(move || node(nats, &format!("n{index}"), flags[index])));
+        let starting: [_; N] = std::array::from_fn(|index| {
+            let started = first.take();
+            scope.spawn(move || started.unwrap_or_else(|| node(nats, &format!("n{index}"), flags[index])))
+        });
         starting.map(|thread| thread.join().unwrap())
     });
     for server in &servers {
@@ -104,4 +109,18 @@ pub fn text(seed: u64, size: usize) -> String {
 pub fn blobs(server: &Server) -> usize {
     let folders = fs::read_dir(server.path("state/blobs")).unwrap().flatten();
     folders.flat_map(|folder| fs::read_dir(folder.path())).map(Iterator::count).sum()
+}
+
+#[test]
+fn nodes_that_first_start_at_the_same_time_make_one_cluster() {
+    let nats = Nats::start(1, "");
+    let servers = std::thread::scope(|scope| {
+        let nats = &nats;
+        ["n0", "n1"]
+            .map(|name| scope.spawn(move || node(nats, name, "")))
+            .map(|thread| thread.join().unwrap())
+    });
+    for server in &servers {
+        knows(server, 2);
+    }
 }

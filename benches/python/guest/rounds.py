@@ -1,8 +1,9 @@
 """Times a formula with `warpbox.numpy`.
 
 `load NAME FILE...` reads its inputs. `whole` runs it from the guest's memory and back. `resident COUNT`
-runs it so many times on the device, and waits. `compiled COUNT` does so through `warpbox.compile`. Each
-answers with its seconds and a sample of its results, and `save` writes all of the last ones to files.
+runs it so many times on the device, and waits. `compiled COUNT` does so through `warpbox.compile`, and
+`again COUNT` straight after a call that is not timed. Each answers with its seconds and a sample of its
+results, and `save` writes all of the last ones to files.
 """
 
 import functools
@@ -34,10 +35,12 @@ def serve() -> None:
                 Path(f"result-{place}").write_bytes(result)
         else:
             results = []
+            if verb == "again":
+                compiled(*resident)
             warpbox.synchronize()
             start = time.perf_counter()
             for _ in range(int(words[0]) if words else 1):
-                if verb == "compiled":
+                if verb in ("compiled", "again"):
                     results = list(compiled(*resident))
                 else:
                     results = list(formula(*(map(np.asarray, inputs) if verb == "whole" else resident)))

@@ -80,7 +80,7 @@ fn check_mode_stops_at_a_twin_that_disagrees() {
     let ran = scenario("offload-check").run();
     assert_eq!(ran.out, "2998 true\n");
     assert!(
-        ran.err.contains("arrays::rough` and its GPU twin disagree: element 1 is 2.0 on the CPU, and 2.5"),
+        ran.err.contains("offload::rough` and its GPU twin disagree: element 1 is 2.0 on the CPU, and 2.5"),
         "{ran:?}"
     );
 }

@@ -134,15 +134,24 @@ impl<'a> Writer<'a> {
         all.place.map_or(all.value, |place| place.to(Type::S64))
     }
 
-    /// Gives each run of lanes the results of all the block's warps, one each.
+    /// Gives each run of lanes the results of all the block's warps, one each. Every thread writes a place of its own,
+    /// from which the guard can see that the memory needs no clearing.
     fn across_warps(&mut self, partial: Partial<'a>, thread: &RowThread<'a>) -> Partial<'a> {
-        let warps = thread.rows.lanes / WARP;
-        let is_first = (thread.lane & 31).eq(0);
+        let lanes = thread.rows.lanes;
         partial.map(|value| {
-            let array = self.shared_array(value.ty, Some(warps));
-            array.set(thread.lane.shift_down(5), value, Some(is_first));
+            let exchange = match thread.exchange.get() {
+                Some(exchange) => {
+                    // No thread may still be reading what the last use left.
+                    self.code.barrier();
+                    *exchange
+                }
+                None => *thread.exchange.get_or_init(|| self.shared_array(Type::U64, Some(lanes))),
+            };
+            let bits_type = if value.ty.bits() == 64 { Type::U64 } else { Type::U32 };
+            exchange.set(thread.lane, value.bits_as(bits_type).to(Type::U64), None);
             self.code.barrier();
-            array.get(thread.lane & (warps as i64 - 1))
+            let first_of_warp = (thread.lane & (lanes / WARP - 1) as i64) * WARP as i64;
+            exchange.get(first_of_warp).to(bits_type).bits_as(value.ty)
         })
     }
 }

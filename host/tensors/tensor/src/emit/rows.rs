@@ -3,8 +3,11 @@
 //! No thread ever branches away, since shuffles and barriers need them all. One that is past the last row, or past the
 //! end of its row, works on the last instead, and its result is ignored.
 
+use std::cell::OnceCell;
+
 use super::code::{Type, Value};
 use super::functions::combine;
+use super::shared::SharedArray;
 use super::writer::{BLOCK, Grid, Writer};
 use crate::index::Index;
 use crate::op::{Rows, WARP};
@@ -18,6 +21,8 @@ pub(super) struct RowThread<'a> {
     pub has_row: Option<Value<'a>>,
     /// Its number among the row's threads.
     pub lane: Value<'a>,
+    /// Through which the warps of a row share their results, once they have.
+    pub exchange: OnceCell<SharedArray<'a>>,
     /// The first element of its line, and its first place on that, counted in widths.
     line_start: Index,
     first_unit: Index,
@@ -63,7 +68,7 @@ impl<'a> Writer<'a> {
         let (outer, chunk) = self.atoms.divide(&outer_and_chunk, rows.chunks());
         let line_start = outer * (rows.length * rows.inner) + inner;
         let first_unit = chunk * (rows.chunk / rows.width()) + self.bind(lane, rows.lanes);
-        RowThread { rows, row, has_row, lane, line_start, first_unit }
+        RowThread { rows, row, has_row, lane, exchange: OnceCell::new(), line_start, first_unit }
     }
 
     pub fn round(&mut self, thread: &RowThread<'a>, number: Index) -> Round<'a> {

@@ -9,6 +9,10 @@ use crate::{Binary, Bounds, Element, Tensor, Unary};
 const SMALL_TABLE: u64 = 1 << 16;
 /// So many distinct values stay in a GPU's cache. To search them for each element then costs less than to sort the places.
 const MAX_SEARCHED: u64 = 1 << 20;
+/// A hash table has so many bits more than it needs, so that about one value in 32 loses its place to another.
+const SPARE_HASH_BITS: u32 = 4;
+/// 2^64 over the golden ratio, for Knuth's multiplicative hash.
+const HASH_FACTOR: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// How many there are must be read before they can be had.
 pub struct Unique {
@@ -77,7 +81,7 @@ impl Unique {
                 let values = sorted.take(0, &places)?;
                 // No search could tell one NaN from another.
                 let inverse = if count <= MAX_SEARCHED && !values.element().is_real() {
-                    values.search_sorted(&self.elements, false)?
+                    places_among(&values, &self.elements)?
                 } else {
                     Tensor::full(Element::Int64, &[size], 0)?.scatter(&order, &ranks, None)?
                 };
@@ -89,4 +93,21 @@ impl Unique {
         let firsts = firsts.cast(Element::Int64).bounded(Bounds::below(size));
         Ok([values, firsts, inverse.cast(Element::Int64).bounded(Bounds::below(count)), counts])
     }
+}
+
+/// The place of each of some integers among the distinct, sorted ones. A hash table has most of them. The others are
+/// searched for, while those that are found all search for one value, which makes a warp's loads one load.
+fn places_among(distinct: &Tensor, integers: &Tensor) -> Result<Tensor> {
+    let distinct = distinct.dense();
+    let bits = distinct.size().next_power_of_two().ilog2() + SPARE_HASH_BITS;
+    let hash = |values: &Tensor| {
+        let mixed = values.cast(Element::Uint64).with(Binary::Multiply, HASH_FACTOR);
+        mixed.with(Binary::RightShift, u64::from(64 - bits)).cast(Element::Int32)
+    };
+    let empty = Tensor::full(Element::Int32, &[1 << bits], 0)?;
+    let table = empty.scatter(&hash(&distinct), &Tensor::iota(distinct.shape())?, None)?;
+    let guess = table.take(0, &hash(integers))?;
+    let is_found = distinct.take(0, &guess)?.binary(Binary::Equal, integers)?;
+    let missing = is_found.select(&Tensor::constant(integers.element(), 0), integers)?;
+    is_found.select(&guess, &distinct.search_sorted(&missing, false)?)
 }
