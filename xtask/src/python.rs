@@ -11,7 +11,7 @@ use crate::{debug_binary, run, target_directory, toolchains, tools};
 const LINTERS: &str = "ruff==0.17.8 mypy==2.5.0";
 const NUMPY: &str = "numpy==2.4.6";
 /// These run outside Warpbox. The corpus's kernels are test data, and stay as they were recorded.
-const SCRIPTS: &str = "benches/draw_trace.py benches/embeddings.py benches/python/run.py benches/python/tensors.py benches/python/peers.py benches/python/timing.py host/tensors/array/fit.py tests/data/embeddings/reference.py";
+const SCRIPTS: &str = "benches/draw_trace.py benches/embeddings.py benches/python/run.py benches/python/tensors.py benches/python/peers.py benches/python/timing.py host/tensors/tensor/fit.py tests/data/embeddings/reference.py";
 const SDK: &str = "guest-sdk/python";
 const JOBS: &str = "examples/array-jobs";
 const PROGRAMS: [&str; 5] = [

@@ -179,7 +179,8 @@ def _spacing(x: Any) -> ndarray:
     x = _real(x)
     # NumPy measures upwards in float16, and away from zero in the other types.
     goes_down = (x < 0) & (x.dtype is not _dtypes.FLOAT16)
-    return nextafter(x, apply("where", (goes_down, -math.inf, math.inf)).astype(x.dtype)) - x
+    away = apply("where", (goes_down, -math.inf, math.inf)).astype(x.dtype)
+    return subtract(nextafter(x, away), x)
 
 
 spacing = ufunc("spacing", 1, _spacing)
