@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use warpbox_compile::Charge;
 use warpbox_device::Result;
 
 use crate::engine::Engine;
@@ -18,6 +19,13 @@ pub(crate) struct Context {
 impl Context {
     pub fn code(&self) -> &Arc<CodeCache> {
         self.invocation.tenant.code_in(&self.engine.library)
+    }
+
+    /// Take this before the memory, such as a copy of a guest's source.
+    pub fn charge_host_memory(&self, bytes: u64) -> Result<Charge> {
+        let mut charge = Charge::new(self.code().owner.clone());
+        charge.add(bytes)?;
+        Ok(charge)
     }
 
     /// Waits until `ready` gives a value, which only the retiring of an operation may bring about.

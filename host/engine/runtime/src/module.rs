@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use tokio::sync::OnceCell;
-use warpbox_compile::{Architecture, Charge, Key};
+use warpbox_compile::{Architecture, Key};
 use warpbox_device::{Code, Result};
 
 use crate::context::Context;
@@ -176,13 +176,6 @@ fn architecture(context: &Context) -> Architecture {
     Architecture { capability, is_specific: capability >= FIRST_SPECIFIC && are_alike }
 }
 
-/// Taken before a guest's source is copied.
-fn charge_for(context: &Context, bytes: usize) -> Result<Charge> {
-    let mut charge = Charge::new(context.code().owner.clone());
-    charge.add(bytes as u64)?;
-    Ok(charge)
-}
-
 async fn code_from_ptx(
     context: &Context,
     name: &str,
@@ -191,7 +184,7 @@ async fn code_from_ptx(
 ) -> Result<Arc<ModuleCode>> {
     let key = Key::new(&[b"ptx", &realm.unwrap_or(0).to_le_bytes(), name.as_bytes(), ptx.as_bytes()]);
     let make_job = || -> Result<_> {
-        let charge = charge_for(context, ptx.len())?;
+        let charge = context.charge_host_memory(ptx.len() as u64)?;
         let text = Text { name: name.into(), ptx: ptx.into(), realm, instantiations: Vec::new(), charge };
         let engine = context.engine.clone();
         Ok(move || ModuleCode::parse(&engine, key, text))
@@ -212,7 +205,7 @@ async fn code_from_cuda(
     parts.extend(options.texts().map(str::as_bytes));
     let key = Key::new(&parts);
     let make_job = move || -> Result<_> {
-        let mut charge = charge_for(context, CUDA_COPIES * bytes)?;
+        let mut charge = context.charge_host_memory((CUDA_COPIES * bytes) as u64)?;
         let engine = context.engine.clone();
         let limits = context.invocation.limits.clone();
         let target = architecture(context);

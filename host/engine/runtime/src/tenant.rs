@@ -183,9 +183,7 @@ impl Tenant {
 
     /// Counts host memory towards the tenant's `code-memory`, until the result is dropped.
     pub fn charge_host_memory(&self, bytes: u64) -> Result<Charge> {
-        let mut charge = Charge::new(self.context.code().owner.clone());
-        charge.add(bytes)?;
-        Ok(charge)
+        self.context.charge_host_memory(bytes)
     }
 
     /// Does work that may take long in the compilers' queue, as the tenant's processor time.
