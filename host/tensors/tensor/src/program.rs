@@ -76,8 +76,17 @@ pub enum Argument {
 impl Step {
     /// Those that it reads or writes.
     pub fn slots(&self) -> Vec<usize> {
-        let mut step = self.clone();
-        step.slots_mut().into_iter().map(|slot| *slot).collect()
+        match self {
+            Self::Launch(launch) => {
+                let slot_of = |argument: &Argument| match argument {
+                    Argument::Slot(slot) => Some(*slot),
+                    _ => None,
+                };
+                launch.arguments.iter().filter_map(slot_of).collect()
+            }
+            Self::Product { slots, .. } => slots.to_vec(),
+            Self::Copy { to, from } => vec![*to, *from],
+        }
     }
 
     pub(crate) fn slots_mut(&mut self) -> Vec<&mut usize> {
