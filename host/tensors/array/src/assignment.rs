@@ -7,29 +7,24 @@ use warpbox_tensor::{Binary, Element, ErrorKind, Shape, Tensor, Unary, invalid};
 
 use crate::indexing::Indexing;
 use crate::operand::excerpt;
+use crate::operations::binary_operation;
 use crate::summaries::LEAST_KEPT_BYTES;
 use crate::{Array, Arrays, Operand, Subscript};
 
 /// The operation that combines elements of this type, for one of NumPy's names.
 fn combiner(name: &str, element: Element) -> Result<Binary> {
-    let operation = match name {
-        "add" => Binary::Add,
-        "subtract" => Binary::Subtract,
-        "multiply" => Binary::Multiply,
-        "minimum" => Binary::Minimum,
-        "maximum" => Binary::Maximum,
-        "bitwise_and" | "logical_and" => Binary::And,
-        "bitwise_or" | "logical_or" => Binary::Or,
-        "bitwise_xor" | "logical_xor" => Binary::Xor,
-        _ => {
-            return Err(Code::Unsupported
-                .because(format!("this host cannot combine elements by {:?}", excerpt(name))));
-        }
+    use Binary::{Add, And, Maximum, Minimum, Multiply, Or, Subtract, Xor};
+    let Some(operation @ (Add | Subtract | Multiply | Minimum | Maximum | And | Or | Xor)) =
+        binary_operation(name)
+    else {
+        return Err(
+            Code::Unsupported.because(format!("this host cannot combine elements by {:?}", excerpt(name)))
+        );
     };
     let is_defined = match operation {
         _ if name.starts_with("logical_") => element == Element::Bool,
-        Binary::And | Binary::Or | Binary::Xor => !element.is_real(),
-        Binary::Subtract => element != Element::Bool,
+        And | Or | Xor => !element.is_real(),
+        Subtract => element != Element::Bool,
         _ => true,
     };
     if is_defined {
@@ -57,12 +52,9 @@ impl Arrays {
         self.check_writable(array)?;
         let combine = combine.map(|name| combiner(name, array.element)).transpose()?;
         let indexing = self.indexing(array, subscripts)?;
-        if !self.is_tracing() {
-            self.prepare_to_change(
-                array,
-                indexing.pickers.is_empty() && indexing.view.size() == array.whole().size(),
-            )
-            .await?;
+        let is_replaced = indexing.pickers.is_empty() && indexing.view.size() == array.whole().size();
+        if !is_replaced && !self.is_tracing() {
+            self.prepare_to_change(array).await?;
         }
         let value = self.value_of(value)?.converted(array.element)?;
         let old = array.whole().reinterpret(array.element);
@@ -96,10 +88,7 @@ impl Arrays {
 
     /// Keeps a chain of assignments short. And computes the small results that are waiting, since one that reads the old
     /// value would have all of that copied.
-    pub(crate) async fn prepare_to_change(&self, array: &Array, is_replaced: bool) -> Result<()> {
-        if is_replaced {
-            return Ok(());
-        }
+    pub(crate) async fn prepare_to_change(&self, array: &Array) -> Result<()> {
         if array.memory.node().bytes() >= LEAST_KEPT_BYTES {
             self.runner.compute(self.summaries.take()).await?;
         }

@@ -133,7 +133,7 @@ impl Arrays {
                 "a kernel writes to this array, which has gaps or is not row-major; pass a copy, and assign that to it",
             ));
         }
-        self.prepare_to_change(array, false).await?;
+        self.prepare_to_change(array).await?;
         let mut node = array.memory.node();
         self.runner.compute(vec![node.clone()]).await?;
         let mut stored = Stored::of(&node)?;

@@ -62,7 +62,7 @@ fn other_function(name: &str) -> Option<Unary> {
     })
 }
 
-fn binary_operation(name: &str) -> Option<Binary> {
+pub(crate) fn binary_operation(name: &str) -> Option<Binary> {
     use Binary::*;
     Some(match name {
         "add" => Add,

@@ -19,6 +19,7 @@ use warpbox_tensor::Tensor;
 
 pub(crate) use self::arguments::Arguments;
 pub use self::arguments::element_named;
+pub(crate) use self::arithmetic::binary_operation;
 use crate::operand::excerpt;
 use crate::{Array, Arrays, Operand};
 
