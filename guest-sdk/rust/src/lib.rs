@@ -28,6 +28,7 @@ mod error;
 pub mod http;
 mod kernel;
 mod lowering;
+pub mod model;
 pub mod offload;
 mod plan;
 mod range;
@@ -41,7 +42,7 @@ mod values;
 pub mod sys {
     wit_bindgen::generate!({ path: "wit", world: "warpbox:gpu/imports", generate_all });
 
-    pub use self::warpbox::gpu::{blas, compute, offloading, plans, store, tensor_map, tensors};
+    pub use self::warpbox::gpu::{blas, compute, models, offloading, plans, store, tensor_map, tensors};
 }
 
 pub use args::{Args, Argument, Null, Packed, Pointer};
@@ -54,6 +55,7 @@ pub use error::{Error, ErrorCode, Result};
 pub use half;
 pub use kernel::{CudaOptions, Kernel, Module, Timing};
 pub use lowering::Arg;
+pub use model::Model;
 pub use plan::{Inputs, NumberInput, Plan};
 pub use shape::{Extent, Shape};
 pub use sys::compute::{DeviceLimits, Parameter, ParameterKind, limits};

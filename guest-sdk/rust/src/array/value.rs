@@ -141,12 +141,15 @@ impl<T> Array<T> {
 impl<T: Element> Array<T> {
     /// The array that a handle is now. Its elements must be of this type.
     pub fn from_raw(raw: tensors::Array) -> Self {
-        let element = raw.element();
-        if element != T::code() {
+        Self::copy_of(&raw)
+    }
+
+    pub(crate) fn copy_of(raw: &tensors::Array) -> Self {
+        if raw.element() != T::code() {
             let message = format!("the array's elements are not {}", std::any::type_name::<T>());
             return Self::new(Err(Error::invalid(message)));
         }
-        Self::of_view(Ok(raw))
+        Self::new(copy(raw))
     }
 
     /// The result of an operation whose type, by NumPy's rules, may not be `T`.
