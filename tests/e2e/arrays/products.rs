@@ -111,43 +111,75 @@ fn a_convolution_has_groups_strides_padding_and_dilation() {
     }
 }
 
+#[derive(Clone, Copy, Debug)]
+enum Mask {
+    None,
+    /// A bool for each key.
+    Keys,
+    /// A number for each query and key. The first query's are all the least float32, as for padding.
+    Scores,
+}
+
 #[test]
 fn attention_is_one_launch_and_agrees_with_its_definition() {
     let cases = [
-        (Float16, [64, 128, 64, 64], false),
-        (Float16, [70, 150, 24, 40], true),
-        (Bfloat16, [5, 5, 7, 128], true),
-        (Float32, [70, 90, 64, 20], true),
-        (Float32, [3, 33, 100, 128], false),
+        (Float16, [64, 128, 64, 64], false, Mask::None),
+        (Float16, [70, 150, 24, 40], true, Mask::Scores),
+        (Float16, [20, 75, 16, 9], false, Mask::Keys),
+        (Bfloat16, [5, 5, 7, 128], true, Mask::None),
+        (Float32, [70, 130, 64, 20], true, Mask::None),
+        (Float32, [3, 133, 100, 128], false, Mask::Scores),
+        // These have a block for each query.
+        (Float32, [9, 32, 32, 32], true, Mask::Keys),
+        (Float32, [3, 33, 99, 128], false, Mask::Scores),
+        (Bfloat16, [1, 300, 64, 64], false, Mask::Keys),
+        (Float16, [2, 5, 24, 40], true, Mask::None),
+        // These cut a query's keys into chunks, if the device has room for more blocks.
+        (Float16, [1, 700, 64, 48], false, Mask::None),
+        (Float32, [1, 1100, 8, 8], false, Mask::Scores),
+        (Float32, [1, 600, 128, 128], false, Mask::Keys),
     ];
     each_variant(|| {
         let desk = Desk::new();
-        for (element, [queries, keys, depth, width], is_causal) in cases {
+        for (element, [queries, keys, depth, width], is_causal, mask) in cases {
             // Two heads lie side by side in each token, as a projection leaves them.
             let heads = |tokens, features| {
                 desk.with("transpose", &small(&desk, element, &[tokens, 2, features]), &[1, 0, 2])
             };
             let operands = [heads(queries, depth), heads(keys, depth), heads(keys, width)];
+            let addend = |query: u64, key: u64| match mask {
+                Mask::Keys if key % 3 == 1 || key > keys / 3 => f64::NEG_INFINITY,
+                Mask::None | Mask::Keys => 0.0,
+                Mask::Scores if query == 0 => f32::MIN.into(),
+                Mask::Scores => ((query + 3 * key) % 7) as f64 / 2.0,
+            };
+            let addends: Vec<f64> =
+                (0..queries * keys).map(|place| addend(place / keys, place % keys)).collect();
+            let are_seen: Vec<f64> = (0..keys).map(|key| f64::from(addend(0, key) == 0.0)).collect();
+            let mask_operand = match mask {
+                Mask::None => None,
+                Mask::Keys => Some(of(&desk.put(Bool, &[keys], &are_seen))),
+                Mask::Scores => Some(of(&desk.put(Float32, &[queries, keys], &addends))),
+            };
             let attend = |operands: &[Array; 3]| {
-                desk.op(
-                    "attention",
-                    &[of(&operands[0]), of(&operands[1]), of(&operands[2]), Real(0.1)],
-                    &[is_causal.into()],
-                )
+                let all: Vec<_> =
+                    operands.iter().map(of).chain([Real(0.1)]).chain(mask_operand.clone()).collect();
+                desk.op("attention", &all, &[is_causal.into()])
             };
             let result = attend(&operands);
-            assert_eq!(desk.launches_for(&result), 1);
+            assert!(desk.launches_for(&result) <= if keys > 512 { 2 } else { 1 });
 
-            let scores = product(&desk, &operands[0], &desk.with("transpose", &operands[1], &[0, 2, 1]));
+            let products = product(&desk, &operands[0], &desk.with("transpose", &operands[1], &[0, 2, 1]));
             let mut shares = Vec::new();
-            for (row, scores) in (0..).zip(scores.chunks(keys as usize)) {
+            for (row, products) in (0..).zip(products.chunks(keys as usize)) {
                 let seen = if is_causal { row % queries + keys - queries + 1 } else { keys };
-                let weights: Vec<f64> = (0..)
-                    .zip(scores)
-                    .map(|(key, score)| f64::from(key < seen) * (0.1 * score).exp())
-                    .collect();
-                let total: f64 = weights.iter().sum();
-                shares.extend(weights.iter().map(|weight| weight / total));
+                let score = |(key, product): (u64, &f64)| {
+                    if key < seen { 0.1 * product + addend(row % queries, key) } else { f64::NEG_INFINITY }
+                };
+                let scores: Vec<f64> = (0..).zip(products).map(score).collect();
+                let greatest = scores.iter().copied().fold(f64::MIN, f64::max);
+                let total: f64 = scores.iter().map(|score| (score - greatest).exp()).sum();
+                shares.extend(scores.iter().map(|score| (score - greatest).exp() / total));
             }
             let wanted = product(&desk, &desk.put(Float64, &[2, queries, keys], &shares), &operands[2]);
             let composed =
@@ -158,10 +190,21 @@ fn attention_is_one_launch_and_agrees_with_its_definition() {
                 let errors =
                     desk.get(&result).into_iter().zip(&wanted).map(|(got, wanted)| (got - wanted).abs());
                 let worst = errors.max_by(f64::total_cmp).unwrap();
-                assert!(worst < allowed, "{element} with {queries} queries: {worst}");
+                assert!(worst < allowed, "{element} with {queries} queries and {keys} keys: {worst}");
             }
         }
     });
+}
+
+#[test]
+fn a_query_that_sees_no_key_gets_nan_as_from_a_softmax() {
+    let desk = Desk::new();
+    for (element, queries, keys) in [(Float16, 3, 8), (Float32, 3, 130), (Float32, 1, 8), (Float32, 1, 600)] {
+        let [q, k] = [queries, keys].map(|tokens| small(&desk, element, &[tokens, 8]));
+        let hidden = desk.put(Bool, &[1], &[0.0]);
+        let result = desk.op("attention", &[of(&q), of(&k), of(&k), Real(1.0), of(&hidden)], &[0]);
+        assert!(desk.get(&result).iter().all(|value| value.is_nan()), "{element} with {keys} keys");
+    }
 }
 
 #[test]

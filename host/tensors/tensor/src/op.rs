@@ -63,7 +63,7 @@ pub(crate) enum Op {
     Product(Box<Product>),
     /// Of a short real type, by a kernel of our own.
     TiledProduct(Box<Tiling>),
-    /// Of queries, keys, values and a single float32 that scales the scores.
+    /// Of queries, keys, values, a single float32 that scales the scores, and perhaps a mask that is added to them.
     Attention(Box<Attention>),
 }
 
@@ -115,7 +115,7 @@ pub(crate) struct Tiling {
     pub depth: u64,
 }
 
-/// Each operand is (batches, tokens, features).
+/// Queries, keys and values are (batches, tokens, features), and a mask is (batches, queries, keys).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Attention {
     pub batches: u64,
@@ -124,7 +124,19 @@ pub(crate) struct Attention {
     /// Those of a query or a key, and those of a value.
     pub features: [u64; 2],
     pub is_causal: bool,
-    pub uses_tensor_cores: bool,
+    pub method: AttentionMethod,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum AttentionMethod {
+    /// With these two, a block takes a tile of queries.
+    TensorCores,
+    Plain,
+    /// A block takes one query, and one of so many chunks of the keys. If there are several, the result is float32, with
+    /// a row for each block: the weighted sums of the values, the sum of the weights, and the greatest score.
+    ByQuery {
+        chunks: u64,
+    },
 }
 
 /// Where a batch of matrices lies in a run of elements.
@@ -183,7 +195,10 @@ impl Op {
     pub fn readers(&self, operand: usize) -> u64 {
         match self {
             Self::TiledProduct(tiling) => [tiling.n, tiling.m][operand].div_ceil(tiling.tile[1 - operand]),
-            Self::Attention(attention) if matches!(operand, 1 | 2) => attention.queries.div_ceil(QUERY_TILE),
+            Self::Attention(attention) if matches!(operand, 1 | 2) => match attention.method {
+                AttentionMethod::ByQuery { .. } => attention.queries,
+                _ => attention.queries.div_ceil(QUERY_TILE),
+            },
             _ => 1,
         }
     }

@@ -5,6 +5,7 @@ use warpbox_tensor::{Overlap, Tensor, Window, invalid, resolve_axis};
 
 use super::Arguments;
 use super::reductions::reals;
+use crate::operand::Value;
 
 const OVERLAPS: [(&str, Overlap); 3] =
     [("full", Overlap::Full), ("same", Overlap::Same), ("valid", Overlap::Valid)];
@@ -55,13 +56,9 @@ pub(super) fn multiply(arguments: &mut Arguments) -> Result<Option<Tensor>> {
             let queries = reals(arguments)?;
             let keys = reals(arguments)?;
             let values = reals(arguments)?;
-            queries.attention(
-                &keys,
-                &values,
-                arguments.number()?.as_real(),
-                arguments.flag()?,
-                arguments.target(),
-            )?
+            let scale = arguments.number()?.as_real();
+            let mask = arguments.optional_value()?.map(Value::into_tensor);
+            queries.attention(&keys, &values, mask.as_ref(), scale, arguments.flag()?, arguments.target())?
         }
         _ => return Ok(None),
     }))

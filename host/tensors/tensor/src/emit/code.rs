@@ -302,6 +302,11 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// This where the condition holds, and elsewhere zero. `None` always holds.
+    pub fn or_zero(self, condition: Option<Self>) -> Self {
+        condition.map_or(self, |condition| self.like(0).unless(condition, self))
+    }
+
     /// Between numbers. A real is cut towards zero, and saturates.
     pub fn to(self, ty: Type) -> Self {
         let rounding = match (self.ty.is_real(), ty.is_real()) {

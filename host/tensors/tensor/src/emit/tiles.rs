@@ -237,10 +237,6 @@ impl<'a> Writer<'a> {
         }
         self.width = unit;
         let values = self.values(region.node, &indices).into_iter().zip(conditions);
-        values
-            .map(|(value, is_inside)| {
-                is_inside.map_or(value, |is_inside| value.like(0).unless(is_inside, value))
-            })
-            .collect()
+        values.map(|(value, is_inside)| value.or_zero(is_inside)).collect()
     }
 }

@@ -172,6 +172,16 @@ impl<'a> Writer<'a> {
         may_reach.then(|| self.index(index).lt(self.size(length as i64)))
     }
 
+    /// The places of one of the runs that cover an axis. Any that is past its end is moved onto it, and a whole run stays
+    /// together if it can.
+    pub fn clamped_run(&mut self, number: &Index, run: u64, length: u64) -> Vec<Index> {
+        if length.is_multiple_of(run) {
+            let first = self.atoms.at_most(number.clone(), length / run - 1) * run;
+            return (0..run).map(|place| first.clone() + place).collect();
+        }
+        (0..run).map(|place| self.atoms.at_most(number.clone() * run + place, length - 1)).collect()
+    }
+
     fn atom(&mut self, id: AtomId) -> Value<'a> {
         if let Some(value) = self.known.atoms.get(&id) {
             return *value;

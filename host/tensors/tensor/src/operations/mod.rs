@@ -4,6 +4,7 @@
 //! the types of results, and none needs a tensor's elements: where a shape depends on those, the caller reads them.
 
 mod assemble;
+mod attention;
 mod convolution;
 mod einsum;
 mod elementwise;

@@ -1,8 +1,9 @@
 //! Attention in one kernel, by the method of FlashAttention (Dao and others, 2022).
 //!
-//! A block takes a tile of queries, and goes through the keys and values a tile at a time. For each query it keeps the
+//! A block takes a tile of queries, or just one, and goes through the keys and values a tile at a time. For each query it keeps the
 //! greatest score so far, and scales what it has summed whenever that grows. So no matrix of scores is ever stored.
 
+mod by_query;
 mod plain;
 mod tensor_cores;
 
@@ -12,7 +13,7 @@ use super::code::{Type, Value, both};
 use super::writer::{Grid, Writer};
 use crate::graph::NodeId;
 use crate::index::Index;
-use crate::op::{Attention, QUERY_TILE};
+use crate::op::{Attention, AttentionMethod, QUERY_TILE};
 
 /// One block's part of the work.
 struct Block<'a> {
@@ -20,10 +21,15 @@ struct Block<'a> {
     attention: Attention,
     count: u64,
     batch: Index,
-    /// Which tile of queries it has.
+    /// Which tile of queries it has, and how many each has.
     tile: Index,
-    /// What takes a product to the power of two that weighs its value.
+    tile_length: u64,
+    /// Which chunk of the keys it has.
+    chunk: Index,
+    /// What takes a product to its score. With no mask, a score is in base 2, which saves a multiplication. A mask
+    /// often has the least number of its type, which would overflow on its way there.
     scale: Value<'a>,
+    mask: Option<NodeId>,
 }
 
 /// What a thread keeps for one query, whose scores it shares with some neighbouring lanes.
@@ -44,6 +50,17 @@ impl Attention {
     }
 }
 
+impl<'a> Block<'a> {
+    /// The weight of each score, if that of the greatest is 1. While every score is minus infinity, each is 0.
+    fn weights_below(&self, greatest: Value<'a>) -> impl Fn(Value<'a>) -> Value<'a> {
+        let base = greatest.unless(greatest.eq(f64::NEG_INFINITY), 0);
+        move |score| {
+            let power = if self.mask.is_some() { (score - base) * LOG2_E } else { score - base };
+            power.unary("ex2.approx.ftz")
+        }
+    }
+}
+
 impl<'a> Query<'a> {
     fn across_lanes(
         &self,
@@ -56,24 +73,28 @@ impl<'a> Query<'a> {
         value
     }
 
-    /// Turns its products with some keys into their weights, and scales its sums to suit those.
+    /// Turns its products with some keys into their weights, and scales its sums to suit those. `addends` are the
+    /// mask's for those keys, if there is one.
     fn weigh(
         &self,
         block: &Block<'a>,
         products: &[Value<'a>],
         keys: &[Value<'a>],
+        addends: &[Value<'a>],
         sums: &[Value<'a>],
     ) -> Vec<Value<'a>> {
-        let score = |(product, key): (&Value<'a>, &Value<'a>)| {
-            (*product * block.scale).unless(key.gt(self.last_key), f64::NEG_INFINITY)
+        let score = |place: usize| {
+            let score = match addends.get(place) {
+                Some(addend) => products[place].fma(block.scale, *addend),
+                None => products[place] * block.scale,
+            };
+            score.unless(keys[place].gt(self.last_key), f64::NEG_INFINITY)
         };
-        let scores: Vec<Value> = products.iter().zip(keys).map(score).collect();
+        let scores: Vec<Value> = (0..products.len()).map(score).collect();
         let own_greatest =
             scores.iter().fold(self.greatest, |greatest, score| greatest.binary("max", *score));
         let greatest = self.across_lanes(own_greatest, |a, b| a.binary("max", b));
-        // While every score is minus infinity, each weight is to be 0.
-        let base = greatest.unless(greatest.eq(f64::NEG_INFINITY), 0);
-        let weight = |score: Value<'a>| (score - base).unary("ex2.approx.ftz");
+        let weight = block.weights_below(greatest);
         let correction = weight(self.greatest);
         let weights: Vec<Value> = scores.into_iter().map(weight).collect();
         self.total.set(weights.iter().fold(self.total * correction, |total, weight| total + *weight));
@@ -88,23 +109,47 @@ impl<'a> Query<'a> {
 impl<'a> Writer<'a> {
     pub fn attention(&mut self, attention: Attention) -> Grid {
         let id = self.kernel.roots[0];
-        let tiles = attention.queries.div_ceil(QUERY_TILE);
-        let count = attention.batches * tiles;
+        let (tile_length, chunks) = match attention.method {
+            AttentionMethod::ByQuery { chunks } => (1, chunks),
+            AttentionMethod::TensorCores | AttentionMethod::Plain => (QUERY_TILE, 1),
+        };
+        let tiles = attention.queries.div_ceil(tile_length);
+        let count = attention.batches * tiles * chunks;
         let number = self.bind(self.block_number(), count);
-        let (batch, tile) = self.atoms.divide(&number, tiles);
-        let scale = self.value(self.graph[id].operands[3], &Index::default()) * LOG2_E;
-        let block = Block { id, attention, count, batch, tile, scale };
-        if attention.uses_tensor_cores {
-            self.attend_on_tensor_cores(&block)
-        } else {
-            self.attend_plainly(&block)
+        let (line, chunk) = self.atoms.divide(&number, chunks);
+        let (batch, tile) = self.atoms.divide(&line, tiles);
+        let operands = &self.graph[id].operands;
+        let mask = operands.get(4).copied();
+        let mut scale = self.value(operands[3], &Index::default());
+        if mask.is_none() {
+            scale = scale * LOG2_E;
         }
+        let block = Block { id, attention, count, batch, tile, tile_length, chunk, scale, mask };
+        match attention.method {
+            AttentionMethod::TensorCores => self.attend_on_tensor_cores(&block),
+            AttentionMethod::Plain => self.attend_plainly(&block),
+            AttentionMethod::ByQuery { chunks } => self.attend_by_query(&block, chunks),
+        }
+    }
+
+    /// What the mask has for a query and some runs of keys, which are counted in runs. There are none without a mask.
+    fn addends(&mut self, block: &Block<'a>, query: &Query<'a>, runs: &[Index], run: u64) -> Vec<Value<'a>> {
+        let Some(mask) = block.mask else { return Vec::new() };
+        let Attention { queries, keys, .. } = block.attention;
+        let row = block.batch.clone() * queries + self.atoms.at_most(query.number.clone(), queries - 1);
+        let mut indices = Vec::new();
+        for number in runs {
+            indices
+                .extend(self.clamped_run(number, run, keys).into_iter().map(|key| row.clone() * keys + key));
+        }
+        self.width = run;
+        self.values(mask, &indices)
     }
 
     /// `within` is its place in the block's tile.
     fn query(&mut self, block: &Block<'a>, within: Value<'a>, lanes: u64) -> Query<'a> {
         let Attention { queries, keys, is_causal, .. } = block.attention;
-        let number = block.tile.clone() * QUERY_TILE + self.bind(within, QUERY_TILE);
+        let number = block.tile.clone() * block.tile_length + self.bind(within, block.tile_length);
         let mut last_key = self.size(keys as i64 - 1);
         if is_causal {
             last_key = last_key.binary("min", self.index(&(number.clone() + (keys - queries))));
@@ -124,17 +169,26 @@ impl<'a> Writer<'a> {
         self.when(is_seen, body);
     }
 
-    /// `features` has the place of each sum in the query's row of the result.
-    fn store_query(&mut self, block: &Block<'a>, query: &Query<'a>, sums: &[Value<'a>], features: &[Index]) {
+    /// `runs` has the place of each run of sums in the query's row of the result, counted in runs.
+    fn store_query(&mut self, block: &Block<'a>, query: &Query<'a>, sums: &[Value<'a>], runs: &[Index]) {
         let Attention { queries, features: [_, width], .. } = block.attention;
         let scale = query.across_lanes(query.total, |a, b| a + b).unary("rcp.rn");
         let exists = self.is_below(&query.number, queries);
         let start =
             (block.batch.clone() * queries + self.atoms.at_most(query.number.clone(), queries - 1)) * width;
-        for (sum, feature) in sums.iter().zip(features) {
-            let is_inside = both(exists, self.is_below(feature, width));
-            let index = start.clone() + self.atoms.at_most(feature.clone(), width - 1);
-            self.store(block.id, &[index], &[*sum * scale], is_inside);
+        let run = sums.len() / runs.len();
+        // A run is stored at once, unless the row may end within it.
+        let unit = if width.is_multiple_of(run as u64) { run } else { 1 };
+        for (sums, number) in sums.chunks(run).zip(runs) {
+            for (part, sums) in (0u64..).zip(sums.chunks(unit)) {
+                let place = number.clone() * (run / unit) as u64 + part;
+                let is_inside = both(exists, self.is_below(&place, width / unit as u64));
+                let features = self.clamped_run(&place, unit as u64, width);
+                let indices: Vec<Index> =
+                    features.into_iter().map(|feature| start.clone() + feature).collect();
+                let values: Vec<Value> = sums.iter().map(|sum| *sum * scale).collect();
+                self.store(block.id, &indices, &values, is_inside);
+            }
         }
     }
 }

@@ -85,10 +85,13 @@ impl<'a> Writer<'a> {
                 let first_key = writer.index(&step) * KEY_TILE as i64;
                 let keys: Vec<Value> =
                     own_keys.iter().map(|key| first_key + key.to(writer.index_type)).collect();
+                let own_first = step.clone() * KEY_TILE + writer.bind(lane, SIDE);
+                let places: Vec<Index> =
+                    (0..KEY_TILE / SIDE).map(|part| own_first.clone() + part * SIDE).collect();
                 for (own, query) in queries.iter().enumerate() {
-                    for (key, weight) in
-                        own_keys.iter().zip(query.weigh(block, &products[own], &keys, &sums[own]))
-                    {
+                    let addends = writer.addends(block, query, &places, 1);
+                    let weights = query.weigh(block, &products[own], &keys, &addends, &sums[own]);
+                    for (key, weight) in own_keys.iter().zip(weights) {
                         weight_table.write(rows[own], *key, weight);
                     }
                 }
@@ -141,11 +144,7 @@ impl<'a> Writer<'a> {
             let index = row_start + writer.atoms.at_most(feature, features - 1);
             let value = writer.value(writer.graph[block.id].operands[operand], &index);
             let row = writer.index(&round).to(Type::S32).fma(rows_per_round as i64, own_row);
-            table.write(
-                row,
-                own_column,
-                is_inside.map_or(value, |is_inside| value.like(0).unless(is_inside, value)),
-            );
+            table.write(row, own_column, value.or_zero(is_inside));
         });
     }
 }

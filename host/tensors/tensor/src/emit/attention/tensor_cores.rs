@@ -23,6 +23,11 @@ fn column_offsets(columns: u64) -> impl Iterator<Item = u64> {
     (0..columns / 8).flat_map(|part| [8 * part, 8 * part + 1])
 }
 
+/// The same, counted in pairs.
+fn pairs_from(first: &Index, columns: u64) -> Vec<Index> {
+    (0..columns / 8).map(|part| first.clone() + part * LANES_PER_QUERY).collect()
+}
+
 impl<'a> Writer<'a> {
     pub(super) fn attend_on_tensor_cores(&mut self, block: &Block<'a>) -> Grid {
         self.capability = TILE_CAPABILITY;
@@ -72,6 +77,7 @@ impl<'a> Writer<'a> {
         let first_column = (thread & 3) * 2;
         let queries =
             [0, 8].map(|down| self.query(block, first_query + ((thread & 31) >> 2) + down, LANES_PER_QUERY));
+        let own_pair = self.bind(thread & 3, LANES_PER_QUERY);
         let sums = self.zero_sums(width / 8);
         self.count(steps, |writer, step| {
             writer.if_any_sees(block, &(step.clone() * KEY_TILE), |writer| {
@@ -80,6 +86,9 @@ impl<'a> Writer<'a> {
                     fetch(writer, step.clone() + 1u64);
                     writer.commit_copies();
                 }
+                let first_pair = step.clone() * (KEY_TILE / 2) + own_pair.clone();
+                let pairs = pairs_from(&first_pair, KEY_TILE);
+                let addends = queries.each_ref().map(|query| writer.addends(block, query, &pairs, 2));
                 let step = writer.index(&step);
                 let [key_tile, value_tile] = stage(step);
                 let zero = thread.like(0).variable();
@@ -98,7 +107,8 @@ impl<'a> Writer<'a> {
                 let keys: Vec<Value> =
                     column_offsets(KEY_TILE).map(|offset| first_key + offset as i64).collect();
                 let weights = [0, 1].map(|half| {
-                    queries[half].weigh(block, &row_of(&products, half), &keys, &row_of(&sums, half))
+                    let products = row_of(&products, half);
+                    queries[half].weigh(block, &products, &keys, &addends[half], &row_of(&sums, half))
                 });
                 let right = value_tile.fragments(zero, false, true);
                 for part in 0..KEY_TILE / FRAGMENT {
@@ -114,11 +124,8 @@ impl<'a> Writer<'a> {
         });
         self.await_copies(0);
 
-        let first_feature = self.bind(thread & 3, LANES_PER_QUERY) * 2u64;
-        let features: Vec<Index> =
-            column_offsets(width).map(|offset| first_feature.clone() + offset).collect();
         for (half, query) in queries.iter().enumerate() {
-            self.store_query(block, query, &row_of(&sums, half), &features);
+            self.store_query(block, query, &row_of(&sums, half), &pairs_from(&own_pair, width));
         }
         Grid {
             blocks: block.count,

@@ -1,0 +1,155 @@
+//! Scaled dot-product attention, and the choice of how to compute it.
+
+use smallvec::SmallVec;
+
+use crate::error::{Result, invalid};
+use crate::op::{Attention, AttentionMethod, Op};
+use crate::shape::{ShapeText, broadcast_shapes, check_shape};
+use crate::{Binary, Element, Target, Tensor, Unary};
+
+/// The kernels take no more features than this, for which they need that much shared memory.
+const MAX_FEATURES: u64 = 128;
+const SHARED_BYTES: u32 = 86 << 10;
+/// With no more queries, a tile of them would be mostly empty.
+const FEW_QUERIES: u64 = 2;
+/// Tiles would leave most of a GPU idle if there are no more queries in all, each with no more keys.
+const SMALL_QUERIES: u64 = 1024;
+const SMALL_KEYS: u64 = 128;
+/// Cutting a query's keys into chunks costs a launch, which is about what a block takes for this many.
+const MAX_UNCUT_KEYS: u64 = 512;
+const LEAST_CHUNK: u64 = 128;
+const MAX_CHUNKS: u64 = 16;
+
+fn choose_method(batches: u64, queries: u64, keys: u64, element: Element, target: Target) -> AttentionMethod {
+    let has_tensor_cores = target.has_tensor_cores_for(element);
+    let blocks = batches * queries;
+    let is_small = !has_tensor_cores && blocks <= SMALL_QUERIES && keys <= SMALL_KEYS;
+    if queries > FEW_QUERIES && !is_small {
+        return if has_tensor_cores { AttentionMethod::TensorCores } else { AttentionMethod::Plain };
+    }
+    let room = 2 * u64::from(target.multiprocessors) / blocks.max(1);
+    let chunks = if keys > MAX_UNCUT_KEYS { room.min(keys / LEAST_CHUNK).clamp(1, MAX_CHUNKS) } else { 1 };
+    AttentionMethod::ByQuery { chunks: 1 << chunks.ilog2() }
+}
+
+impl Tensor {
+    /// With this as the queries. They, the keys and the values are each (batch..., tokens, features). If it is causal,
+    /// a query sees the keys up to its own place, with the last query at the last key.
+    ///
+    /// The mask is broadcast to (batch..., queries, keys). One of numbers is added to the scaled scores, and one of bools
+    /// hides the keys where it is false. A query whose scores are all minus infinity gets NaN, as from a softmax.
+    pub fn attention(
+        &self,
+        keys: &Self,
+        values: &Self,
+        mask: Option<&Self>,
+        scale: f64,
+        is_causal: bool,
+        target: Target,
+    ) -> Result<Self> {
+        let unsuited = |reason: &str| {
+            let shapes = [self, keys, values].map(|tensor| ShapeText(tensor.shape()).to_string());
+            invalid(format!(
+                "queries, keys and values of shapes {} do not suit attention: {reason}",
+                shapes.join(", ")
+            ))
+        };
+        if [self, keys, values].iter().any(|tensor| tensor.rank() < 2) {
+            return Err(unsuited("each needs an axis of tokens and one of features"));
+        }
+        let [queries_count, keys_count] = [self, keys].map(|tensor| tensor.shape()[tensor.rank() - 2]);
+        if is_causal && queries_count > keys_count {
+            return Err(unsuited("if it is causal, there cannot be more queries than keys"));
+        }
+        let element = self.element().promoted(keys.element()).promoted(values.element());
+        let [batch, keys_batch, values_batch] =
+            [self, keys, values].map(|tensor| &tensor.shape()[..tensor.rank() - 2]);
+        let batch = broadcast_shapes(&broadcast_shapes(batch, keys_batch)?, values_batch)?;
+        let [depth, keys_depth, width] = [self, keys, values].map(|tensor| tensor.shape()[tensor.rank() - 1]);
+        if depth != keys_depth || keys_count != values.shape()[values.rank() - 2] {
+            return Err(unsuited("the keys need the queries' features, and the values' tokens"));
+        }
+        let batched = |rows: u64, columns: u64| [&batch[..], &[rows, columns]].concat();
+        let scores_shape = batched(queries_count, keys_count);
+        let mask =
+            mask.map(|mask| mask.as_addend(element.widened())?.broadcast_to(&scores_shape)).transpose()?;
+
+        let fits_kernel = element != Element::Float64
+            && [depth, width].iter().all(|features| (1..=MAX_FEATURES).contains(features))
+            && keys_count > 0
+            && target.shared_bytes >= SHARED_BYTES
+            && target.holds_easily(keys_count * (depth + width) * element.bytes());
+        if !fits_kernel {
+            let wide = element.widened();
+            let transposed_keys = keys.cast(wide).move_axis(keys.rank() - 2, keys.rank() - 1);
+            let mut scores = self.cast(wide).matmul(&transposed_keys, target)?.with(Binary::Multiply, scale);
+            if let Some(mask) = &mask {
+                scores = scores.binary(Binary::Add, mask)?;
+            }
+            if is_causal {
+                let last_seen =
+                    Self::iota(&[queries_count, 1])?.with(Binary::Add, keys_count - queries_count);
+                let is_seen = Self::iota(&[keys_count])?.binary(Binary::LessEqual, &last_seen)?;
+                scores = scores.only_where(&is_seen, f64::NEG_INFINITY)?;
+            }
+            return Ok(scores.softmax(scores.rank() - 1)?.matmul(&values.cast(wide), target)?.cast(element));
+        }
+
+        let shape = batched(queries_count, width);
+        check_shape(&shape)?;
+        let mut operands = SmallVec::new();
+        for tensor in [self, keys, values] {
+            let [tokens, features] = [2, 1].map(|back| tensor.shape()[tensor.rank() - back]);
+            operands.push(tensor.cast(element).broadcast_to(&batched(tokens, features))?.to_node());
+        }
+        operands.push(Self::constant(Element::Float32, scale).to_node());
+        operands.extend(mask.map(|mask| mask.to_node()));
+        let batches = batch.iter().product();
+        let method = choose_method(batches, queries_count, keys_count, element, target);
+        let op = Op::Attention(Box::new(Attention {
+            batches,
+            queries: queries_count,
+            keys: keys_count,
+            features: [depth, width],
+            is_causal,
+            method,
+        }));
+        let AttentionMethod::ByQuery { chunks: chunks @ 2.. } = method else {
+            return Ok(Self::primitive(op, element, &shape, operands));
+        };
+        let partial_shape = [batches * queries_count, chunks, width + 2];
+        let partial = Self::checked_primitive(op, Element::Float32, &partial_shape, operands)?;
+        partial.joined_chunks()?.cast(element).reshape(&shape)
+    }
+
+    /// What a mask adds to the scores.
+    fn as_addend(&self, element: Element) -> Result<Self> {
+        if self.element() == Element::Bool {
+            Self::constant(element, 0).only_where(self, f64::NEG_INFINITY)
+        } else {
+            Ok(self.cast(element))
+        }
+    }
+
+    /// From the results of [`AttentionMethod::ByQuery`] for each chunk. It has no reduction, and so is one kernel.
+    fn joined_chunks(&self) -> Result<Self> {
+        let width = self.shape()[2] - 2;
+        let part = |chunk: u64, start: u64, length: u64| self.narrow(1, chunk, 1).narrow(2, start, length);
+        let own_greatest = |chunk: u64| part(chunk, width + 1, 1);
+        let chunks = self.shape()[1];
+        let mut greatest = own_greatest(0);
+        for chunk in 1..chunks {
+            greatest = greatest.binary(Binary::Fmax, &own_greatest(chunk))?;
+        }
+        // Each element computes its row's weights for itself.
+        let greatest = greatest.broadcast_to(&[self.shape()[0], 1, width])?.dense();
+        let mut sums = Self::constant(self.element(), 0);
+        let mut total = sums.clone();
+        for chunk in 0..chunks {
+            let weight = own_greatest(chunk).binary(Binary::Subtract, &greatest)?.unary(Unary::Exp);
+            sums = sums.binary(Binary::Add, &weight.binary(Binary::Multiply, &part(chunk, 0, width))?)?;
+            total = total.binary(Binary::Add, &weight.binary(Binary::Multiply, &part(chunk, width, 1))?)?;
+        }
+        sums.binary(Binary::Divide, &total)
+    }
+}
