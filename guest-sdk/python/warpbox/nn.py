@@ -29,15 +29,19 @@ def layer_norm(x: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5) 
     return make("layer_norm", (x, weight, bias, float(eps)))
 
 
-def attention(q: Any, k: Any, v: Any, *, scale: float | None = None, causal: bool = False) -> ndarray:
+def attention(
+    q: Any, k: Any, v: Any, *, scale: float | None = None, causal: bool = False, mask: Any = None
+) -> ndarray:
     """`softmax(q @ k.mT * scale) @ v`, each as (batch..., tokens, features). `scale` is by default 1 / √features.
 
-    If causal, a query sees the keys up to its own place, with the last query at the last key.
+    If causal, a query sees the keys up to its own place, with the last query at the last key. A `mask` is broadcast
+    to (batch..., queries, keys). Its numbers are added to the scaled scores, or its bools say which keys are seen.
     """
     q = held(q)
     if scale is None:
         scale = 1 / math.sqrt(q.shape[-1]) if q.size and q.ndim else 1.0
-    return make("attention", (q, held(k), held(v), float(scale)), (bool(causal),))
+    masks = () if mask is None else (held(mask),)
+    return make("attention", (q, held(k), held(v), float(scale), *masks), (bool(causal),))
 
 
 def _for_each(value: Any, count: int, what: str) -> list[Any]:

@@ -29,15 +29,18 @@ export const layerNorm = (a, weight = 1, bias = 0, epsilon = 1e-5) =>
  * @param {Operand} q
  * @param {Operand} k
  * @param {Operand} v
- * @param {{ scale?: number, causal?: boolean }} [options] `scale` is by default one over the square root of the
- *   features. If `causal`, a query sees only the keys up to its own place, with the last query at the last key.
+ * @param {{ scale?: number, causal?: boolean, mask?: Operand }} [options] `scale` is by default one over the square
+ *   root of the features. If `causal`, a query sees only the keys up to its own place, with the last query at the
+ *   last key. A `mask` is broadcast to (batch..., queries, keys). Its numbers are added to the scaled scores, or its
+ *   booleans say which keys are seen.
  */
 export const attention = (q, k, v, options = {}) =>
   scope(() => {
-    onlyKeys("the options", options, ["scale", "causal"]);
+    onlyKeys("the options", options, ["scale", "causal", "mask"]);
     const queries = asarray(q);
     const scale = options.scale ?? 1 / Math.sqrt(queries.shape.at(-1) ?? 1);
-    return apply("attention", [queries, k, v, real("`scale`", scale)], [flag(options.causal)]);
+    const masks = options.mask === undefined ? [] : [asarray(options.mask)];
+    return apply("attention", [queries, k, v, real("`scale`", scale), ...masks], [flag(options.causal)]);
   });
 
 /**

@@ -1,6 +1,6 @@
 //! Parts of neural networks. They work in `f32` for the two short types.
 
-use super::elements::Real;
+use super::elements::{Element, Real};
 use super::operand::{Operand, weak};
 use super::value::{Array, signed};
 
@@ -41,6 +41,19 @@ impl<T: Real> Array<T> {
     /// The same, but a query sees only the keys up to its own place. The last query is at the last key.
     pub fn causal_attention(&self, keys: &Self, values: &Self, scale: f64) -> Self {
         Self::apply("attention", [self.operand(), keys.operand(), values.operand(), weak(scale)], &[1])
+    }
+
+    /// The same, with a mask that is broadcast to (batch..., queries, keys). Its numbers are added to the scaled
+    /// scores, or its bools say which keys are seen.
+    pub fn masked_attention<M: Element>(
+        &self,
+        keys: &Self,
+        values: &Self,
+        scale: f64,
+        mask: &Array<M>,
+    ) -> Self {
+        let operands = [self.operand(), keys.operand(), values.operand(), weak(scale), mask.operand()];
+        Self::apply("attention", operands, &[0])
     }
 
     /// A network's convolution, of this as (batch, channels, space...) and `weights` as (outputs, channels / groups,

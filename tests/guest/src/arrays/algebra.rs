@@ -28,6 +28,8 @@ pub fn products() {
     let values = of([4.0, 8.0]).reshape(&[2, 1]);
     is_near(queries.attention(&keys, &values, 3.0f64.ln()), [7.0, 7.0]);
     is_near(queries.causal_attention(&keys, &values, 3.0f64.ln()), [4.0, 7.0]);
+    is_near(queries.masked_attention(&keys, &values, 1.0, &of([false, true])), [8.0, 8.0]);
+    is_near(queries.masked_attention(&keys, &values, 1.0, &of([1.0, 0.0])), [6.0, 6.0]);
 }
 
 pub fn linalg() -> Result<()> {

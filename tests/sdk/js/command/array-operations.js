@@ -104,6 +104,8 @@ export function arrayProducts() {
   near(np.nn.attention(...tokens), [7, 7]);
   near(np.nn.attention(...tokens, { scale: 0 }), [6, 6]);
   near(np.nn.attention(...tokens, { causal: true }), [4, 7]);
+  near(np.nn.attention(...tokens, { mask: [false, true] }), [8, 8]);
+  near(np.nn.attention(...tokens, { mask: [Math.log(3), 0] }), [6, 6]);
 }
 
 export function arrayLinalg() {
