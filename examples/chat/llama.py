@@ -105,14 +105,14 @@ class Llama:
         for layer in range(self.layers):
             name = f"model.layers.{layer}"
             h = self.norm(x, f"{name}.input_layernorm")
-            qkv = (
-                self.linear(h, f"{name}.self_attn.qkv_proj").reshape(count, -1, self.features).swapaxes(0, 1)
-            )
+            qkv = self.linear(h, f"{name}.self_attn.qkv_proj")
+            qkv = qkv.reshape(count, -1, self.features).swapaxes(0, 1)
             qkv = np.where(is_value, qkv, rotate(qkv, cos, sin))
             # Several heads of queries share each head of keys and values.
             queries = qkv[: self.heads].reshape(self.key_heads, -1, count, self.features)
             new = qkv[self.heads :].reshape(2, self.key_heads, count, self.features)
             entries.append(new)
+            # What the cache will hold once they are added.
             both = np.where(is_old, cached[layer], new[:, :, new_places])
             mixed = nn.attention(queries, both[0, :, None], both[1, :, None], mask=is_seen)
             mixed = mixed.transpose(2, 0, 1, 3).reshape(count, -1)
@@ -151,4 +151,5 @@ def sample(logits: ndarray, temperature: float, rng: np.random.Generator) -> nda
     is_likely = logits >= logits.max(axis=-1, keepdims=True) + temperature * math.log(MIN_P)
     uniform = np.maximum(rng.random(logits.shape, np.float32), 1e-10)
     noisy = logits - temperature * np.log(-np.log(uniform))
-    return np.where(is_likely, noisy, -math.inf).argmax(axis=-1)
+    tokens: ndarray = np.where(is_likely, noisy, -math.inf).argmax(axis=-1)
+    return tokens
