@@ -6,6 +6,7 @@ mod dist;
 mod js;
 mod kernels;
 mod model;
+mod model_server;
 mod nats;
 mod python;
 mod sabotage;
@@ -31,6 +32,7 @@ const USAGE: &str = "usage: cargo xtask COMMAND
   js-types     write the JavaScript SDK's TypeScript types from its source
   python-native  compile the Python SDK's native module to the .wasm file that is committed
   model        download the model of examples/embeddings into target/model
+  model-server build the function that serves a model, as the .wasm file that is committed
   dist         pack a release and the SDKs into target/dist, and try each; --debug skips the release build
   gpu-bundle   pack the binary, guests, tests and benchmarks for a GPU machine without Rust";
 
@@ -53,6 +55,7 @@ fn main() -> Result<ExitCode> {
         Some("js-types") => js::write_types()?,
         Some("python-native") => python::write_native_module()?,
         Some("model") => println!("The model is in {}", model::fetch()?.display()),
+        Some("model-server") => model_server::write()?,
         Some("dist") => dist::pack(&args[1..])?,
         Some("gpu-bundle") => bundle::pack()?,
         Some(warpbox_compile::HELPER_ARGUMENT) => return Ok(warpbox_compile::run_helper()),
@@ -120,6 +123,7 @@ fn test(args: &[String]) -> Result<()> {
     tools::guest_target()?;
     toolchains::install_all()?;
     python::numpy()?;
+    python::tritonclient()?;
     model::fetch()?;
     let mut command = cargo("test --locked --workspace");
     if cfg!(target_os = "linux") {
@@ -136,6 +140,7 @@ fn soak() -> Result<()> {
 
 fn lint() -> Result<()> {
     run(&mut cargo("fmt --all --check"))?;
+    model_server::check()?;
     python::lint()?;
     js::lint()?;
     c_and_go::lint()?;

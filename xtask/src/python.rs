@@ -10,6 +10,7 @@ use crate::{debug_binary, run, target_directory, toolchains, tools};
 
 const LINTERS: &str = "ruff==0.17.8 mypy==2.5.0";
 const NUMPY: &str = "numpy==2.4.6";
+const TRITONCLIENT: &str = "tritonclient[http]==2.76.0";
 /// These run outside Warpbox. The corpus's kernels are test data, and stay as they were recorded.
 const SCRIPTS: &str = "benches/draw_trace.py benches/embeddings.py benches/python/run.py benches/python/tensors.py benches/python/peers.py benches/python/timing.py host/tensors/tensor/fit.py tests/data/embeddings/reference.py";
 const SDK: &str = "guest-sdk/python";
@@ -27,6 +28,11 @@ const NATIVE_MODULE: &str = "guest-sdk/python/warpbox/_native.wasm";
 /// Installs NumPy, whose results the tests compare Warpbox's arrays with.
 pub fn numpy() -> Result<PathBuf> {
     tools::wheels("numpy", NUMPY, &[])
+}
+
+/// Installs NVIDIA's client of the Open Inference Protocol, which the tests call a served model with.
+pub fn tritonclient() -> Result<PathBuf> {
+    tools::wheels("tritonclient", &format!("{TRITONCLIENT} {NUMPY}"), &[])
 }
 
 pub fn lint() -> Result<()> {

@@ -50,9 +50,10 @@ impl From<Error> for compute::Error {
     }
 }
 
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let code = match self.code() {
+impl ErrorCode {
+    /// As the WIT spells it, such as `not-found`.
+    pub fn name(self) -> &'static str {
+        match self {
             ErrorCode::InvalidArgument => "invalid-argument",
             ErrorCode::NotFound => "not-found",
             ErrorCode::CompileFailed => "compile-failed",
@@ -66,8 +67,13 @@ impl fmt::Display for Error {
             ErrorCode::AccessDenied => "access-denied",
             ErrorCode::Cancelled => "cancelled",
             ErrorCode::Other => "other",
-        };
-        write!(f, "error[{code}]: {}", self.message())
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "error[{}]: {}", self.code().name(), self.message())
     }
 }
 

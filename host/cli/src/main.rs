@@ -1,6 +1,7 @@
 //! The `warpbox` command.
 
 mod admin;
+mod app;
 mod commands;
 mod config_file;
 mod files;
@@ -31,7 +32,7 @@ enum Cli {
     /// Check or run a kernel without a guest
     #[command(subcommand)]
     Kernel(Kernel),
-    /// Serve a wasi:http function, or many tenants' functions
+    /// Serve a function or a model, or many tenants' functions
     Serve(Box<commands::serve::Arguments>),
     /// Manage a cluster of servers
     #[command(subcommand)]

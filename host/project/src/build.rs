@@ -55,7 +55,7 @@ pub fn build(folder: &Path, compiler: &Compiler) -> Result<PathBuf> {
     kernels::refresh(&project, compiler)?;
     project.write_support()?;
     let made = (project.language.build)(&project)?;
-    let component = project.root.join("build").join(format!("{}.wasm", project.manifest.name));
+    let component = project.component();
     files::write(&component, compose::compose(&project, files::read(&made)?)?)?;
     Ok(component)
 }

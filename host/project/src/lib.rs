@@ -9,6 +9,7 @@ mod build;
 mod component;
 mod compose;
 mod create;
+mod deploy;
 mod embedded;
 mod exit;
 mod files;
@@ -21,6 +22,7 @@ mod world;
 
 pub use build::build;
 pub use create::create;
+pub use deploy::{DeploySettings, Deployable};
 pub use files::{decode_text, io_error};
 pub use languages::LANGUAGES;
 pub use project::Language;

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 
+use crate::deploy::DeploySettings;
 use crate::{Code, Error, Result, files};
 
 const FORMAT: u32 = 1;
@@ -29,6 +30,8 @@ pub struct Manifest {
     pub components: Vec<String>,
     /// The path, from the project, of an SDK to use in place of the binary's own.
     pub sdk: Option<String>,
+    #[serde(default)]
+    pub deploy: DeploySettings,
 }
 
 #[derive(Deserialize)]
@@ -54,6 +57,7 @@ impl Manifest {
                 "`name` becomes a file's name, so give it 1 to {MAX_NAME_CHARACTERS} letters, digits, `-` and `_`"
             )));
         }
+        manifest.deploy.check().map_err(wrong)?;
         Ok(manifest)
     }
 

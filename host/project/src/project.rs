@@ -7,6 +7,7 @@ use crate::manifest::Manifest;
 use crate::{Code, Result, files};
 
 pub const WORK_FOLDER: &str = ".warpbox";
+pub const BUILD_FOLDER: &str = "build";
 
 pub(crate) struct Project {
     /// An absolute path.
@@ -44,6 +45,11 @@ impl Project {
     /// A path in `.warpbox`, all of which can be made again. `sdk` and `wit` are taken.
     pub fn work(&self, path: &str) -> PathBuf {
         self.root.join(WORK_FOLDER).join(path)
+    }
+
+    /// Where a build puts its result.
+    pub fn component(&self) -> PathBuf {
+        self.root.join(BUILD_FOLDER).join(format!("{}.wasm", self.manifest.name))
     }
 
     /// The user's own files with one of these extensions, in order.

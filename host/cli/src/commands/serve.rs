@@ -1,7 +1,7 @@
 //! `warpbox serve`
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
@@ -11,6 +11,7 @@ use warpbox_runtime::{Code, Result, check_size};
 use warpbox_server::api::{self, Isolation, Name, Settings};
 use warpbox_server::{App, Config, IpNet, Limits, Mode, Server, Tls, values};
 
+use crate::app::{self, AppFlags, Content};
 use crate::config_file::read_config;
 use crate::options::RemoteFlags;
 use crate::signals::Signals;
@@ -21,13 +22,13 @@ const SAME_SIGNAL_TIME: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("what").args(["app", "config", "cluster"]).multiple(true).required(true))]
-#[command(mut_group("nats", |group| group.args(["node_name", "gateway"]).conflicts_with_all(["app", "directories", "variables", "isolation", "outbound", "warm"])))]
+#[command(mut_group("nats", |group| group.args(["node_name", "gateway"]).conflicts_with_all(["app", "directories", "variables", "isolation", "outbound", "AppFlags"])))]
 pub struct Arguments {
-    /// A wasi:http component, to serve to anyone at `/`
-    #[arg(value_name = "APP.wasm", conflicts_with = "config")]
+    /// What to serve to anyone at `/`: a project, which is built first; a wasi:http component; or an ONNX model
+    #[arg(value_name = "DIR|APP.wasm|MODEL.onnx", conflicts_with = "config")]
     app: Option<PathBuf>,
     /// Serve many tenants, set up by a TOML file, which may be empty. Flags override it
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["directories", "variables", "isolation", "outbound", "warm"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["directories", "variables", "isolation", "outbound", "AppFlags"])]
     config: Option<PathBuf>,
     /// An address and port, or a port on loopback. Port 0 is any free one [default: 127.0.0.1:8080]
     #[arg(long, value_name = "ADDR", value_parser = values::address)]
@@ -61,9 +62,8 @@ pub struct Arguments {
     /// Whether the app's kernels pass through the guard, or run as written [default: shared]
     #[arg(long, value_name = "shared|dedicated", value_parser = api::from_word::<Isolation>)]
     isolation: Option<Isolation>,
-    /// Keep the app's instances between requests, with all that they hold
-    #[arg(long)]
-    warm: bool,
+    #[command(flatten)]
+    flags: AppFlags,
     /// The time limit for one request [default: 300s]
     #[arg(long, value_name = "TIME", value_parser = values::time)]
     timeout: Option<Duration>,
@@ -123,13 +123,9 @@ pub async fn main(arguments: Arguments) -> Result<ExitCode> {
 
 impl Arguments {
     fn into_config(self) -> Result<Config> {
-        let mut config = match self.app {
-            Some(ref path) if path.extension().is_some_and(|ending| ending == "toml") => {
-                return Err(
-                    Code::InvalidArgument.because(format!("{path:?} is not an app; give it as `--config`"))
-                );
-            }
-            Some(_) => Config::new(Mode::App(self.grants()?)),
+        let opened = self.app.as_deref().map(|path| self.open_app(path)).transpose()?;
+        let mut config = match &opened {
+            Some(opened) => Config::new(Mode::App(self.grants(opened)?)),
             None => read_config(self.config.as_deref())?,
         };
         self.nats.apply(&mut config.cluster);
@@ -164,15 +160,30 @@ impl Arguments {
         if !self.devices.is_empty() {
             config.devices = self.devices;
         }
-        if let (Mode::App(app), Some(path)) = (&mut config.mode, &self.app) {
+        if let (Mode::App(app), Some(opened)) = (&mut config.mode, &opened) {
             let limit = config.limits.cells.limits.run.max_component_size();
-            app.component = files::read(path, |size| check_size("component", size, limit, "component-size"))?;
+            app.component = match opened.component()? {
+                Content::File(path) => {
+                    files::read(path, |size| check_size("component", size, limit, "component-size"))?
+                }
+                Content::BuiltIn(bytes) => bytes.into(),
+            };
         }
         Ok(config)
     }
 
+    fn open_app(&self, path: &Path) -> Result<app::App> {
+        if path.extension().is_some_and(|ending| ending == "toml") {
+            return Err(Code::InvalidArgument.because(format!(
+                "{path:?} is not an app; give it as `--config`, or for a project give its folder"
+            )));
+        }
+        let env = self.variables.iter().filter_map(|text| grants::variable(text)).collect();
+        app::App::open(path, None, &self.flags, env)
+    }
+
     /// All of the app but its component, whose size limit is not known yet.
-    fn grants(&self) -> Result<App> {
+    fn grants(&self, opened: &app::App) -> Result<App> {
         let directory = |text: &String| {
             let (host, guest) = grants::directory(text);
             let found = host.read_dir().and_then(|_| host.canonicalize());
@@ -183,10 +194,13 @@ impl Arguments {
         let outbound = self.outbound.clone();
         Ok(App {
             component: Vec::new(),
-            env: self.variables.iter().filter_map(|text| grants::variable(text)).collect(),
+            files: opened.files.clone(),
+            env: opened.env.clone(),
+            secrets: opened.secrets.clone(),
             directories: self.directories.iter().map(directory).collect::<Result<_>>()?,
             settings: Settings { isolation, outbound, ..Settings::default() },
-            warm: self.warm,
+            warm: opened.warm,
+            ready: opened.ready.clone(),
         })
     }
 }

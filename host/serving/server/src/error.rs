@@ -121,7 +121,18 @@ impl Failure {
     }
 
     pub fn response(&self) -> Response<Body> {
-        let mut response = reply::json(self.status, &self.refusal());
+        self.response_with(&self.refusal())
+    }
+
+    /// For a client of the Open Inference Protocol, whose `error` must be a string.
+    pub fn inference_response(&self) -> Response<Body> {
+        self.response_with(
+            &serde_json::json!({"error": self.error.message(), "code": self.error.code().name()}),
+        )
+    }
+
+    fn response_with(&self, body: &impl serde::Serialize) -> Response<Body> {
+        let mut response = reply::json(self.status, body);
         let (name, value) = match self.status {
             StatusCode::UNAUTHORIZED => (WWW_AUTHENTICATE, "Bearer"),
             StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => (RETRY_AFTER, "1"),

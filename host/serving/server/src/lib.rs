@@ -12,6 +12,7 @@ mod events;
 mod files;
 mod front;
 mod http;
+mod probe;
 mod reply;
 mod server;
 mod shared;

@@ -19,7 +19,7 @@ use crate::front::{Admission, RequestIds};
 use crate::http::Listener;
 use crate::shared::Shared;
 use crate::site::Site;
-use crate::{dispatch, events};
+use crate::{dispatch, events, probe};
 
 /// A server whose address is bound and whose cells are ready.
 pub struct Server {
@@ -67,6 +67,12 @@ impl Server {
             scheme: listener.scheme(),
         });
         tokio::spawn(events::follow(Arc::downgrade(&shared), events));
+        if let Site::App { tenant, function, ready: Some(path), .. } = &shared.site
+            && let Err(failure) = probe::check_ready(&shared, tenant, function.clone(), path).await
+        {
+            shared.cells.shutdown(Duration::ZERO).await;
+            return Err(failure.error.code().because(failure.cause()));
+        }
         if let Some(cluster) = &shared.cluster {
             cluster.start(&shared).await?;
         }

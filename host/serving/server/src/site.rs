@@ -1,7 +1,7 @@
 //! What a server serves: one app, or the tenants of a state.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use http::StatusCode;
@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use warpbox_cell::{Blob, Function};
 use warpbox_runtime::{Code, Result};
 
-use crate::api::Name;
+use crate::api::{Name, ReadyPath};
 use crate::cluster::{self, Joined};
 use crate::config::{App, ClusterConfig, Limits, Mode, Quota};
 use crate::error::{Failure, Outcome};
@@ -21,7 +21,7 @@ use crate::tenant::{Tenant, Terms};
 const APP: &str = "app";
 
 pub enum Site {
-    App { tenant: Arc<Tenant>, function: Arc<Function>, directory: TempDir },
+    App { tenant: Arc<Tenant>, function: Arc<Function>, ready: Option<ReadyPath>, directory: TempDir },
     Tenants(Arc<State>),
 }
 
@@ -50,8 +50,9 @@ impl Site {
         Ok((Self::Tenants(Arc::new(state)), None))
     }
 
-    /// The component is copied, so that building it again does not upset a running server.
-    fn app(App { component, env, directories, settings, warm }: App, defaults: &Quota) -> Result<Self> {
+    /// The component and the files are copied, so that changing them does not upset a running server.
+    fn app(app: App, defaults: &Quota) -> Result<Self> {
+        let App { component, files, env, secrets, directories, settings, warm, ready } = app;
         let invalid = |why| Code::InvalidArgument.because(why);
         let name: Name = APP.parse().map_err(invalid)?;
         let terms = Terms::new(&name, settings, defaults).map_err(invalid)?;
@@ -61,20 +62,25 @@ impl Site {
             tempfile::Builder::new().prefix("warpbox-").permissions(private).tempdir().map_err(failed)?;
         let path = directory.path().join("app.wasm");
         std::fs::write(&path, &component).map_err(failed)?;
+        let mut copies = BTreeMap::new();
+        for (index, (name, source)) in files.into_iter().enumerate() {
+            copies.insert(name, copy(&source, directory.path().join(format!("file-{index}")))?);
+        }
         let function = Function {
             tenant: APP.into(),
             name: APP.into(),
             version: 1,
             component: Blob { path, hash: blake3::hash(&component).into() },
-            files: BTreeMap::new(),
+            files: copies,
             directories,
             env,
-            secrets: BTreeMap::new(),
+            secrets,
             warm,
         };
         Ok(Self::App {
             tenant: Arc::new(Tenant::new(0, name, terms)),
             function: Arc::new(function),
+            ready,
             directory,
         })
     }
@@ -102,4 +108,11 @@ impl Site {
             Self::Tenants(state) => state.tenants(),
         }
     }
+}
+
+fn copy(source: &Path, path: PathBuf) -> Result<Blob> {
+    let mut hasher = blake3::Hasher::new();
+    let copied = std::fs::copy(source, &path).and_then(|_| hasher.update_reader(std::fs::File::open(&path)?));
+    copied.map_err(|error| cannot(&format!("copy {source:?} to"), &std::env::temp_dir(), &error))?;
+    Ok(Blob { path, hash: hasher.finalize().into() })
 }

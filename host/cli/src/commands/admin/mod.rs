@@ -14,7 +14,7 @@ use warpbox_runtime::Result;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Upload a function to a server, as a new version
+    /// Upload a function, a project or a model to a server, as a new version
     Deploy(deploy::Arguments),
     /// Show a tenant's functions, or one function's versions
     List(functions::List),

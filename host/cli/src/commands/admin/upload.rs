@@ -15,12 +15,13 @@ use warpbox_runtime::{Code, Result};
 use warpbox_server::api::Digest;
 
 use crate::admin::Session;
+use crate::app::Content;
 use crate::files;
 
 const PIECE: u64 = 256 << 10;
 
 pub struct Blob<'a> {
-    path: &'a Path,
+    content: Content<'a>,
     pub size: u64,
     pub digest: Digest,
 }
@@ -32,28 +33,51 @@ fn progress(doing: &'static str, bytes: u64) -> ProgressBar {
     bar.with_message(doing).with_finish(ProgressFinish::AndClear)
 }
 
-/// Refuses what is missing, or is no regular file.
-pub fn total_size(paths: &[&Path]) -> Result<u64> {
-    let size = |path: &&Path| match path.metadata() {
-        Ok(found) if found.is_file() => Ok(found.len()),
-        Ok(_) => {
-            Err(Code::InvalidArgument.because(format!("cannot deploy {path:?}: it is not a regular file")))
+/// The path that errors name it by.
+fn path_of(content: Content<'_>) -> &Path {
+    match content {
+        Content::File(path) => path,
+        Content::BuiltIn(_) => Path::new("the model server"),
+    }
+}
+
+fn open(content: Content<'_>) -> io::Result<Box<dyn Read + Send>> {
+    match content {
+        Content::File(path) => Ok(Box::new(File::open(path)?)),
+        Content::BuiltIn(bytes) => Ok(Box::new(bytes)),
+    }
+}
+
+fn size(content: Content<'_>) -> Result<u64> {
+    match content {
+        Content::BuiltIn(bytes) => Ok(bytes.len() as u64),
+        Content::File(path) => {
+            match path.metadata() {
+                Ok(found) if found.is_file() => Ok(found.len()),
+                Ok(_) => Err(Code::InvalidArgument
+                    .because(format!("cannot deploy {path:?}: it is not a regular file"))),
+                Err(error) => Err(files::io_error("read", path, &error)),
+            }
         }
-        Err(error) => Err(files::io_error("read", path, &error)),
-    };
-    let sizes = paths.iter().map(size).collect::<Result<Vec<_>>>()?;
+    }
+}
+
+/// Refuses what is missing, or is no regular file.
+pub fn total_size(contents: &[Content<'_>]) -> Result<u64> {
+    let sizes = contents.iter().copied().map(size).collect::<Result<Vec<_>>>()?;
     Ok(sizes.into_iter().fold(0, u64::saturating_add))
 }
 
 /// In the same order.
-pub fn measure<'a>(paths: &[&'a Path], total_size: u64) -> Result<Vec<Blob<'a>>> {
+pub fn measure<'a>(contents: &[Content<'a>], total_size: u64) -> Result<Vec<Blob<'a>>> {
     let bar = progress("Hashing", total_size);
-    let hash = |path| {
+    let hash = |&content| {
         let mut hasher = blake3::Hasher::new();
-        hasher.update_reader(bar.wrap_read(File::open(path)?))?;
-        Ok(Blob { path, size: hasher.count(), digest: Digest(hasher.finalize()) })
+        let read = open(content).and_then(|reader| hasher.update_reader(bar.wrap_read(reader)));
+        read.map_err(|error| files::io_error("read", path_of(content), &error))?;
+        Ok(Blob { content, size: hasher.count(), digest: Digest(hasher.finalize()) })
     };
-    paths.iter().map(|path| hash(*path).map_err(|error| files::io_error("read", path, &error))).collect()
+    contents.iter().map(hash).collect()
 }
 
 fn route(session: &Session, blob: &Blob<'_>) -> String {
@@ -77,12 +101,11 @@ pub async fn send(session: &Session, blobs: &[&Blob<'_>]) -> Result<u64> {
     let total = blobs.iter().map(|blob| blob.size).fold(0, u64::saturating_add);
     let bar = progress("Uploading", total);
     for blob in blobs {
-        let file = File::open(blob.path).map_err(|error| files::io_error("read", blob.path, &error))?;
+        let path = path_of(blob.content);
+        let file = open(blob.content).map_err(|error| files::io_error("read", path, &error))?;
         let body = FileBody { file, left: blob.size, bar: bar.clone() };
         let sent = session.client.upload(&route(session, blob), body.boxed_unsync()).await;
-        sent.map_err(|error| {
-            error.code().because(format!("cannot upload {:?}: {}", blob.path, error.message()))
-        })?;
+        sent.map_err(|error| error.code().because(format!("cannot upload {path:?}: {}", error.message())))?;
     }
     bar.finish_and_clear();
     Ok(total)
@@ -90,7 +113,7 @@ pub async fn send(session: &Session, blobs: &[&Blob<'_>]) -> Result<u64> {
 
 /// Its reads block, which holds up nothing: the command does one thing at a time.
 struct FileBody {
-    file: File,
+    file: Box<dyn Read + Send>,
     left: u64,
     bar: ProgressBar,
 }

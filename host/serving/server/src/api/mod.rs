@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-pub use names::{Digest, Name};
+pub use names::{Digest, Name, ReadyPath};
 pub use warpbox_cell::{CellKind, Isolation, Stream};
 
 /// The server's own routes are under this. No tenant's name starts with an underscore.
@@ -67,7 +67,7 @@ pub struct TenantInfo {
     pub settings: Settings,
 }
 
-/// All of one version of a function. The state keeps it in this form too.
+/// All of one version of a function.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Deployment {
@@ -83,6 +83,9 @@ pub struct Deployment {
     /// Whether its instances are kept between requests. An older server refuses the field, so it is sent only if set.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub warm: bool,
+    /// The path at which it must answer a `GET` with success before it serves. The state does not keep this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ready: Option<ReadyPath>,
 }
 
 impl Deployment {

@@ -88,6 +88,37 @@ impl fmt::Display for Digest {
     }
 }
 
+/// A path in a function's URL, perhaps with a query.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct ReadyPath(String);
+
+impl ReadyPath {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl TryFrom<String> for ReadyPath {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        if text.starts_with('/') && text.parse::<http::uri::PathAndQuery>().is_ok() {
+            Ok(Self(text))
+        } else {
+            Err("expected a path of the function's, such as /ready")
+        }
+    }
+}
+
+impl FromStr for ReadyPath {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.to_owned().try_into()
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

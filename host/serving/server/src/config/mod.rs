@@ -15,7 +15,7 @@ use warpbox_cell::Grant;
 pub use cluster::ClusterConfig;
 pub use limits::{Limits, Quota};
 
-use crate::api::Settings;
+use crate::api::{ReadyPath, Settings};
 pub use crate::tls::Tls;
 
 const DEFAULT_PORT: u16 = 8080;
@@ -74,10 +74,15 @@ pub enum Mode {
 
 pub struct App {
     pub component: Vec<u8>,
+    /// By the path that the guest opens. They are copied when the server starts.
+    pub files: BTreeMap<String, PathBuf>,
     pub env: BTreeMap<String, String>,
+    pub secrets: BTreeMap<String, String>,
     /// The host's directories, each with the guest's name for it.
     pub directories: Vec<Grant>,
     pub settings: Settings,
     /// Whether its instances are kept between requests.
     pub warm: bool,
+    /// The path at which it must answer with success before the server has started.
+    pub ready: Option<ReadyPath>,
 }

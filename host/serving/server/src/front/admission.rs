@@ -70,11 +70,15 @@ impl Admission {
             let message = format!("the tenant has {limit} requests under way, which is the limit (`tenant-requests`); try again shortly");
             Failure::over_quota(StatusCode::TOO_MANY_REQUESTS, message)
         })?;
-        let place = match terms.settings.isolation {
-            Isolation::Shared => Some(self.place(tenant, terms.settings.weight).await?),
-            Isolation::Dedicated => None,
-        };
-        Ok(Ticket { _tenant: own, _cell: place })
+        Ok(Ticket { _tenant: own, _cell: self.place_in_cell(tenant, terms).await? })
+    }
+
+    /// A tenant with a cell of its own needs none.
+    pub async fn place_in_cell(&self, tenant: &Tenant, terms: &Terms) -> Outcome<Option<Claim>> {
+        match terms.settings.isolation {
+            Isolation::Shared => self.place(tenant, terms.settings.weight).await.map(Some),
+            Isolation::Dedicated => Ok(None),
+        }
     }
 
     fn places_of(&self, tenant: &Tenant) -> &Places {

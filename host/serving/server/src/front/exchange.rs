@@ -132,6 +132,7 @@ impl Exchange {
     pub fn respond(mut self, outcome: Outcome<Response<Body>>) -> Response<Body> {
         let mut response = match outcome {
             Ok(response) => response,
+            Err(failure) if self.is_inference() => self.failure.insert(failure).inference_response(),
             Err(failure) => self.failure.insert(failure).response(),
         };
         self.status = response.status().as_u16();
@@ -141,6 +142,12 @@ impl Exchange {
         let unsent = self.body_length(&response);
         self.is_delivered = unsent == Some(0);
         response.map(|body| Delivery { body, unsent, exchange: self }.boxed_unsync())
+    }
+
+    /// Whether it is an inference request of the Open Inference Protocol. That goes by its form alone, since a refusal
+    /// must not tell what function is there.
+    fn is_inference(&self) -> bool {
+        self.method == Method::POST && self.path.contains("/v2/models/") && self.path.ends_with("/infer")
     }
 
     /// Where it is known, hyper drops the body after so many bytes, and does not wait for its end.

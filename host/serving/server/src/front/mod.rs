@@ -15,6 +15,6 @@ mod preflight;
 mod target;
 
 pub use admission::Admission;
-pub use exchange::{Exchange, RequestIds};
+pub use exchange::{Exchange, REQUEST_ID, RequestIds};
 pub use line::{forwarded_call_meter, log_for_app};
 pub use target::{Target, serving};

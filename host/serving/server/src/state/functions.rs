@@ -43,7 +43,7 @@ impl Version {
     }
 
     pub fn info(&self, function: &Name, is_current: bool) -> VersionInfo {
-        let Deployment { component, files, env, secrets, public, warm } = self.deployment.clone();
+        let Deployment { component, files, env, secrets, public, warm, .. } = self.deployment.clone();
         VersionInfo {
             function: function.clone(),
             version: self.number,
@@ -100,7 +100,8 @@ impl State {
                 parsed(row, 4, from_json)?;
             let binding = Binding { tenant: tenant.id, function: &name, version: number };
             let opened = self.open_secrets(binding, &secrets).unwrap_or_default();
-            let mut deployment = Deployment { component, files, env, secrets: opened, public, warm };
+            let mut deployment =
+                Deployment { component, files, env, secrets: opened, public, warm, ready: None };
             let for_cells = Arc::new(self.for_cells(tenant, &name, id, &deployment));
             // Only cells need the values.
             deployment.secrets = secrets.names().into_iter().map(|name| (name, String::new())).collect();
@@ -148,8 +149,15 @@ impl State {
         }
     }
 
-    /// Makes a deployment that has been validated the current version, and drops the oldest.
-    pub fn deploy(&self, tenant: &Tenant, name: &Name, deployment: &Deployment) -> Outcome<Switch> {
+    /// Makes a deployment that has been validated the current version, and drops the oldest. If cells have
+    /// already run it as `probed`, it goes on under that id, and so keeps what it has loaded and stored.
+    pub fn deploy(
+        &self,
+        tenant: &Tenant,
+        name: &Name,
+        deployment: &Deployment,
+        probed: Option<&Arc<warpbox_cell::Function>>,
+    ) -> Outcome<Switch> {
         let mut database = self.lock_for(tenant)?;
         self.check(tenant, name, deployment)?;
         // A blob can be seen a moment before its upload has made it durable.
@@ -163,7 +171,7 @@ impl State {
             |row| Ok((row.get(0)?, row.get(1)?)),
         )?;
         let binding = Binding { tenant: tenant.id, function: name, version: number };
-        let Deployment { component, files, env, secrets, public, warm } = deployment.clone();
+        let Deployment { component, files, env, secrets, public, warm, .. } = deployment.clone();
         let secrets = self.seal(chosen_key(&transaction)?.as_deref(), binding, &secrets)?;
         let deployment = DeploymentRecord { component, files, env, secrets, public, warm };
         let version = VersionRecord { number, replaced, created: now(), deployment };
@@ -172,7 +180,10 @@ impl State {
         let oldest = "id IN (SELECT id FROM versions WHERE function = ?1
             ORDER BY number = ?2 DESC, number IS ?3 DESC, number DESC LIMIT -1 OFFSET ?4)";
         let released_blobs = delete_versions(&transaction, oldest, (function, number, replaced, kept))?;
-        let version = self.version(&transaction, tenant, name, function, number)?;
+        let mut version = self.version(&transaction, tenant, name, function, number)?;
+        if let Some(probed) = probed {
+            version.for_cells = probed.clone();
+        }
         self.commit(transaction, Subject::Function(tenant.id, name.clone()))?;
         let switch = switch(tenant, name, version);
         self.collect(&database, tenant, &released_blobs);
@@ -267,8 +278,9 @@ impl State {
 
 fn switch(tenant: &Tenant, name: &Name, version: Version) -> Switch {
     let current = version.info(name, true);
+    let id = version.for_cells.version;
     let previous = tenant.functions.write().insert(name.clone(), Arc::new(version));
-    Switch { previous: previous.filter(|previous| previous.number != current.version), current }
+    Switch { previous: previous.filter(|previous| previous.for_cells.version != id), current }
 }
 
 fn record(database: &Connection, tenant: &Tenant, name: &Name) -> rusqlite::Result<Option<FunctionRow>> {
