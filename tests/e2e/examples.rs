@@ -97,7 +97,6 @@ fn the_ptx_that_guests_carry_is_that_of_their_sources() {
         "examples/saxpy/src/saxpy",
         "examples/overrun/src/squares",
         "examples/image-pipeline/src/pipeline",
-        "examples/embeddings/src/bert",
         "tests/guest/src/kernels",
         "tests/guest/src/refused",
         "benches/guest/src/kernels",

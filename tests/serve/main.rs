@@ -8,7 +8,7 @@ mod code;
 mod commands;
 mod deployments;
 mod door;
-mod embeddings;
+mod examples;
 mod isolation;
 mod logs;
 mod origin;

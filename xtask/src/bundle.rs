@@ -25,15 +25,7 @@ pub fn pack() -> Result<()> {
 
     let guests = [
         &EXAMPLES[..],
-        &[
-            "test-guest",
-            "test-function",
-            "bench-guest",
-            "bench-offload",
-            "distances",
-            "workloads",
-            "embeddings",
-        ],
+        &["test-guest", "test-function", "bench-guest", "bench-offload", "distances", "workloads"],
     ]
     .concat();
     let built = build_guests(&guests)?;
@@ -48,7 +40,7 @@ pub fn pack() -> Result<()> {
     for program in ["warpbox", "warpbox-bench", "warpbox-race"] {
         fs::copy(target.join("release").join(program), folder.join(program))?;
     }
-    fs::copy("benches/embeddings.py", folder.join("embeddings.py"))?;
+    run(Command::new("cp").args(["-R", "benches/models"]).arg(&folder))?;
     crate::python::pack_benchmarks(&folder)?;
     crate::js::pack_benchmark(&folder)?;
     pack_templates(&folder)?;

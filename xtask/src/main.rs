@@ -22,6 +22,7 @@ const USAGE: &str = "usage: cargo xtask COMMAND
 
   demo         build Warpbox and the examples, and run them
   test [ARGS]  run every test; ARGS go to `cargo test`
+  test-chat    compare examples/chat, with its real model, with transformers' results
   soak         send a server 100,000 requests, and watch its memory
   lint         run each language's formatter and linter on all code
   bench [ARGS] run the benchmarks that this machine can
@@ -31,13 +32,15 @@ const USAGE: &str = "usage: cargo xtask COMMAND
   ptx          compile our .cu files to the .ptx files beside them
   js-types     write the JavaScript SDK's TypeScript types from its source
   python-native  compile the Python SDK's native module to the .wasm file that is committed
-  model        download the model of examples/embeddings into target/model
+  model [NAMES] download the models of the examples `embeddings`, `classifier` and `chat`
   model-server build the function that serves a model, as the .wasm file that is committed
   dist         pack a release and the SDKs into target/dist, and try each; --debug skips the release build
   gpu-bundle   pack the binary, guests, tests and benchmarks for a GPU machine without Rust";
 
 const GUEST_TARGET: &str = "wasm32-wasip2";
 const EXAMPLES: [&str; 3] = ["saxpy", "image-pipeline", "overrun"];
+/// The examples in Rust that are outside the workspace. Each has a model.
+const PROJECTS: [&str; 2] = ["embeddings", "classifier"];
 
 fn main() -> Result<ExitCode> {
     let args: Vec<String> = std::env::args().skip(1).collect();
@@ -45,6 +48,7 @@ fn main() -> Result<ExitCode> {
     match args.first().map(String::as_str) {
         Some("demo") => demo()?,
         Some("test") => test(&args[1..])?,
+        Some("test-chat") => test_chat()?,
         Some("soak") => soak()?,
         Some("lint") => lint()?,
         Some("bench") => bench(&args[1..])?,
@@ -54,7 +58,7 @@ fn main() -> Result<ExitCode> {
         Some("ptx") => kernels::compile_all()?,
         Some("js-types") => js::write_types()?,
         Some("python-native") => python::write_native_module()?,
-        Some("model") => println!("The model is in {}", model::fetch()?.display()),
+        Some("model") => model::fetch(&args[1..])?,
         Some("model-server") => model_server::write()?,
         Some("dist") => dist::pack(&args[1..])?,
         Some("gpu-bundle") => bundle::pack()?,
@@ -124,13 +128,20 @@ fn test(args: &[String]) -> Result<()> {
     toolchains::install_all()?;
     python::numpy()?;
     python::tritonclient()?;
-    model::fetch()?;
+    model::fetch(&PROJECTS)?;
     let mut command = cargo("test --locked --workspace");
     if cfg!(target_os = "linux") {
         command.env("WARPBOX_CUDA", tools::nvidia_compilers()?);
         command.env(nats::VARIABLE, nats::server()?);
     }
     run(command.args(args))
+}
+
+fn test_chat() -> Result<()> {
+    toolchains::python()?;
+    model::fetch(&["chat"])?;
+    run(cargo("test --locked --workspace --test sdk -- --include-ignored chat::")
+        .env("WARPBOX_CUDA", tools::nvidia_compilers()?))
 }
 
 fn soak() -> Result<()> {
@@ -144,6 +155,15 @@ fn lint() -> Result<()> {
     python::lint()?;
     js::lint()?;
     c_and_go::lint()?;
+    tools::guest_target()?;
+    for project in PROJECTS {
+        let folder = Path::new("examples").join(project);
+        run(cargo("fmt --check").current_dir(&folder))?;
+        let mut clippy = cargo(&format!("clippy --locked --release --target {GUEST_TARGET} -- -D warnings"));
+        // The tests build them there too.
+        clippy.env("CARGO_TARGET_DIR", target_directory()?.join("example-projects"));
+        run(clippy.current_dir(&folder))?;
+    }
     run(&mut cargo("clippy --locked --workspace --all-targets -- -D warnings"))
 }
 

@@ -16,7 +16,7 @@
 #   run.sh numpy            arrays from Python against NumPy, CuPy and one kernel; it needs those and SciPy
 #   run.sh tensors [GROUP...] networks, primitives, examples and gemm from Python, against torch.compile, CuPy and cuBLAS
 #   run.sh languages        the workload `mul` from other languages against Rust
-#   run.sh serve [NAME...]  `warpbox serve` with many tenants; `embedding` needs PyTorch for its baseline, and
+#   run.sh serve [NAME...]  `warpbox serve` with many tenants; `model-*` need PyTorch and transformers, and
 #                           `throughput` compares with MPS if nvidia-cuda-mps-control is on the PATH
 #   run.sh cluster [NAME...] forwarding, deployment and simulation; the first two need nats-server on the
 #                           PATH, or in WARPBOX_NATS_SERVER
@@ -62,9 +62,8 @@ device() {
 }
 
 serving() {
-    # Besides the soak, it skips the tests that need the real embedding model, which is too large for the bundle.
-    suite warpbox-serve-tests --skip soak:: --skip texts_get_the_tokens_and_embeddings \
-        --skip the_model_deploys_with_the_function --skip a_wrong_model_is_named_in_the_log "$@"
+    # Besides the soak, it skips the tests that need real models, which are too large for the bundle.
+    suite warpbox-serve-tests --skip soak:: --skip examples:: "$@"
 }
 
 soak() {
@@ -75,8 +74,16 @@ lending() {
     suite warpbox-remote-tests "$@"
 }
 
+# Writes the MiniLM that is served, and times its baseline.
+seeded_model() {
+    python3 "$here/models/served.py" "$here/seeded"
+}
+
 remote() {
-    "$here/warpbox-bench" remote --guests "$here/guests" --device "$device" "$@"
+    if [[ $# == 0 || $* == *embedding* ]]; then
+        seeded_model
+    fi
+    "$here/warpbox-bench" remote --model "$here/seeded" --device "$device" "$@"
 }
 
 cluster() {
@@ -121,11 +128,10 @@ languages() {
 }
 
 serve() {
-    rm -f "$here/seeded/answer.json"
-    "$here/warpbox-bench" serve --guests "$here/guests" --device "$device" --model "$here/seeded" "$@"
-    if [[ -f $here/seeded/answer.json ]]; then
-        python3 "$here/embeddings.py" "$here/seeded" "$here/seeded/answer.json"
+    if [[ $# == 0 || $* == *model-* ]]; then
+        seeded_model
     fi
+    "$here/warpbox-bench" serve --guests "$here/guests" --device "$device" --model "$here/seeded" "$@"
 }
 
 case ${1:-all} in
