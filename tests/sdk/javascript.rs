@@ -7,7 +7,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use crate::binary::json;
-use crate::support::{PATIENT, Project, Ran, Served, Warpbox, eventually, on_device, repository};
+use crate::support::{PATIENT, Project, Ran, Served, Warpbox, eventually, grant, on_device, repository};
 
 /// Built, and compiled into the cache, once.
 static SCENARIOS: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -100,6 +100,12 @@ fn files_are_loaded_and_limits_told() {
     fs::write(folder.path().join("bytes"), [1, 0, 2, 0, 3]).unwrap();
     let run = on_device("run --gpu-memory 64MiB --kernel-timeout 7s").arg("--dir");
     passes(run.arg(format!("{}::/data", folder.path().display())).arg(&*SCENARIOS).args("-- files"));
+}
+
+#[test]
+fn models_take_plain_values_and_arrays() {
+    let run = on_device("run --limit handles=25").arg(grant("tests/data", "/data"));
+    passes(run.arg(&*SCENARIOS).args("-- models"));
 }
 
 #[test]

@@ -4,6 +4,7 @@
 #[path = "../e2e/support/mod.rs"]
 mod binary;
 mod c_and_go;
+mod chat;
 mod docs;
 mod every_language;
 mod javascript;

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use tempfile::TempDir;
 
 use crate::binary::{guest, json};
-use crate::support::{PATIENT, Project, Ran, Served, Warpbox, on_device, repository, warpbox};
+use crate::support::{PATIENT, Project, Ran, Served, Warpbox, grant, on_device, repository, warpbox};
 
 /// A component takes a while to build, so one serves many tests.
 fn kept(project: Project, name: &str) -> PathBuf {
@@ -49,20 +49,28 @@ fn with_packages(project: Project) -> Project {
     project
 }
 
-static COMMAND: LazyLock<PathBuf> = LazyLock::new(|| {
+/// Adds the files of `examples/chat`, whose `app.py` becomes the module `chat`.
+fn with_chat(mut project: Project) -> Project {
+    for (from, to) in [("llama.py", "llama.py"), ("tokenizer.py", "tokenizer.py"), ("app.py", "chat.py")] {
+        project = project.write(to, fs::read(repository("examples/chat").join(from)).unwrap());
+    }
+    project
+}
+
+pub static COMMAND: LazyLock<PathBuf> = LazyLock::new(|| {
     // As Windows saves a file.
     let project = Project::new("python", false).overlay("tests/sdk/python/command");
     let saved = format!("\u{feff}{}\r\n\r\n", project.read("app.py").replace('\n', "\r\n"));
     let project = with_packages(project.write("app.py", saved));
-    let component = kept(project, "python-command.wasm");
+    let component = kept(with_chat(project), "python-command.wasm");
     // The first run compiles it for the others.
     on_device("run").args(PATIENT).arg(&component).arg("helpers.kernels").run().succeeds();
     component
 });
 
-static FUNCTION: LazyLock<PathBuf> = LazyLock::new(|| {
+pub static FUNCTION: LazyLock<PathBuf> = LazyLock::new(|| {
     let project = Project::new("python", true).overlay("tests/sdk/python/function");
-    let component = kept(project, "python-function.wasm");
+    let component = kept(with_chat(project), "python-function.wasm");
     // The first server compiles it for the others.
     Served::new(&component);
     component
@@ -107,6 +115,13 @@ fn random_numbers() {
 #[test]
 fn compiled_functions() {
     unit_tests("", "test_compile");
+}
+
+#[test]
+fn models() {
+    let run = on_device("run").arg(grant("tests/data", "/data"));
+    let ran = run.arg(&*COMMAND).arg("test_models").run().succeeds();
+    assert!(ran.err.ends_with("\nOK\n"), "{}", ran.err);
 }
 
 #[test]

@@ -18,6 +18,11 @@ pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
 }
 
+/// The flag that grants a folder of the repository.
+pub fn grant(folder: &str, inside: &str) -> String {
+    format!("--dir={}::{inside}", repository(folder).display())
+}
+
 fn target() -> &'static Path {
     Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap()
 }

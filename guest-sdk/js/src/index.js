@@ -15,6 +15,7 @@ export { Kernel, Module, Timing } from "./compute/kernel.js";
 export { Inputs, Plan } from "./compute/plan.js";
 export { TensorMap } from "./compute/tensor-map.js";
 export { GpuError } from "./errors.js";
+export { Model } from "./model.js";
 export { offload } from "./offload/index.js";
 export { args, env, exit, readLine } from "./process.js";
 export { scope } from "./resource.js";
@@ -23,5 +24,6 @@ export * as store from "./store.js";
 /** @typedef {import("./compute/kernel.js").Argument} Argument */
 /** @typedef {import("./arrays/dtypes.js").DType} DType */
 /** @typedef {import("./errors.js").ErrorCode} ErrorCode */
+/** @typedef {import("./model.js").Port} Port */
 /** @typedef {import("./compute/shape.js").Shape} Shape */
 /** @typedef {import("./compute/elements.js").TypedArray} TypedArray */

@@ -38,6 +38,7 @@ from ._errors import (
     Unsupported,
 )
 from ._kernel import Kernel, Limits, Module, Parameter, Timing, limits, synchronize
+from ._model import Model, Outputs, Port
 from ._offload import offload
 from ._plan import Inputs, Plan
 
@@ -56,15 +57,18 @@ __all__ = [
     "KernelRejected",
     "Limits",
     "Mismatch",
+    "Model",
     "Module",
     "NotFound",
     "NumberInput",
     "OutOfMemory",
+    "Outputs",
     "Packed",
     "Parameter",
     "Pending",
     "Plan",
     "Pointer",
+    "Port",
     "QuotaExceeded",
     "Shape",
     "TimedOut",

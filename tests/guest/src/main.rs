@@ -6,6 +6,7 @@ mod blas;
 mod calls;
 mod dedicated;
 mod failures;
+mod models;
 mod process;
 mod replaced;
 mod store;
@@ -58,6 +59,7 @@ fn main() -> warpbox::Result<()> {
         "no-compiler" => failures::no_compiler(),
         "dedicated" => dedicated::run(&args[1])?,
         "replaced" => replaced::call(),
+        "models" => models::run()?,
         "store" => store::run()?,
         other => process::run(other, &args[1..])?,
     }

@@ -3,6 +3,7 @@
 import {
   Buffer,
   GpuError,
+  Model,
   Module,
   NDArray,
   arrays,
@@ -55,3 +56,8 @@ scale(3, 3);
 export const isLate = (error: GpuError) => error.code === "timeout";
 // @ts-expect-error: the bindings are not public.
 x.raw;
+
+using model = Model.open("model.onnx");
+export const logits: NDArray = model.run({ input_ids: [[101, 102]], mask: arrays.ones([1, 2]) }).logits;
+// @ts-expect-error Inputs have names.
+model.run([[101, 102]]);

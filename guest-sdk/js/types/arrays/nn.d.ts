@@ -16,12 +16,15 @@ export declare const layerNorm: (a: Operand, weight?: Operand, bias?: Operand, e
  * @param {Operand} q
  * @param {Operand} k
  * @param {Operand} v
- * @param {{ scale?: number, causal?: boolean }} [options] `scale` is by default one over the square root of the
- *   features. If `causal`, a query sees only the keys up to its own place, with the last query at the last key.
+ * @param {{ scale?: number, causal?: boolean, mask?: Operand }} [options] `scale` is by default one over the square
+ *   root of the features. If `causal`, a query sees only the keys up to its own place, with the last query at the
+ *   last key. A `mask` is broadcast to (batch..., queries, keys). Its numbers are added to the scaled scores, or its
+ *   booleans say which keys are seen.
  */
 export declare const attention: (q: Operand, k: Operand, v: Operand, options?: {
     scale?: number;
     causal?: boolean;
+    mask?: Operand;
 }) => import("./ndarray.js").NDArray;
 export type Convolution = {
     /**

@@ -9,6 +9,7 @@ import * as buffers from "./buffers.js";
 import * as compiling from "./compiling.js";
 import * as launches from "./launches.js";
 import * as lifetimes from "./lifetimes.js";
+import * as models from "./models.js";
 import * as offloadedIntegers from "./offloaded-integers.js";
 import * as offloading from "./offloading.js";
 import * as programs from "./programs.ts";
@@ -23,6 +24,7 @@ const scenarios = {
   ...compiling,
   ...launches,
   ...lifetimes,
+  ...models,
   ...offloadedIntegers,
   ...offloading,
   ...programs,

@@ -1,4 +1,4 @@
-"""A `handle`, or with the variable WSGI an application."""
+"""A `handle`, or with the variable WSGI an application, or with CHAT that of examples/chat."""
 
 import functools
 import os
@@ -95,5 +95,9 @@ def application(environ, start_response):
 if os.environ.get("WSGI"):
     app = validator(application)
     del application
+elif os.environ.get("CHAT"):
+    import chat
+
+    handle = chat.handle
 else:
     handle = route
