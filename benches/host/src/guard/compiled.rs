@@ -135,7 +135,7 @@ fn convolution() -> Result<Tensor> {
 
 fn attention(element: Element) -> Result<Tensor> {
     let tokens = || input(element, &[32, 2048, 64]);
-    tokens()?.attention(&tokens()?, &tokens()?, 0.125, true, TARGET)
+    tokens()?.attention(&tokens()?, &tokens()?, None, 0.125, true, TARGET)
 }
 
 pub fn all() -> Vec<(&'static str, Recipe)> {
