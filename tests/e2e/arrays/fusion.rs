@@ -56,6 +56,21 @@ fn other_kinds(desk: &Desk) {
             &desk.one("negative", &desk.part(&y, &[span(0, 2), span(0, 33)])),
             &transposed,
         ));
+        let token = desk.part(&y, &[Subscript::At(0), span(0, 1)]);
+        let keys = desk.put(element, &[900, 40], &numbers(36_000));
+        let mask = desk.put(Float32, &[900], &numbers(900));
+        for queries in [&token, &y] {
+            desk.get(&desk.op("attention", &[of(queries), of(&keys), of(&keys), Real(0.5), of(&mask)], &[0]));
+        }
+        let weights = [desk.with("transpose", &keys, &[1, 0]), desk.with("reshape", &keys, &[40, 900])];
+        let siblings = weights.map(|weights| of(&desk.two("matmul", &token, &weights)));
+        desk.get(&desk.op("concatenate", &siblings, &[1]));
+
+        let image = desk.put(element, &[1, 128, 5, 6], &numbers(3840));
+        for (groups, filters) in [(1, [24, 128, 3, 3]), (1, [72, 128, 1, 1]), (128, [128, 1, 3, 3])] {
+            let filters = desk.put(element, &filters, &numbers(filters.iter().product()));
+            desk.get(&desk.op("conv", &[of(&image), of(&filters)], &[groups, 1, 1, 1, 1, 2, 1, 1, 1]));
+        }
     }
 }
 

@@ -16,6 +16,14 @@ fn small(desk: &Desk, element: Element, shape: &[u64]) -> Array {
     desk.put(element, shape, &values)
 }
 
+fn matrices(desk: &Desk, element: Element, [batches, rows, columns]: [u64; 3], is_transposed: bool) -> Array {
+    if is_transposed {
+        desk.with("transpose", &small(desk, element, &[batches, columns, rows]), &[0, 2, 1])
+    } else {
+        small(desk, element, &[batches, rows, columns])
+    }
+}
+
 /// Of two arrays of (batches, rows, columns), where one batch may serve all.
 fn product(desk: &Desk, a: &Array, b: &Array) -> Vec<f64> {
     let [batches, m, k] = [0, 1, 2].map(|axis| a.shape()[axis] as usize);
@@ -40,12 +48,8 @@ fn short_products_of_every_layout_take_in_what_follows_them() {
         let desk = Desk::new();
         for (number, [batches, m, n, k]) in cases.into_iter().enumerate() {
             let element = [Float16, Bfloat16][number % 2];
-            let matrices = |is_transposed: bool, rows: u64, columns: u64| match is_transposed {
-                true => desk.with("transpose", &small(&desk, element, &[batches, columns, rows]), &[0, 2, 1]),
-                false => small(&desk, element, &[batches, rows, columns]),
-            };
-            let a = matrices(number & 1 == 1, m, k);
-            let b = matrices(number & 2 == 2, k, n);
+            let a = matrices(&desk, element, [batches, m, k], number & 1 == 1);
+            let b = matrices(&desk, element, [batches, k, n], number & 2 == 2);
             let bias = small(&desk, element, &[n]);
             let result = desk.by("maximum", &desk.two("add", &desk.two("matmul", &a, &b), &bias), 0.0);
             assert_eq!(desk.launches_for(&result), 1);
@@ -61,10 +65,11 @@ fn short_products_of_every_layout_take_in_what_follows_them() {
 fn a_product_with_tiles_for_every_multiprocessor_is_right_too() {
     let desk = Desk::new();
     let batches = u64::from(desk.tenant.device_limits().multiprocessors);
-    let a = small(&desk, Float16, &[batches, 72, 200]);
-    for columns in [72, 200] {
-        let b = small(&desk, Float16, &[batches, 200, columns]);
-        assert!(desk.get(&desk.two("matmul", &a, &b)) == product(&desk, &a, &b), "{columns}");
+    for (columns, depth) in [(40, 72), (72, 264), (136, 1032)] {
+        let a = small(&desk, Float16, &[batches, 72, depth]);
+        let b = small(&desk, Float16, &[batches, depth, columns]);
+        let wanted: Vec<f64> = product(&desk, &a, &b).into_iter().map(|sum| rounded(Float16, sum)).collect();
+        assert!(desk.get(&desk.two("matmul", &a, &b)) == wanted, "{columns}");
     }
 }
 
@@ -85,30 +90,150 @@ fn gemm_takes_transposes_blocks_and_vectors_where_they_lie() {
 }
 
 #[test]
-fn a_convolution_has_groups_strides_padding_and_dilation() {
+fn flat_and_small_products_of_every_layout_are_one_launch_with_what_follows() {
+    let cases = [
+        (Bfloat16, [1, 1, 40, 576]),
+        (Float16, [1, 1, 96, 2600]),
+        (Float16, [2, 3, 19, 33]),
+        (Bfloat16, [1, 4, 64, 100]),
+        (Float32, [1, 32, 48, 384]),
+        (Float32, [3, 13, 10, 50]),
+        (Float32, [1, 2, 9, 1100]),
+    ];
+    each_variant(|| {
+        let desk = Desk::new();
+        for (number, (element, [batches, m, n, k])) in cases.into_iter().enumerate() {
+            for is_transposed in [false, true] {
+                let a = matrices(&desk, element, [batches, m, k], number % 3 == 2);
+                let b = matrices(&desk, element, [batches, k, n], is_transposed);
+                let other = small(&desk, element, &[batches, m, n]);
+                let result = desk.two("add", &other, &desk.two("matmul", &a, &b));
+                assert_eq!(desk.launches_for(&result), 1);
+                let sums = product(&desk, &a, &b).into_iter().zip(desk.get(&other));
+                let wanted: Vec<f64> = sums.map(|(sum, other)| rounded(element, rounded(element, sum) + other)).collect();
+                assert!(desk.get(&result) == wanted, "{m} × {n} × {k}, {is_transposed}");
+            }
+        }
+    });
+}
+
+#[test]
+fn a_layer_of_one_token_takes_a_launch_for_each_stage() {
+    each_variant(|| {
+        let desk = Desk::new();
+        let x = small(&desk, Float32, &[1, 1, 64]);
+        let weights = [24, 16, 40].map(|outputs| matrices(&desk, Float32, [1, 64, outputs], true));
+        let projections = weights.each_ref().map(|weights| desk.two("matmul", &x, weights));
+        let joined = desk.op("concatenate", &projections.each_ref().map(of), &[2]);
+        assert_eq!(desk.launches_for(&joined), 2, "sibling products share a launch, and so do the parts");
+        assert_eq!(desk.get(&joined), weights.each_ref().map(|weights| product(&desk, &x, weights)).concat());
+
+        let gate = &weights[2];
+        let up = desk.part(&matrices(&desk, Float32, [1, 64, 41], true), &[Subscript::Ellipsis, span(1, None)]);
+        let opened = desk.by("maximum", &desk.two("matmul", &x, gate), 0.0);
+        let gated = desk.two("multiply", &opened, &desk.two("matmul", &x, &up));
+        assert_eq!(desk.launches_for(&gated), 1);
+        let pairs = product(&desk, &x, gate).into_iter().zip(product(&desk, &x, &up));
+        assert_eq!(desk.get(&gated), pairs.map(|(gate, up)| gate.max(0.0) * up).collect::<Vec<_>>());
+    });
+}
+
+#[test]
+fn a_layer_norm_after_a_product_is_one_more_launch() {
     let desk = Desk::new();
-    for element in [Float16, Float32, Int32] {
-        let x = small(&desk, element, &[2, 4, 9, 7]);
-        let weights = small(&desk, element, &[6, 2, 3, 2]);
-        let result = desk.op("conv", &[of(&x), of(&weights)], &[2, 2, 1, 1, 1, 1, 0, 2, 2]);
-        assert_eq!(result.shape(), [2, 6, 5, 7]);
-        let [x, weights] = [&x, &weights].map(|array| desk.get(array));
-        let element = |place: usize| {
-            let [batch, output, row, column] = [place / 210, place / 35 % 6, place / 7 % 5, place % 7];
-            let term = |tap: usize| {
-                let down = (2 * row + tap / 2 % 3).wrapping_sub(1);
-                let across = column + 2 * (tap % 2);
-                let channel = batch * 4 + output / 3 * 2 + tap / 6;
-                if down < 9 && across < 7 {
-                    x[(channel * 9 + down) * 7 + across] * weights[output * 12 + tap]
-                } else {
-                    0.0
-                }
-            };
-            (0..12).map(term).sum::<f64>()
-        };
-        assert_eq!(desk.get(&result), (0..420).map(element).collect::<Vec<_>>());
+    for element in [Float16, Float32] {
+        let x = small(&desk, element, &[20, 64]);
+        let sum = desk.two("add", &x, &desk.two("matmul", &x, &small(&desk, element, &[64, 64])));
+        let normed = desk.op("layer_norm", &[of(&sum), Real(1.0), Real(0.0), Real(1e-5)], &[]);
+        assert_eq!(desk.launches_for(&normed), 2);
     }
+}
+
+#[test]
+fn a_long_sum_with_few_tiles_is_split_and_right() {
+    each_variant(|| {
+        let desk = Desk::new();
+        for (n, is_transposed) in [(24, true), (21, false)] {
+            let a = matrices(&desk, Float16, [1, 9, 1536], !is_transposed);
+            let b = matrices(&desk, Float16, [1, 1536, n], is_transposed);
+            let result = desk.two("matmul", &a, &b);
+            let has_room = desk.tenant.device_limits().multiprocessors > 1;
+            assert_eq!(desk.launches_for(&result), 1 + u64::from(has_room));
+            let wanted: Vec<f64> = product(&desk, &a, &b).into_iter().map(|sum| rounded(Float16, sum)).collect();
+            assert_eq!(desk.get(&result), wanted);
+        }
+    });
+}
+
+/// By its definition. Each window is a stride, two paddings and a dilation.
+fn convolution(desk: &Desk, x: &Array, weights: &Array, shape: &[u64], windows: [[i64; 4]; 2]) -> Vec<f64> {
+    let sides = |shape: &[u64]| [0, 1, 2, 3].map(|axis| shape[axis] as i64);
+    let [_, channels, height, width] = sides(x.shape());
+    let [outputs, group_channels, window_height, window_width] = sides(weights.shape());
+    let [batch, _, rows, columns] = sides(shape);
+    let [x, weights] = [x, weights].map(|array| desk.get(array));
+    let taps = group_channels * window_height * window_width;
+    let element = |place: i64| {
+        let output = place / (rows * columns) % outputs;
+        let first_channel = output / (outputs / (channels / group_channels)) * group_channels;
+        let term = |tap: i64| {
+            let along = |[stride, before, _, dilation]: [i64; 4], place, tap| stride * place + dilation * tap - before;
+            let down = along(windows[0], place / columns % rows, tap / window_width % window_height);
+            let across = along(windows[1], place % columns, tap % window_width);
+            let channel = place / (outputs * rows * columns) * channels + first_channel + tap / (window_height * window_width);
+            if (0..height).contains(&down) && (0..width).contains(&across) {
+                x[((channel * height + down) * width + across) as usize] * weights[(output * taps + tap) as usize]
+            } else {
+                0.0
+            }
+        };
+        (0..taps).map(term).sum::<f64>()
+    };
+    (0..batch * outputs * rows * columns).map(element).collect()
+}
+
+#[test]
+fn a_convolution_has_groups_strides_padding_and_dilation() {
+    let same = [[1, 1, 1, 1]; 2];
+    let uneven = [[2, 1, 1, 1], [1, 0, 2, 2]];
+    let cases = [
+        ([2, 4, 9, 7], [6, 2, 3, 2], uneven, [5, 7]),
+        ([2, 16, 9, 7], [24, 16, 3, 3], same, [9, 7]),
+        ([1, 3, 12, 10], [10, 3, 5, 5], [[2, 2, 2, 1]; 2], [6, 5]),
+        ([2, 24, 5, 6], [16, 12, 3, 2], uneven, [3, 6]),
+        ([2, 8, 6, 6], [8, 1, 3, 3], same, [6, 6]),
+        ([2, 40, 5, 5], [9, 40, 1, 1], [[2, 0, 0, 1]; 2], [3, 3]),
+        ([1, 128, 1, 3], [8, 128, 3, 3], same, [1, 3]),
+    ];
+    each_variant(|| {
+        let desk = Desk::new();
+        for (number, (input, filters, windows, places)) in cases.into_iter().enumerate() {
+            for element in [Float16, [Float32, Int32, Float32][number % 3]] {
+                let [x, weights] = [input, filters].map(|shape| small(&desk, element, &shape));
+                let options = [&[(input[1] / filters[1]) as i64], windows.as_flattened()].concat();
+                let result = desk.op("conv", &[of(&x), of(&weights)], &options);
+                assert_eq!(result.shape(), [input[0], filters[0], places[0], places[1]]);
+                let wanted = convolution(&desk, &x, &weights, result.shape(), windows);
+                assert!(desk.get(&result) == wanted, "{element}: {input:?} by {filters:?}");
+            }
+        }
+    });
+}
+
+#[test]
+fn channels_stay_last_from_one_convolution_to_the_next() {
+    let desk = Desk::new();
+    let weights = small(&desk, Float16, &[8, 8, 1, 1]);
+    let bias = small(&desk, Float16, &[8, 1, 1]);
+    let launches = [1, 3].map(|layers| {
+        let mut x = small(&desk, Float16, &[2, 8, 5, 5]);
+        for _ in 0..layers {
+            let convolved = desk.op("conv", &[of(&x), of(&weights)], &[1, 1, 1, 1, 1, 1, 1, 1, 1]);
+            x = desk.by("minimum", &desk.two("add", &bias, &convolved), 1.0);
+        }
+        desk.launches_for(&x)
+    });
+    assert_eq!(launches, [3, 5], "each layer takes one, and so does moving the channels at each end");
 }
 
 #[derive(Clone, Copy, Debug)]

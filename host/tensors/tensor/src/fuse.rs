@@ -18,7 +18,7 @@ use crate::function::Function;
 use crate::graph::{Graph, NodeId};
 use crate::index::{Atoms, Index};
 use crate::layout::Layout;
-use crate::op::{Op, Rows};
+use crate::op::{Op, ProductMethod, Rows, Tiling};
 
 /// It keeps a kernel's parameters within 4 KiB, and the walks over it shallow. It is about 240 additions.
 const MAX_WEIGHT: u64 = 1200;
@@ -40,6 +40,8 @@ const LEAST_REPEATING_SIZE: u64 = 1 << 16;
 const SMALL_SHARE: u64 = 4;
 /// An operand of a product is computed on its way in only if no more blocks than this each need its elements.
 const MAX_TILE_READERS: u64 = 2;
+/// The most products that share a kernel, each with sums of its own in registers.
+const MAX_DOTS: usize = 2;
 /// No thread takes more neighbouring elements at once.
 const MAX_GRAIN: u64 = 8;
 
@@ -48,6 +50,8 @@ pub(crate) enum Anchor {
     Rows(Rows),
     /// Those of this product.
     Tiles(NodeId),
+    /// Those of any product that is cut up like this.
+    Dots(Tiling),
 }
 
 pub(crate) struct Kernel {
@@ -66,10 +70,13 @@ pub(crate) struct Kernel {
     pub widest: u64,
     /// A power of two: runs of so many elements stay together through all its views.
     pub grain: u64,
+    pub has_borders: bool,
+    /// The last node that it loads, but for inputs.
+    pub latest_load: Option<NodeId>,
     /// Whether it stores elements one by one, and so may take an anchor and more roots.
     is_open: bool,
     /// Kernels run in this order.
-    position: NodeId,
+    pub position: NodeId,
 }
 
 pub(crate) struct Fusion {
@@ -83,7 +90,7 @@ struct Site {
     index: Index,
     /// How many times the kernel comes to this site.
     visits: u64,
-    /// Whether it copies tiles from there, each for many blocks. That is far quicker for what is in memory.
+    /// Whether it takes each element many times, for tiles or windows. That is far quicker for what is in memory.
     wants_memory: bool,
 }
 
@@ -94,8 +101,8 @@ struct Traits {
     /// Whether it is no more than a view or a cast of something stored.
     is_trivial: bool,
     is_costly: bool,
-    /// That of an anchoring node that it takes element by element.
-    anchor: Option<Anchor>,
+    /// The latest anchoring node that it takes element by element.
+    anchoring: Option<NodeId>,
     overwrite: Option<Overwrite>,
 }
 
@@ -134,14 +141,23 @@ pub(crate) fn fuse(graph: &Graph, max_sites: usize) -> Option<Fusion> {
         fuser.place(id);
     }
     let Fuser { mut kernels, is_stored, .. } = fuser;
+    for kernel in &mut kernels {
+        // What it was to be anchored by may have been stored after all.
+        if kernel.anchored.is_empty() && kernel.roots.iter().all(|root| graph[*root].size == kernel.size) {
+            kernel.anchor = None;
+        }
+    }
     kernels.sort_by_key(|kernel| kernel.position);
     Some(Fusion { kernels, is_stored })
 }
 
 fn own_anchor(graph: &Graph, id: NodeId) -> Option<Anchor> {
-    match graph[id].op {
-        Op::Reduce(_, rows) => Some(Anchor::Rows(rows)),
-        Op::TiledProduct(_) => Some(Anchor::Tiles(id)),
+    match &graph[id].op {
+        Op::Reduce(_, rows) => Some(Anchor::Rows(*rows)),
+        Op::TiledProduct(tiling) => Some(match tiling.method {
+            ProductMethod::TensorCores { .. } => Anchor::Tiles(id),
+            ProductMethod::Dots { .. } => Anchor::Dots(**tiling),
+        }),
         _ => None,
     }
 }
@@ -164,8 +180,8 @@ fn find_traits(graph: &Graph) -> Vec<Traits> {
         }
         if !node.op.is_elementwise() {
             traits.source_bytes = node.bytes();
-            traits.anchor = own_anchor(graph, id);
-            traits.is_trivial = traits.anchor.is_none();
+            traits.anchoring = own_anchor(graph, id).map(|_| id);
+            traits.is_trivial = traits.anchoring.is_none();
             continue;
         }
         let is_free = !matches!(node.op, Op::Gather { .. } | Op::Map(_))
@@ -177,10 +193,42 @@ fn find_traits(graph: &Graph) -> Vec<Traits> {
             let alike =
                 || node.operands.iter().zip(&operands).filter(|(id, _)| graph[**id].size == node.size);
             traits.is_costly = function.is_long() || alike().any(|(_, operand)| operand.is_costly);
-            traits.anchor = alike().find_map(|(_, operand)| operand.anchor);
+            traits.anchoring = alike().filter_map(|(_, operand)| operand.anchoring).max();
         }
     }
+    end_epilogues(graph, &mut all);
     all
+}
+
+/// Ends what a product takes in at the last node that every use of the product goes through, and that is no larger.
+/// That is the one to store. Those after it, such as the steps of a layer norm, are free to fuse with something else.
+fn end_epilogues(graph: &Graph, all: &mut [Traits]) {
+    let mut uses: Vec<usize> = (0..graph.size()).map(|id| graph[id].is_output.into()).collect();
+    for operand in (0..graph.size()).flat_map(|id| &graph[id].operands) {
+        uses[*operand] += 1;
+    }
+    // For each anchoring node, the uses of its epilogue so far that are by none of that.
+    let mut open_uses = vec![0; graph.size()];
+    let mut ends = vec![0; graph.size()];
+    for id in 0..graph.size() {
+        let Some(anchoring) = all[id].anchoring else { continue };
+        let own = graph[id].operands.iter().filter(|operand| all[**operand].anchoring == Some(anchoring));
+        open_uses[anchoring] -= own.count();
+        if open_uses[anchoring] == 0 && graph[id].bytes() <= graph[anchoring].bytes() {
+            ends[anchoring] = id;
+        }
+        open_uses[anchoring] += uses[id];
+    }
+    for (id, traits) in all.iter_mut().enumerate() {
+        traits.anchoring.take_if(|anchoring| {
+            matches!(graph[*anchoring].op, Op::TiledProduct(_)) && id > ends[*anchoring]
+        });
+    }
+}
+
+/// Whether a view shows the elements of a node of this size several times each, as overlapping windows do.
+fn overlaps(layout: &Layout, size: u64) -> bool {
+    layout.size() >= 2 * size && !layout.strides().contains(&0)
 }
 
 /// The longest runs of a layout's elements that are neighbours, or all one element, and start at a multiple of their length.
@@ -201,6 +249,10 @@ fn greatest_grain(number: u64) -> u64 {
 }
 
 impl Fuser<'_> {
+    fn anchor_of(&self, id: NodeId) -> Option<Anchor> {
+        own_anchor(self.graph, self.traits[id].anchoring?)
+    }
+
     fn place(&mut self, id: NodeId) {
         let graph = self.graph;
         let mut sites = std::mem::take(&mut self.sites[id]);
@@ -225,6 +277,9 @@ impl Fuser<'_> {
         for site in sites {
             let kernel = &mut self.kernels[site.kernel];
             kernel.largest = kernel.largest.max(node.size);
+            if !matches!(node.op, Op::Input { .. }) {
+                kernel.latest_load = kernel.latest_load.max(Some(id));
+            }
             if node.size > 1 {
                 kernel.widest = kernel.widest.max(node.element.bytes());
             }
@@ -234,7 +289,7 @@ impl Fuser<'_> {
     /// Makes an output one more root of the only kernel that needs it, or of one that stores others like it.
     fn joins_kernel(&mut self, id: NodeId, sites: &mut Vec<Site>) -> bool {
         let node = &self.graph[id];
-        let anchor = self.traits[id].anchor;
+        let anchor = self.anchor_of(id);
         let has_room = |kernel: &Kernel| kernel.is_open && kernel.roots.len() < MAX_ROOTS;
         let group = self.groups.get(&(node.size, anchor)).copied();
         let Some(number) = sites.first().map(|site| site.kernel).or(group) else { return false };
@@ -276,10 +331,10 @@ impl Fuser<'_> {
                 return false;
             }
         }
-        if !matches!(node.op, Op::View(_)) && sites.iter().any(|site| site.wants_memory) {
+        if !node.op.only_moves() && sites.iter().any(|site| site.wants_memory) {
             return false;
         }
-        if let Some(anchor) = traits.anchor {
+        if let Some(anchor) = self.anchor_of(id) {
             return sites.iter().all(|site| site.kernel == sites[0].kernel && self.suits(anchor, site));
         }
         if traits.is_trivial || matches!(node.op, Op::View(_)) {
@@ -297,14 +352,15 @@ impl Fuser<'_> {
         if !kernel.is_open || kernel.anchor.is_some_and(|other| other != anchor) {
             return false;
         }
+        let is_own = site.index == self.atoms.variable(0, kernel.size);
         let rows = match anchor {
             Anchor::Rows(rows) => rows,
-            Anchor::Tiles(id) => {
-                return kernel.size == self.graph[id].size
-                    && site.index == self.atoms.variable(0, kernel.size);
+            Anchor::Tiles(id) => return is_own && kernel.size == self.graph[id].size,
+            Anchor::Dots(Tiling { batches, m, n, .. }) => {
+                return is_own && kernel.size == batches * m * n && kernel.anchored.len() < MAX_DOTS;
             }
         };
-        if kernel.size == rows.count() && site.index == self.atoms.variable(0, rows.count()) {
+        if is_own && kernel.size == rows.count() {
             return true;
         }
         let element = self.atoms.variable(0, rows.size());
@@ -328,21 +384,33 @@ impl Fuser<'_> {
     fn compute_at(&mut self, id: NodeId, sites: &[Site]) {
         let graph = self.graph;
         let node = &graph[id];
+        let anchor = self.anchor_of(id);
+        let has_windows =
+            matches!(&node.op, Op::View(layout) if overlaps(layout, graph[node.operands[0]].size));
         for site in sites {
             let kernel = &mut self.kernels[site.kernel];
             kernel.weight += node.op.weight();
             kernel.largest = kernel.largest.max(node.size);
-            kernel.anchor = kernel.anchor.or(self.traits[id].anchor);
+            kernel.anchor = kernel.anchor.or(anchor);
             match &node.op {
                 Op::Map(function) if function.is_long() => kernel.weight += LONG_FUNCTION_WEIGHT,
                 Op::View(layout) => kernel.grain = kernel.grain.min(grain_of(layout)),
+                Op::Pad(axes) => {
+                    let last = axes[axes.len() - 1];
+                    kernel.grain =
+                        kernel.grain.min(greatest_grain(if last.has_border() { 1 } else { last.length }));
+                    kernel.has_borders = true;
+                }
                 Op::Gather { inner: inner @ 2.. } => kernel.grain = kernel.grain.min(greatest_grain(*inner)),
                 _ => {}
             }
             if node.op.is_elementwise() {
                 let indices = self.atoms.operand_indices(graph, id, &site.index);
                 for (operand, index) in node.operands.iter().zip(indices) {
-                    self.add_site(*operand, Site { index, ..*site });
+                    self.add_site(
+                        *operand,
+                        Site { index, wants_memory: site.wants_memory || has_windows, ..*site },
+                    );
                 }
             } else if kernel.anchored.last() != Some(&id) {
                 kernel.anchored.push(id);
@@ -356,11 +424,15 @@ impl Fuser<'_> {
     /// may have the same size.
     fn need_whole(&mut self, kernel: usize, id: NodeId, places: Range<usize>) {
         let node = &self.graph[id];
+        let only_copies = matches!(
+            &node.op,
+            Op::TiledProduct(tiling) if matches!(tiling.method, ProductMethod::TensorCores { only_copies: true, .. })
+        );
         for place in places {
             let operand = node.operands[place];
             let size = self.graph[operand].size;
             let name = usize::from(matches!(node.op, Op::TiledProduct(_)));
-            let wants_memory = node.op.readers(place) > MAX_TILE_READERS;
+            let wants_memory = only_copies || node.op.readers(place) > MAX_TILE_READERS;
             let site = Site { kernel, index: self.atoms.variable(name, size), visits: size, wants_memory };
             self.add_site(operand, site);
         }
@@ -378,6 +450,8 @@ impl Fuser<'_> {
             largest: node.size,
             widest: node.element.bytes(),
             grain: MAX_GRAIN,
+            has_borders: false,
+            latest_load: None,
             is_open: can_fuse(self.graph, id),
             position: id,
         });
@@ -411,7 +485,7 @@ impl Fuser<'_> {
         let site = self.whole_site(kernel, node.size);
         self.compute_at(id, &[site]);
         if node.is_output {
-            self.groups.insert((node.size, self.traits[id].anchor), kernel);
+            self.groups.insert((node.size, self.anchor_of(id)), kernel);
         }
     }
 }

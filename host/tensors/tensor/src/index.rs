@@ -10,7 +10,7 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::graph::{Graph, NodeId};
 use crate::layout::Layout;
-use crate::op::Op;
+use crate::op::{Op, PaddedAxis};
 
 pub(crate) type AtomId = usize;
 
@@ -21,7 +21,7 @@ pub(crate) struct Index {
     pub constant: i64,
 }
 
-/// The indices in these are never negative.
+/// The indices in these are never negative, but for that of `Clamped`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Atom {
     /// A thread's number or a loop's counter, below `length`. Two with the same name and length are the same.
@@ -32,6 +32,8 @@ pub(crate) enum Atom {
     Quotient(Index, u64),
     Remainder(Index, u64),
     Least(Index, u64),
+    /// The nearest number from 0 to this.
+    Clamped(Index, u64),
     /// An element of a node, forced to be below `length`.
     Loaded {
         node: NodeId,
@@ -118,6 +120,13 @@ impl Mul<u64> for Index {
     fn mul(self, factor: u64) -> Self {
         self * factor as i64
     }
+}
+
+/// A place along an axis, which may lie before its start or past its end.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Coordinate {
+    pub place: Index,
+    pub length: u64,
 }
 
 /// The atoms that some indices are made of.
@@ -227,11 +236,40 @@ impl Atoms {
         location + remaining * layout.strides().first().copied().unwrap_or(0)
     }
 
+    /// For an element of a padded node, the nearest of its source. The two are the same if each of the coordinates is on
+    /// its axis.
+    pub fn unpad(&mut self, axes: &[PaddedAxis], index: &Index) -> (Index, Vec<Coordinate>) {
+        let mut nearest = Index::default();
+        let mut coordinates = Vec::new();
+        let mut remaining = index.clone();
+        let mut stride = 1;
+        for (number, axis) in axes.iter().enumerate().rev() {
+            let mut place = remaining.clone();
+            if number > 0 {
+                (remaining, place) = self.divide(&remaining, axis.padded_length());
+            }
+            place = place + -(axis.widths[0] as i64);
+            let [least, most] = self.range(&place);
+            if axis.has_border() && (least < 0 || most >= axis.length as i64) {
+                coordinates.push(Coordinate { place: place.clone(), length: axis.length });
+                place = self.intern(Atom::Clamped(place, axis.length - 1), axis.length as i64 - 1);
+            }
+            nearest = nearest + place * stride;
+            stride *= axis.length;
+        }
+        (nearest, coordinates)
+    }
+
     /// Which element of each operand goes into this element of an elementwise node.
     pub fn operand_indices(&mut self, graph: &Graph, id: NodeId, index: &Index) -> SmallVec<[Index; 3]> {
         let operands = &graph[id].operands;
         match &graph[id].op {
             Op::View(layout) => smallvec![self.locate(layout, index)],
+            Op::Pad(axes) => {
+                let mut indices: SmallVec<[Index; 3]> = smallvec![self.unpad(axes, index).0];
+                indices.resize(operands.len(), Index::default());
+                indices
+            }
             Op::Gather { inner } => {
                 let (at, within) = self.divide(index, *inner);
                 let length = graph[operands[0]].size / inner;

@@ -76,6 +76,13 @@ impl Layout {
         self.size() == size && self.is_contiguous()
     }
 
+    /// Its axes, from the longest stride to the shortest.
+    pub(crate) fn axes_by_stride(&self) -> SmallVec<[usize; 4]> {
+        let mut order: SmallVec<[usize; 4]> = (0..self.rank()).collect();
+        order.sort_by_key(|axis| std::cmp::Reverse(self.strides[*axis].abs()));
+        order
+    }
+
     /// The same elements in the same order, on as few axes as can be.
     pub(crate) fn merged(&self) -> Self {
         let mut merged = Self { shape: Shape::new(), strides: SmallVec::new(), offset: self.offset };

@@ -27,6 +27,8 @@ mod program;
 
 mod fuse;
 
+mod bundle;
+
 mod emit;
 
 mod schedule;

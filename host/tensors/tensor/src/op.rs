@@ -1,5 +1,7 @@
 //! The primitive operations. Each gives a flat run of elements: shapes matter only to the operations that name them.
 
+use smallvec::SmallVec;
+
 use crate::function::{Binary, Fold, Function};
 use crate::layout::Layout;
 
@@ -12,6 +14,8 @@ pub(crate) const DIGIT_BITS: u32 = 8;
 pub(crate) const DIGITS: u64 = 1 << DIGIT_BITS;
 /// The first with `cp.async`, and with the `mma` that tiles use.
 pub(crate) const TILE_CAPABILITY: u32 = 80;
+/// The threads of a block of [`ProductMethod::Dots`].
+pub(crate) const DOT_THREADS: u64 = 256;
 /// The queries that one block of attention takes.
 pub(crate) const QUERY_TILE: u64 = 64;
 
@@ -30,6 +34,8 @@ pub(crate) enum Op {
     /// An operand has the result's size, or one element.
     Map(Function),
     View(Layout),
+    /// The first operand, with a border of the second, which is a single element. With no second, the border is zeros.
+    Pad(SmallVec<[PaddedAxis; 3]>),
     /// For each element of the second operand, that run of `inner` elements of the first. One that is out of range
     /// gives some other run.
     Gather {
@@ -61,10 +67,18 @@ pub(crate) enum Op {
     Distribute(RadixPass),
     /// By the runtime's GEMM, of two operands that are in memory.
     Product(Box<Product>),
-    /// Of a short real type, by a kernel of our own.
+    /// By a kernel of our own, which sums in float32. The result has the operands' type, or float32.
     TiledProduct(Box<Tiling>),
     /// Of queries, keys, values, a single float32 that scales the scores, and perhaps a mask that is added to them.
     Attention(Box<Attention>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct PaddedAxis {
+    /// Without the border.
+    pub length: u64,
+    /// The places that are added before and after.
+    pub widths: [u64; 2],
 }
 
 /// The lines along the middle axis of a shape (outer, length, inner), each cut into chunks. A *row* is one chunk, and
@@ -113,6 +127,17 @@ pub(crate) struct Tiling {
     /// The rows and columns of a block's tile of the result, and how much of the sum it takes in each step.
     pub tile: [u64; 2],
     pub depth: u64,
+    pub method: ProductMethod,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum ProductMethod {
+    /// For a short real type. Each warp makes a part of the tile, of so many rows and columns. If it *only copies*, its
+    /// operands are always stored first, and never computed on their way in.
+    TensorCores { part: [u64; 2], only_copies: bool },
+    /// For few results, whose sums are shared among threads. Each thread takes a run of a step's depth, for a part of
+    /// the tile with all its rows and so many columns.
+    Dots { columns: u64, run: u64 },
 }
 
 /// Queries, keys and values are (batches, tokens, features), and a mask is (batches, queries, keys).
@@ -149,6 +174,28 @@ pub struct Matrix {
     pub batch_stride: u64,
 }
 
+impl PaddedAxis {
+    pub fn padded_length(&self) -> u64 {
+        self.widths[0] + self.length + self.widths[1]
+    }
+
+    pub fn has_border(&self) -> bool {
+        self.widths != [0, 0]
+    }
+}
+
+impl Tiling {
+    /// How many tiles there are, each for a block.
+    pub fn blocks(&self) -> u64 {
+        self.batches * self.m.div_ceil(self.tile[0]) * self.n.div_ceil(self.tile[1])
+    }
+
+    /// Along the sum.
+    pub fn steps(&self) -> u64 {
+        self.k.div_ceil(self.depth)
+    }
+}
+
 impl Rows {
     pub fn chunks(&self) -> u64 {
         self.length.div_ceil(self.chunk)
@@ -183,7 +230,12 @@ impl RadixPass {
 impl Op {
     /// Whether a kernel can work out any one element by itself, at little cost.
     pub fn is_elementwise(&self) -> bool {
-        matches!(self, Self::Constant | Self::Iota | Self::Map(_) | Self::View(_) | Self::Gather { .. })
+        self.only_moves() || matches!(self, Self::Constant | Self::Iota | Self::Map(_) | Self::Gather { .. })
+    }
+
+    /// Whether it shows its operand's elements at places that are known beforehand.
+    pub fn only_moves(&self) -> bool {
+        matches!(self, Self::View(_) | Self::Pad(_))
     }
 
     /// Whether its first operand is changed, in place if that can be.
@@ -209,6 +261,7 @@ impl Op {
             Self::Constant | Self::Iota => 1,
             Self::Map(function) if !function.is_long() => 1,
             Self::View(layout) => layout.rank().max(1) as u64,
+            Self::Pad(axes) => 4 * axes.len() as u64,
             Self::Assemble { windows, .. } => 4 * windows.len() as u64,
             _ => 4,
         }

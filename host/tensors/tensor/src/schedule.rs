@@ -5,6 +5,7 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::bundle::bundle;
 use crate::emit::{Emitted, emit};
 use crate::fuse::fuse;
 use crate::graph::{Graph, NodeId};
@@ -26,15 +27,15 @@ pub fn compile(graph: &Graph, max_text_bytes: usize) -> Option<Program> {
     let fusion = fuse(graph, max_text_bytes / TEXT_BYTES_PER_SITE)?;
     let mut texts: FxHashMap<String, usize> = FxHashMap::default();
     let mut works: Vec<Work> = Vec::new();
-    for kernel in fusion.kernels.iter().filter(|kernel| kernel.size > 0) {
-        let root = kernel.roots[0];
+    for kernels in bundle(&fusion.kernels) {
+        let root = kernels[0].roots[0];
         let node = &graph[root];
         let mut steps = Vec::new();
         if let Op::Product(product) = &node.op {
             let slots = [node.operands[0], node.operands[1], root];
             steps.push(Step::Product { element: node.element, product: **product, slots });
         } else {
-            for Emitted { text, launch } in emit(graph, &fusion, kernel) {
+            for Emitted { text, launch } in emit(graph, &fusion, &kernels) {
                 text_bytes_left = text_bytes_left.checked_sub(text.len())?;
                 let next_number = texts.len();
                 steps.push(Step::Launch(Launch {
@@ -43,9 +44,11 @@ pub fn compile(graph: &Graph, max_text_bytes: usize) -> Option<Program> {
                 }));
             }
         }
+        let mut roots: Vec<NodeId> = kernels.iter().flat_map(|kernel| &kernel.roots).copied().collect();
+        roots.dedup();
         match works.last_mut() {
-            Some(work) if kernel.part > 0 => work.steps.append(&mut steps),
-            _ => works.push(Work { roots: kernel.roots.clone(), steps }),
+            Some(work) if kernels[0].part > 0 => work.steps.append(&mut steps),
+            _ => works.push(Work { roots, steps }),
         }
     }
 

@@ -22,6 +22,7 @@ mod writer;
 
 // The kinds of kernel.
 mod attention;
+mod dots;
 mod elementwise;
 mod product;
 mod reduce;
@@ -37,33 +38,40 @@ use crate::fuse::{Anchor, Fusion, Kernel};
 use crate::graph::Graph;
 use crate::op::Op;
 
-/// The launches that do a kernel's work. Their slots are the ids of nodes.
-pub(crate) fn emit(graph: &Graph, fusion: &Fusion, kernel: &Kernel) -> Vec<Emitted> {
+/// The launches that do the work of a [bundle](crate::bundle) of kernels. Their slots are the ids of nodes.
+pub(crate) fn emit(graph: &Graph, fusion: &Fusion, kernels: &[&Kernel]) -> Vec<Emitted> {
     let write = |body: &dyn Fn(&mut Writer) -> Grid| {
         let code = Code::default();
-        let mut writer = Writer::new(&code, graph, fusion, kernel);
-        let grid = body(&mut writer);
+        let mut writer = Writer::new(&code, graph, fusion, kernels);
+        let grid = if kernels.len() > 1 { writer.side_by_side(kernels, body) } else { body(&mut writer) };
         writer.finish(grid)
     };
-    let root = kernel.roots[0];
-    let is_uniform = kernel.roots.iter().all(|root| graph[*root].size == kernel.size);
-    let anchor = kernel.anchor.filter(|_| !(kernel.anchored.is_empty() && is_uniform));
-    let launch = match (&graph[root].op, anchor) {
-        (_, Some(Anchor::Rows(rows))) => write(&|writer| writer.reduce_rows(rows)),
-        (_, Some(Anchor::Tiles(id))) => {
-            let Op::TiledProduct(tiling) = &graph[id].op else { unreachable!("only a product has tiles") };
-            write(&|writer| writer.tiled_product(id, **tiling))
+    match kernels {
+        [only] if only.anchor.is_none() && is_elementwise(&graph[only.roots[0]].op) => {
+            elementwise::spans(only).map(|span| write(&|writer| writer.elementwise(span))).collect()
         }
-        (Op::Attention(attention), _) => write(&|writer| writer.attention(**attention)),
-        (&Op::Scan { fold, rows, is_exclusive }, _) => write(&|writer| writer.scan(fold, rows, is_exclusive)),
-        (&Op::Scatter(combine), _) => write(&|writer| writer.scatter(combine)),
-        (&Op::SortRows { length }, _) => write(&|writer| writer.sort_rows(length)),
-        (&Op::CountDigits(pass), _) => write(&|writer| writer.count_digits(pass)),
-        (&Op::Distribute(pass), _) => write(&|writer| writer.distribute(pass)),
-        _ => {
-            let spans = elementwise::spans(kernel);
-            return spans.map(|span| write(&|writer| writer.elementwise(span))).collect();
+        _ => vec![write(&|writer| writer.whole_kernel())],
+    }
+}
+
+fn is_elementwise(op: &Op) -> bool {
+    op.is_elementwise() || matches!(op, Op::Assemble { .. })
+}
+
+impl Writer<'_> {
+    /// For one that takes a single launch.
+    fn whole_kernel(&mut self) -> Grid {
+        match (&self.graph[self.kernel.roots[0]].op, self.kernel.anchor) {
+            (_, Some(Anchor::Rows(rows))) => self.reduce_rows(rows),
+            (_, Some(Anchor::Tiles(id))) => self.tiled_product(id),
+            (_, Some(Anchor::Dots(tiling))) => self.dots(tiling),
+            (Op::Attention(attention), _) => self.attention(**attention),
+            (&Op::Scan { fold, rows, is_exclusive }, _) => self.scan(fold, rows, is_exclusive),
+            (&Op::Scatter(combine), _) => self.scatter(combine),
+            (&Op::SortRows { length }, _) => self.sort_rows(length),
+            (&Op::CountDigits(pass), _) => self.count_digits(pass),
+            (&Op::Distribute(pass), _) => self.distribute(pass),
+            _ => self.elementwise(elementwise::Span { start: 0, threads: self.kernel.size, width: 1 }),
         }
-    };
-    vec![launch]
+    }
 }

@@ -1,6 +1,7 @@
 //! The kernel that reduces rows, perhaps several times, and then stores a result for each row or for each element.
 //!
-//! If it passes over a short row more than once, the passes are unrolled, so the row stays in registers.
+//! If it passes over a short row more than once, the passes are unrolled, so the row stays in registers. So is a pass over
+//! a small window of an image, whose places in the border then need no division.
 
 use super::code::{Type, Value, both};
 use super::rows::{Round, RowThread, fold_pair};
@@ -58,7 +59,9 @@ impl<'a> Writer<'a> {
             kernel.roots.iter().rev().partition(|root| self.graph[**root].size == rows.count());
         let passes = kernel.anchored.len() + usize::from(!of_elements.is_empty());
         let each = rows.rounds() * rows.width();
-        let is_unrolled = passes > 1 && each <= MAX_UNROLLED && each * kernel.weight <= MAX_UNROLLED_WEIGHT;
+        let is_unrolled = (passes > 1 || kernel.has_borders)
+            && each <= MAX_UNROLLED
+            && each * kernel.weight <= MAX_UNROLLED_WEIGHT;
 
         for id in kernel.anchored.iter().rev() {
             let result = self.reduce(*id, &thread, is_unrolled);

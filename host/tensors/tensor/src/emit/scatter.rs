@@ -121,7 +121,7 @@ impl<'a> Writer<'a> {
         let ty = sum_type(node.element);
         let sums = self.shared_array(ty, None);
         let thread = self.bind(self.code.special("tid.x"), BLOCK);
-        let block = self.bind(self.block_number(), blocks);
+        let block = self.block_index(blocks);
 
         self.each_sum(&thread, |writer, place| {
             sums.set(writer.index(&place), writer.code.number(ty, 0.0).variable(), None);

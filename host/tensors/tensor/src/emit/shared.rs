@@ -12,11 +12,14 @@ pub(super) struct SharedArray<'a> {
 impl<'a> Writer<'a> {
     /// With no length, it is the launch's dynamic shared memory.
     pub fn shared_array(&mut self, ty: Type, length: Option<u64>) -> SharedArray<'a> {
-        let name = format!("shared{}", self.declarations.len());
-        self.declarations += &match length {
+        let name = format!("shared{}", if length.is_some() { self.declarations.len() + 1 } else { 0 });
+        let declaration = match length {
             Some(length) => format!(".shared .align 16 .b8 {name}[{}];\n", length * u64::from(ty.bits() / 8)),
             None => format!(".extern .shared .align 128 .b8 {name}[];\n"),
         };
+        if !self.declarations.contains(&declaration) {
+            self.declarations += &declaration;
+        }
         let start = self.code.register(Type::S32);
         self.code.line(format_args!("mov.u32 {start}, {name}"));
         SharedArray { start, ty }

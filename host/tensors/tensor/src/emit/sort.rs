@@ -57,7 +57,7 @@ impl<'a> Writer<'a> {
         let blocks = rows.div_ceil(rows_each);
         let keys = self.shared_array(self.graph[id].element.into(), Some(SHORT_SORT));
         let thread = self.code.special("tid.x");
-        let block = self.bind(self.block_number(), blocks);
+        let block = self.block_index(blocks);
 
         let slots: Vec<Value> =
             (0..SHORT_SORT / BLOCK).map(|round| thread + (round * BLOCK) as i64).collect();
@@ -111,7 +111,7 @@ impl<'a> Writer<'a> {
     fn tile(&mut self, pass: RadixPass) -> Tile {
         let keys = self.graph[self.kernel.roots[0]].operands[0];
         let blocks = self.graph[keys].size / pass.length * pass.tiles();
-        let block = self.bind(self.block_number(), blocks);
+        let block = self.block_index(blocks);
         let (row, number) = self.atoms.divide(&block, pass.tiles());
         Tile { pass, row, number, blocks }
     }

@@ -7,7 +7,7 @@ use super::memory::pack;
 use super::writer::Writer;
 use crate::Element;
 use crate::graph::NodeId;
-use crate::index::Index;
+use crate::index::{Coordinate, Index};
 use crate::op::Op;
 
 /// The elements that one thread copies at once.
@@ -204,22 +204,36 @@ impl<'a> Writer<'a> {
         }
         let (start, has_row) = self.row_start(region, row);
         let first = start + self.atoms.at_most(run.clone(), columns / RUN - 1) * RUN;
-        let (source, index) = self.through_views(region.node, first.clone());
-        let are_together = (1..RUN)
-            .all(|place| self.through_views(region.node, first.clone() + place).1 == index.clone() + place);
+        let (source, index, coordinates) = self.through_views(region.node, first.clone());
+        let are_together = (1..RUN).all(|place| {
+            let (_, next, next_coordinates) = self.through_views(region.node, first.clone() + place);
+            next == index.clone() + place && next_coordinates == coordinates
+        });
         let is_aligned = index.constant % RUN as i64 == 0 && self.run_length(source, &index, RUN) == RUN;
-        (self.loads(source) && are_together && is_aligned)
-            .then(|| (source, index, both(has_row, self.is_below(run, columns / RUN))))
+        if !(self.loads(source) && are_together && is_aligned) {
+            return None;
+        }
+        let is_inside = both(has_row, self.is_below(run, columns / RUN));
+        Some((source, index, both(is_inside, self.are_inside(&coordinates))))
     }
 
-    fn through_views(&mut self, mut id: NodeId, mut index: Index) -> (NodeId, Index) {
-        while let Op::View(layout) = &self.graph[id].op
-            && !self.loads(id)
-        {
-            index = self.atoms.locate(layout, &index);
-            id = self.graph[id].operands[0];
+    /// The node below any views and borders of zeros, and its element. That is zero instead if a coordinate is off its axis.
+    fn through_views(&mut self, mut id: NodeId, mut index: Index) -> (NodeId, Index, Vec<Coordinate>) {
+        let mut coordinates = Vec::new();
+        while !self.loads(id) {
+            let node = &self.graph[id];
+            index = match &node.op {
+                Op::View(layout) => self.atoms.locate(layout, &index),
+                Op::Pad(axes) if node.operands.len() == 1 => {
+                    let (nearest, own) = self.atoms.unpad(axes, &index);
+                    coordinates.extend(own);
+                    nearest
+                }
+                _ => break,
+            };
+            id = node.operands[0];
         }
-        (id, index)
+        (id, index, coordinates)
     }
 
     fn computed_run(&mut self, region: &Region, row: Index, run: &Index) -> Vec<Value<'a>> {

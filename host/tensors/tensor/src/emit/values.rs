@@ -43,6 +43,15 @@ impl<'a> Writer<'a> {
                 let indices = self.atoms.operand_indices(graph, id, index);
                 self.value(node.operands[0], &indices[0])
             }
+            Op::Pad(ref axes) => {
+                let (nearest, coordinates) = self.atoms.unpad(axes, index);
+                let inner = self.value(node.operands[0], &nearest);
+                let border = match node.operands.get(1) {
+                    Some(border) => self.value(*border, &Index::default()),
+                    None => from_bits(self.code.integer(bits_type(node.element), 0).variable(), node.element),
+                };
+                self.are_inside(&coordinates).map_or(inner, |is_inside| border.unless(is_inside, inner))
+            }
             Op::Map(function) => {
                 let indices = self.atoms.operand_indices(graph, id, index);
                 let operands: Vec<Value> = node

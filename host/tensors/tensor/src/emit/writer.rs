@@ -2,10 +2,10 @@
 
 use rustc_hash::FxHashMap;
 
-use super::code::{Code, Type, Value};
+use super::code::{Code, Type, Value, both};
 use crate::fuse::{Fusion, Kernel};
 use crate::graph::{Graph, NodeId};
-use crate::index::{Atom, AtomId, Atoms, Index};
+use crate::index::{Atom, AtomId, Atoms, Coordinate, Index};
 use crate::program::{Argument, ENTRY, Launch};
 
 /// The threads of a block, unless a kernel needs more.
@@ -49,7 +49,9 @@ pub(super) struct Writer<'a> {
     pub code: &'a Code,
     pub graph: &'a Graph,
     pub fusion: &'a Fusion,
+    /// Which of the launch's kernels is being written, and the first of the blocks that run it.
     pub kernel: &'a Kernel,
+    first_block: u64,
     pub index_type: Type,
     /// How many neighbouring elements a thread takes at once.
     pub width: u64,
@@ -64,13 +66,15 @@ pub(super) struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(code: &'a Code, graph: &'a Graph, fusion: &'a Fusion, kernel: &'a Kernel) -> Self {
+    pub fn new(code: &'a Code, graph: &'a Graph, fusion: &'a Fusion, kernels: &[&'a Kernel]) -> Self {
+        let is_narrow = kernels.iter().all(|kernel| kernel.largest <= MAX_NARROW_SIZE);
         Self {
             code,
             graph,
             fusion,
-            kernel,
-            index_type: if kernel.largest <= MAX_NARROW_SIZE { Type::S32 } else { Type::S64 },
+            kernel: kernels[0],
+            first_block: 0,
+            index_type: if is_narrow { Type::S32 } else { Type::S64 },
             width: 1,
             capability: 70,
             atoms: Atoms::default(),
@@ -138,8 +142,37 @@ impl<'a> Writer<'a> {
         index
     }
 
-    pub fn block_number(&self) -> Value<'a> {
-        self.code.special("ctaid.x").to(self.index_type)
+    /// Among those that run this kernel.
+    pub fn block_number(&mut self) -> Value<'a> {
+        let number = self.code.special("ctaid.x").to(self.index_type);
+        if self.first_block == 0 { number } else { number - self.size(self.first_block as i64) }
+    }
+
+    /// An index for that number, in a kernel of so many blocks.
+    pub fn block_index(&mut self, blocks: u64) -> Index {
+        let number = self.block_number();
+        self.bind(number, blocks)
+    }
+
+    /// Gives each kernel blocks of its own, in one launch. They must all have as many threads.
+    pub fn side_by_side(&mut self, kernels: &[&'a Kernel], mut body: impl FnMut(&mut Self) -> Grid) -> Grid {
+        let mut all = Grid::of_blocks(0);
+        let number = self.code.special("ctaid.x").to(self.index_type);
+        for kernel in kernels {
+            self.kernel = kernel;
+            self.first_block = all.blocks;
+            // Where its blocks end is known only once it has been written.
+            let end_parameter = self.parameters.len();
+            let end = self.parameter(Argument::Word(0), Type::S32).to(self.index_type);
+            let is_own = number.lt(end) & self.block_number().ge(0);
+            self.when(is_own, |writer| {
+                let own = body(writer);
+                let shared_bytes = all.shared_bytes.max(own.shared_bytes);
+                all = Grid { blocks: all.blocks + own.blocks, threads: own.threads, shared_bytes };
+            });
+            self.parameters[end_parameter].0 = Argument::Word(all.blocks as u32);
+        }
+        all
     }
 
     pub fn index(&mut self, index: &Index) -> Value<'a> {
@@ -172,6 +205,17 @@ impl<'a> Writer<'a> {
         may_reach.then(|| self.index(index).lt(self.size(length as i64)))
     }
 
+    /// Whether each is on its axis. `None` if there are none.
+    pub fn are_inside(&mut self, coordinates: &[Coordinate]) -> Option<Value<'a>> {
+        let unsigned = if self.index_type == Type::S32 { Type::U32 } else { Type::U64 };
+        let mut all = None;
+        for Coordinate { place, length } in coordinates {
+            let is_inside = self.index(place).to(unsigned).lt(self.size(*length as i64));
+            all = both(all, Some(is_inside));
+        }
+        all
+    }
+
     /// The places of one of the runs that cover an axis. Any that is past its end is moved onto it, and a whole run stays
     /// together if it can.
     pub fn clamped_run(&mut self, number: &Index, run: u64, length: u64) -> Vec<Index> {
@@ -194,6 +238,9 @@ impl<'a> Writer<'a> {
                 self.index(&index) - self.index(&quotient) * self.size(divisor as i64)
             }
             Atom::Least(index, most) => self.index(&index).binary("min", self.size(most as i64)),
+            Atom::Clamped(index, most) => {
+                self.index(&index).binary("max", 0).binary("min", self.size(most as i64))
+            }
             Atom::Loaded { node, at, length } => {
                 self.value(node, &at).to(self.index_type).unsigned("min", self.size(length as i64 - 1))
             }

@@ -46,6 +46,8 @@ impl Bounds {
             }
             Op::Iota => Self::below(size),
             Op::View(_) | Op::Gather { .. } | Op::Map(Function::Cast(_)) => operand(0)?,
+            Op::Pad(_) if pending.operands.len() == 1 => operand(0)?.union(Self::new(0, 0)),
+            Op::Pad(_) => operand(0)?.union(operand(1)?),
             Op::Reduce(Fold::Min | Fold::Max, _) => operand(0)?,
             Op::Reduce(Fold::Sum, rows) => {
                 Self::of_binary(Binary::Multiply, operand(0)?, Self::new(0, rows.chunk))?

@@ -3,11 +3,11 @@
 use smallvec::{SmallVec, smallvec};
 
 use crate::error::{Result, invalid};
-use crate::op::Op;
-use crate::shape::{Shape, ShapeText, with_length};
+use crate::op::{Op, PaddedAxis};
+use crate::shape::{Shape, ShapeText, check_shape, with_length};
 use crate::{Binary, Element, Layout, Tensor, Unary};
 
-/// The most tensors that one call joins. Each takes a launch.
+/// The most tensors that one call joins. Each may take a launch.
 const MAX_PARTS: usize = 4096;
 /// Each round of differences is a few operations.
 const MAX_DIFFERENCES: u64 = 1024;
@@ -62,6 +62,11 @@ impl Tensor {
             length += part.shape()[axis];
             element = element.promoted(part.element());
         }
+        if let Some(order) = first.pending_order() {
+            let parts: Vec<Self> = parts.iter().map(|part| part.transpose(&order)).collect();
+            let moved_axis = order.iter().position(|other| *other == axis).unwrap_or(axis);
+            return Ok(Self::concatenate(&parts, moved_axis)?.transpose_back(&order));
+        }
         let whole = Layout::row_major(&with_length(first.shape(), axis, length))?;
         let mut windows = Vec::new();
         let mut operands = SmallVec::new();
@@ -86,12 +91,9 @@ impl Tensor {
             length.saturating_add(*before).saturating_add(*after)
         };
         let shape: Shape = self.shape().iter().zip(widths).map(padded_length).collect();
-        let mut window = Layout::row_major(&shape)?;
+        check_shape(&shape)?;
         if let Padding::Constant(number) = padding {
-            for (axis, [before, _]) in widths.iter().enumerate() {
-                window = window.sliced(axis, *before, self.shape()[axis], 1);
-            }
-            return number.cast(self.element()).broadcast_to(&shape)?.assigned(&window, self);
+            return self.bordered(widths, &number.cast(self.element()).reshape(&[])?, &shape);
         }
         let mut padded = self.clone();
         for (axis, [before, _]) in widths.iter().enumerate().filter(|(_, widths)| **widths != [0, 0]) {
@@ -99,6 +101,32 @@ impl Tensor {
             padded = padded.take(axis, &places.folded_into(self.shape()[axis], padding)?)?;
         }
         Ok(padded)
+    }
+
+    /// `shape` is the result's, which is known to be good.
+    fn bordered(&self, widths: &[[u64; 2]], number: &Self, shape: &[u64]) -> Result<Self> {
+        if self.shape() == shape {
+            return Ok(self.clone());
+        }
+        if self.size() == 0 {
+            return number.broadcast_to(shape);
+        }
+        let order = self.pending_order().unwrap_or_else(|| (0..self.rank()).collect());
+        let mut axes = SmallVec::<[PaddedAxis; 3]>::new();
+        for axis in &order {
+            let own = PaddedAxis { length: self.shape()[*axis], widths: widths[*axis] };
+            match axes.last_mut() {
+                Some(last) if !last.has_border() && !own.has_border() => last.length *= own.length,
+                _ if own.padded_length() == 1 => {}
+                _ => axes.push(own),
+            }
+        }
+        let mut operands = smallvec![self.transpose(&order).to_node()];
+        if number.as_constant().is_none_or(|number| self.element().encode(number) != 0) {
+            operands.push(number.to_node());
+        }
+        let own_shape: Shape = order.iter().map(|axis| shape[*axis]).collect();
+        Ok(Self::primitive(Op::Pad(axes), self.element(), &own_shape, operands).transpose_back(&order))
     }
 
     /// The place on an axis that each of these places beyond it shows.

@@ -1,8 +1,17 @@
 //! Convolutions, as matrix products with a view of the input's windows.
+//!
+//! A network's are computed with the channels last, so that a kernel loads many of them at once. The result is a view
+//! with the usual order of axes, and elementwise operations keep its layout for the next convolution.
 
+use super::product::multiply;
 use crate::error::{Result, invalid};
-use crate::shape::{Shape, ShapeText};
-use crate::{Padding, Target, Tensor};
+use crate::shape::{Axes, Shape, ShapeText, check_shape};
+use crate::{Binary, Fold, Padding, Target, Tensor};
+
+/// Tensor cores get channels in runs of so many, which is why a group's are padded to a multiple.
+const CHANNEL_RUN: u64 = 8;
+/// With fewer outputs in each of several groups, a tile of a product would be nearly empty.
+const LEAST_GROUP_OUTPUTS: u64 = 8;
 
 /// Which places a convolution of vectors has a result for. These are NumPy's modes.
 #[derive(Clone, Copy)]
@@ -45,6 +54,8 @@ impl Tensor {
             Overlap::Valid => [0; 2],
         };
         let padded = self.cast(self.element().promoted(other.element())).padded_with_zeros(&[padding])?;
+        // A copy is read far more quickly than each element could be tested for the border.
+        let padded = if padding == [0, 0] { padded } else { padded.copied() };
         padded.with_layout(padded.layout().clone().windows(0, width, 1, 1)?).matmul(other, target)
     }
 
@@ -82,21 +93,68 @@ impl Tensor {
             return Err(unsuited("a stride or a dilation is zero"));
         }
 
-        let widths: Vec<[u64; 2]> =
-            [[0; 2]; 2].into_iter().chain(windows.iter().map(|window| window.padding)).collect();
-        let padded = self.cast(self.element().promoted(weights.element())).padded_with_zeros(&widths)?;
-        let mut layout = padded.layout().clone();
-        for (axis, window) in (2..).zip(windows) {
-            layout = layout.windows(axis, weights.shape()[axis], window.stride, window.dilation)?;
+        let element = self.element().promoted(weights.element());
+        let group_outputs = outputs / groups;
+        let is_direct = group_outputs == 1 || (groups > 1 && group_outputs < LEAST_GROUP_OUTPUTS);
+        let is_tiled = !is_direct && target.has_tensor_cores_for(element);
+        let spare = if is_tiled { group_channels.next_multiple_of(CHANNEL_RUN) - group_channels } else { 0 };
+        let input = self.cast(element).channels_last(groups, spare)?;
+        let patches = input.patches(&weights.shape()[2..], windows)?;
+        let shape: Shape = patches.shape()[..=space].iter().copied().chain([outputs]).collect();
+        if check_shape(&shape)? == 0 || weights.size() == 0 {
+            return Ok(Self::full(element, &shape, 0)?.move_axis(space + 1, 1));
         }
-        let shape: Shape =
-            [batch, outputs].into_iter().chain(layout.shape()[2..][..space].iter().copied()).collect();
-        let depth = weights.size() / outputs;
-        let places = shape[2..].iter().product();
-        // From (batch, channels, places..., window...) to a matrix for each group, with a column for each place.
-        let order: Vec<usize> = (0..2).chain(2 + space..2 + 2 * space).chain(2..2 + space).collect();
-        let columns =
-            padded.with_layout(layout.transposed(&order)).reshape(&[batch, groups, depth, places])?;
-        weights.reshape(&[groups, outputs / groups, depth])?.matmul(&columns, target)?.reshape(&shape)
+
+        let places = batch * shape[1..=space].iter().product::<u64>();
+        let filters = weights.cast(element).channels_last(1, spare)?;
+        let depth = filters.size() / outputs;
+        let filters = filters.reshape(&[groups, group_outputs, depth])?;
+        let result = if is_direct {
+            let patches =
+                patches.move_axis(space + 1, patches.rank() - 1).reshape(&[places, depth, groups, 1])?;
+            weighted_sums(&patches, &filters.move_axis(2, 0).copied())?
+        } else {
+            let patches = patches.move_axis(space + 1, 0).reshape(&[groups, places, depth])?;
+            multiply(&patches, &filters.move_axis(1, 2), is_tiled, target)?.move_axis(0, 1)
+        };
+        Ok(result.reshape(&shape)?.move_axis(space + 1, 1))
     }
+
+    /// From (batch, channels, space...) to (batch, space..., groups, channels), with some zeros after each group's
+    /// channels. It is a copy unless the elements lie so already.
+    fn channels_last(&self, groups: u64, spare: u64) -> Result<Self> {
+        let moved = self.move_axis(1, self.rank() - 1);
+        let (others, channels) = moved.shape().split_at(self.rank() - 1);
+        let grouped = moved.reshape(&[others, &[groups, channels[0] / groups]].concat())?;
+        if spare == 0 && moved.layout().is_contiguous() {
+            return Ok(grouped);
+        }
+        let mut widths = vec![[0; 2]; self.rank()];
+        widths.push([0, spare]);
+        Ok(grouped.padded_with_zeros(&widths)?.copied())
+    }
+
+    /// From such a tensor to a view of (batch, places..., groups, window..., channels).
+    fn patches(&self, lengths: &[u64], windows: &[Window]) -> Result<Self> {
+        let mut widths = vec![[0; 2]; self.rank()];
+        for (axis, window) in (1..).zip(windows) {
+            widths[axis] = window.padding;
+        }
+        let padded = self.padded_with_zeros(&widths)?;
+        let mut layout = padded.layout().clone();
+        for (axis, (length, window)) in (1..).zip(lengths.iter().zip(windows)) {
+            layout = layout.windows(axis, *length, window.stride, window.dilation)?;
+        }
+        let last = layout.rank() - 1;
+        Ok(padded.with_layout(layout).move_axis(self.rank() - 1, last))
+    }
+}
+
+/// Of patches as (places, depth, groups, 1) and filters as (depth, groups, outputs). A thread sums for each result.
+fn weighted_sums(patches: &Tensor, filters: &Tensor) -> Result<Tensor> {
+    let element = patches.element();
+    let wide = if element.is_real() { element.widened() } else { element };
+    let terms = patches.cast(wide).binary(Binary::Multiply, &filters.cast(wide))?;
+    let accumulator = if element.is_real() { wide } else { Fold::Sum.accumulator(element) };
+    Ok(terms.accumulate(Fold::Sum, Axes::only(1), accumulator)?.cast(element))
 }

@@ -1,19 +1,35 @@
 //! Operations on each element.
+//!
+//! A result lies in memory as an operand does that is still to be computed. So an image whose channels come last keeps
+//! them there from layer to layer, and what follows a product fuses with it, though its axes have been moved.
 
-use std::sync::Arc;
-
-use smallvec::smallvec;
+use smallvec::{SmallVec, smallvec};
 
 use crate::error::Result;
 use crate::function::Function;
 use crate::op::Op;
 use crate::shape::{Shape, broadcast_shapes};
-use crate::{Binary, Element, Layout, Node, Number, Tensor, Unary};
+use crate::{Binary, Element, Layout, Number, Tensor, Unary};
+
+/// Each axis once.
+type Order = SmallVec<[usize; 4]>;
 
 impl Tensor {
-    /// As an operand of a function whose result has this shape.
-    fn operand(&self, shape: &[u64]) -> Result<Arc<Node>> {
-        if self.size() == 1 { Ok(self.to_node()) } else { Ok(self.broadcast_to(shape)?.to_node()) }
+    /// The order of its axes in its node, if it shows all of a pending one, and that is not row-major.
+    pub(super) fn pending_order(&self) -> Option<Order> {
+        let node = self.viewed();
+        if self.layout().is_contiguous() || self.size() != node.size() || !node.is_pending() {
+            return None;
+        }
+        let order = self.layout().axes_by_stride();
+        self.layout().transposed(&order).is_contiguous().then_some(order)
+    }
+
+    /// Puts its axes in the order of these numbers, which undoes a transposition by them.
+    pub(super) fn transpose_back(&self, order: &[usize]) -> Self {
+        let mut back: Order = (0..order.len()).collect();
+        back.sort_unstable_by_key(|place| order[*place]);
+        self.transpose(&back)
     }
 
     pub(super) fn map(function: Function, element: Element, operands: &[&Self]) -> Result<Self> {
@@ -21,12 +37,42 @@ impl Tensor {
         for operand in &operands[1..] {
             shape = broadcast_shapes(&shape, operand.shape())?;
         }
-        let nodes = operands.iter().map(|operand| operand.operand(&shape)).collect::<Result<_>>()?;
-        Ok(Self::primitive(Op::Map(function), element, &shape, nodes))
+        let mut fitted = SmallVec::<[Self; 3]>::new();
+        for operand in operands {
+            fitted.push(if operand.size() == 1 {
+                (*operand).clone()
+            } else {
+                operand.broadcast_to(&shape)?
+            });
+        }
+        Ok(Self::map_fitted(function, element, &shape, &fitted))
+    }
+
+    /// Each operand has the shape, or one element.
+    fn map_fitted(function: Function, element: Element, shape: &[u64], operands: &[Self]) -> Self {
+        let whole =
+            operands.iter().filter(|operand| operand.size() > 1 && operand.size() == operand.viewed().size());
+        let latest = whole
+            .filter(|operand| operand.viewed().is_pending())
+            .max_by_key(|operand| operand.viewed().serial);
+        let Some(order) = latest.and_then(Self::pending_order) else {
+            return Self::primitive(
+                Op::Map(function),
+                element,
+                shape,
+                operands.iter().map(Self::to_node).collect(),
+            );
+        };
+        let node_of = |operand: &Self| {
+            if operand.size() == 1 { operand.to_node() } else { operand.transpose(&order).to_node() }
+        };
+        let own_shape: Shape = order.iter().map(|axis| shape[*axis]).collect();
+        Self::primitive(Op::Map(function), element, &own_shape, operands.iter().map(node_of).collect())
+            .transpose_back(&order)
     }
 
     fn map_one(&self, function: Function, element: Element) -> Self {
-        Self::primitive(Op::Map(function), element, self.shape(), smallvec![self.to_node()])
+        Self::map_fitted(function, element, self.shape(), std::slice::from_ref(self))
     }
 
     /// The operation must be defined for its type.
@@ -46,9 +92,9 @@ impl Tensor {
 
     /// The same with a number of its own type.
     pub fn with(&self, operation: Binary, number: impl Into<Number>) -> Self {
-        let operands = smallvec![self.to_node(), Self::constant(self.element(), number).to_node()];
+        let operands = [self.clone(), Self::constant(self.element(), number)];
         let element = if operation.is_comparison() { Element::Bool } else { self.element() };
-        Self::primitive(Op::Map(Function::Binary(operation)), element, self.shape(), operands)
+        Self::map_fitted(Function::Binary(operation), element, self.shape(), &operands)
     }
 
     /// NumPy's `where`, with this as the condition.
@@ -83,9 +129,14 @@ impl Tensor {
         }
     }
 
-    /// An equal tensor with a node of its own, which takes its own memory once it is stored.
+    /// An equal tensor with a row-major node of its own, which takes its own memory once it is stored.
     pub fn copied(&self) -> Self {
-        self.map_one(Function::Cast(self.element()), self.element())
+        Self::primitive(
+            Op::Map(Function::Cast(self.element())),
+            self.element(),
+            self.shape(),
+            smallvec![self.to_node()],
+        )
     }
 
     /// A single element, repeated over a shape that is known to be good.

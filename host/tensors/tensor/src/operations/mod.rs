@@ -17,6 +17,7 @@ mod scan;
 mod search;
 mod sort;
 mod statistics;
+mod tiling;
 mod unique;
 
 pub use self::assemble::Padding;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use smallvec::smallvec;
 
+use super::tiling::{in_dots, on_tensor_cores, split_count};
 use crate::error::{Result, invalid};
 use crate::op::{Matrix, Op, Product, TILE_CAPABILITY, Tiling};
 use crate::shape::{Axes, Shape, ShapeText, broadcast_shapes, check_shape};
@@ -12,20 +13,11 @@ use crate::{Binary, Element, Fold, Node, Tensor};
 /// GEMM takes no larger size.
 const MAX_SIDE: u64 = i32::MAX as u64;
 
-/// A larger tile loads less for each sum. So each is taken if there are enough of them to go round, and a block can have
-/// the shared memory that its steps need.
-const TILE_CHOICES: [TileChoice; 2] = [
-    TileChoice { tile: [128, 256], depth: 64, shared_bytes: 162 << 10 },
-    TileChoice { tile: [128, 128], depth: 32, shared_bytes: 60 << 10 },
-];
-const SMALLEST_TILE: TileChoice = TileChoice { tile: [64, 64], depth: 64, shared_bytes: 54 << 10 };
-
-#[derive(Clone, Copy)]
-struct TileChoice {
-    tile: [u64; 2],
-    depth: u64,
-    shared_bytes: u32,
-}
+/// The library's kernels are faster than ours. For fewer terms than this, that gains less than a launch for what follows.
+const LEAST_LIBRARY_TERMS: u64 = 1 << 31;
+/// Ours are made for the layers of networks. A longer sum, or a batch of smaller matrices, is left to the library.
+const MAX_USUAL_DEPTH: u64 = 1 << 14;
+const LEAST_USUAL_SIDE: u64 = 32;
 
 /// What holds for every device that the program may run on.
 #[derive(Clone, Copy)]
@@ -87,9 +79,9 @@ impl Tensor {
         // A batch of matrices that are all multiplied by one is one tall matrix.
         if b.size() == k * n {
             let tall = a.cast(element).reshape(&[1, batches * m, k])?;
-            return multiply(&tall, &b.cast(element).reshape(&[1, k, n])?, target)?.reshape(&shape);
+            return multiply(&tall, &b.cast(element).reshape(&[1, k, n])?, false, target)?.reshape(&shape);
         }
-        multiply(&batched(&a, [m, k])?, &batched(&b, [k, n])?, target)?.reshape(&shape)
+        multiply(&batched(&a, [m, k])?, &batched(&b, [k, n])?, false, target)?.reshape(&shape)
     }
 
     fn batch_and_sides(&self) -> (&[u64], [u64; 2]) {
@@ -128,12 +120,22 @@ impl Tensor {
     }
 }
 
-/// Of shapes (batches, m, k) and (batches, k, n), which have elements, and one type.
-fn multiply(a: &Tensor, b: &Tensor, target: Target) -> Result<Tensor> {
+/// Of shapes (batches, m, k) and (batches, k, n), which have elements, and one type. A convolution's `only_copies`: it goes
+/// to tensor cores whatever its size, with operands that are views of what is stored.
+pub(super) fn multiply(a: &Tensor, b: &Tensor, only_copies: bool, target: Target) -> Result<Tensor> {
     let [batches, m, k] = [0, 1, 2].map(|axis| a.shape()[axis]);
     let n = b.shape()[2];
     let element = a.element();
     let fits_gemm = element.is_real() && [batches, m, n, k].iter().all(|side| *side <= MAX_SIDE);
+    let fits_tiles = fits_gemm && target.holds_easily(k * n * element.bytes());
+    let sizes = [batches, m, n, k];
+    let are_along_depth = [!is_column_major(a), is_column_major(b)];
+    if fits_tiles
+        && !only_copies
+        && let Some(tiling) = in_dots(sizes, are_along_depth, element, target)
+    {
+        return Ok(multiply_in_tiles(a, b, tiling, element));
+    }
     // With a vector on one side, copying the other for GEMM would cost more than the whole product.
     let is_thin = (m == 1 && (n == 1 || b.as_matrix().is_none())) || (n == 1 && a.as_matrix().is_none());
     if !fits_gemm || is_thin {
@@ -141,11 +143,13 @@ fn multiply(a: &Tensor, b: &Tensor, target: Target) -> Result<Tensor> {
         let terms = a.cast(wide).with_axis(3, 1)?.binary(Binary::Multiply, &b.cast(wide).with_axis(1, 1)?)?;
         return Ok(terms.reduce(Fold::Sum, Axes::only(2))?.cast(element));
     }
-    // The library's kernels are faster than ours, but not by as much as a copy of an operand costs.
-    let suits_library = target.has_library && a.as_matrix().is_some() && b.as_matrix().is_some();
-    if target.has_tensor_cores_for(element) && !suits_library && target.holds_easily(k * n * element.bytes())
-    {
-        return Ok(multiply_in_tiles(a, b, target));
+    let is_usual = m.min(n) > 1 && k <= MAX_USUAL_DEPTH && (batches == 1 || m.min(n) >= LEAST_USUAL_SIDE);
+    let is_small = (batches * m * n).saturating_mul(k) < LEAST_LIBRARY_TERMS;
+    // The library never gains as much as a copy of an operand costs.
+    let are_matrices = a.as_matrix().is_some() && b.as_matrix().is_some();
+    let suits_library = target.has_library && are_matrices && !only_copies && !(is_usual && is_small);
+    if fits_tiles && target.has_tensor_cores_for(element) && !suits_library {
+        return multiply_on_tensor_cores(a, b, are_along_depth, only_copies, target);
     }
     let (a_node, a_matrix) = a.stored_matrix();
     let (b_node, b_matrix) = b.stored_matrix();
@@ -158,32 +162,43 @@ fn multiply(a: &Tensor, b: &Tensor, target: Target) -> Result<Tensor> {
     ))
 }
 
-fn multiply_in_tiles(a: &Tensor, b: &Tensor, target: Target) -> Tensor {
+/// With too few tiles to fill a GPU, the sum is split. Each part is then a product of its own, in float32.
+fn multiply_on_tensor_cores(
+    a: &Tensor,
+    b: &Tensor,
+    are_along_depth: [bool; 2],
+    only_copies: bool,
+    target: Target,
+) -> Result<Tensor> {
     let [batches, m, k] = [0, 1, 2].map(|axis| a.shape()[axis]);
     let n = b.shape()[2];
-    // Each operand is given with the axis last along which its elements are nearer.
-    let is_column_major = |matrices: &Tensor| {
-        let strides = matrices.layout().strides();
-        matrices.shape()[1] > 1 && (matrices.shape()[2] == 1 || strides[1].abs() < strides[2].abs())
+    let whole = on_tensor_cores([batches, m, n, k], are_along_depth, only_copies, target);
+    let parts = split_count(&whole, target);
+    if parts == 1 {
+        return Ok(multiply_in_tiles(a, b, whole, a.element()));
+    }
+    let tiling = Tiling { batches: parts * batches, k: k / parts, ..whole };
+    let lefts = a.reshape(&[batches, m, parts, tiling.k])?.move_axis(2, 0);
+    let rights = b.reshape(&[batches, parts, tiling.k, n])?.move_axis(1, 0);
+    let sums = multiply_in_tiles(&lefts, &rights, tiling, Element::Float32);
+    let part = |number: u64| sums.narrow(0, number * batches, batches);
+    let total = (1..parts).try_fold(part(0), |total, number| total.binary(Binary::Add, &part(number)))?;
+    Ok(total.cast(a.element()))
+}
+
+/// Whether the elements of a batch of matrices are nearer down their columns.
+fn is_column_major(matrices: &Tensor) -> bool {
+    let strides = matrices.layout().strides();
+    matrices.shape()[1] > 1 && (matrices.shape()[2] == 1 || strides[1].abs() < strides[2].abs())
+}
+
+/// The operands may have several axes of batches.
+fn multiply_in_tiles(a: &Tensor, b: &Tensor, tiling: Tiling, element: Element) -> Tensor {
+    let node = |matrices: &Tensor, is_transposed: bool| {
+        let last = matrices.rank() - 1;
+        if is_transposed { matrices.move_axis(last - 1, last).to_node() } else { matrices.to_node() }
     };
-    let node = |matrices: &Tensor| {
-        if is_column_major(matrices) { matrices.move_axis(1, 2).to_node() } else { matrices.to_node() }
-    };
-    let suits = |choice: &TileChoice| {
-        let [rows, columns] = choice.tile;
-        let count = batches * m.div_ceil(rows) * n.div_ceil(columns);
-        m > rows / 2
-            && n > columns / 2
-            && count >= target.multiprocessors.into()
-            && choice.shared_bytes <= target.shared_bytes
-    };
-    let TileChoice { tile, depth, .. } = TILE_CHOICES.into_iter().find(suits).unwrap_or(SMALLEST_TILE);
-    let are_along_depth = [!is_column_major(a), is_column_major(b)];
-    let tiling = Tiling { batches, m, n, k, are_along_depth, tile, depth };
-    Tensor::primitive(
-        Op::TiledProduct(Box::new(tiling)),
-        a.element(),
-        &[batches, m, n],
-        smallvec![node(a), node(b)],
-    )
+    let operands = smallvec![node(a, !tiling.are_along_depth[0]), node(b, tiling.are_along_depth[1])];
+    let shape = [tiling.batches, tiling.m, tiling.n];
+    Tensor::primitive(Op::TiledProduct(Box::new(tiling)), element, &shape, operands)
 }

@@ -14,6 +14,10 @@ use crate::{Bounds, Element, Fold, Tensor};
 const MAX_WHOLE: u64 = 1 << 15;
 const MAX_WHOLE_OF_MANY: u64 = 1 << 20;
 const MANY_LINES: u64 = 128;
+/// So few lines take as long as one thread's share does, so more threads share each.
+const FEW_LINES: u64 = 64;
+const FEW_LINE_LENGTHS: std::ops::RangeInclusive<u64> = 257..=4096;
+const FEW_LINE_LANES: u64 = 256;
 /// Longer lines are cut into about so many chunks in all, each for a block of so many threads.
 const CHUNKS: u64 = 2048;
 const CHUNK_LANES: u64 = 256;
@@ -47,6 +51,9 @@ fn rows_to_reduce([outer, length, inner]: [u64; 3]) -> Rows {
     if inner > 1 && size > MAX_SMALL_SIZE {
         let [least, most] = THREAD_CHUNK_LENGTHS;
         return Rows { chunk: (size / THREADS).clamp(least, most).min(length), lanes: 1, ..whole };
+    }
+    if inner == 1 && outer <= FEW_LINES && FEW_LINE_LENGTHS.contains(&length) {
+        return Rows { lanes: FEW_LINE_LANES, ..whole };
     }
     if length <= if outer >= MANY_LINES { MAX_WHOLE_OF_MANY } else { MAX_WHOLE } {
         return whole;
@@ -128,20 +135,18 @@ impl Tensor {
             arranged.cast(accumulator).reshape(&lengths)?.reduce_lines(fold.for_type(self.element()))?;
 
         let kept_axes = kept(&order);
-        let mut back: SmallVec<[usize; 4]> = (0..kept_axes.len()).collect();
-        back.sort_unstable_by_key(|place| kept_axes[*place]);
         let kept_shape: Shape = kept_axes.iter().map(|axis| self.shape()[*axis]).collect();
-        Ok(result.reshape(&kept_shape)?.transpose(&back))
+        Ok(result.reshape(&kept_shape)?.transpose_back(&kept_axes))
     }
 
     /// From the longest stride to the shortest, unless an element is repeated.
     fn axes_in_memory_order(&self) -> SmallVec<[usize; 4]> {
-        let strides = self.layout().strides();
-        let mut order: SmallVec<[usize; 4]> = (0..self.rank()).collect();
-        if !self.layout().is_contiguous() && !strides.contains(&0) {
-            order.sort_by_key(|axis| std::cmp::Reverse(strides[*axis].abs()));
+        let layout = self.layout();
+        if layout.is_contiguous() || layout.strides().contains(&0) {
+            (0..self.rank()).collect()
+        } else {
+            layout.axes_by_stride()
         }
-        order
     }
 
     /// Reduces the middle of three axes to a length of 1.

@@ -8,6 +8,7 @@ use std::f64::consts::LN_2;
 use super::{Block, Query};
 use crate::emit::code::{Type, Value};
 use crate::emit::memory::VECTOR_BYTES;
+use crate::emit::shared::SharedArray;
 use crate::emit::writer::{BLOCK, Grid, Writer};
 use crate::index::Index;
 use crate::op::{Attention, WARP};
@@ -17,6 +18,8 @@ const MAX_KEYS_AT_ONCE: u64 = 4;
 
 /// How a group shares out a token's features.
 struct Group {
+    /// Those of the whole block.
+    threads: u64,
     lanes: u64,
     /// The neighbouring features that a lane loads together. No token ends within a run.
     run: u64,
@@ -45,12 +48,14 @@ impl<'a> Writer<'a> {
         let element = self.graph[self.graph[block.id].operands[0]].element;
         let run = 1 << (depth | width | (VECTOR_BYTES / element.bytes())).trailing_zeros();
         let lanes = (depth.max(width) / run).next_power_of_two().min(WARP);
-        let groups = BLOCK / lanes;
+        // A step waits for memory, so a larger block is quicker if it needs fewer.
+        let threads = if keys > BLOCK / lanes * MAX_KEYS_AT_ONCE { 2 * BLOCK } else { BLOCK };
+        let groups = threads / lanes;
         let at_once = if keys > groups { MAX_KEYS_AT_ONCE } else { 1 };
         let steps = keys.div_ceil(chunks * groups * at_once);
 
         let thread = self.code.special("tid.x");
-        let group = Group { lanes, run, lane: self.bind(thread & (lanes as i64 - 1), lanes) };
+        let group = Group { threads, lanes, run, lane: self.bind(thread & (lanes as i64 - 1), lanes) };
         let own_group = self.bind(thread.shift_down(i64::from(lanes.ilog2())), groups);
         let query = self.query(block, thread, 1);
         let query_features = self.own_features(block, &group, 0, &query.number);
@@ -81,10 +86,18 @@ impl<'a> Writer<'a> {
         });
 
         let of_warp = join_groups(block, &query, &sums, lanes);
-        let feature = self.bind(thread, BLOCK);
-        let of_block = self.join_warps(block, &group, &of_warp, &feature);
-        self.store_features(block, chunks, &of_block, &feature);
-        Grid::of_blocks(block.count)
+        let exchange = self.shared_array(Type::F32, Some((sums.len() as u64 + 2) * threads));
+        for (place, value) in (0..).zip(of_warp.sums.iter().chain([&of_warp.total, &of_warp.greatest])) {
+            exchange.set(thread + place * threads as i64, *value, None);
+        }
+        self.code.barrier();
+        let has_feature = thread.to(self.index_type).lt(self.size(width as i64 + 2));
+        self.when(has_feature, |writer| {
+            let feature = writer.bind(thread, width + 2);
+            let of_block = writer.join_warps(block, &group, exchange, &feature);
+            writer.store_features(block, chunks, &of_block, &feature);
+        });
+        Grid { blocks: block.count, threads, shared_bytes: 0 }
     }
 
     /// This lane's features of a query, a key or a value, with zeros for those past the last.
@@ -111,33 +124,27 @@ impl<'a> Writer<'a> {
         own
     }
 
-    /// Gives each thread the block's sum for one feature, or for the last if there is no such feature.
+    /// Gives each thread the block's sum for one feature, or for the last if there is no such feature. `exchange` has
+    /// a row for each of a thread's sums, and then for its total and its greatest score.
     fn join_warps(
         &mut self,
         block: &Block<'a>,
         group: &Group,
-        own: &Partial<'a>,
+        exchange: SharedArray<'a>,
         feature: &Index,
     ) -> Partial<'a> {
-        let thread = self.code.special("tid.x");
-        let count = own.sums.len() as i64;
-        let exchange = self.shared_array(Type::F32, Some((count as u64 + 2) * BLOCK));
-        for (place, value) in (0..).zip(own.sums.iter().chain([&own.total, &own.greatest])) {
-            exchange.set(thread + place * BLOCK as i64, *value, None);
-        }
-        self.code.barrier();
-
+        let count = (group.runs(block.attention.features[1]).len() as u64 * group.run) as i64;
         let feature = self.atoms.at_most(feature.clone(), block.attention.features[1] - 1);
         let feature = self.index(&feature).to(Type::S32);
         let number = feature.shift_down(i64::from(group.run.ilog2()));
         let part = number.shift_down(i64::from(group.lanes.ilog2()));
         let sum_place = part.fma(group.run as i64, feature & (group.run as i64 - 1));
-        let first_sum = sum_place.fma(BLOCK as i64, number & (group.lanes as i64 - 1));
+        let first_sum = sum_place.fma(group.threads as i64, number & (group.lanes as i64 - 1));
         let of_each_warp = |first: Value<'a>| -> Vec<Value<'a>> {
-            (0..BLOCK / WARP).map(|warp| exchange.get(first + (warp * WARP) as i64)).collect()
+            (0..group.threads / WARP).map(|warp| exchange.get(first + (warp * WARP) as i64)).collect()
         };
-        let [totals, greatests] =
-            [count, count + 1].map(|place| of_each_warp(thread.like(place * BLOCK as i64).variable()));
+        let [totals, greatests] = [count, count + 1]
+            .map(|place| of_each_warp(feature.like(place * group.threads as i64).variable()));
         let greatest = greatests[1..].iter().fold(greatests[0], |all, own| all.binary("max", *own));
         let weights: Vec<Value> = greatests.into_iter().map(block.weights_below(greatest)).collect();
         let weighted = |values: Vec<Value<'a>>| {

@@ -115,7 +115,7 @@ impl<'a> Writer<'a> {
         };
         let tiles = attention.queries.div_ceil(tile_length);
         let count = attention.batches * tiles * chunks;
-        let number = self.bind(self.block_number(), count);
+        let number = self.block_index(count);
         let (line, chunk) = self.atoms.divide(&number, chunks);
         let (batch, tile) = self.atoms.divide(&line, tiles);
         let operands = &self.graph[id].operands;
