@@ -4,30 +4,17 @@
 //! mistake. In a function that is being compiled, it becomes part of each call.
 
 use warpbox_runtime::{Error, Result};
-use warpbox_tensor::{Axes, Binary, Bounds, Element, Fold, Tensor};
+use warpbox_tensor::{Axes, Binary, Bounds, Fold, Tensor};
 
 use crate::Arrays;
-
-/// A single bool.
-pub(crate) fn any(flags: &Tensor) -> Result<Tensor> {
-    flags.reduce(Fold::Sum, Axes::all(flags.rank()))
-}
 
 impl Arrays {
     /// Fails with the error if any of the flags is true.
     pub(crate) async fn forbid(&self, flags: &Tensor, error: Error) -> Result<()> {
-        let has_failed = any(flags)?;
         if let Some(trace) = &mut *self.trace.lock() {
-            trace.errors.push(error);
-            let number =
-                Tensor::constant(Element::Int32, trace.errors.len() as u64).only_where(&has_failed, 0)?;
-            let failure = match &trace.failure {
-                Some(earlier) => earlier.select(earlier, &number)?,
-                None => number,
-            };
-            return self.enrol(trace.failure.insert(failure).viewed());
+            return self.enrol(trace.checks.forbid(flags, error)?.viewed());
         }
-        if self.runner.read_number(&has_failed).await?.as_integer() == 0 { Ok(()) } else { Err(error) }
+        if self.runner.read_number(&flags.any()?).await?.as_integer() == 0 { Ok(()) } else { Err(error) }
     }
 
     /// Gives the integers again, now known to be within the bounds. `refusal` gets one that is not, if that is known.

@@ -2,13 +2,9 @@
 //! Internal to Warpbox: this API may change in any release.
 //!
 //! This is a front end of the tensor compiler. It adds what is NumPy's: memory that views share and assignments change,
-//! the types of results, and errors for indices. And it decides when to compute, and runs what the compiler gives.
+//! the types of results, and errors for indices. And it decides when to compute.
 
 // No group of modules uses a later one, but that each adds methods to `Arrays`.
-
-// Running programs.
-mod pace;
-mod run;
 
 // Arrays, and when they are computed.
 mod array;
@@ -31,6 +27,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use parking_lot::Mutex;
+pub use warpbox_runner::Programs;
+use warpbox_runner::Runner;
 use warpbox_runtime::Tenant;
 pub use warpbox_tensor::Element;
 
@@ -40,11 +38,10 @@ pub use self::indexing::Subscript;
 pub use self::offload::{Call, Calls, Costs, Plan, Side, Tolerance};
 pub use self::operand::Operand;
 pub use self::operations::element_named;
-pub use self::run::Programs;
 
 /// Makes and computes the arrays of one sequential program.
 pub struct Arrays {
-    runner: run::Runner,
+    runner: Runner,
     /// Its quota, or all that the devices have.
     memory_bytes: u64,
     is_accelerated: bool,
@@ -62,11 +59,8 @@ impl Arrays {
     /// `programs` may be shared by all the tenant's invocations.
     pub fn new(tenant: Arc<Tenant>, programs: Arc<Programs>) -> Self {
         let limits = tenant.device_limits();
-        // Nothing that the guest has dropped may count towards a quota.
-        let spare_bytes =
-            if tenant.limits().gpu_memory.is_some() { 0 } else { limits.memory_quota_bytes / 16 };
         Self {
-            runner: run::Runner::new(tenant, programs, spare_bytes),
+            runner: Runner::new(tenant, programs),
             memory_bytes: limits.memory_quota_bytes,
             is_accelerated: limits.accelerated,
             census: Arc::default(),
@@ -75,6 +69,10 @@ impl Arrays {
             trace: Mutex::default(),
             exact: Mutex::default(),
         }
+    }
+
+    pub fn runner(&self) -> &Runner {
+        &self.runner
     }
 
     /// The PTX of the kernels that its tenant has used lately.

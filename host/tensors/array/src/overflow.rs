@@ -6,7 +6,6 @@
 use warpbox_runtime::Result;
 use warpbox_tensor::{Axes, Binary, Bounds, Element, ErrorKind, Fold, Tensor, Unary};
 
-use crate::checks::any;
 use crate::operations::Arguments;
 use crate::{Array, Arrays, Operand};
 
@@ -62,8 +61,8 @@ impl Arrays {
 
     pub(crate) async fn note_overflow(&self, flags: &Tensor) -> Result<()> {
         let joined = |earlier: Option<Tensor>| match earlier {
-            Some(earlier) => any(flags)?.binary(Binary::Or, &earlier.reshape(&[])?),
-            None => any(flags),
+            Some(earlier) => flags.any()?.binary(Binary::Or, &earlier.reshape(&[])?),
+            None => flags.any(),
         };
         if let Some(trace) = &mut *self.trace.lock() {
             let flag = joined(trace.overflow.take())?;

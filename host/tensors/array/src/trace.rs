@@ -5,10 +5,10 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use warpbox_runtime::{Error, Result};
-use warpbox_tensor::{Node, Tensor};
+use warpbox_runner::Placeholder;
+use warpbox_runtime::Result;
+use warpbox_tensor::{Checks, Node, Tensor};
 
-use crate::run::Placeholder;
 use crate::{Array, Arrays};
 
 pub(crate) struct Trace {
@@ -18,9 +18,7 @@ pub(crate) struct Trace {
     pub arguments: Vec<Tensor>,
     /// The older memories that it has used, by id.
     pub captured: FxHashMap<u64, Captured>,
-    /// A single integer: 0, or 1 more than the place in `errors` of the first check that fails.
-    pub failure: Option<Tensor>,
-    pub errors: Vec<Error>,
+    pub checks: Checks,
     /// A single bool: whether some int64 may have wrapped.
     pub overflow: Option<Tensor>,
 }
@@ -30,19 +28,13 @@ pub(crate) struct Captured {
     pub placeholder: Arc<Node>,
 }
 
-/// With the tensor's type and shape.
-pub(crate) fn placeholder_like(tensor: &Tensor) -> Result<Tensor> {
-    Tensor::of_source(tensor.element(), tensor.shape(), Arc::new(Placeholder))
-}
-
 impl Trace {
     pub fn new(arguments: Vec<Tensor>, first_memory: u64) -> Self {
         Self {
             first_memory,
             arguments,
             captured: FxHashMap::default(),
-            failure: None,
-            errors: Vec::new(),
+            checks: Checks::default(),
             overflow: None,
         }
     }
@@ -55,7 +47,8 @@ impl Trace {
         if let Some(captured) = self.captured.get(&array.memory.id) {
             return Ok(captured.placeholder.clone());
         }
-        let placeholder = placeholder_like(&array.whole())?.to_node();
+        let whole = array.whole();
+        let placeholder = Placeholder::tensor(whole.element(), whole.shape())?.to_node();
         self.captured
             .insert(array.memory.id, Captured { array: array.clone(), placeholder: placeholder.clone() });
         Ok(placeholder)

@@ -2,26 +2,11 @@
 
 use std::sync::Arc;
 
+use warpbox_runner::Stored;
 use warpbox_runtime::{Buffer, Kernel, Result};
-use warpbox_tensor::{Bounds, Element, ErrorKind, Number, ShapeText, Tensor, check_shape, invalid};
+use warpbox_tensor::{Element, ErrorKind, Tensor, check_data_size, invalid};
 
-use crate::run::Stored;
 use crate::{Array, Arrays};
-
-/// The range of no more integers than this is found as they are uploaded. As indices, they then need no wait.
-const MAX_MEASURED: u64 = 1 << 16;
-
-fn check_size(element: Element, shape: &[u64], bytes: u64) -> Result<u64> {
-    let size = check_shape(shape)?;
-    let wanted = size * element.bytes();
-    if wanted != bytes {
-        let shape = ShapeText(shape);
-        return Err(invalid(format!(
-            "an array of {element} with shape {shape} takes {wanted} bytes, but was given {bytes}"
-        )));
-    }
-    Ok(size)
-}
 
 impl Arrays {
     fn stored_array(&self, tensor: &Tensor) -> Result<Array> {
@@ -30,21 +15,15 @@ impl Arrays {
     }
 
     pub async fn upload(&self, element: Element, shape: &[u64], data: &[u8]) -> Result<Array> {
-        let size = check_size(element, shape, data.len() as u64)?;
+        check_data_size(element, shape, data.len() as u64)?;
         let tensor = self.runner.upload(element, shape, data).await?;
-        if element.is_integer() && size <= MAX_MEASURED {
-            let integers = element.decode_all(data).map(Number::as_integer);
-            if let Some(bounds) = integers.map(|integer| Bounds::new(integer, integer)).reduce(Bounds::union)
-            {
-                tensor.viewed().set_bounds(bounds);
-            }
-        }
+        tensor.viewed().measure(data);
         self.stored_array(&tensor)
     }
 
     /// A read-only buffer becomes the array's own. Any other is copied.
     pub async fn of_buffer(&self, element: Element, shape: &[u64], buffer: &Buffer) -> Result<Array> {
-        check_size(element, shape, buffer.size())?;
+        check_data_size(element, shape, buffer.size())?;
         let may_change = buffer.may_change_elsewhere();
         let source = if buffer.is_writable() || buffer.alignment() < element.bytes() {
             self.runner.source(self.runner.copy_of(buffer).await?)
@@ -61,12 +40,26 @@ impl Arrays {
         if !buffer.is_private() {
             return self.of_buffer(element, shape, buffer).await;
         }
-        check_size(element, shape, buffer.size())?;
+        check_data_size(element, shape, buffer.size())?;
         self.stored_array(&Tensor::of_source(
             element,
             shape,
             self.runner.source(self.runner.tenant.adopt(buffer)?),
         )?)
+    }
+
+    /// The elements that an array has now, for a model to run on.
+    pub fn tensor(&self, array: &Array) -> Result<Tensor> {
+        if self.is_tracing() {
+            return Err(ErrorKind::Traced
+                .because("a function that is being compiled cannot run a model; run it outside"));
+        }
+        self.value(array)
+    }
+
+    /// Arrays of what a model has given.
+    pub fn of_tensors(&self, tensors: &[Tensor]) -> Result<Vec<Array>> {
+        tensors.iter().map(|tensor| self.stored_array(tensor)).collect()
     }
 
     /// Queues the computing of these, together. In a trace it does nothing, since all is computed together anyway.

@@ -195,6 +195,13 @@ impl Element {
         }
     }
 
+    /// Little-endian data with these elements.
+    pub fn encode_all(self, numbers: &[Number]) -> Vec<u8> {
+        let bytes_of =
+            |number: &Number| self.encode(*number).to_le_bytes().into_iter().take(self.bytes() as usize);
+        numbers.iter().flat_map(bytes_of).collect()
+    }
+
     /// Each element of some little-endian data.
     pub fn decode_all(self, data: &[u8]) -> impl Iterator<Item = Number> {
         data.chunks_exact(self.bytes() as usize).map(move |bytes| {

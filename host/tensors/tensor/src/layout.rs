@@ -187,7 +187,7 @@ impl Layout {
         self.with_strided_axis(axis, length, 0)
     }
 
-    fn with_strided_axis(mut self, axis: usize, length: u64, stride: i64) -> Result<Self> {
+    pub(crate) fn with_strided_axis(mut self, axis: usize, length: u64, stride: i64) -> Result<Self> {
         self.shape.insert(axis, length);
         self.strides.insert(axis, stride);
         check_shape(&self.shape)?;

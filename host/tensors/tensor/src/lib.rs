@@ -19,13 +19,18 @@ mod layout;
 mod op;
 
 mod expression;
+mod literal;
 mod operations;
 
+mod checks;
 mod graph;
+mod host;
 mod index;
 mod program;
 
+mod fixed;
 mod fuse;
+mod stack;
 
 mod bundle;
 
@@ -33,14 +38,19 @@ mod emit;
 
 mod schedule;
 
+pub use checks::{Checks, Failures};
 pub use element::{Element, Number};
 pub use error::{ErrorKind, invalid};
 pub use expression::{Bounds, Handle, Node, Source, Survey, Tensor};
+pub use fixed::{FixedPart, fixed_parts};
 pub use function::{Binary, Fold, Unary};
 pub use graph::{Graph, NodeId, Snapshot};
+pub use host::MAX_HOST_ELEMENTS;
 pub use layout::Layout;
+pub use literal::{Literal, check_data_size};
 pub use op::{Matrix, Product};
 pub use operations::{Overlap, Padding, QuantileMethod, Seed, Selection, Target, Unique, Window};
 pub use program::{Argument, ENTRY, Launch, Program, Slot, Step, StoredValue};
 pub use schedule::compile;
-pub use shape::{Axes, MAX_AXES, Shape, ShapeText, broadcast_shapes, check_shape, resolve_axis};
+pub use shape::{Axes, MAX_AXES, Shape, ShapeText, broadcast_shapes, check_shape, resolve_axis, with_length};
+pub use stack::stack_calls;

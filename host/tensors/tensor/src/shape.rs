@@ -111,7 +111,7 @@ pub fn broadcast_shapes(a: &[u64], b: &[u64]) -> Result<Shape> {
 }
 
 /// The shape with another length on one axis.
-pub(crate) fn with_length(shape: &[u64], axis: usize, length: u64) -> Shape {
+pub fn with_length(shape: &[u64], axis: usize, length: u64) -> Shape {
     let mut changed = Shape::from_slice(shape);
     changed[axis] = length;
     changed

@@ -8,11 +8,11 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use parking_lot::Mutex;
+use warpbox_runner::Pace;
 use warpbox_runtime::{Code, Result};
 
 use self::choice::{Case, Choice, Record};
 pub use self::compare::Tolerance;
-use crate::pace::Pace;
 use crate::{Array, Arrays};
 
 const MAX_NAME: usize = 256;

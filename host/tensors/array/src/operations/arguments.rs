@@ -47,15 +47,7 @@ impl<'a> Arguments<'a> {
     }
 
     pub fn target(&self) -> Target {
-        let tenant = &self.arrays.runner.tenant;
-        let limits = tenant.device_limits();
-        Target {
-            capability: limits.compute_capability,
-            has_library: tenant.has_product_library(),
-            multiprocessors: limits.multiprocessors,
-            shared_bytes: limits.max_shared_bytes,
-            memory_bytes: tenant.least_device_memory(),
-        }
+        self.arrays.runner.devices()
     }
 
     pub fn is_traced(&self) -> bool {

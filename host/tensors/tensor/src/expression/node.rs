@@ -23,10 +23,14 @@ pub trait Source: Any + Send + Sync {
     fn alignment(&self) -> u64;
 
     /// Whether it may be written, and only its node would show that.
-    fn is_private(&self) -> bool;
+    fn is_private(&self) -> bool {
+        false
+    }
 
     /// Whether something else may write to it.
-    fn may_change(&self) -> bool;
+    fn may_change(&self) -> bool {
+        false
+    }
 }
 
 pub struct Node {

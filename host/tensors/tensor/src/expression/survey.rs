@@ -12,6 +12,8 @@ use super::{Node, State};
 const STORED_WEIGHT: u64 = 4;
 /// A node with more operands than this counts as several.
 const OPERANDS_PER_COUNT: usize = 4;
+/// So does a literal with more bytes than this, which is about what a node takes.
+const BYTES_PER_COUNT: usize = 400;
 
 /// Storing this much is never worth avoiding.
 const SMALL_BYTES: u64 = 1 << 20;
@@ -123,7 +125,8 @@ impl Node {
                 continue;
             }
             let operands = node.operands();
-            let count = operands.len().div_ceil(OPERANDS_PER_COUNT).max(1);
+            let literal_bytes = node.literal().map_or(0, |literal| literal.0.len());
+            let count = operands.len().div_ceil(OPERANDS_PER_COUNT).max(1) + literal_bytes / BYTES_PER_COUNT;
             node.census.get_or_init(|| smallvec![census.clone(); count]);
             coming.extend(operands);
         }

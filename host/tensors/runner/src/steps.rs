@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 use warpbox_runtime::{Arg, Buffer, Matrix, NumberType, Product, Recording, Result, Shape};
 use warpbox_tensor::{self as tensor, Argument, Element, Launch, Step};
 
-use super::{Run, Runner};
+use crate::runner::{Run, Runner};
 
 /// Where steps go.
 pub(crate) enum Sink<'a> {
@@ -30,7 +30,7 @@ impl Run<'_> {
 
 impl Runner {
     /// Each of its slots must have a buffer.
-    pub async fn make_step(&self, step: &Step, run: &Run<'_>, sink: &mut Sink<'_>) -> Result<()> {
+    pub(crate) async fn make_step(&self, step: &Step, run: &Run<'_>, sink: &mut Sink<'_>) -> Result<()> {
         match (step, sink) {
             (Step::Launch(launch), sink) => self.launch(launch, run, sink).await,
             (Step::Product { element, product, slots }, sink) => {

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use warpbox_runtime::{Buffer, Error, Result};
-use warpbox_tensor::{ErrorKind, Node, Source};
+use warpbox_tensor::{Element, ErrorKind, Node, Source, Tensor};
 
-use super::spares::Spares;
+use crate::spares::Spares;
 
-pub(crate) struct Stored {
+pub struct Stored {
     /// In row-major order.
     pub buffer: Buffer,
     may_change: bool,
@@ -19,11 +19,33 @@ pub(crate) struct Stored {
 }
 
 /// It stands for an argument of a function that is being compiled.
-pub(crate) struct Placeholder;
+pub struct Placeholder;
+
+/// It stands for some bytes of a *bank*: one buffer that has many tensors, as a model's weights are kept. A
+/// [`Recipe`](crate::Recipe) is given its bank at each run, and so outlasts it.
+#[derive(Clone, Copy)]
+pub struct BankPart {
+    pub offset: u64,
+    pub bytes: u64,
+}
+
+impl BankPart {
+    /// What each offset must be a multiple of.
+    pub const ALIGNMENT: u64 = 256;
+
+    pub(crate) fn of(node: &Node) -> Option<Self> {
+        let source: Arc<dyn Any + Send + Sync> = node.source()?;
+        source.downcast_ref().copied()
+    }
+}
 
 impl Placeholder {
     /// What a compiled function expects of the buffers that take a placeholder's place.
-    pub const ALIGNMENT: u64 = 16;
+    pub(crate) const ALIGNMENT: u64 = 16;
+
+    pub fn tensor(element: Element, shape: &[u64]) -> Result<Tensor> {
+        Tensor::of_source(element, shape, Arc::new(Self))
+    }
 
     fn refusal() -> Error {
         ErrorKind::Traced.because(
@@ -34,17 +56,13 @@ impl Placeholder {
 }
 
 impl Stored {
-    pub(super) fn new(buffer: Buffer, may_change: bool, spares: Arc<Spares>) -> Self {
+    pub(crate) fn new(buffer: Buffer, may_change: bool, spares: Arc<Spares>) -> Self {
         Self { buffer, may_change, is_lent: AtomicBool::new(false), spares }
     }
 
     /// Of a node that has been computed.
     pub fn of(node: &Node) -> Result<Arc<Self>> {
-        Self::from_source(node.source().ok_or_else(Placeholder::refusal)?)
-    }
-
-    pub fn from_source(source: Arc<dyn Source>) -> Result<Arc<Self>> {
-        let source: Arc<dyn Any + Send + Sync> = source;
+        let source: Arc<dyn Any + Send + Sync> = node.source().ok_or_else(Placeholder::refusal)?;
         source.downcast().map_err(|_| Placeholder::refusal())
     }
 
@@ -93,12 +111,14 @@ impl Source for Placeholder {
     fn alignment(&self) -> u64 {
         Self::ALIGNMENT
     }
+}
 
-    fn is_private(&self) -> bool {
-        false
+impl Source for BankPart {
+    fn bytes(&self) -> u64 {
+        self.bytes
     }
 
-    fn may_change(&self) -> bool {
-        false
+    fn alignment(&self) -> u64 {
+        Self::ALIGNMENT
     }
 }

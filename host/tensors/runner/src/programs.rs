@@ -71,7 +71,8 @@ impl Programs {
         Ok(program)
     }
 
-    pub(crate) fn kernel_texts(&self) -> Vec<String> {
+    /// The PTX of the kernels that it has.
+    pub fn kernel_texts(&self) -> Vec<String> {
         let mut texts: Vec<String> =
             self.0.lock().by_graph.iter().flat_map(|(_, program)| program.kernels.clone()).collect();
         texts.sort_unstable();

@@ -6,7 +6,7 @@ use std::task::Poll;
 const STEPS: u32 = 16;
 
 #[derive(Default)]
-pub(crate) struct Pace(u32);
+pub struct Pace(u32);
 
 impl Pace {
     pub async fn step(&mut self) {

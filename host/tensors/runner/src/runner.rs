@@ -3,34 +3,26 @@
 //! A program may overwrite inputs that nothing else needs. So if a step is refused, all that is still needed of the
 //! steps before it is stored, and the call can be made again.
 
-mod kernels;
-mod programs;
-mod spares;
-mod steps;
-mod stored;
-
 use std::sync::Arc;
 
 use warpbox_runtime::{Buffer, Result, Tenant};
-use warpbox_tensor::{Element, Node, NodeId, Number, Program, Snapshot, Source, Tensor};
+use warpbox_tensor::{Element, Node, Number, Program, Snapshot, Source, Target, Tensor};
 
-use self::kernels::Kernels;
-pub(crate) use self::programs::CachedProgram;
-pub use self::programs::Programs;
-use self::spares::Spares;
-pub(crate) use self::steps::Sink;
-pub(crate) use self::stored::{Placeholder, Stored};
+use crate::kernels::Kernels;
 use crate::pace::Pace;
+use crate::programs::{CachedProgram, Programs};
+use crate::spares::Spares;
+use crate::steps::Sink;
+use crate::stored::Stored;
 
 /// The most results of one program. It bounds the size of a graph that is not traced.
 const MAX_RESULTS: usize = 64;
-/// A smaller buffer is not worth keeping for another result.
-pub(crate) const LEAST_SPARE_BYTES: u64 = spares::LEAST_BYTES;
 
-pub(crate) struct Runner {
+/// For one invocation.
+pub struct Runner {
     pub tenant: Arc<Tenant>,
     pub programs: Arc<Programs>,
-    kernels: Kernels,
+    pub(crate) kernels: Kernels,
     spares: Arc<Spares>,
 }
 
@@ -44,21 +36,25 @@ pub(crate) struct Run<'a> {
     pub steps_done: usize,
 }
 
-impl<'a> Run<'a> {
-    pub fn new(
-        program: &'a CachedProgram,
-        constants: &'a [u64],
-        mut input: impl FnMut(NodeId) -> Result<Buffer>,
-    ) -> Result<Self> {
-        let buffers =
-            program.slots.iter().map(|slot| slot.input.map(&mut input).transpose()).collect::<Result<_>>()?;
-        Ok(Self { program, constants, buffers, steps_done: 0 })
-    }
-}
-
 impl Runner {
-    pub fn new(tenant: Arc<Tenant>, programs: Arc<Programs>, spare_bytes: u64) -> Self {
+    /// `programs` may be shared by all the tenant's invocations.
+    pub fn new(tenant: Arc<Tenant>, programs: Arc<Programs>) -> Self {
+        // Nothing that the guest has dropped may count towards a quota.
+        let has_quota = tenant.limits().gpu_memory.is_some();
+        let spare_bytes = if has_quota { 0 } else { tenant.device_limits().memory_quota_bytes / 16 };
         Self { tenant, programs, kernels: Kernels::default(), spares: Arc::new(Spares::new(spare_bytes)) }
+    }
+
+    /// What the compiler must know of the tenant's devices.
+    pub fn devices(&self) -> Target {
+        let limits = self.tenant.device_limits();
+        Target {
+            capability: limits.compute_capability,
+            has_library: self.tenant.has_product_library(),
+            multiprocessors: limits.multiprocessors,
+            shared_bytes: limits.max_shared_bytes,
+            memory_bytes: self.tenant.least_device_memory(),
+        }
     }
 
     /// For elements that nothing else writes to.
@@ -71,12 +67,12 @@ impl Runner {
     }
 
     /// A buffer for steps that write all of it.
-    pub async fn target(&self, bytes: u64) -> Result<Buffer> {
+    pub(crate) async fn target(&self, bytes: u64) -> Result<Buffer> {
         self.spares.target(&self.tenant, bytes).await
     }
 
     /// Takes a buffer that is not needed any more.
-    pub fn recycle(&self, buffer: Buffer) {
+    pub(crate) fn recycle(&self, buffer: Buffer) {
         self.spares.offer(&buffer);
     }
 
@@ -100,20 +96,32 @@ impl Runner {
     async fn compute_together(&self, results: &[Arc<Node>]) -> Result<()> {
         let snapshot = Snapshot::for_one_run(results);
         // A trace's placeholder is refused before anything is compiled.
-        for source in snapshot.nodes.iter().filter_map(|node| node.source()) {
-            Stored::from_source(source)?;
+        for node in snapshot.nodes.iter().filter(|node| !node.is_pending() && node.literal().is_none()) {
+            Stored::of(node)?;
         }
         let program = self.programs.get(&self.tenant, &snapshot.graph).await?;
-        let mut run = Run::new(&program, &snapshot.constants, |id| {
-            Ok(Stored::of(&snapshot.nodes[id])?.buffer.clone())
-        })?;
+        let mut buffers = Vec::new();
+        for slot in &program.slots {
+            buffers.push(match slot.input {
+                Some(id) => Some(self.stored(&snapshot.nodes[id]).await?.buffer.clone()),
+                None => None,
+            });
+        }
+        let mut run = Run { program: &program, constants: &snapshot.constants, buffers, steps_done: 0 };
         let outcome = self.queue(&mut run).await;
         self.store_values(&program, &snapshot, run);
         outcome
     }
 
+    /// What has the elements of a node that is not pending. A literal is uploaded anew, and stays one.
+    async fn stored(&self, node: &Node) -> Result<Arc<Stored>> {
+        let Some(literal) = node.literal() else { return Stored::of(node) };
+        let buffer = Box::pin(self.tenant.buffer_from_bytes(&literal.0)).await?;
+        Ok(Arc::new(Stored::new(buffer, false, self.spares.clone())))
+    }
+
     /// Each slot's buffer is made when it is first needed, and dropped after it last is.
-    pub async fn queue(&self, run: &mut Run<'_>) -> Result<()> {
+    pub(crate) async fn queue(&self, run: &mut Run<'_>) -> Result<()> {
         let program = run.program;
         let mut pace = Pace::default();
         for step in &program.steps {
@@ -163,16 +171,17 @@ impl Runner {
     pub async fn locate(&self, tensor: &Tensor) -> Result<(Arc<Stored>, u64)> {
         let layout = tensor.layout();
         if layout.is_contiguous() && layout.size() > 0 && !tensor.viewed().is_pending() {
-            return Ok((Stored::of(tensor.viewed())?, layout.offset() * tensor.element().bytes()));
+            return Ok((self.stored(tensor.viewed()).await?, layout.offset() * tensor.element().bytes()));
         }
         let node = tensor.to_node();
         self.compute(vec![node.clone()]).await?;
-        Ok((Stored::of(&node)?, 0))
+        Ok((self.stored(&node).await?, 0))
     }
 
     /// Waits for a tensor's elements.
     pub async fn read(&self, tensor: &Tensor) -> Result<Vec<u8>> {
-        let buffer = self.buffer(tensor).await?;
+        // It may be another invocation's.
+        let buffer = self.tenant.adopt(&self.buffer(tensor).await?)?;
         buffer.read(0, buffer.size()).await
     }
 

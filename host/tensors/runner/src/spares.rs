@@ -7,7 +7,8 @@ use warpbox_runtime::{Buffer, Result, Tenant};
 const MAX_BUFFERS: usize = 32;
 /// With this many of one size still being written, the device has plenty to do while the oldest is waited for.
 const FAR_AHEAD: usize = 6;
-pub(super) const LEAST_BYTES: u64 = 1 << 20;
+/// A smaller buffer is not worth keeping for another result.
+pub(crate) const LEAST_SPARE_BYTES: u64 = 1 << 20;
 
 pub(crate) struct Spares {
     /// The oldest first.
@@ -21,7 +22,7 @@ impl Spares {
     }
 
     pub fn offer(&self, buffer: &Buffer) {
-        if (LEAST_BYTES..=self.most_bytes).contains(&buffer.size()) && buffer.is_private() {
+        if (LEAST_SPARE_BYTES..=self.most_bytes).contains(&buffer.size()) && buffer.is_private() {
             let mut buffers = self.buffers.lock();
             buffers.push(buffer.clone());
             while buffers.len() > MAX_BUFFERS
@@ -41,7 +42,7 @@ impl Spares {
 
     /// For a launch that writes all of it. A launch mends no spoiled byte, so a spare must be known to have none.
     pub async fn target(&self, tenant: &Tenant, size: u64) -> Result<Buffer> {
-        if size >= LEAST_BYTES
+        if size >= LEAST_SPARE_BYTES
             && let Some((spare, count)) = self.take(size).filter(|_| !tenant.has_failed())
         {
             let writers = spare.pending().await;
