@@ -23,7 +23,12 @@ fn a_borrower_sends_a_module_and_a_stored_file_once_and_another_borrower_sends_i
         let for_module = sent();
         let tenant = borrower.runtime.named_tenant(tenant, Limits::default());
         let buffer = block_on(tenant.zeroed(file.len() as u64)).unwrap();
-        block_on(buffer.write_stored(0, &file)).unwrap();
+        let stored = file.clone();
+        let read = move |offset: u64, piece: &mut [u8]| {
+            piece.copy_from_slice(&stored[offset as usize..][..piece.len()]);
+            Ok(())
+        };
+        block_on(buffer.write_stored(read)).unwrap();
         assert!(block_on(buffer.read(0, buffer.size())).unwrap() == file);
         [for_module > KERNELS.len(), sent() - for_module > file.len() / 100]
     };

@@ -7,7 +7,6 @@ use warpbox_device::{ALIGNMENT, Code, MAX_STAGING_BYTES, Result};
 use warpbox_sched::{Access, BufferId, Mode};
 
 use crate::context::Context;
-use crate::devices::lasting;
 use crate::job::Promise;
 use crate::mirror::Mirror;
 use crate::parallel_copy::copy_in_parallel;
@@ -233,17 +232,6 @@ impl Buffer {
 
     /// Queues a write. Each chunk is on its way to the device while the next is being copied.
     pub async fn write(&self, offset: u64, data: &[u8]) -> Result<()> {
-        self.write_as(offset, data, false).await
-    }
-
-    /// The same for the bytes of a stored file, which a lender may have kept from an earlier time.
-    #[doc(hidden)]
-    pub async fn write_stored(&self, offset: u64, data: &[u8]) -> Result<()> {
-        let has_lenders = self.context.engine.devices.wires().count() > 0;
-        self.write_as(offset, data, has_lenders).await
-    }
-
-    async fn write_as(&self, offset: u64, data: &[u8], is_lasting: bool) -> Result<()> {
         self.check_real()?;
         let target = self.check_write(offset, data.len() as u64)?;
         let Context { engine, invocation } = &self.context;
@@ -253,7 +241,6 @@ impl Buffer {
             self.context.room(part.size).await;
             let mut from = engine.devices.stage(chunk.len())?;
             copy_in_parallel((*from).as_mut(), chunk);
-            let from = if is_lasting { lasting(from, &invocation.tenant.name) } else { from };
             engine.write(invocation, part.access(Mode::Replace), from);
         }
         Ok(())

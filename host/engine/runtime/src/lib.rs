@@ -54,6 +54,7 @@ mod fallback;
 mod module;
 mod module_code;
 mod storage;
+mod upload;
 
 // Launches, and the handles from which everything is made.
 mod blas;

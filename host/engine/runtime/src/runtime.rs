@@ -50,6 +50,12 @@ impl Runtime {
         Ok(Self { engine: Some(Engine::start(devices, compiler, signal, config)?) })
     }
 
+    /// The memory of all its devices together.
+    #[doc(hidden)]
+    pub fn memory_bytes(&self) -> u64 {
+        self.engine().devices.memory_bytes()
+    }
+
     fn engine(&self) -> &Arc<Engine> {
         self.engine.as_ref().expect("it has not been dropped")
     }
