@@ -8,6 +8,7 @@ mod files;
 mod grants;
 mod limit;
 mod logging;
+mod npy;
 mod options;
 mod signals;
 mod terminal;
@@ -32,6 +33,9 @@ enum Cli {
     /// Check or run a kernel without a guest
     #[command(subcommand)]
     Kernel(Kernel),
+    /// Check or run an ONNX model without a guest
+    #[command(subcommand)]
+    Model(Model),
     /// Serve a function or a model, or many tenants' functions
     Serve(Box<commands::serve::Arguments>),
     /// Manage a cluster of servers
@@ -62,6 +66,14 @@ enum Kernel {
     Run(commands::kernel::run::Arguments),
 }
 
+#[derive(Subcommand)]
+enum Model {
+    /// Show a model's inputs and outputs, and what it needs that Warpbox lacks
+    Check(commands::model::check::Arguments),
+    /// Run a model on .npy files, and save its outputs
+    Run(commands::model::run::Arguments),
+}
+
 fn main() -> ExitCode {
     prepare_environment();
     let command = Cli::parse();
@@ -79,6 +91,8 @@ fn run(command: Cli) -> Result<ExitCode> {
         Cli::Run(arguments) => block_on(commands::run::main(arguments)),
         Cli::Kernel(Kernel::Check(arguments)) => commands::kernel::check::main(&arguments),
         Cli::Kernel(Kernel::Run(arguments)) => block_on(commands::kernel::run::main(arguments)),
+        Cli::Model(Model::Check(arguments)) => commands::model::check::main(&arguments),
+        Cli::Model(Model::Run(arguments)) => block_on(commands::model::run::main(arguments)),
         Cli::Serve(arguments) => {
             block_on_with(Builder::new_multi_thread(), commands::serve::main(*arguments))
         }

@@ -4,13 +4,14 @@ use warpbox_runtime as runtime;
 
 pub(crate) use self::generated::warpbox::gpu::compute as wit;
 pub(crate) use self::generated::warpbox::gpu::tensor_map;
-pub(crate) use self::generated::warpbox::gpu::{blas, offloading, tensors};
+pub(crate) use self::generated::warpbox::gpu::{blas, models, offloading, tensors};
 use crate::handle::Handle;
 
 pub type Array = Handle<warpbox_array::Array>;
 pub type Buffer = Handle<runtime::Buffer>;
 pub type Compiled = Handle<warpbox_array::Compiled>;
 pub type Descriptor = Handle<runtime::Descriptor>;
+pub type Model = Handle<warpbox_model::Model>;
 pub type Module = Handle<runtime::Module>;
 pub type Kernel = Handle<runtime::Kernel>;
 pub type Plan = Handle<runtime::Plan>;
@@ -30,6 +31,7 @@ mod generated {
             "warpbox:gpu/compute.module": super::Module,
             "warpbox:gpu/compute.kernel": super::Kernel,
             "warpbox:gpu/compute.timing": super::Timing,
+            "warpbox:gpu/models.model": super::Model,
             "warpbox:gpu/plans.plan": super::Plan,
         },
         imports: { default: async | trappable },
@@ -91,6 +93,11 @@ pub(crate) fn element_type(code: u32) -> runtime::Result<Option<runtime::Element
             "this host knows no element type {code}; upgrade it, or pass the data as bytes"
         ))),
     }
+}
+
+/// The WIT's `element` for a type.
+pub(crate) fn element_code(element: warpbox_array::Element) -> u32 {
+    element as u32 + 1
 }
 
 impl From<runtime::DeviceLimits> for wit::DeviceLimits {

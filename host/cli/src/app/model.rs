@@ -1,12 +1,13 @@
 //! An ONNX model as a function: the model server that the binary carries, with the model's files.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 
-use warpbox_runtime::{Code, Result};
+use warpbox_runtime::Result;
 use warpbox_server::api::Name;
 
 use super::App;
 use super::file_list::{FileList, Source};
+use crate::commands::model::{external_path, read_model};
 use crate::files;
 
 pub(super) const SERVER: &[u8] = include_bytes!("../../../serving/model-server/model-server.wasm");
@@ -20,8 +21,8 @@ impl App {
         let file_name = path.file_name().unwrap_or_default();
         let mut own = FileList::new();
         Source { host: path.into(), guest: file_name.into() }.add_to(&mut own)?;
-        for location in Vec::<String>::new() {
-            let source = external_data(path, Path::new(&location))?;
+        for name in read_model(path)?.external_files() {
+            let source = Source { host: external_path(path, name)?, guest: name.into() };
             files::complain(&format!("The model has external data in {:?}", source.host));
             source.add_to(&mut own)?;
         }
@@ -38,28 +39,4 @@ impl App {
         }
         Ok(())
     }
-}
-
-/// The model chose this path, so it must not lead to the user's other files, by itself or through a link.
-fn external_data(model: &Path, location: &Path) -> Result<Source> {
-    let outside = || {
-        Code::AccessDenied.because(format!(
-            "the model's external data {location:?} is not a file in the model's folder; copy it there, and \
-             have the model name it by a relative path"
-        ))
-    };
-    if !location.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
-        return Err(outside());
-    }
-    let guest: PathBuf = location.components().filter(|part| *part != Component::CurDir).collect();
-    let host = model.with_file_name(&guest);
-    let resolve = |path: &Path| path.canonicalize().map_err(|error| files::io_error("read", path, &error));
-    let file = resolve(&host)?;
-    let is_in_folder = file.starts_with(resolve(&model.with_file_name("."))?);
-    // In a cache such as Hugging Face's, the model and its data are both links into one other folder.
-    let is_beside_model = file.parent() == resolve(model)?.parent();
-    if !(file.is_file() && (is_in_folder || is_beside_model)) {
-        return Err(outside());
-    }
-    Ok(Source { host, guest })
 }

@@ -7,6 +7,7 @@ pub mod doctor;
 pub mod kernel;
 pub mod lend;
 pub mod manual;
+pub mod model;
 pub mod new;
 pub mod run;
 pub mod serve;

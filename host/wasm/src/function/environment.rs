@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use wasmtime_wasi::{FsPerms, WasiCtx};
 
 use super::log::{Log, Masker, Stream};
-use crate::Directories;
+use crate::store::{Directories, FileHashes};
 
 /// A directory of the host's that a function may read and write.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,14 +27,17 @@ pub struct Environment {
 }
 
 impl Environment {
-    /// `files` is a directory that never changes, which becomes the guest's root.
+    /// `files` is a directory that never changes, which becomes the guest's root, with the hash of each file in it.
     pub fn new(
         variables: &BTreeMap<String, String>,
         secrets: &BTreeMap<String, String>,
-        files: Option<PathBuf>,
+        files: Option<(PathBuf, FileHashes)>,
     ) -> io::Result<Self> {
         let all: BTreeMap<_, _> = variables.clone().into_iter().chain(secrets.clone()).collect();
-        let directories = files.as_deref().map(Directories::fixed).transpose()?.unwrap_or_default();
+        let (files, directories) = match files {
+            Some((path, hashes)) => (Some(path.clone()), Directories::fixed(&path, hashes)?),
+            None => (None, Directories::default()),
+        };
         Ok(Self {
             variables: all.into_iter().collect(),
             masker: Masker::new(secrets.values())?,

@@ -11,6 +11,7 @@ mod outbound;
 use std::sync::Arc;
 
 use warpbox_compile::Cache;
+pub use warpbox_model::Residency;
 use warpbox_runtime::{Code, Error, Result};
 use wasmtime::component::{Component, Linker};
 use wasmtime_wasi_http::p2::bindings::ProxyPre;
@@ -24,7 +25,7 @@ use self::{epoch::Ticker, instance::Guest};
 use crate::component;
 pub use crate::component::check_preamble;
 pub use crate::executor::{Executor, Lane};
-pub use crate::store::TenantStore;
+pub use crate::store::{FileHashes, TenantStore};
 use crate::trap::internal;
 
 /// For the path of a function's file, in bytes.
@@ -84,7 +85,7 @@ impl Host {
     fn link(&self, component: &Component) -> Result<Program> {
         let linked = crate::instantiate_pre(&self.linker, component).map_err(|error| {
             Code::Unsupported
-                .because(format!("the function needs more than WASI 0.2 and warpbox:gpu@0.1.0: {error:#}"))
+                .because(format!("the function needs more than WASI 0.2, wasi:nn@0.2.0-rc-2024-10-28 and warpbox:gpu@0.1.0: {error:#}"))
         })?;
         let proxy = ProxyPre::new(linked).map_err(|error| {
             Code::InvalidArgument.because(format!(

@@ -9,7 +9,8 @@ use wasmtime::{Result, bail};
 
 const PACKAGE: &str = "warpbox:gpu/";
 /// Those that `add_to_linker` adds, for any version that starts so.
-const INTERFACES: [&str; 7] = ["compute", "store", "tensor-map", "blas", "plans", "tensors", "offloading"];
+const INTERFACES: [&str; 8] =
+    ["compute", "store", "tensor-map", "blas", "plans", "tensors", "offloading", "models"];
 const VERSION: &str = "0.1.";
 
 /// Nothing can make one.

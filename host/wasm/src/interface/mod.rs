@@ -9,7 +9,9 @@ mod blas;
 mod buffer;
 mod kernel;
 mod missing;
+mod models;
 mod module;
+mod nn;
 mod plans;
 mod reading;
 mod store;
@@ -22,7 +24,7 @@ pub use self::missing::instantiate_pre;
 use crate::GpuView;
 use crate::bindings::{Answer, Buffer, Descriptor, Kernel, Module, Timing, wit};
 
-/// Adds `warpbox:gpu` to a linker that has WASI 0.2. Guests must be called with the `async` methods.
+/// Adds `warpbox:gpu` and `wasi:nn` to a linker that has WASI 0.2. Guests must be called with the `async` methods.
 ///
 /// wasmtime traps on a call that passes more than 128 MiB, so raise `Store::set_hostcall_fuel` for
 /// guests that write more than that at once.
@@ -30,6 +32,8 @@ pub fn add_to_linker<T: GpuView>(linker: &mut Linker<T>) -> Result<()> {
     arrays::link(&mut linker.instance("warpbox:gpu/tensors@0.1.0")?)?;
     arrays::offload::link(&mut linker.instance("warpbox:gpu/offloading@0.1.0")?)?;
     blas::link(&mut linker.instance("warpbox:gpu/blas@0.1.0")?)?;
+    models::link(&mut linker.instance("warpbox:gpu/models@0.1.0")?)?;
+    nn::link(linker)?;
     plans::link(&mut linker.instance("warpbox:gpu/plans@0.1.0")?)?;
     tensor_map::link(&mut linker.instance("warpbox:gpu/tensor-map@0.1.0")?)?;
     let mut compute = linker.instance("warpbox:gpu/compute@0.1.0")?;

@@ -1,19 +1,21 @@
 //! The files that a guest may load, and the reading of them.
 
+use std::collections::HashMap;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use cap_std::fs::{Dir, File, Metadata};
-use warpbox_runtime::{Buffer, Code, Error, Result};
+use warpbox_runtime::{Buffer, Code, Error, Key, Result};
 
-/// A file is read so much at a time, which is the most that a device takes in one transfer.
-const PIECE_BYTES: u64 = 8 << 20;
 /// File times are this coarse, so a file that changed more recently could change again unnoticed.
 const CLOCK_STEP: Duration = Duration::from_millis(20);
 
-/// The directories in which `store.load-file` finds files. No path or link leads out of them.
+/// The BLAKE3 hash of each file in a directory, by its path from there.
+pub type FileHashes = HashMap<String, [u8; 32]>;
+
+/// The directories in which `store.load-file` finds files, and models are found. No path or link leads out of them.
 #[derive(Clone, Default)]
 pub struct Directories {
     roots: Vec<Arc<Root>>,
@@ -23,8 +25,8 @@ struct Root {
     /// The segments of the guest's name for it.
     name: Vec<String>,
     directory: Dir,
-    /// Whether its files never change.
-    is_fixed: bool,
+    /// Set if its files never change.
+    hashes: Option<FileHashes>,
 }
 
 /// As in WASI's C library, `/a`, `./a` and `a` are the same path.
@@ -35,20 +37,20 @@ fn segments(path: &str) -> Vec<&str> {
 impl Directories {
     /// Adds the directory `host`, which the guest calls `guest`.
     pub fn grant(&mut self, host: impl AsRef<Path>, guest: &str) -> io::Result<()> {
-        self.add(host.as_ref(), guest, false)
+        self.add(host.as_ref(), guest, None)
     }
 
     /// One directory, as the guest's root, in which nothing ever changes.
-    pub(crate) fn fixed(host: &Path) -> io::Result<Self> {
+    pub(crate) fn fixed(host: &Path, hashes: FileHashes) -> io::Result<Self> {
         let mut directories = Self::default();
-        directories.add(host, "/", true)?;
+        directories.add(host, "/", Some(hashes))?;
         Ok(directories)
     }
 
-    fn add(&mut self, host: &Path, guest: &str, is_fixed: bool) -> io::Result<()> {
+    fn add(&mut self, host: &Path, guest: &str, hashes: Option<FileHashes>) -> io::Result<()> {
         let directory = Dir::open_ambient_dir(host, cap_std::ambient_authority())?;
         let name = segments(guest).into_iter().map(String::from).collect();
-        self.roots.push(Arc::new(Root { name, directory, is_fixed }));
+        self.roots.push(Arc::new(Root { name, directory, hashes }));
         Ok(())
     }
 
@@ -66,7 +68,7 @@ impl Directories {
 }
 
 /// Differs whenever the file's bytes may.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Stamp {
     size: u64,
     modified: Option<SystemTime>,
@@ -99,7 +101,7 @@ impl GrantedFile {
 
     /// `None` for a file that never changes.
     pub async fn stamp(&self) -> Result<Option<Stamp>> {
-        if self.root.is_fixed {
+        if self.root.hashes.is_some() {
             return Ok(None);
         }
         let found = self.clone();
@@ -114,7 +116,27 @@ impl GrantedFile {
         in_background(look).await
     }
 
-    pub async fn open(&self, offset: u64, size: Option<u64>) -> Result<FileRange> {
+    /// The same for the same deployed bytes. For a file that may change, it is the same only for that file as it is now.
+    pub async fn content_key(&self) -> Result<Key> {
+        let Some(hashes) = &self.root.hashes else {
+            return Ok(Key::new(&[
+                b"stamp",
+                format!("{:?} {:?}", self.name, self.stamp().await?).as_bytes(),
+            ]));
+        };
+        let hash =
+            hashes.get(&self.inner).ok_or_else(|| unreadable(&self.name, &io::ErrorKind::NotFound.into()))?;
+        Ok(Key::new(&[b"hash", hash]))
+    }
+
+    /// It may block.
+    pub fn open(&self) -> Result<File> {
+        self.metadata()?;
+        self.root.directory.open(&self.inner).map_err(|error| unreadable(&self.name, &error))
+    }
+
+    /// The length of the part that starts at `offset`: `size`, or else all the rest.
+    pub async fn measure(&self, offset: u64, size: Option<u64>) -> Result<u64> {
         let found = self.clone();
         in_background(move || {
             let length = found.metadata()?.len();
@@ -130,12 +152,20 @@ impl GrantedFile {
                     .with("offset", offset)
                     .with("length", length));
             };
-            let mut file =
-                found.root.directory.open(&found.inner).map_err(|error| unreadable(&found.name, &error))?;
-            file.seek(SeekFrom::Start(offset)).map_err(|error| unreadable(&found.name, &error))?;
-            Ok(FileRange { file: Arc::new(file), name: found.name, size })
+            Ok(size)
         })
         .await
+    }
+
+    /// Queues a write of the whole buffer, from so far into the file.
+    pub async fn copy_to(&self, buffer: &Buffer, start: u64) -> Result<()> {
+        let found = self.clone();
+        let read = move |offset: u64, piece: &mut [u8]| {
+            let mut file = found.open()?;
+            let read = file.seek(SeekFrom::Start(start + offset)).and_then(|_| file.read_exact(piece));
+            read.map_err(|error| unreadable(&found.name, &error))
+        };
+        buffer.write_stored(read).await
     }
 
     /// Of a plain file only, since opening a pipe could wait for ever.
@@ -146,27 +176,6 @@ impl GrantedFile {
             return Err(Code::InvalidArgument.because(format!("{:?} is not a plain file", self.name)));
         }
         Ok(metadata)
-    }
-}
-
-/// The next `size` bytes of an open file.
-pub(super) struct FileRange {
-    file: Arc<File>,
-    name: String,
-    pub size: u64,
-}
-
-impl FileRange {
-    pub async fn copy_to(&self, buffer: &Buffer) -> Result<()> {
-        let mut piece = Vec::new();
-        for offset in (0..self.size).step_by(PIECE_BYTES as usize) {
-            piece.resize(PIECE_BYTES.min(self.size - offset) as usize, 0);
-            let file = self.file.clone();
-            let read = in_background(move || Ok((&*file).read_exact(&mut piece).map(|()| piece))).await?;
-            piece = read.map_err(|error| unreadable(&self.name, &error))?;
-            buffer.write_stored(offset, &piece).await?;
-        }
-        Ok(())
     }
 }
 

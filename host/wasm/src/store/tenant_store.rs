@@ -1,4 +1,4 @@
-//! All that one tenant has stored: least-recently-used caches of buffers and of plans, charged to its `gpu-memory`
+//! All that one tenant has stored: least-recently-used caches of buffers, plans and models, charged to its `gpu-memory`
 //! and its `code-memory`.
 //!
 //! An entry's bytes are final before any guest sees it. It lasts until it is removed, until its function's version
@@ -6,11 +6,13 @@
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use lru::LruCache;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use warpbox_array::{Costs, Programs};
+use warpbox_model::{Models, Residency};
 use warpbox_runtime::{Buffer, Plan, Result, Tenant};
 
 use super::files::Stamp;
@@ -56,16 +58,23 @@ pub struct TenantStore {
     pub(crate) costs: Arc<Costs>,
     /// What its arrays have been compiled to.
     pub(crate) programs: Arc<Programs>,
+    /// Its functions share them by their content, so they outlast a version.
+    pub(crate) models: Models,
 }
 
 impl TenantStore {
     pub fn new(tenant: &Tenant) -> Self {
-        Self::beside_instances(tenant, || false)
+        let residency = Arc::new(Residency::new(tenant.device_limits().memory_quota_bytes));
+        Self::beside_instances(tenant, residency, || false)
     }
 
     /// For a tenant that may have idle instances. When its room is short, `reclaim` is asked to drop one, and says
-    /// whether it did.
-    pub fn beside_instances(tenant: &Tenant, reclaim: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+    /// whether it did. All the tenants of a runtime have one `residency`.
+    pub fn beside_instances(
+        tenant: &Tenant,
+        residency: Arc<Residency>,
+        reclaim: impl Fn() -> bool + Send + Sync + 'static,
+    ) -> Self {
         let entries = Mutex::new(Entries::new());
         Self {
             keeper: tenant.invocation(),
@@ -73,6 +82,7 @@ impl TenantStore {
             reclaim: Box::new(reclaim),
             costs: Arc::default(),
             programs: Arc::default(),
+            models: Models::new(tenant, residency),
         }
     }
 
@@ -89,6 +99,12 @@ impl TenantStore {
 
     pub fn clear_all(&self) {
         *self.entries.lock() = Entries::new();
+        self.models.sweep(Duration::ZERO);
+    }
+
+    /// Drops the models that have had no call for so long.
+    pub fn sweep_models(&self, idle_time: Duration) {
+        self.models.sweep(idle_time);
     }
 
     /// Waits until the bytes are final and good, so that no later cancellation can spoil them.
@@ -141,11 +157,11 @@ impl TenantStore {
         self.entries.lock().plans.pop(key);
     }
 
-    /// Drops the oldest plan, or else an idle instance. Each holds code, and perhaps buffers. Returns whether there was
-    /// one.
-    pub fn evict_code_user(&self) -> bool {
+    /// Drops the oldest plan, or else an idle instance, or else some of a model that has not been used since then. Each holds
+    /// code, and perhaps buffers. Returns whether there was one.
+    pub fn evict_code_user(&self, since: Instant) -> bool {
         let plan = self.entries.lock().plans.pop_lru();
-        plan.is_some() || (self.reclaim)()
+        plan.is_some() || (self.reclaim)() || self.models.evict_code(since)
     }
 
     /// Drops buffers that no guest is using, oldest first, until `bytes` are free or none is left.

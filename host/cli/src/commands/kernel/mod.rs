@@ -2,7 +2,6 @@
 
 mod case;
 pub mod check;
-mod npy;
 mod report;
 pub mod run;
 mod source;

@@ -6,9 +6,9 @@ use std::process::ExitCode;
 use warpbox_runtime::{Code, Error, Module, Pointer, Result, Tenant, TypedArg, TypedPointer};
 
 use super::case::Case;
-use super::npy::Array;
 use super::source::KernelSource;
 use crate::files;
+use crate::npy::Array;
 use crate::options::RuntimeFlags;
 
 #[derive(clap::Args)]
@@ -29,6 +29,11 @@ pub async fn main(arguments: Arguments) -> Result<ExitCode> {
     let source = KernelSource::read(&Case::kernel_beside(&arguments.case)?, &settings.tenant)?;
     let outputs = output_paths(&case.files, &arguments.out)?;
     let arrays = case.files.iter().map(|path| Array::open(path)).collect::<Result<Vec<_>>>()?;
+    for (path, _) in case.files.iter().zip(&arrays).filter(|(_, array)| array.is_column_major) {
+        tracing::warn!(
+            "{path:?} is in column-major order, and the kernel sees it so; `numpy.ascontiguousarray` makes it row-major"
+        );
+    }
 
     arguments
         .runtime

@@ -187,6 +187,7 @@ impl Cell {
         loop {
             std::thread::sleep(BEAT);
             let _ = timers.block_on(timers.spawn(async {}));
+            self.residents.lock().sweep_models(self.setup.limits.idle_time);
             self.residents.lock().report_all();
             self.end_if_lost();
             self.versions.lock().sweep(self.setup.limits.idle_time);

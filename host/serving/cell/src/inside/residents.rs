@@ -5,9 +5,10 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use warpbox_runtime::Runtime;
-use warpbox_wasm::function::{Executor, Lane, TenantStore};
+use warpbox_wasm::function::{Executor, Lane, Residency, TenantStore};
 
 use super::instances::Instances;
 use super::link::Link;
@@ -39,6 +40,7 @@ pub(super) struct Residents {
     limits: warpbox_runtime::Limits,
     link: Link,
     instances: Weak<Instances>,
+    residency: Arc<Residency>,
     by_name: HashMap<String, Resident>,
 }
 
@@ -50,7 +52,8 @@ impl Residents {
         link: Link,
         instances: Weak<Instances>,
     ) -> Self {
-        Self { runtime, executor, limits, link, instances, by_name: HashMap::new() }
+        let residency = Arc::new(Residency::new(runtime.memory_bytes()));
+        Self { runtime, executor, limits, link, instances, residency, by_name: HashMap::new() }
     }
 
     /// [`Self::end_request`] must follow.
@@ -68,7 +71,7 @@ impl Residents {
                 instances.upgrade().is_some_and(|all| all.drop_oldest(|guest| guest.policy.name == name))
             };
             Resident {
-                store: Arc::new(TenantStore::beside_instances(&tenant, reclaim)),
+                store: Arc::new(TenantStore::beside_instances(&tenant, self.residency.clone(), reclaim)),
                 lane: self.executor.open_lane(),
                 reported: tenant.usage(),
                 tenant,
@@ -118,6 +121,12 @@ impl Residents {
             }
         }
         self.link.send(&FromCell::Keeps { tenant: name.into(), bytes });
+    }
+
+    pub fn sweep_models(&self, idle_time: Duration) {
+        for resident in self.by_name.values() {
+            resident.store.sweep_models(idle_time);
+        }
     }
 
     pub fn report_all(&mut self) {

@@ -60,7 +60,9 @@ impl Version {
             let function = self.function.clone();
             let load = move || cell.helper.load(&function.component);
             match self.store.tenant().cached_code(self.component.key, load).await {
-                Err(error) if error.kind == ErrorKind::OutOfMemory && self.store.evict_code_user() => {}
+                Err(error)
+                    if error.kind == ErrorKind::OutOfMemory && self.store.evict_code_user(Instant::now()) => {
+                }
                 loaded => break loaded?,
             }
         };
@@ -81,8 +83,9 @@ impl Version {
 
 fn make_sandbox(cell: &Cell, function: &Function) -> Result<Sandbox> {
     let files = layout::lay_out(function, &cell.setup.scratch_directory)?;
-    let path = files.as_ref().map(|files| files.path().into());
-    let environment = Environment::new(&function.env, &function.secrets, path)
+    let hashes = || function.files.iter().map(|(path, blob)| (path.clone(), blob.hash)).collect();
+    let root = files.as_ref().map(|files| (files.path().into(), hashes()));
+    let environment = Environment::new(&function.env, &function.secrets, root)
         .and_then(|environment| environment.granting(&function.directories));
     Ok(Sandbox { environment: environment.map_err(Error::internal)?, _files: files })
 }

@@ -4,14 +4,14 @@ pub(super) mod offload;
 mod resolve;
 mod transfers;
 
-use warpbox_array::{Element, Placement};
+use warpbox_array::Placement;
 use wasmtime::Result;
 use wasmtime::component::{LinkerInstance, Resource};
 
 use self::resolve::{Resolve, This};
 use super::{answer, resource};
 use crate::GpuView;
-use crate::bindings::{self, tensors as wit};
+use crate::bindings::{self, element_code, tensors as wit};
 use crate::handle::with_permit;
 
 /// Links functions that may have to compute, and so to make room for results. Parameters marked `=>` are resolved. Each
@@ -70,9 +70,7 @@ pub(super) fn link<T: GpuView>(interface: &mut LinkerInstance<T>) -> Result<()> 
 
 fn link_descriptions<T: GpuView>(interface: &mut LinkerInstance<T>) -> Result<()> {
     interface.func_wrap("[method]array.element", |mut store, (this,): (This,)| {
-        let element = store.data_mut().gpu().get(&this)?.element();
-        let earlier = Element::ALL.iter().take_while(|other| **other != element).count();
-        Ok((earlier as u32 + 1,))
+        Ok((element_code(store.data_mut().gpu().get(&this)?.element()),))
     })?;
     interface.func_wrap("[method]array.shape", |mut store, (this,): (This,)| {
         Ok((store.data_mut().gpu().get(&this)?.shape().to_vec(),))

@@ -1,4 +1,4 @@
-//! NumPy's `.npy` files. The header gives the size and the element type, and is then kept as it is.
+//! NumPy's `.npy` files. The header gives the shape and the element type, and is also kept as it is.
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
@@ -24,13 +24,10 @@ pub struct Array {
     pub size: u64,
     /// `None` for structures and raw bytes.
     pub element: Option<ElementType>,
-}
-
-/// What a header says.
-struct Header {
-    length: usize,
-    data_bytes: u64,
-    element: Option<ElementType>,
+    /// Such as `f4`. It is empty for structures.
+    pub type_code: String,
+    pub shape: Vec<u64>,
+    pub is_column_major: bool,
 }
 
 impl Array {
@@ -44,13 +41,15 @@ impl Array {
                 "{path:?} is not a usable .npy file: {why}; save it again with `numpy.save`"
             ))
         };
-        let Header { length, data_bytes: size, element } = parse(&header, path).map_err(invalid)?;
-        let found = file.metadata().map_err(failed)?.len().saturating_sub(length as u64);
-        if found != size {
-            return Err(invalid(format!("its header describes {size} bytes of data, but it has {found}")));
+        let array = parse(&header, path).map_err(invalid)?;
+        let found = file.metadata().map_err(failed)?.len().saturating_sub(array.header.len() as u64);
+        if found != array.size {
+            return Err(invalid(format!(
+                "its header describes {} bytes of data, but it has {found}",
+                array.size
+            )));
         }
-        header.truncate(length);
-        Ok(Self { path: path.into(), header, size, element })
+        Ok(array)
     }
 
     /// The quota is checked before any data is read.
@@ -70,7 +69,7 @@ impl Array {
 }
 
 /// Reads the header at the start of a file.
-fn parse(start: &[u8], path: &Path) -> Parsed<Header> {
+fn parse(start: &[u8], path: &Path) -> Parsed<Array> {
     let (prefix, length) = match start.strip_prefix(MAGIC) {
         Some([1, _, a, b, ..]) => (10, u16::from_le_bytes([*a, *b]).into()),
         Some([2 | 3, _, a, b, c, d, ..]) => (12, u32::from_le_bytes([*a, *b, *c, *d]) as usize),
@@ -90,15 +89,17 @@ fn parse(start: &[u8], path: &Path) -> Parsed<Header> {
         let found = entries.iter().find(|(key, _)| key.as_string().is_some_and(|key| key == name));
         found.map(|(_, value)| value).ok_or_else(|| format!("its header has no `{name}`"))
     };
-    if *entry("fortran_order")? == Value::Boolean(true) {
-        tracing::warn!(
-            "{path:?} is in column-major order, and the kernel sees it so; `numpy.ascontiguousarray` makes it row-major"
-        );
-    }
-    Ok(Header {
-        length: prefix + length,
-        data_bytes: array_bytes(entry("descr")?, Some(entry("shape")?))?,
-        element: entry("descr")?.as_string().and_then(|code| element_type(code)),
+    let code = entry("descr")?.as_string();
+    let length_of = |length: &Value| length.as_integer()?.try_into().ok();
+    Ok(Array {
+        path: path.into(),
+        header: start[..prefix + length].to_vec(),
+        is_column_major: *entry("fortran_order")? == Value::Boolean(true),
+        size: array_bytes(entry("descr")?, Some(entry("shape")?))?,
+        element: code.and_then(|code| element_type(code)),
+        type_code: code.and_then(|code| code.get(1..)).unwrap_or_default().into(),
+        // Finding the size has checked these.
+        shape: entry("shape")?.as_tuple().into_iter().flatten().filter_map(length_of).collect(),
     })
 }
 
