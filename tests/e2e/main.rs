@@ -12,6 +12,7 @@ mod examples;
 mod guard;
 mod guests;
 mod matrices;
+mod models;
 mod oracle;
 mod plans;
 mod programs;

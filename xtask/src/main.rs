@@ -27,7 +27,7 @@ const USAGE: &str = "usage: cargo xtask COMMAND
   lint         run each language's formatter and linter on all code
   bench [ARGS] run the benchmarks that this machine can
   race [NAMES] race the workloads against hand-scheduled CUDA, on a GPU
-  fuzz NAME    run the fuzzer `parser`, `kernels` or `frames`; it takes --time 20m and --seed 0
+  fuzz NAME    run the fuzzer `parser`, `kernels`, `frames` or `models`; it takes --time 20m and --seed 0
   sabotage     show that the fuzzers' tests fail when the guard or the proofs are made wrong
   ptx          compile our .cu files to the .ptx files beside them
   js-types     write the JavaScript SDK's TypeScript types from its source
@@ -53,7 +53,7 @@ fn main() -> Result<ExitCode> {
         Some("lint") => lint()?,
         Some("bench") => bench(&args[1..])?,
         Some("race") => race(&args[1..])?,
-        Some("fuzz") => run(cargo("run --locked -p warpbox-fuzz --").args(&args[1..]))?,
+        Some("fuzz") => fuzz(&args[1..])?,
         Some("sabotage") => sabotage::try_all()?,
         Some("ptx") => kernels::compile_all()?,
         Some("js-types") => js::write_types()?,
@@ -142,6 +142,14 @@ fn test_chat() -> Result<()> {
     model::fetch(&["chat"])?;
     run(cargo("test --locked --workspace --test sdk -- --include-ignored chat::")
         .env("WARPBOX_CUDA", tools::nvidia_compilers()?))
+}
+
+fn fuzz(args: &[String]) -> Result<()> {
+    // It mangles the standard's own models.
+    if args.iter().any(|name| name == "models") {
+        python::numpy()?;
+    }
+    run(cargo("run --locked -p warpbox-fuzz --").args(args))
 }
 
 fn soak() -> Result<()> {

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use crate::{debug_binary, run, target_directory, toolchains, tools};
 
 const LINTERS: &str = "ruff==0.17.8 mypy==2.5.0";
-const NUMPY: &str = "numpy==2.4.6";
+const NUMPY: &str = "numpy==2.4.6 onnx==1.22.0";
 const TRITONCLIENT: &str = "tritonclient[http]==2.76.0";
 /// These run outside Warpbox. The corpus's kernels are test data, and stay as they were recorded.
 const SCRIPTS: &str = "benches/draw_trace.py benches/models/served.py benches/python/run.py benches/python/tensors.py benches/python/peers.py benches/python/timing.py host/tensors/tensor/fit.py examples/classifier/export.py tests/data/chat/record.py tests/data/embeddings/reference.py tests/data/classifier/classify.py tests/data/sdk-models/write.py";
@@ -26,7 +26,8 @@ const PROGRAMS: [&str; 6] = [
 const TESTS: &str = "tests/sdk/python tests/sdk/conformance/python";
 const NATIVE_MODULE: &str = "guest-sdk/python/warpbox/_native.wasm";
 
-/// Installs NumPy, whose results the tests compare Warpbox's arrays with.
+/// Installs NumPy, whose results the tests compare Warpbox's arrays with, and ONNX's package, which has that
+/// standard's tests.
 pub fn numpy() -> Result<PathBuf> {
     tools::wheels("numpy", NUMPY, &[])
 }

@@ -4,6 +4,8 @@ pub mod case;
 #[allow(dead_code, reason = "it serves the other test targets")]
 pub mod daemon;
 pub mod long_sums;
+#[allow(dead_code, reason = "each test target uses some of it")]
+pub mod onnx;
 pub mod rig;
 pub mod script;
 

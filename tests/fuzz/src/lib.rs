@@ -4,6 +4,7 @@ mod audit;
 mod frames;
 mod generate;
 mod kernels;
+mod models;
 mod parser;
 mod plans;
 mod rig;
@@ -11,6 +12,7 @@ mod rig;
 pub use audit::Audit;
 pub use frames::FrameFuzzer;
 pub use kernels::KernelFuzzer;
+pub use models::ModelFuzzer;
 pub use parser::ParserFuzzer;
 
 /// How much of what is worth testing the rounds have come to, by name.

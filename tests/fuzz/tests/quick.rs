@@ -1,6 +1,6 @@
 //! A short run of each fuzzer, and the audit over every kernel of the tests.
 
-use warpbox_fuzz::{Audit, Counts, FrameFuzzer, Fuzzer, KernelFuzzer, ParserFuzzer};
+use warpbox_fuzz::{Audit, Counts, FrameFuzzer, Fuzzer, KernelFuzzer, ModelFuzzer, ParserFuzzer};
 use warpbox_ptx::{DEFAULT_LOCAL_BYTES, Module, Source, Valid};
 
 fn run(mut fuzzer: impl Fuzzer, rounds: u64, least: &[(&str, usize)]) {
@@ -34,6 +34,13 @@ fn random_kernels_stay_in_their_ranges_and_their_variants_agree() {
 fn mangled_frames_are_refused_or_stay_within_their_size() {
     let fates = ["compressed frames", "decoded", "garbled", "oversized", "of the wrong size"];
     run(FrameFuzzer::default(), 3000, &fates.map(|fate| (fate, 1000)));
+}
+
+#[test]
+fn mangled_models_are_refused_or_compile() {
+    let fates =
+        ["refused as they were read", "refused as they were walked", "compiled", "compiled as batches"];
+    run(ModelFuzzer::default(), 10_000, &fates.map(|fate| (fate, 500)));
 }
 
 fn audits(texts: &[String]) -> Vec<Audit> {
