@@ -100,6 +100,11 @@ impl SegmentBuilder {
         self.steps.len()
     }
 
+    /// How many slots its steps touch.
+    pub fn slots(&self) -> usize {
+        self.spans.len()
+    }
+
     pub fn finish(self, devices: &Devices) -> PlannedSegment {
         let Self { steps, seconds, .. } = self;
         let mut outline = FxHasher::default();

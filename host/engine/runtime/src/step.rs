@@ -18,6 +18,9 @@ use crate::piece::Piece;
 /// The longest that a step is expected to run. The host queues a longer one in the shadow of those before it, and
 /// the fleet may want to split it.
 const MAX_SECONDS: f64 = 100e-6;
+/// A launch has longer where there is no other device to split it with. The estimate is several times too long for
+/// a kernel that hides its latency, as the tiled products of a network do.
+const MAX_SECONDS_ON_ONE_GPU: f64 = 500e-6;
 /// What a GPU takes from one kernel of a graph to the next.
 const LEAST_SECONDS: f64 = 1e-6;
 /// What one unit of a thread's work takes when little hides its latency. A load from memory is 16 units.
@@ -92,7 +95,9 @@ impl Estimate {
             estimate.seconds = estimate.seconds.max(by_latency).max(by_throughput);
             estimate.fill = estimate.fill.max(fill * blocks as f64).min(1.0);
         }
-        let is_short = estimate.seconds <= MAX_SECONDS || checked.is_brief(piece);
+        let is_on_one_gpu = devices.len() == 1 && devices[0].info().accelerated;
+        let most_seconds = if is_on_one_gpu { MAX_SECONDS_ON_ONE_GPU } else { MAX_SECONDS };
+        let is_short = estimate.seconds <= most_seconds || checked.is_brief(piece);
         let has_time = TIME_LIMIT_MARGIN * estimate.seconds <= checked.time_limit.as_secs_f64();
         (is_short && has_time).then_some(estimate)
     }

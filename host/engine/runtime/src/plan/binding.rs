@@ -19,6 +19,10 @@ use crate::step::Step;
 /// How many layouts a plan stays bound for.
 pub(super) const MAX_BINDINGS: usize = 4;
 
+/// Queuing a segment takes about 2 µs for each storage, and a model may have hundreds. With no more than about this
+/// many in each, the device starts on the first while the host queues the others.
+const MAX_SEGMENT_SLOTS: usize = 32;
+
 /// All that a binding depends on, but for the numbers.
 pub(super) type Layout = SmallVec<[u64; 16]>;
 
@@ -123,7 +127,7 @@ impl Stage {
     fn starting_at(start: usize, steps: &[Option<Arc<Step>>], devices: &Devices) -> Self {
         let mut builder = SegmentBuilder::default();
         for step in steps[start..].iter().map_while(Option::as_ref) {
-            if !builder.try_add(step, devices) {
+            if builder.slots() >= MAX_SEGMENT_SLOTS || !builder.try_add(step, devices) {
                 break;
             }
         }

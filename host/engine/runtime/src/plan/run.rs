@@ -1,5 +1,6 @@
 //! One run of a plan: from its arguments to the queue.
 
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use warpbox_device::{ALIGNMENT, Code, Error, Result};
 use warpbox_ptx::ElementType;
@@ -20,6 +21,15 @@ struct Arguments<'a> {
 
 fn refuse(kind: &str, complaint: String) -> Error {
     Code::InvalidArgument.because(format!("this plan {complaint}")).with("kind", kind)
+}
+
+/// Where each storage first comes in a list.
+fn first_places(storages: impl ExactSizeIterator<Item = BufferId>) -> FxHashMap<BufferId, usize> {
+    let mut places = FxHashMap::with_capacity_and_hasher(storages.len(), Default::default());
+    for (place, storage) in storages.enumerate() {
+        places.entry(storage).or_insert(place);
+    }
+    places
 }
 
 impl Plan {
@@ -146,11 +156,12 @@ impl Plan {
             time_limit.subsec_nanos().into(),
             shares_arena.into(),
         ]);
+        let slots = first_places(storages.iter().copied());
+        let captures = first_places(self.captured.iter().map(Buffer::storage_id));
         for input in inputs {
             // Which storages are the same decides what the steps depend on, and what their proofs may assume.
-            let is_same = |storage: &BufferId| *storage == input.storage_id();
-            let first = storages.iter().position(is_same).unwrap_or_default();
-            let captured = self.captured.iter().position(|buffer| is_same(&buffer.storage_id()));
+            let first = slots.get(&input.storage_id()).copied().unwrap_or_default();
+            let captured = captures.get(&input.storage_id()).copied();
             let flags = u64::from(input.writable) | u64::from(input.is_array) << 1;
             layout.extend([
                 input.offset(),
