@@ -66,6 +66,13 @@ fn other_kinds(desk: &Desk) {
         let siblings = weights.map(|weights| of(&desk.two("matmul", &token, &weights)));
         desk.get(&desk.op("concatenate", &siblings, &[1]));
 
+        let row = desk.with("softmax", &desk.put(element, &[1, 900], &numbers(900)), &[1]);
+        desk.get(&desk.two(
+            "matmul",
+            &desk.op("layer_norm", &[of(&row), Real(1.0), Real(0.0), Real(0.1)], &[]),
+            &keys,
+        ));
+
         let image = desk.put(element, &[1, 128, 5, 6], &numbers(3840));
         for (groups, filters) in [(1, [24, 128, 3, 3]), (1, [72, 128, 1, 1]), (128, [128, 1, 3, 3])] {
             let filters = desk.put(element, &filters, &numbers(filters.iter().product()));

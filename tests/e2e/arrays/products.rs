@@ -110,7 +110,8 @@ fn flat_and_small_products_of_every_layout_are_one_launch_with_what_follows() {
                 let result = desk.two("add", &other, &desk.two("matmul", &a, &b));
                 assert_eq!(desk.launches_for(&result), 1);
                 let sums = product(&desk, &a, &b).into_iter().zip(desk.get(&other));
-                let wanted: Vec<f64> = sums.map(|(sum, other)| rounded(element, rounded(element, sum) + other)).collect();
+                let wanted: Vec<f64> =
+                    sums.map(|(sum, other)| rounded(element, rounded(element, sum) + other)).collect();
                 assert!(desk.get(&result) == wanted, "{m} × {n} × {k}, {is_transposed}");
             }
         }
@@ -129,12 +130,31 @@ fn a_layer_of_one_token_takes_a_launch_for_each_stage() {
         assert_eq!(desk.get(&joined), weights.each_ref().map(|weights| product(&desk, &x, weights)).concat());
 
         let gate = &weights[2];
-        let up = desk.part(&matrices(&desk, Float32, [1, 64, 41], true), &[Subscript::Ellipsis, span(1, None)]);
+        let up =
+            desk.part(&matrices(&desk, Float32, [1, 64, 41], true), &[Subscript::Ellipsis, span(1, None)]);
         let opened = desk.by("maximum", &desk.two("matmul", &x, gate), 0.0);
         let gated = desk.two("multiply", &opened, &desk.two("matmul", &x, &up));
         assert_eq!(desk.launches_for(&gated), 1);
         let pairs = product(&desk, &x, gate).into_iter().zip(product(&desk, &x, &up));
         assert_eq!(desk.get(&gated), pairs.map(|(gate, up)| gate.max(0.0) * up).collect::<Vec<_>>());
+    });
+}
+
+#[test]
+fn a_product_of_one_row_takes_in_its_norm_with_the_same_bits() {
+    each_variant(|| {
+        let desk = Desk::new();
+        for (element, length, outputs) in [(Bfloat16, 576, 40), (Float32, 264, 264), (Float16, 2048, 8)] {
+            let x = small(&desk, element, &[1, 1, length]);
+            let scales = small(&desk, element, &[length]);
+            let weights = matrices(&desk, element, [1, length, outputs], true);
+            let normed = || desk.op("layer_norm", &[of(&x), of(&scales), Real(0.5), Real(1e-5)], &[]);
+            let fused = desk.two("matmul", &normed(), &weights);
+            assert_eq!(desk.launches_for(&fused), 1);
+            let stored = normed();
+            desk.get(&stored);
+            assert_eq!(desk.get(&fused), desk.get(&desk.two("matmul", &stored, &weights)));
+        }
     });
 }
 
@@ -159,7 +179,8 @@ fn a_long_sum_with_few_tiles_is_split_and_right() {
             let result = desk.two("matmul", &a, &b);
             let has_room = desk.tenant.device_limits().multiprocessors > 1;
             assert_eq!(desk.launches_for(&result), 1 + u64::from(has_room));
-            let wanted: Vec<f64> = product(&desk, &a, &b).into_iter().map(|sum| rounded(Float16, sum)).collect();
+            let wanted: Vec<f64> =
+                product(&desk, &a, &b).into_iter().map(|sum| rounded(Float16, sum)).collect();
             assert_eq!(desk.get(&result), wanted);
         }
     });
@@ -177,12 +198,17 @@ fn convolution(desk: &Desk, x: &Array, weights: &Array, shape: &[u64], windows: 
         let output = place / (rows * columns) % outputs;
         let first_channel = output / (outputs / (channels / group_channels)) * group_channels;
         let term = |tap: i64| {
-            let along = |[stride, before, _, dilation]: [i64; 4], place, tap| stride * place + dilation * tap - before;
+            let along = |[stride, before, _, dilation]: [i64; 4], place, tap| {
+                stride * place + dilation * tap - before
+            };
             let down = along(windows[0], place / columns % rows, tap / window_width % window_height);
             let across = along(windows[1], place % columns, tap % window_width);
-            let channel = place / (outputs * rows * columns) * channels + first_channel + tap / (window_height * window_width);
+            let channel = place / (outputs * rows * columns) * channels
+                + first_channel
+                + tap / (window_height * window_width);
             if (0..height).contains(&down) && (0..width).contains(&across) {
-                x[((channel * height + down) * width + across) as usize] * weights[(output * taps + tap) as usize]
+                x[((channel * height + down) * width + across) as usize]
+                    * weights[(output * taps + tap) as usize]
             } else {
                 0.0
             }

@@ -7,6 +7,7 @@
 //! A reduction cannot be computed at just any site, since threads must work on it together. It *anchors* a kernel: it
 //! decides which thread has which elements. So it fuses only where the kernel needs it for the very row that the thread
 //! is on, as a softmax does. A tiled product anchors a kernel likewise, and takes in what is done to each of its results.
+//! A product of a single row also takes in that row's norm, which each of its blocks then reduces for itself.
 
 use std::ops::Range;
 
@@ -18,7 +19,7 @@ use crate::function::Function;
 use crate::graph::{Graph, NodeId};
 use crate::index::{Atoms, Index};
 use crate::layout::Layout;
-use crate::op::{Op, ProductMethod, Rows, Tiling};
+use crate::op::{DOT_THREADS, Op, ProductMethod, Rows, Tiling};
 
 /// It keeps a kernel's parameters within 4 KiB, and the walks over it shallow. It is about 240 additions.
 const MAX_WEIGHT: u64 = 1200;
@@ -42,6 +43,8 @@ const SMALL_SHARE: u64 = 4;
 const MAX_TILE_READERS: u64 = 2;
 /// The most products that share a kernel, each with sums of its own in registers.
 const MAX_DOTS: usize = 2;
+/// Each block of a product reduces a row of no more elements than this for itself.
+const MAX_ROW_NORM_LENGTH: u64 = 4096;
 /// No thread takes more neighbouring elements at once.
 const MAX_GRAIN: u64 = 8;
 
@@ -92,6 +95,8 @@ struct Site {
     visits: u64,
     /// Whether it takes each element many times, for tiles or windows. That is far quicker for what is in memory.
     wants_memory: bool,
+    /// Whether it is for the one row of a product, which each block computes.
+    is_row: bool,
 }
 
 /// What follows from a node's operands.
@@ -340,6 +345,10 @@ impl Fuser<'_> {
         if traits.is_trivial || matches!(node.op, Op::View(_)) {
             return true;
         }
+        // Several kernels would each need the reduction that it may follow, and then only that could be stored.
+        if sites.iter().any(|site| site.is_row) && sites.iter().any(|site| site.kernel != sites[0].kernel) {
+            return false;
+        }
         let is_repeated = |site: &Site| site.visits >= LEAST_REPEATING_SIZE.max(MAX_REPEATS * node.size);
         let max_sites =
             if is_expansion(node.bytes(), traits.source_bytes) { MAX_SITES_OF_EXPANSION } else { MAX_SITES };
@@ -349,6 +358,11 @@ impl Fuser<'_> {
     /// Whether the site's kernel can take the anchor, and needs just the result that each thread would have.
     fn suits(&mut self, anchor: Anchor, site: &Site) -> bool {
         let kernel = &self.kernels[site.kernel];
+        if let Anchor::Rows(rows) = anchor
+            && site.is_row
+        {
+            return rows.count() == 1 && rows.lanes == DOT_THREADS && rows.length <= MAX_ROW_NORM_LENGTH;
+        }
         if !kernel.is_open || kernel.anchor.is_some_and(|other| other != anchor) {
             return false;
         }
@@ -357,7 +371,9 @@ impl Fuser<'_> {
             Anchor::Rows(rows) => rows,
             Anchor::Tiles(id) => return is_own && kernel.size == self.graph[id].size,
             Anchor::Dots(Tiling { batches, m, n, .. }) => {
-                return is_own && kernel.size == batches * m * n && kernel.anchored.len() < MAX_DOTS;
+                let products =
+                    kernel.anchored.iter().filter(|id| matches!(self.graph[**id].op, Op::TiledProduct(_)));
+                return is_own && kernel.size == batches * m * n && products.count() < MAX_DOTS;
             }
         };
         if is_own && kernel.size == rows.count() {
@@ -370,7 +386,7 @@ impl Fuser<'_> {
     }
 
     fn whole_site(&mut self, kernel: usize, size: u64) -> Site {
-        Site { kernel, index: self.atoms.variable(0, size), visits: size, wants_memory: false }
+        Site { kernel, index: self.atoms.variable(0, size), visits: size, wants_memory: false, is_row: false }
     }
 
     fn add_site(&mut self, id: NodeId, site: Site) {
@@ -420,8 +436,8 @@ impl Fuser<'_> {
         }
     }
 
-    /// For some operands of a node that is not elementwise. A product's get another variable than its result, which
-    /// may have the same size.
+    /// For some operands of a node that is not elementwise. In a product's kernel they get another variable than its
+    /// result, which may have the same size.
     fn need_whole(&mut self, kernel: usize, id: NodeId, places: Range<usize>) {
         let node = &self.graph[id];
         let only_copies = matches!(
@@ -431,9 +447,14 @@ impl Fuser<'_> {
         for place in places {
             let operand = node.operands[place];
             let size = self.graph[operand].size;
-            let name = usize::from(matches!(node.op, Op::TiledProduct(_)));
-            let wants_memory = only_copies || node.op.readers(place) > MAX_TILE_READERS;
-            let site = Site { kernel, index: self.atoms.variable(name, size), visits: size, wants_memory };
+            let name =
+                usize::from(matches!(self.kernels[kernel].anchor, Some(Anchor::Tiles(_) | Anchor::Dots(_))));
+            let is_row =
+                place == 0 && matches!(&node.op, Op::TiledProduct(tiling) if tiling.computes_its_row());
+            let readers = node.op.readers(place);
+            let wants_memory = only_copies || (readers > MAX_TILE_READERS && !is_row);
+            let visits = if is_row { size * readers } else { size };
+            let site = Site { kernel, index: self.atoms.variable(name, size), visits, wants_memory, is_row };
             self.add_site(operand, site);
         }
     }

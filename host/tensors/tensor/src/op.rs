@@ -16,6 +16,8 @@ pub(crate) const DIGITS: u64 = 1 << DIGIT_BITS;
 pub(crate) const TILE_CAPABILITY: u32 = 80;
 /// The threads of a block of [`ProductMethod::Dots`].
 pub(crate) const DOT_THREADS: u64 = 256;
+/// About as many of those as a GPU runs at once.
+const MAX_ROW_READERS: u64 = 1024;
 /// The queries that one block of attention takes.
 pub(crate) const QUERY_TILE: u64 = 64;
 
@@ -188,6 +190,14 @@ impl Tiling {
     /// How many tiles there are, each for a block.
     pub fn blocks(&self) -> u64 {
         self.batches * self.m.div_ceil(self.tile[0]) * self.n.div_ceil(self.tile[1])
+    }
+
+    /// Whether its left operand is a single row, and is read by so few blocks that each may as well compute it.
+    pub fn computes_its_row(&self) -> bool {
+        matches!(self.method, ProductMethod::Dots { .. })
+            && self.batches * self.m == 1
+            && self.steps() == 1
+            && self.blocks() <= MAX_ROW_READERS
     }
 
     /// Along the sum.

@@ -4,7 +4,8 @@
 //! out their sums. Each loads its run of both operands straight from global memory, with all the loads in flight at once.
 //! A warp then adds up its threads' sums by shuffles, the warps theirs in shared memory, and each thread finishes one result.
 //!
-//! Several products of one shape can share the kernel, and so can what is made of them together.
+//! Several products of one shape can share the kernel, and so can what is made of them together. If the left
+//! operand is one row, each block may also reduce that for itself, while the right operand is on its way.
 
 use super::code::{Type, Value, both};
 use super::elements::narrowed;
@@ -12,7 +13,7 @@ use super::shared::SharedArray;
 use super::writer::{Grid, Writer};
 use crate::graph::NodeId;
 use crate::index::Index;
-use crate::op::{DOT_THREADS, ProductMethod, Tiling, WARP};
+use crate::op::{DOT_THREADS, Op, ProductMethod, Tiling, WARP};
 
 /// Some of the bits of a number.
 #[derive(Clone, Copy)]
@@ -34,6 +35,7 @@ impl Field {
 /// How a block's threads share its tile.
 struct Team {
     tiling: Tiling,
+    products: Vec<NodeId>,
     /// Those of a thread's part.
     columns: u64,
     run: u64,
@@ -132,7 +134,7 @@ impl<'a> Writer<'a> {
             }
         }
         self.code.barrier();
-        for (number, id) in (0..).zip(&kernel.anchored) {
+        for (number, id) in (0..).zip(&team.products) {
             let sum = team.add_across_warps(exchange, number * team.kept() * DOT_THREADS, within);
             self.known.anchored.insert(*id, narrowed(sum, self.graph[*id].element));
         }
@@ -156,7 +158,9 @@ impl<'a> Writer<'a> {
             along.shift = across.bits;
         }
         let (batch, place) = self.own_tile(&tiling);
-        Team { tiling, columns, run, along, across, batch, place }
+        let is_product = |id: &NodeId| matches!(self.graph[*id].op, Op::TiledProduct(_));
+        let products = self.kernel.anchored.iter().copied().filter(is_product).collect();
+        Team { tiling, products, columns, run, along, across, batch, place }
     }
 
     /// For each of the kernel's products, the sums of this thread's runs, row by row.
@@ -171,18 +175,28 @@ impl<'a> Writer<'a> {
             self.clamped_run(&(team.place[1].clone() * team.across.count() + own_part), team.columns, n);
         let zero = self.code.number(Type::F32, 0.0);
         let zeros = |_| (0..team.part_size()).map(|_| zero.variable()).collect();
-        let all_sums: Vec<Vec<Value>> = kernel.anchored.iter().map(zeros).collect();
+        let all_sums: Vec<Vec<Value>> = team.products.iter().map(zeros).collect();
 
         self.count(team.tiling.steps(), |writer, step| {
             let number = step * team.along.count() + own_run;
             let is_inside = writer.is_below(&number, k / team.run);
             let places = writer.clamped_run(&number, team.run, k);
-            let mut operands = Vec::new();
-            for id in &kernel.anchored {
-                let rights = writer.runs(team, *id, 1, &columns, &places);
-                operands.push((writer.runs(team, *id, 0, &rows, &places), rights));
+            let all_rights: Vec<_> =
+                team.products.iter().map(|id| writer.runs(team, *id, 1, &columns, &places)).collect();
+            let lefts: Vec<NodeId> = team.products.iter().map(|id| writer.graph[*id].operands[0]).collect();
+            if team.tiling.computes_its_row() {
+                writer.width = team.run;
+                writer.load_early(&lefts, &places);
             }
-            for (sums, (lefts, rights)) in all_sums.iter().zip(operands) {
+            for id in kernel.anchored.iter().rev() {
+                if let Op::Reduce(_, rows) = writer.graph[*id].op {
+                    let result = writer.reduce_in_each_block(*id, rows);
+                    writer.known.anchored.insert(*id, result);
+                }
+            }
+            let all_lefts: Vec<_> =
+                team.products.iter().map(|id| writer.runs(team, *id, 0, &rows, &places)).collect();
+            for ((sums, lefts), rights) in all_sums.iter().zip(all_lefts).zip(all_rights) {
                 for (place, sum) in sums.iter().enumerate() {
                     let terms = lefts[place / rights.len()].iter().zip(&rights[place % rights.len()]);
                     let next = terms.fold(*sum, |sum, (a, b)| a.fma(*b, sum));

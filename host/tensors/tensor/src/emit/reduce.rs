@@ -84,6 +84,12 @@ impl<'a> Writer<'a> {
         rows.grid()
     }
 
+    /// Gives each thread of the block the result of a reduction that has one row, with a lane for each thread.
+    pub fn reduce_in_each_block(&mut self, id: NodeId, rows: Rows) -> Value<'a> {
+        let thread = self.row_thread(rows);
+        self.reduce(id, &thread, rows.rounds() * rows.width() <= MAX_UNROLLED)
+    }
+
     /// Goes along the row once, for the elements of these nodes.
     fn pass(
         &mut self,
