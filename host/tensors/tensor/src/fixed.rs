@@ -56,7 +56,7 @@ pub fn fixed_parts(inputs: &[Tensor], results: &[Tensor]) -> Vec<FixedPart> {
         let Some(key) = keys[id].filter(|_| is_wanted[id]) else { continue };
         let operands = &graph[id].operands;
         let is_free = match graph[id].op {
-            Op::Input { .. } | Op::Constant | Op::Iota | Op::View(_) => true,
+            Op::Input { .. } | Op::Constant | Op::Iota | Op::View(_) | Op::Pad(_) => true,
             Op::Map(Function::Cast(to)) => to != graph[operands[0]].element && node.size() < LEAST_FIXED_CAST,
             _ => false,
         };

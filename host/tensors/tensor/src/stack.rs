@@ -12,7 +12,8 @@ use smallvec::{SmallVec, smallvec};
 use crate::error::Result;
 use crate::expression::{Pending, State};
 use crate::graph::Snapshot;
-use crate::op::{Attention, Matrix, Op, Product, Rows, Tiling};
+use crate::op::{Attention, AttentionMethod, Matrix, Op, PaddedAxis, Product, ProductMethod, Rows, Tiling};
+use crate::operations::attention_method;
 use crate::{Binary, Element, Layout, Node, Target, Tensor};
 
 struct Stacker {
@@ -81,6 +82,21 @@ impl Stacker {
         match op {
             Op::Input { .. } | Op::Constant | Op::Iota => unreachable!("these have no operands"),
             Op::View(layout) => self.view(&operands[0], layout.clone()),
+            Op::Pad(axes) => {
+                let mut axes = axes.clone();
+                axes.insert(0, PaddedAxis { length: self.calls, widths: [0, 0] });
+                let mut stacked = operands.clone();
+                stacked[0] = self.layers(&operands[0])?.to_node();
+                let Some(border) = operands.get(1).filter(|border| self.has_stack(border)) else {
+                    return stack(Op::Pad(axes), stacked);
+                };
+                // Each call has a number of its own for the border.
+                let all_true = Tensor::full(Element::Bool, &[stacked[0].size()], true)?.to_node();
+                let is_inside =
+                    Tensor::primitive(Op::Pad(axes.clone()), Element::Bool, &shape, smallvec![all_true]);
+                stacked.truncate(1);
+                is_inside.select(&stack(Op::Pad(axes), stacked)?, &self.layers(border)?)
+            }
             Op::Map(_) => {
                 let spread = |operand: &Arc<Node>| {
                     if operand.size() == 1 && !self.has_stack(operand) {
@@ -127,6 +143,14 @@ impl Stacker {
                     [matrix_layout(a, [batches, m, k])?, matrix_layout(b, [batches, k, n])?],
                 )
             }
+            // A convolution's product, and the float32 parts of a split one, are more than `matmul` can say.
+            Op::TiledProduct(tiling)
+                if node.element() != operands[0].element()
+                    || matches!(tiling.method, ProductMethod::TensorCores { only_copies: true, .. }) =>
+            {
+                let tiling = Tiling { batches: tiling.batches * self.calls, ..**tiling };
+                stack(Op::TiledProduct(Box::new(tiling)), self.all_layers(operands)?)
+            }
             Op::TiledProduct(tiling) => {
                 let Tiling { batches, m, n, k, are_along_depth, .. } = **tiling;
                 let layout = |rows: u64, columns: u64, is_by_rows: bool| {
@@ -139,7 +163,15 @@ impl Stacker {
                 self.multiply(operands, [layout(m, k, are_along_depth[0]), layout(k, n, !are_along_depth[1])])
             }
             Op::Attention(attention) => {
-                let attention = Attention { batches: attention.batches * self.calls, ..**attention };
+                let mut attention = Attention { batches: attention.batches * self.calls, ..**attention };
+                // Many calls may fill the tiles that one did not. Keys that are cut into chunks give another result.
+                if attention.method == (AttentionMethod::ByQuery { chunks: 1 }) {
+                    let Attention { batches, queries, keys, .. } = attention;
+                    let method = attention_method(batches, queries, keys, node.element(), self.target);
+                    if !matches!(method, AttentionMethod::ByQuery { .. }) {
+                        attention.method = method;
+                    }
+                }
                 let mut stacked = self.all_layers(operands)?;
                 // All calls have the one scale.
                 stacked[3] = operands[3].clone();

@@ -20,7 +20,13 @@ const MAX_UNCUT_KEYS: u64 = 512;
 const LEAST_CHUNK: u64 = 128;
 const MAX_CHUNKS: u64 = 16;
 
-fn choose_method(batches: u64, queries: u64, keys: u64, element: Element, target: Target) -> AttentionMethod {
+pub(crate) fn attention_method(
+    batches: u64,
+    queries: u64,
+    keys: u64,
+    element: Element,
+    target: Target,
+) -> AttentionMethod {
     let has_tensor_cores = target.has_tensor_cores_for(element);
     let blocks = batches * queries;
     let is_small = !has_tensor_cores && blocks <= SMALL_QUERIES && keys <= SMALL_KEYS;
@@ -105,7 +111,7 @@ impl Tensor {
         operands.push(Self::constant(Element::Float32, scale).to_node());
         operands.extend(mask.map(|mask| mask.to_node()));
         let batches = batch.iter().product();
-        let method = choose_method(batches, queries_count, keys_count, element, target);
+        let method = attention_method(batches, queries_count, keys_count, element, target);
         let op = Op::Attention(Box::new(Attention {
             batches,
             queries: queries_count,

@@ -21,6 +21,7 @@ mod tiling;
 mod unique;
 
 pub use self::assemble::Padding;
+pub(crate) use self::attention::attention_method;
 pub use self::convolution::{Overlap, Window};
 pub use self::product::Target;
 pub use self::random::Seed;
