@@ -8,13 +8,13 @@ mod gpu;
 mod guard;
 mod guest;
 mod launch;
+mod minilm;
 mod native;
 mod proof;
 mod release;
 mod remote;
 mod sample;
 mod scheduler;
-mod seeded_model;
 mod serve;
 
 use std::path::PathBuf;
@@ -36,8 +36,6 @@ struct CommandLine {
 
 #[derive(clap::Subcommand)]
 enum Tool {
-    /// Write seeded weights, a vocabulary and a 32-token text for examples/embeddings
-    SeededModel { folder: PathBuf },
     /// Measure matrix products against cuBLAS called directly
     Gemm(gemm::Arguments),
     /// Measure `warpbox serve` with many tenants
@@ -100,7 +98,6 @@ fn main() -> Result<()> {
         }
     }
     match tool {
-        Some(Tool::SeededModel { folder }) => seeded_model::write(&folder),
         Some(Tool::Gemm(arguments)) => gemm::run(&arguments),
         Some(Tool::Serve(arguments)) => serve::run(&arguments),
         Some(Tool::Remote(arguments)) => remote::run(&arguments),

@@ -11,6 +11,7 @@ use super::proxy::Proxy;
 use super::{Arguments, LINKS, Lender, Round, side_by_side};
 use crate::config;
 use crate::daemon::{Daemon, Log};
+use crate::minilm::{Client, MiniLm};
 use crate::sample::{Sample, interleave, seconds};
 
 const LAUNCHES: u32 = 1000;
@@ -78,39 +79,24 @@ pub(super) fn chatty(lender: &Lender, device: &str, waits: &[Round]) -> Result<(
 }
 
 /// An earlier server has sent the model over a fast link, so the one that is measured finds it kept.
-pub fn embedding(lender: &Lender, Arguments { guests, device, .. }: &Arguments) -> Result<()> {
-    let model = lender.folder.path().join("model");
+pub fn embedding(lender: &Lender, Arguments { model, device, .. }: &Arguments) -> Result<()> {
+    let model = MiniLm::open(model)?;
     let link = LINKS[0];
-    crate::seeded_model::write(&model)?;
-    let text = std::fs::read(model.join("text.txt"))?;
-    let agent = ureq::Agent::config_builder().proxy(None).build();
-    let agent = ureq::Agent::from(agent);
     let serve = |device: &str| {
         Daemon::start("serve", Log::Kept, |command| {
-            command.arg(guests.join("embeddings.wasm")).args(["--device", device, "--limit", "spares=0"]);
-            command
-                .arg("--dir")
-                .arg(format!("{}::.", model.display()))
-                .arg("--key-file")
-                .arg(&lender.key_file)
+            command.arg(&model.path).args(["--device", device, "--limit", "spares=0"]);
+            command.arg("--key-file").arg(&lender.key_file)
         })
     };
-    let ask = |server: &Daemon| -> Result<Vec<f64>> {
-        let answer = agent.post(&server.address).send(&text)?.body_mut().read_to_string()?;
-        crate::serve::vector(&answer)
-    };
+    let check = |server: &Daemon| Client::connect(&model, &server.address)?.call("", 0, 0);
     let local = serve(device)?;
     let proxy = Proxy::start(lender.address, link);
-    let wanted = ask(&local)?;
-    let check = |server: &Daemon| {
-        let cosine: f64 = ask(server)?.iter().zip(&wanted).map(|(a, b)| a * b).sum();
-        ensure!(cosine >= 0.9999, "the answer changed");
-        Ok(())
-    };
     check(&serve(&format!("remote:{}", lender.address))?)?;
+    let start = Instant::now();
     let remote = serve(&format!("remote:{}", proxy.address))?;
+    check(&remote)?;
+    let first = start.elapsed().as_secs_f64() * 1e3;
     let carried = || proxy.directions.iter().map(|direction| direction.given.load(SeqCst)).sum::<u64>();
-    let first = seconds(|| check(&remote))? * 1e3;
     let first_bytes = carried();
     // Lean variants are compiled meanwhile.
     let start = Instant::now();
@@ -126,11 +112,14 @@ pub fn embedding(lender: &Lender, Arguments { guests, device, .. }: &Arguments) 
     }])?;
     let [here, there]: [Sample; 2] = samples.map(|sample| sample.map(|seconds| seconds * 1e3));
     let bytes = (carried() - before) / requests;
-    let target = here.median() + 2e3 * link.round_trip.as_secs_f64();
+    let target =
+        here.median() + 1e3 * (2.0 * link.round_trip.as_secs_f64() + bytes as f64 / link.bytes_per_second());
     println!(
-        "\n| Embedding of 32 tokens, seeded weights, 10 Mbit/s | Local | Remote | Wire bytes | Local + 2 round trips |"
+        "\n| Embedding of 32 tokens, seeded weights, 10 Mbit/s | Local | Remote | Wire bytes | Local + 2 round trips + the bytes |"
     );
     println!("|---|---|---|---|---|\n| Warm | {here:.1} | {there:.1} | {bytes} | {target:.1} |");
-    println!("| A new server's first, with the model kept | | {first:.0} | {first_bytes} | |");
+    println!(
+        "| A new server's start and first answer, with the model kept | | {first:.0} | {first_bytes} | |"
+    );
     Ok(())
 }

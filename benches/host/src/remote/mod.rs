@@ -23,10 +23,10 @@ const LINKS: [Shaping; 3] = [Shaping::new(10.0, 40), Shaping::new(100.0, 10), Sh
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The folder with embeddings.wasm. The `warpbox` beside this program lends and serves
-    #[arg(long)]
-    guests: PathBuf,
-    /// What is lent
+    /// The folder that benches/models/served.py wrote, for `embedding`
+    #[arg(long, default_value = "seeded")]
+    model: PathBuf,
+    /// What the `warpbox` beside this program lends
     #[arg(long, default_value = "cuda:0")]
     device: String,
     /// Every size at every rate, with ten rounds each, and LZ4 too. That takes half an hour
@@ -43,8 +43,8 @@ pub struct Arguments {
 pub struct Lender {
     pub address: SocketAddr,
     pub key_file: PathBuf,
-    folder: tempfile::TempDir,
     _daemon: Daemon,
+    _folder: tempfile::TempDir,
 }
 
 impl Lender {
@@ -54,7 +54,7 @@ impl Lender {
         let daemon = Daemon::start("lend", Log::Kept, |command| {
             command.args(["--device", device, "--limit", "borrowers=256", "--key-file"]).arg(&key_file)
         })?;
-        Ok(Self { address: daemon.address.parse()?, key_file, folder, _daemon: daemon })
+        Ok(Self { address: daemon.address.parse()?, key_file, _daemon: daemon, _folder: folder })
     }
 
     /// Over a link of its own.

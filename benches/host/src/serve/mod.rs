@@ -2,6 +2,7 @@
 
 mod crowd;
 mod misbehaviour;
+mod models;
 mod mps;
 mod neighbours;
 mod processes;
@@ -10,21 +11,22 @@ mod server;
 mod throughput;
 
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
 pub use self::server::Server;
 pub use self::throughput::lone_process;
 
-const NAMES: [&str; 10] = [
+const NAMES: [&str; 12] = [
     "tenants",
     "requests",
     "components",
     "throughput",
     "grids",
     "weights",
-    "embedding",
+    "model-start",
+    "model-clients",
+    "model-crowd",
     "blocks",
     "killed",
     "misbehaviour",
@@ -38,7 +40,7 @@ pub struct Arguments {
     /// The native baselines run only on cuda:0
     #[arg(long, default_value = "cuda:0")]
     device: String,
-    /// Where the seeded model and the function's answer are left, for benches/embeddings.py
+    /// The folder that benches/models/served.py wrote, for the benchmarks of models
     #[arg(long, default_value = "seeded")]
     model: PathBuf,
     /// Which to run [default: all]
@@ -87,7 +89,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             "throughput" => throughput::run(&server, arguments.device == "cuda:0"),
             "grids" => neighbours::long_grids(&server),
             "weights" => neighbours::weights(&server),
-            "embedding" => embedding(&server, arguments),
+            "model-start" => models::first_answer(arguments),
+            "model-clients" => models::clients(arguments),
+            "model-crowd" => models::crowd(arguments),
             "blocks" => neighbours::long_blocks(&server),
             "misbehaviour" => misbehaviour::run(arguments),
             _ => crowd::killed_cell(&server),
@@ -99,36 +103,4 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     }
     ensure!(failures == 0, "{failures} benchmarks failed");
     Ok(())
-}
-
-fn embedding(server: &Server, Arguments { guests, model, device, .. }: &Arguments) -> Result<()> {
-    crate::seeded_model::write(model)?;
-    let files = ["model.safetensors", "vocab.txt"].map(|name| (name, model.join(name)));
-    server.deploy("embedder", 1, &std::fs::read(guests.join("embeddings.wasm"))?, &files)?;
-    let text = std::fs::read(model.join("text.txt"))?;
-    let call = || server.send("POST", "/embedder/f", &text);
-    let start = Instant::now();
-    let mut answer = call()?;
-    println!("embedding, first request: {:.0} ms", start.elapsed().as_secs_f64() * 1e3);
-    // Lean variants are compiled meanwhile.
-    while start.elapsed() < Duration::from_secs(4) {
-        answer = call()?;
-    }
-    std::fs::write(model.join("answer.json"), &answer)?;
-    let timed = |_| {
-        let start = Instant::now();
-        let again = call()?;
-        let seconds = start.elapsed().as_secs_f64();
-        let cosine: f64 = vector(&again)?.iter().zip(vector(&answer)?).map(|(a, b)| a * b).sum();
-        ensure!(cosine >= 0.9999, "the answer changed");
-        Ok(seconds)
-    };
-    let times = (0..if device == "cpu" { 3 } else { 300 }).map(timed).collect::<Result<_>>()?;
-    println!("embedding, 32 tokens: {}", Latencies::new(times));
-    Ok(())
-}
-
-/// The first embedding in an answer of `examples/embeddings`.
-pub fn vector(answer: &str) -> Result<Vec<f64>> {
-    Ok(serde_json::from_value(serde_json::from_str::<serde_json::Value>(answer)?["embeddings"][0].take())?)
 }

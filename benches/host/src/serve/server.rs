@@ -4,6 +4,7 @@ use std::fs;
 use std::io::Write;
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -16,7 +17,9 @@ pub struct Server {
     authorization: String,
     agent: ureq::Agent,
     pub function: Vec<u8>,
-    _folder: tempfile::TempDir,
+    device: String,
+    flags: Vec<String>,
+    folder: tempfile::TempDir,
 }
 
 /// An answer whose status is not a success.
@@ -53,6 +56,13 @@ pub struct Work {
     pub rounds: u64,
 }
 
+fn start_daemon(folder: &Path, device: &str, flags: &[String], log: Log) -> Result<Daemon> {
+    Daemon::start("serve", log, |command| {
+        command.args(["--device", device, "--kernel-timeout", "10s"]).args(flags);
+        command.arg("--config").arg(folder.join("warpbox.toml"))
+    })
+}
+
 impl Server {
     pub fn start(device: &str, function: &Path) -> Result<Self> {
         let server = Self::launch(device, function, &[])?;
@@ -67,11 +77,9 @@ impl Server {
 
     pub fn launch_with(device: &str, function: &Path, flags: &[&str], log: Log) -> Result<Self> {
         let folder = tempfile::tempdir()?;
-        let config = folder.path().join("warpbox.toml");
-        fs::write(&config, "")?;
-        let daemon = Daemon::start("serve", log, |command| {
-            command.args(["--device", device, "--kernel-timeout", "10s", "--config"]).arg(config).args(flags)
-        })?;
+        fs::write(folder.path().join("warpbox.toml"), "")?;
+        let flags: Vec<String> = flags.iter().map(|flag| flag.to_string()).collect();
+        let daemon = start_daemon(folder.path(), device, &flags, log)?;
         let settings = ureq::Agent::config_builder()
             .http_status_as_error(false)
             .proxy(None)
@@ -84,8 +92,31 @@ impl Server {
             ),
             agent: settings.timeout_global(Some(Duration::from_secs(60))).build().into(),
             function: fs::read(function)?,
-            _folder: folder,
+            device: device.into(),
+            flags,
+            folder,
         })
+    }
+
+    /// Kills it, and starts another on the same state.
+    pub fn restart(&mut self) -> Result<()> {
+        self.daemon.kill();
+        self.daemon = start_daemon(self.folder.path(), &self.device, &self.flags, Log::Kept)?;
+        self.await_spare()
+    }
+
+    pub fn url(&self) -> &str {
+        &self.daemon.address
+    }
+
+    /// A tenant whose one function is public, and is what `warpbox deploy` makes of a model.
+    pub fn deploy_model(&self, tenant: &str, model: &Path) -> Result<()> {
+        self.send("POST", &format!("/_warpbox/v1/tenants/{tenant}"), b"{}")?;
+        let mut command = Command::new(crate::warpbox()?);
+        command.arg("deploy").arg(model).args(["--public", "--tenant", tenant, "--server", self.url()]);
+        let output = command.arg("--key-file").arg(self.folder.path().join("operator.key")).output()?;
+        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        Ok(())
     }
 
     /// Returns the answer's body. Any status but a success is a [`Refused`].
