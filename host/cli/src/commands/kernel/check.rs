@@ -7,9 +7,9 @@ use warpbox_ptx::{Binding, Claims, Guarded, Module, Source, Target, Valid};
 use warpbox_runtime::{Code, CudaOptions, Error, Packed, Result, TypedArg, convert_arguments, only_kernel};
 
 use super::case::Case;
-use super::npy::Array;
 use super::report;
 use super::source::KernelSource;
+use crate::npy::Array;
 use crate::files;
 use crate::limit::Settings;
 use crate::options::LimitFlags;
