@@ -25,7 +25,15 @@ pub fn pack() -> Result<()> {
 
     let guests = [
         &EXAMPLES[..],
-        &["test-guest", "test-function", "bench-guest", "bench-offload", "distances", "workloads"],
+        &[
+            "test-guest",
+            "nn-guest",
+            "test-function",
+            "bench-guest",
+            "bench-offload",
+            "distances",
+            "workloads",
+        ],
     ]
     .concat();
     let built = build_guests(&guests)?;

@@ -3,6 +3,7 @@
 mod batches;
 mod commands;
 mod graphs;
+mod guests;
 mod hostile;
 mod keeping;
 mod standard;

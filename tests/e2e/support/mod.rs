@@ -68,7 +68,7 @@ pub fn guest(name: &str) -> PathBuf {
     static BUILT: OnceLock<PathBuf> = OnceLock::new();
     let build = || {
         let target = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
-        let args = "build --locked --release --target wasm32-wasip2 -p test-guest -p test-function -p saxpy -p overrun -p image-pipeline -p workloads -p distances -p bench-offload -p composition";
+        let args = "build --locked --release --target wasm32-wasip2 -p test-guest -p nn-guest -p test-function -p saxpy -p overrun -p image-pipeline -p workloads -p distances -p bench-offload -p composition";
         let mut cargo = Command::new(env!("CARGO"));
         let output = cargo.args(args.split(' ')).arg("--target-dir").arg(target).output().unwrap();
         assert!(
