@@ -5,6 +5,7 @@
 mod binary;
 mod c_and_go;
 mod chat;
+mod deploying;
 mod docs;
 mod every_language;
 mod javascript;

@@ -11,9 +11,11 @@ mod door;
 mod examples;
 mod isolation;
 mod logs;
+mod models;
 mod origin;
 mod places;
 mod processors;
+mod projects;
 #[allow(dead_code)]
 #[path = "../remote/rig/proxy.rs"]
 mod proxy;

@@ -23,7 +23,7 @@ const PROGRAMS: [&str; 6] = [
     "host/project/templates/python/command",
     "host/project/templates/python/http",
 ];
-const TESTS: &str = "tests/sdk/python tests/sdk/conformance/python";
+const TESTS: &str = "tests/sdk/python tests/sdk/conformance/python tests/serve/triton.py";
 const NATIVE_MODULE: &str = "guest-sdk/python/warpbox/_native.wasm";
 
 /// Installs NumPy, whose results the tests compare Warpbox's arrays with, and ONNX's package, which has that

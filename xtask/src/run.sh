@@ -62,8 +62,8 @@ device() {
 }
 
 serving() {
-    # Besides the soak, it skips the tests that need real models, which are too large for the bundle.
-    suite warpbox-serve-tests --skip soak:: --skip examples:: "$@"
+    # Besides the soak, it skips the tests that need real models, which are too large for the bundle, or tritonclient.
+    suite warpbox-serve-tests --skip soak:: --skip examples:: --skip tritonclient "$@"
 }
 
 soak() {

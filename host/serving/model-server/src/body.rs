@@ -1,4 +1,7 @@
 //! A request's body, which is JSON that binary tensors may follow, all of it perhaps compressed.
+//!
+//! `tritonclient` writes the headers that say so into its caller's dictionary. One who keeps a key there sends them again
+//! with later requests, so each is passed over where the body shows that it cannot apply.
 
 use std::io::Read;
 
@@ -20,7 +23,10 @@ pub fn read(headers: &HeaderMap, mut body: Body) -> Result<Vec<u8>> {
     let length = headers.get(CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse().ok());
     let mut bytes = Vec::with_capacity(MAX_RESERVED_BYTES.min(length.unwrap_or(0)));
     body.read_to_end(&mut bytes).map_err(|_| Refusal::invalid("the request's body broke off"))?;
-    let Some(encoding) = headers.get(CONTENT_ENCODING) else { return Ok(bytes) };
+    // Neither gzip nor zlib can start with a brace.
+    let Some(encoding) = headers.get(CONTENT_ENCODING).filter(|_| !bytes.starts_with(b"{")) else {
+        return Ok(bytes);
+    };
     match &encoding.as_bytes().to_ascii_lowercase()[..] {
         b"identity" => Ok(bytes),
         b"gzip" => decompress(MultiGzDecoder::new(&bytes[..])),
@@ -51,7 +57,11 @@ fn decompress(decoder: impl Read) -> Result<Vec<u8>> {
 
 /// The JSON, and the binary tensors after it.
 pub fn split<'a>(headers: &HeaderMap, bytes: &'a [u8]) -> Result<(&'a [u8], &'a [u8])> {
-    let Some(value) = headers.get(JSON_LENGTH) else { return Ok((bytes, &[])) };
+    const SIZE_PARAMETER: &[u8] = b"binary_data_size";
+    let has_binary_input = || bytes.windows(SIZE_PARAMETER.len()).any(|word| word == SIZE_PARAMETER);
+    let Some(value) = headers.get(JSON_LENGTH).filter(|_| has_binary_input()) else {
+        return Ok((bytes, &[]));
+    };
     let length = value.to_str().ok().and_then(|text| text.parse().ok()).filter(|length| *length > 0);
     length.and_then(|length| bytes.split_at_checked(length)).ok_or_else(|| {
         Refusal::invalid(format!(
