@@ -88,8 +88,8 @@ fn wrong_models(onnx: Vec<u8>) {
     let load = |parts: &[Vec<u8>], encoding| load(parts, encoding, ExecutionTarget::Gpu);
     let cut = onnx[..onnx.len() / 2].to_vec();
     fails(load(&[onnx], GraphEncoding::Openvino), ErrorCode::InvalidEncoding, "ONNX");
-    fails(load(&[cut], GraphEncoding::Onnx), ErrorCode::InvalidArgument, "");
-    fails(load(&[], GraphEncoding::Onnx), ErrorCode::InvalidArgument, "");
+    fails(load(&[cut], GraphEncoding::Onnx), ErrorCode::InvalidEncoding, "cut short");
+    fails(load(&[], GraphEncoding::Onnx), ErrorCode::InvalidEncoding, "one part");
     fails(load_by_name("/data/absent.onnx"), ErrorCode::NotFound, "absent.onnx");
     fails(load_by_name("/data/sdk-models/unknown.onnx"), ErrorCode::UnsupportedOperation, "Twist");
 }
@@ -102,7 +102,11 @@ fn wrong_inputs() {
         context.compute(inputs)
     };
     fails(with_counts(Tensor::new(&[1], TensorType::Fp32, &[0; 4])), ErrorCode::InvalidArgument, "counts");
-    fails(with_counts(Tensor::new(&[1], TensorType::I32, &[0; 3])), ErrorCode::InvalidArgument, "counts");
+    fails(
+        with_counts(Tensor::new(&[1], TensorType::I32, &[0; 3])),
+        ErrorCode::InvalidArgument,
+        "takes 4 bytes",
+    );
     fails(with_counts(Tensor::new(&[u32::MAX; 4], TensorType::I32, &[])), ErrorCode::InvalidArgument, "");
     fails(context.compute(Vec::new()), ErrorCode::InvalidArgument, "ids");
     fails(context.compute(lookup_inputs(3)), ErrorCode::InvalidArgument, "");
