@@ -161,3 +161,20 @@ fn records_larger_than_a_message_work_and_what_is_unused_leaves_nats() {
     assert_eq!(second.operator().api("GET", "tenants", Value::Null).json().as_array().unwrap().len(), 151);
     assert!(client.at(&second.url).call("env?name=V").ok() == text(5, 250_000));
 }
+
+#[test]
+fn a_version_is_tried_by_the_node_that_takes_it_unless_that_is_a_gateway() {
+    let nats = Nats::start(1, "");
+    let [gateway, worker] = fleet::nodes(&nats, ["--gateway", ""]);
+    let client = gateway.operator().tenant("acme", json!({}));
+    client.upload("heavy").ok();
+    let reading = |path: &str| json!({"files": {"w": hash("heavy")}, "ready": format!("/read?path={path}")});
+    let at_worker = client.at(&worker.url);
+    at_worker.deploy("f", reading("absent")).refused(400, "invalid-argument", "not ready");
+    assert_eq!(at_worker.deploy("f", reading("w")).json()["version"], 2);
+    assert_eq!(at_worker.call("read?path=w").ok(), "heavy");
+
+    let ran = gateway.cli(&client, "deploy --name f --ready /panic").arg(function()).run().succeeds();
+    assert!(ran.err.contains("without having been tried"), "{}", ran.err);
+    eventually("the worker has the new version", || at_worker.call("read?path=w").status == 500);
+}

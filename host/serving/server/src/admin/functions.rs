@@ -8,7 +8,7 @@ use http_body_util::BodyExt;
 use warpbox_runtime::Code;
 
 use super::{AdminRequest, Answer, created, ok};
-use crate::api::{Deployment, Name, Rollback};
+use crate::api::{Deployment, Name, Rollback, VersionInfo};
 use crate::error::{Failure, Outcome};
 use crate::probe::{Candidate, check_ready};
 use crate::reply;
@@ -115,7 +115,8 @@ pub async fn deploy(mut request: AdminRequest) -> Answer {
             let probed = candidate.as_ref().map(|candidate| &candidate.function);
             let switch = state.deploy(&tenant, &name, &deployment, probed)?;
             request.retire(switch.previous);
-            created(&switch.current)
+            let ready_skipped = deployment.ready.is_some() && probed.is_none();
+            created(&VersionInfo { ready_skipped, ..switch.current })
         })
         .await
 }

@@ -55,6 +55,7 @@ impl Version {
             files,
             env,
             secrets: secrets.into_keys().collect(),
+            ready_skipped: false,
         }
     }
 }
