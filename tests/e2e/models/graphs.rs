@@ -157,3 +157,20 @@ fn outputs_on_the_device_feed_the_next_call_and_may_be_inputs_or_weights() {
         [vec![4.0, 8.0], vec![2.0, 4.0], vec![7.0; 100]]
     );
 }
+
+#[test]
+fn a_recurrent_layer_takes_sequences_too_long_for_one_plan() {
+    // With these weights, each direction's state is the running sum of its inputs.
+    let ones = [1f32; 2];
+    let initializers = [tensor("w", FLOAT, &[2, 1, 1], &ones), tensor("r", FLOAT, &[2, 1, 1], &ones)];
+    let text = |name: &str| Message::default().bytes(1, name);
+    let layer = node("RNN", "x w r", "y")
+        .bytes(5, text("direction").bytes(4, "bidirectional").integer(20, 3))
+        .bytes(5, text("activations").each(9, ["Relu", "Relu"]).integer(20, 8));
+    let onnx = model(graph(&[untyped("x")], &initializers, &[layer], &[untyped("y")]));
+    let desk = Desk::new();
+    for steps in [3u16, 5000] {
+        let sums = (0..steps).flat_map(|step| [step + 1, steps - step].map(f64::from)).collect::<Vec<_>>();
+        assert!(desk.run(&onnx, &[reals("x", &[steps.into(), 1, 1], &vec![1.0; steps.into()])]) == [sums]);
+    }
+}

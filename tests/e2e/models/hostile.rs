@@ -135,6 +135,14 @@ fn what_a_model_takes_counts_towards_its_tenants_limits() {
     let expanded =
         |rows: i64| of_x(&[tensor("shape", INT64, &[2], &[rows, 2])], &[node("Expand", "x shape", "y")]);
     refuses(&desk, expanded(1 << 30), Code::QuotaExceeded, "gpu-memory");
+    let fixed = graph(
+        &[],
+        &[tensor("shape", INT64, &[1], &[1i64 << 30])],
+        &[node("ConstantOfShape", "shape", "y")],
+        &[untyped("y")],
+    );
+    let error = pollster::block_on(desk.open(model(fixed)).unwrap().prepare(&desk.runner)).unwrap_err();
+    assert_eq!(error.detail("limit"), Some("gpu-memory"));
     refuses(&desk, expanded(1 << 60), Code::InvalidArgument, "too large");
 }
 

@@ -48,6 +48,7 @@ pub(crate) struct Shaped {
     /// It is lowered when a batch fails as a whole, as for lack of memory.
     pub most_calls: AtomicU64,
     last_use: Mutex<Instant>,
+    _charge: Charge,
 }
 
 impl Shaped {
@@ -78,18 +79,23 @@ impl Loaded {
         }
     }
 
-    pub fn shaped(&self, forms: &[Form]) -> Arc<Shaped> {
+    pub fn shaped(&self, forms: &[Form]) -> Result<Arc<Shaped>> {
         let mut by_forms = self.by_forms.lock();
         if let Some(known) = by_forms.get(forms) {
             *known.last_use.lock() = Instant::now();
-            return known.clone();
+            return Ok(known.clone());
         }
-        let most_calls = AtomicU64::new(1 << (BATCH_SIZES - 1));
-        let last_use = Mutex::new(Instant::now());
-        let shaped =
-            Arc::new(Shaped { plans: Default::default(), line: Line::default(), most_calls, last_use });
+        // A form with many axes has those elsewhere.
+        let bytes = size_of::<Shaped>() + 4 * size_of_val(forms);
+        let shaped = Arc::new(Shaped {
+            plans: Default::default(),
+            line: Line::default(),
+            most_calls: AtomicU64::new(1 << (BATCH_SIZES - 1)),
+            last_use: Mutex::new(Instant::now()),
+            _charge: self.keeper.charge_host_memory(bytes as u64)?,
+        });
         by_forms.put(forms.to_vec(), shaped.clone());
-        shaped
+        Ok(shaped)
     }
 
     pub fn is_open(&self) -> bool {

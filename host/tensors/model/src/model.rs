@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
+use bytesize::ByteSize;
 use futures_util::future::try_join;
 use warpbox_onnx::{Dimension, Port};
 use warpbox_runner::{Pace, Runner};
@@ -79,26 +80,32 @@ impl Model {
     /// Loads the weights, and compiles the model for usual shapes.
     pub async fn prepare(&self, runner: &Runner) -> Result<()> {
         let _bank = self.bank(runner).await?;
-        let mut prepared: Vec<Vec<Form>> = Vec::new();
-        for length in USUAL_LENGTHS {
-            let Some(forms) = self.usual_forms(length).filter(|forms| !prepared.contains(forms)) else {
-                break;
-            };
-            let outcome = self.plan(runner, &self.loaded.shaped(&forms), &forms, 1).await.map(drop);
-            // A free length may not be free to be this one.
-            let is_guess = self
-                .inputs()
-                .iter()
-                .flat_map(|port| &port.shape)
-                .flatten()
-                .any(|dimension| matches!(dimension, Dimension::Free(_)));
-            match outcome {
-                Err(error) if is_guess && error.code() == Code::InvalidArgument => {}
-                outcome => outcome?,
+        let mut dimensions = self.inputs().iter().flat_map(|port| &port.shape).flatten();
+        let has_free_lengths = dimensions.any(|dimension| matches!(dimension, Dimension::Free(_)));
+        for forms in USUAL_LENGTHS.into_iter().filter_map(|length| self.usual_forms(length)) {
+            let shaped = self.loaded.shaped(&forms)?;
+            match self.plan(runner, &shaped, &forms, 1).await {
+                Ok(Some(plan)) if !has_free_lengths => self.check_fits(runner, plan)?,
+                // A free length may not be free to be this one.
+                Err(error) if has_free_lengths && error.code() == Code::InvalidArgument => {}
+                Err(error) => return Err(error),
+                Ok(_) => {}
             }
-            prepared.push(forms);
         }
         Ok(())
+    }
+
+    fn check_fits(&self, runner: &Runner, plan: &Traced) -> Result<()> {
+        let bytes = self.loaded.resident_bytes().saturating_add(plan.working_bytes);
+        let Some(quota) = runner.tenant.limits().gpu_memory.filter(|quota| bytes > *quota) else {
+            return Ok(());
+        };
+        let message = format!(
+            "a call of this model takes {} with its weights, and the limit is {} (`gpu-memory`); raise that, or export a smaller model",
+            ByteSize(bytes),
+            ByteSize(quota)
+        );
+        Err(Code::QuotaExceeded.because(message).with("limit", "gpu-memory"))
     }
 
     /// Those of the inputs and the seed, for one item whose free lengths are all this. `None` if the model says too little.
@@ -175,7 +182,7 @@ impl Model {
         given.push(new_seed()?);
         let forms: Vec<Form> = given.iter().map(Form::of).collect();
         let call = Call { given, destination };
-        let shaped = self.loaded.shaped(&forms);
+        let shaped = self.loaded.shaped(&forms)?;
         // A cold model's files are read while it is compiled.
         let (bank, plan) = try_join(self.bank(runner), self.plan(runner, &shaped, &forms, 1)).await?;
         let Some(alone) = plan else {

@@ -21,6 +21,19 @@ pub(crate) enum Operator {
     One(fn(&Call) -> Result<Tensor>),
     Several(fn(&Call) -> Result<Vec<Tensor>>),
     Value(fn(&Call) -> Result<Value>),
+    Stepwise(fn(&Call) -> Result<Box<dyn Steps>>),
+}
+
+/// The work of an operator whose expression grows with its input, as a recurrent layer's does. Between its steps, the walk
+/// can pause, and compute what there is.
+pub(crate) trait Steps: Send + Sync {
+    /// Takes the next step, and gives what it has made. That is nothing once all are done.
+    fn advance(&mut self) -> Result<Vec<Tensor>>;
+
+    /// All that later steps or the outputs are made from.
+    fn live(&self) -> Vec<Tensor>;
+
+    fn outputs(&self) -> Result<Vec<Tensor>>;
 }
 
 /// What is the same for all the calls of one walk.

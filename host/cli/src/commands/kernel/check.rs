@@ -9,9 +9,9 @@ use warpbox_runtime::{Code, CudaOptions, Error, Packed, Result, TypedArg, conver
 use super::case::Case;
 use super::report;
 use super::source::KernelSource;
-use crate::npy::Array;
 use crate::files;
 use crate::limit::Settings;
+use crate::npy::Array;
 use crate::options::LimitFlags;
 
 /// The compute capability that guests are told of in shared isolation, on any GPU that has it.

@@ -56,7 +56,9 @@ pub fn external_path(model: &Path, name: &str) -> Result<PathBuf> {
     let real = |path: &Path| path.canonicalize().map_err(|error| io_error("read", path, &error));
     let named = model.with_file_name(name);
     let path = real(&named)?;
-    if path.is_file() && (path.starts_with(real(&model.with_file_name("."))?) || path.parent() == real(model)?.parent()) {
+    if path.is_file()
+        && (path.starts_with(real(&model.with_file_name("."))?) || path.parent() == real(model)?.parent())
+    {
         return Ok(path);
     }
     let name = excerpt(name);

@@ -12,6 +12,8 @@ use crate::wire::{Span, Wire};
 
 /// An operator looks through them for each that it takes.
 const MAX_ATTRIBUTES: usize = 256;
+/// A walk cannot pause within a node, so this bounds its inputs, its outputs, and each list among its attributes.
+const MAX_LIST: usize = 1 << 16;
 
 pub(crate) struct Decoder<'a> {
     wire: Wire<'a>,
@@ -30,6 +32,13 @@ pub(crate) struct Decoded {
 /// The standard's domain has two names.
 fn plain_domain(domain: String) -> String {
     if domain == "ai.onnx" { String::new() } else { domain }
+}
+
+fn check_lists(lengths: impl IntoIterator<Item = usize>) -> Result<()> {
+    if lengths.into_iter().all(|length| length <= MAX_LIST) {
+        return Ok(());
+    }
+    Err(too_large(format_args!("has a node with a list of more than {MAX_LIST} inputs, outputs or numbers")))
 }
 
 impl<'a> Decoder<'a> {
@@ -143,6 +152,7 @@ impl<'a> Decoder<'a> {
                 _ => {}
             }
         }
+        check_lists([node.inputs.len(), node.outputs.len()])?;
         Ok(node)
     }
 
@@ -174,6 +184,7 @@ impl<'a> Decoder<'a> {
                 _ => {}
             }
         }
+        check_lists([integers.len(), reals.len(), texts.len()])?;
         // A writer may leave out a value that is zero or empty.
         let attribute = match (single, kind) {
             _ if !reference.is_empty() => Attribute::Reference(reference),

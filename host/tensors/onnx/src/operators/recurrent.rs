@@ -1,17 +1,17 @@
 //! Recurrent layers, unrolled. The inputs of all steps are multiplied at once, and then each step has one small product.
 
-use warpbox_tensor::{Binary, ShapeText, Target, Tensor};
+use warpbox_tensor::{Binary, Element, ShapeText, Target, Tensor};
 
 use super::activations::activation;
 use super::arithmetic::Arithmetic;
 use super::indexing::{reversed_up_to, sequence_lengths};
 use super::shapes::stack;
-use crate::call::Operator::{self, Several};
-use crate::call::{Call, shape_of};
+use crate::call::Operator::{self, Stepwise};
+use crate::call::{Call, Steps, shape_of};
 use crate::error::{Result, excerpt, invalid, too_large};
 
-/// Each step is a few launches, and all of a layer's are compiled together.
-const MAX_STEPS: u64 = 4096;
+/// The outputs of all steps are joined by one program.
+const MAX_STEPS: u64 = 1 << 14;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -21,7 +21,7 @@ enum Kind {
 }
 
 pub(super) fn find(name: &str) -> Option<Operator> {
-    Some(Several(match name {
+    Some(Stepwise(match name {
         "RNN" => |call| layer(call, Kind::Plain),
         "GRU" => |call| layer(call, Kind::Gru),
         "LSTM" => |call| layer(call, Kind::Lstm),
@@ -52,10 +52,10 @@ impl Kind {
     }
 }
 
-type Function = Box<dyn Fn(&Tensor) -> Result<Tensor>>;
+type Function = Box<dyn Fn(&Tensor) -> Result<Tensor> + Send + Sync>;
 
-/// One direction of a layer.
-struct Cell<'a> {
+/// The weights and the functions of one direction of a layer.
+struct Cell {
     kind: Kind,
     size: u64,
     /// As (size, gates × size).
@@ -63,11 +63,31 @@ struct Cell<'a> {
     recurrent_bias: Tensor,
     /// An LSTM's, as (3, size).
     peepholes: Option<Tensor>,
-    functions: &'a [Function],
+    functions: Vec<Function>,
     clip: Option<f64>,
     /// A GRU's `linear_before_reset`, or an LSTM's `input_forget`.
     is_variant: bool,
     target: Target,
+}
+
+/// One direction of a layer, as far as it has got.
+struct Pass {
+    cell: Cell,
+    is_reversed: bool,
+    /// The inputs times their weights, in the order of its steps.
+    projected: Tensor,
+    states: Vec<Tensor>,
+    /// The hidden state after each step.
+    outputs: Vec<Tensor>,
+}
+
+/// All its tensors have the steps, or the directions, on their first axis, and the batch on their second.
+struct Layer {
+    passes: Vec<Pass>,
+    lengths: Option<Tensor>,
+    /// Where the batch is in the node's own inputs and states.
+    batch_axis: usize,
+    element: Element,
 }
 
 /// For each direction in turn. Each takes the next of the alphas and the betas, if it has such a parameter.
@@ -95,10 +115,9 @@ fn functions(call: &Call, kind: Kind, directions: usize) -> Result<Vec<Function>
     Ok(functions)
 }
 
-fn layer(call: &Call, kind: Kind) -> Result<Vec<Tensor>> {
+fn layer(call: &Call, kind: Kind) -> Result<Box<dyn Steps>> {
     let given = call.reals(0)?;
     shape_of::<3>(given)?;
-    // All is worked out with the steps, or the directions, first.
     let batch_axis = if call.flag("layout", false)? { 0 } else { 1 };
     let x = given.wide().move_axis(batch_axis, 1);
     let [steps, batch, features] = shape_of(&x)?;
@@ -127,13 +146,10 @@ fn layer(call: &Call, kind: Kind) -> Result<Vec<Tensor>> {
         .optional(4)?
         .map(|_| sequence_lengths(call, 4, batch, steps)?.reshape(&[1, batch, 1]))
         .transpose()?;
-    let functions = functions(call, kind, reversals.len())?;
+    let mut functions = functions(call, kind, reversals.len())?;
 
-    // For each output, what each direction gives.
-    let mut outputs = vec![Vec::new(); 1 + first_states.len()];
-    for (direction, (is_reversed, functions)) in
-        (0..).zip(reversals.iter().zip(functions.chunks(kind.default_activations().len())))
-    {
+    let mut passes = Vec::new();
+    for (direction, is_reversed) in (0..).zip(reversals.iter().copied()) {
         let bias = biases.at(0, direction);
         let cell = Cell {
             kind,
@@ -141,53 +157,83 @@ fn layer(call: &Call, kind: Kind) -> Result<Vec<Tensor>> {
             recurrence: recurrence.at(0, direction).transpose(&[1, 0]),
             recurrent_bias: bias.narrow(0, width, width),
             peepholes: peepholes.as_ref().map(|all| all.at(0, direction).reshape(&[3, size])).transpose()?,
-            functions,
+            functions: functions.drain(..kind.default_activations().len()).collect(),
             clip: call.real("clip")?,
             is_variant: call
                 .flag(if kind == Kind::Gru { "linear_before_reset" } else { "input_forget" }, false)?,
             target: call.target(),
         };
-        let in_order = |sequence: &Tensor| match &lengths {
-            _ if !is_reversed => Ok(sequence.clone()),
-            Some(lengths) => reversed_up_to(sequence, 0, lengths),
-            None => Ok(sequence.flip(0)),
-        };
         let projected = x.matmul(&weights.at(0, direction).transpose(&[1, 0]), call.target())?;
-        let projected = in_order(&projected)?.plus(&bias.narrow(0, 0, width))?;
-        let mut states: Vec<Tensor> = first_states.iter().map(|state| state.at(0, direction)).collect();
-        outputs[0].push(in_order(&cell.run(&projected, &mut states, lengths.as_ref())?)?);
-        for (output, state) in outputs[1..].iter_mut().zip(states) {
-            output.push(state);
-        }
+        let projected =
+            directed(&projected, is_reversed, lengths.as_ref())?.plus(&bias.narrow(0, 0, width))?;
+        let states = first_states.iter().map(|state| state.at(0, direction)).collect();
+        passes.push(Pass { cell, is_reversed, projected, states, outputs: Vec::new() });
     }
-    let mut results = vec![stack(&outputs[0], 1)?.move_axis(2, 2 * batch_axis)];
-    for states in &outputs[1..] {
-        results.push(stack(states, 0)?.move_axis(1, batch_axis));
-    }
-    Ok(results.iter().map(|result| result.cast(given.element())).collect())
+    Ok(Box::new(Layer { passes, lengths, batch_axis, element: given.element() }))
 }
 
-impl Cell<'_> {
-    /// Gives the hidden state after each step, and leaves the last states. Past its length, a sequence's states stay as they
-    /// are, and its outputs are zeros.
-    fn run(&self, projected: &Tensor, states: &mut [Tensor], lengths: Option<&Tensor>) -> Result<Tensor> {
-        let mut outputs = Vec::new();
-        for step in 0..projected.shape()[0] {
-            let next = self.step(&projected.at(0, step), states)?;
-            let Some(lengths) = lengths else {
-                outputs.push(next[0].clone());
-                states.clone_from_slice(&next);
-                continue;
-            };
-            let is_running = lengths.at(0, 0).with(Binary::Greater, step);
-            outputs.push(next[0].only_where(&is_running, 0)?);
-            for (state, next) in states.iter_mut().zip(next) {
-                *state = is_running.select(&next, state)?;
-            }
+/// From the order of time to that of a pass's steps, or back.
+fn directed(sequence: &Tensor, is_reversed: bool, lengths: Option<&Tensor>) -> Result<Tensor> {
+    match lengths {
+        _ if !is_reversed => Ok(sequence.clone()),
+        Some(lengths) => reversed_up_to(sequence, 0, lengths),
+        None => Ok(sequence.flip(0)),
+    }
+}
+
+impl Pass {
+    /// Past its length, a sequence's states stay as they are, and its outputs are zeros.
+    fn advance(&mut self, lengths: Option<&Tensor>) -> Result<()> {
+        let step = self.outputs.len() as u64;
+        let next = self.cell.step(&self.projected.at(0, step), &self.states)?;
+        let Some(lengths) = lengths else {
+            self.outputs.push(next[0].clone());
+            self.states = next;
+            return Ok(());
+        };
+        let is_running = lengths.at(0, 0).with(Binary::Greater, step);
+        self.outputs.push(next[0].only_where(&is_running, 0)?);
+        for (state, next) in self.states.iter_mut().zip(next) {
+            *state = is_running.select(&next, state)?;
         }
-        stack(&outputs, 0)
+        Ok(())
+    }
+}
+
+impl Steps for Layer {
+    fn advance(&mut self) -> Result<Vec<Tensor>> {
+        let mut made = Vec::new();
+        for pass in
+            self.passes.iter_mut().filter(|pass| (pass.outputs.len() as u64) < pass.projected.shape()[0])
+        {
+            pass.advance(self.lengths.as_ref())?;
+            made.extend(pass.states.iter().chain(pass.outputs.last()).cloned());
+        }
+        Ok(made)
     }
 
+    fn live(&self) -> Vec<Tensor> {
+        let of_passes = self
+            .passes
+            .iter()
+            .map(|pass| [&pass.projected].into_iter().chain(&pass.outputs).chain(&pass.states));
+        of_passes.flatten().cloned().collect()
+    }
+
+    fn outputs(&self) -> Result<Vec<Tensor>> {
+        let sequence =
+            |pass: &Pass| directed(&stack(&pass.outputs, 0)?, pass.is_reversed, self.lengths.as_ref());
+        let sequences: Vec<Tensor> = self.passes.iter().map(sequence).collect::<Result<_>>()?;
+        let mut outputs = vec![stack(&sequences, 1)?.move_axis(2, 2 * self.batch_axis)];
+        for place in 0..self.passes[0].states.len() {
+            let states: Vec<Tensor> = self.passes.iter().map(|pass| pass.states[place].clone()).collect();
+            outputs.push(stack(&states, 0)?.move_axis(1, self.batch_axis));
+        }
+        Ok(outputs.iter().map(|output| output.cast(self.element)).collect())
+    }
+}
+
+impl Cell {
     /// The part of a tensor's last axis that is for one gate.
     fn gate(&self, all: &Tensor, gate: u64) -> Tensor {
         all.narrow(all.rank() - 1, gate * self.size, self.size)

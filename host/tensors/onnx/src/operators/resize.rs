@@ -90,7 +90,8 @@ impl Stretch {
         let [start, end] = self.region.map(|share| share * (from - 1.0));
         let is_single = self.exact_to == 1.0;
         Ok(match transform {
-            Transform::AlignCorners | Transform::PytorchHalfPixel if is_single => places,
+            Transform::PytorchHalfPixel if self.to == 1 => places,
+            Transform::AlignCorners if is_single => places,
             Transform::Crop if is_single => places.shifted((start + end) / 2.0),
             Transform::HalfPixel | Transform::PytorchHalfPixel => centres.shifted(-0.5),
             Transform::HalfPixelSymmetric => {

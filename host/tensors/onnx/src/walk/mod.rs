@@ -12,7 +12,7 @@ use std::sync::Arc;
 use warpbox_tensor::{Checks, Number, Target, Tensor};
 
 use self::scope::Scope;
-use crate::call::{Call, Operator, Setting, resolve};
+use crate::call::{Call, Operator, Setting, Steps, resolve};
 use crate::error::{Code, Error, Result, excerpt, invalid};
 use crate::syntax::{Action, Attribute, Function, Graph, Node, is_small};
 use crate::value::Value;
@@ -50,6 +50,12 @@ pub(crate) struct Walk<'a, M> {
     checks: Checks,
     nodes_run: u64,
     next_relief: usize,
+}
+
+/// What an operator gives.
+enum Made {
+    Values(Vec<Value>),
+    Steps(Box<dyn Steps>),
 }
 
 type Outputs<'a> = Pin<Box<dyn Future<Output = Result<Vec<Value>>> + Send + 'a>>;
@@ -118,7 +124,7 @@ impl<'a, M: Machine> Walk<'a, M> {
                     return Err(in_node(invalid(format!("there are only {} outputs", outputs.len())), node));
                 }
                 for (name, value) in node.outputs.iter().zip(outputs).filter(|(name, _)| !name.is_empty()) {
-                    self.count(&value);
+                    self.count(value.tensors());
                     scope.define(name, value);
                 }
                 for name in &node.last_uses {
@@ -161,23 +167,41 @@ impl<'a, M: Machine> Walk<'a, M> {
         let mut answers = Vec::new();
         loop {
             let call = Call::new(&self.setting, node, inputs, scope.attributes, self.nodes_run, &answers);
-            let outputs = match operator {
-                Operator::One(operator) => operator(&call).map(|tensor| vec![Value::Tensor(tensor)]),
-                Operator::Several(operator) => {
-                    operator(&call).map(|tensors| tensors.into_iter().map(Value::Tensor).collect())
-                }
-                Operator::Value(operator) => operator(&call).map(|value| vec![value]),
+            let tensors =
+                |tensors: Vec<Tensor>| Made::Values(tensors.into_iter().map(Value::Tensor).collect());
+            let made = match operator {
+                Operator::One(operator) => operator(&call).map(|tensor| tensors(vec![tensor])),
+                Operator::Several(operator) => operator(&call).map(tensors),
+                Operator::Value(operator) => operator(&call).map(|value| Made::Values(vec![value])),
+                Operator::Stepwise(operator) => operator(&call).map(Made::Steps),
             };
             let checks = call.checks.take();
             if let Some(wanted) = call.wanted.into_inner() {
                 answers.push(self.read(&wanted).await?);
                 continue;
             }
-            let outputs = outputs.map_err(|error| in_node(error, node))?;
+            let made = made.map_err(|error| in_node(error, node))?;
             for (flags, error) in checks {
                 self.forbid(&flags, in_node(error, node))?;
             }
-            return outputs.into_iter().map(folded).collect();
+            return match made {
+                Made::Values(outputs) => outputs.into_iter().map(folded).collect(),
+                Made::Steps(steps) => self.take_steps(steps, node).await,
+            };
+        }
+    }
+
+    async fn take_steps(&mut self, mut steps: Box<dyn Steps>, node: &Node) -> Result<Vec<Value>> {
+        let here = |error| in_node(error, node);
+        loop {
+            let made = steps.advance().map_err(here)?;
+            if made.is_empty() {
+                return Ok(steps.outputs().map_err(here)?.into_iter().map(Value::Tensor).collect());
+            }
+            self.count(&made);
+            drop(made);
+            self.machine.pause().await;
+            self.keep_small(|| steps.live()).await?;
         }
     }
 
@@ -210,9 +234,9 @@ impl<'a, M: Machine> Walk<'a, M> {
         failure.element().decode_all(&bytes).try_for_each(|number| errors.outcome(number))
     }
 
-    /// Counts its new operations.
-    fn count(&self, value: &Value) {
-        for tensor in value.tensors() {
+    /// Counts their new operations.
+    fn count(&self, tensors: &[Tensor]) {
+        for tensor in tensors {
             tensor.viewed().enrol(&self.setting.census);
         }
     }
