@@ -52,6 +52,8 @@ class Models(unittest.TestCase):
                 model(*args, **kwargs)
         with self.assertRaisesRegex(KeyError, "its outputs are .'rows', 'total'"):
             model([1], 1, [1])["logits"]
+        compiled = warpbox.compile(lambda ids: model(ids, 1, [1])[0])
+        self.assertRaisesRegex(warpbox.InvalidArgument, "cannot run a model", compiled, np.array([1]))
         model.close()
         self.assertRaisesRegex(warpbox.InvalidArgument, "closed", model, [1], 1, [1])
 
