@@ -6,6 +6,7 @@ mod graphs;
 mod guests;
 mod hostile;
 mod keeping;
+mod patterns;
 mod standard;
 
 use std::sync::{Arc, RwLockReadGuard};

@@ -7,7 +7,7 @@ use rand::{Rng, SeedableRng};
 use warpbox_runtime::{Result, Shape};
 use warpbox_tensor::Element::{self, Float16, Float32, Float64, Int32, Int64};
 use warpbox_tensor::{
-    Argument, Axes, Binary, ENTRY, Fold, Snapshot, Source, Step, Target, Tensor, Unary, Window,
+    Argument, Axes, Binary, ENTRY, Fold, Scoring, Snapshot, Source, Step, Target, Tensor, Unary, Window,
 };
 
 use super::workloads::{Input, Recipe, Workload};
@@ -129,13 +129,17 @@ fn product() -> Result<Tensor> {
 }
 
 fn convolution() -> Result<Tensor> {
-    let window = Window { stride: 1, padding: [0; 2], dilation: 1 };
-    input(Float16, &[32, 128, 58, 58])?.conv(&input(Float16, &[128, 128, 3, 3])?, 1, &[window; 2], TARGET)
+    let window = Window { stride: 1, padding: [1; 2], dilation: 1 };
+    // With the channels last, as they are between a network's layers, it is one launch.
+    let image = input(Float16, &[32, 56, 56, 128])?.move_axis(3, 1);
+    let weights = input(Float16, &[128, 3, 3, 128])?.move_axis(3, 1);
+    Ok(image.conv(&weights, 1, &[window; 2], TARGET)?.move_axis(1, 3))
 }
 
 fn attention(element: Element) -> Result<Tensor> {
     let tokens = || input(element, &[32, 2048, 64]);
-    tokens()?.attention(&tokens()?, &tokens()?, None, 0.125, true, TARGET)
+    let scoring = Scoring { is_causal: true, ..Scoring::scaled_by(0.125) };
+    tokens()?.attention(&tokens()?, &tokens()?, scoring, TARGET)
 }
 
 pub fn all() -> Vec<(&'static str, Recipe)> {

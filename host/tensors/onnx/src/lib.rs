@@ -17,6 +17,7 @@ mod wire;
 mod call;
 mod decode;
 mod operators;
+mod patterns;
 
 mod link;
 mod walk;

@@ -49,7 +49,10 @@ pub use host::MAX_HOST_ELEMENTS;
 pub use layout::Layout;
 pub use literal::{Literal, check_data_size};
 pub use op::{Matrix, Product};
-pub use operations::{Overlap, Padding, QuantileMethod, Seed, Selection, Target, Unique, Window};
+pub use operations::{
+    MAX_ATTENTION_FEATURES, Overlap, Padding, QuantileMethod, Scoring, Seed, Selection, Target, Unique,
+    Window,
+};
 pub use program::{Argument, ENTRY, Launch, Program, Slot, Step, StoredValue};
 pub use schedule::compile;
 pub use shape::{Axes, MAX_AXES, Shape, ShapeText, broadcast_shapes, check_shape, resolve_axis, with_length};

@@ -150,7 +150,9 @@ pub(crate) struct Attention {
     pub keys: u64,
     /// Those of a query or a key, and those of a value.
     pub features: [u64; 2],
+    /// As in a [`Scoring`](crate::Scoring).
     pub is_causal: bool,
+    pub zeroes_nan: bool,
     pub method: AttentionMethod,
 }
 

@@ -1,7 +1,7 @@
 //! Products, convolutions and the parts of networks.
 
 use warpbox_runtime::Result;
-use warpbox_tensor::{Overlap, Tensor, Window, invalid, resolve_axis};
+use warpbox_tensor::{Overlap, Scoring, Tensor, Window, invalid, resolve_axis};
 
 use super::Arguments;
 use super::reductions::reals;
@@ -58,7 +58,8 @@ pub(super) fn multiply(arguments: &mut Arguments) -> Result<Option<Tensor>> {
             let values = reals(arguments)?;
             let scale = arguments.number()?.as_real();
             let mask = arguments.optional_value()?.map(Value::into_tensor);
-            queries.attention(&keys, &values, mask.as_ref(), scale, arguments.flag()?, arguments.target())?
+            let scoring = Scoring { mask, is_causal: arguments.flag()?, ..Scoring::scaled_by(scale) };
+            queries.attention(&keys, &values, scoring, arguments.target())?
         }
         _ => return Ok(None),
     }))

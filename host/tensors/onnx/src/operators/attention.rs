@@ -1,6 +1,6 @@
 //! The parts of transformers that are operators of their own.
 
-use warpbox_tensor::{Binary, Element, Padding, Tensor, Unary};
+use warpbox_tensor::{Binary, Element, Padding, Scoring, Tensor, Unary};
 
 use super::arithmetic::{Arithmetic, counting};
 use super::shapes::{concatenate, stack};
@@ -57,16 +57,32 @@ fn attention(call: &Call) -> Result<Vec<Tensor>> {
         ))),
     };
 
+    let scale = call.real("scale")?.unwrap_or((features as f64).sqrt().recip());
+    let softcap = call.real("softcap")?.filter(|cap| *cap > 0.0);
+    let [all_keys, all_values] = [for_each_head(&keys)?, for_each_head(&values)?];
+    let scores_shape = [batch, heads, query_count, keys.shape()[2]];
+
     // Each side takes the root of the scale, so that a short type does not overflow.
-    let root_scale = call.real("scale")?.unwrap_or((features as f64).sqrt().recip()).sqrt();
-    let scaled_keys = for_each_head(&keys)?.scaled(root_scale).move_axis(2, 3);
-    let mut scores = queries.scaled(root_scale).matmul(&scaled_keys, call.target())?.wide();
-    if let Some(cap) = call.real("softcap")?.filter(|cap| *cap > 0.0) {
+    let scaled_keys = all_keys.scaled(scale.sqrt()).move_axis(2, 3);
+    let mut scores = queries.scaled(scale.sqrt()).matmul(&scaled_keys, call.target())?.wide();
+    if let Some(cap) = softcap {
         scores = scores.with(Binary::Divide, cap).unary(Unary::Tanh).scaled(cap);
     }
-    let masked = mask(call, &scores.broadcast_to(&[batch, heads, query_count, keys.shape()[2]])?)?;
+    let masked = mask(call, &scores.broadcast_to(&scores_shape)?)?;
     let shares = masked.softmax(3)?;
-    let result = shares.cast(values.element()).matmul(&for_each_head(&values)?, call.target())?;
+    // Without a cap it is one kernel, and the scores are computed only if they are an output.
+    let result = if softcap.is_none() {
+        let addends = mask(call, &Tensor::full(scores.element(), &scores_shape, 0)?)?;
+        let mask = addends.as_constant().is_none().then_some(addends);
+        queries.attention(
+            &all_keys,
+            &all_values,
+            Scoring { mask, ..Scoring::scaled_by(scale) },
+            call.target(),
+        )?
+    } else {
+        shares.cast(values.element()).matmul(&all_values, call.target())?
+    };
     let shown = match call.integer("qk_matmul_output_mode")? {
         Some(2) => masked,
         Some(3) => shares,

@@ -14,6 +14,7 @@ use warpbox_tensor::{Checks, Number, Target, Tensor};
 use self::scope::Scope;
 use crate::call::{Call, Operator, Setting, Steps, resolve};
 use crate::error::{Code, Error, Result, excerpt, invalid};
+use crate::patterns::Patterns;
 use crate::syntax::{Action, Attribute, Function, Graph, Node, is_small};
 use crate::value::Value;
 
@@ -48,6 +49,7 @@ pub(crate) struct Walk<'a, M> {
     functions: &'a [Function],
     setting: Setting,
     checks: Checks,
+    patterns: Patterns,
     nodes_run: u64,
     next_relief: usize,
 }
@@ -86,6 +88,7 @@ impl<'a, M: Machine> Walk<'a, M> {
             functions,
             setting: Setting { target, weights, seed, census: Arc::default() },
             checks: Checks::default(),
+            patterns: Patterns::default(),
             nodes_run: 0,
             next_relief: RELIEF_OPERATIONS,
         }
@@ -170,7 +173,9 @@ impl<'a, M: Machine> Walk<'a, M> {
             let tensors =
                 |tensors: Vec<Tensor>| Made::Values(tensors.into_iter().map(Value::Tensor).collect());
             let made = match operator {
-                Operator::One(operator) => operator(&call).map(|tensor| tensors(vec![tensor])),
+                Operator::One(operator) => {
+                    operator(&call).map(|tensor| tensors(vec![self.patterns.improve(&call, tensor)]))
+                }
                 Operator::Several(operator) => operator(&call).map(tensors),
                 Operator::Value(operator) => operator(&call).map(|value| Made::Values(vec![value])),
                 Operator::Stepwise(operator) => operator(&call).map(Made::Steps),

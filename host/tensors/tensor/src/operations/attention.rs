@@ -7,8 +7,8 @@ use crate::op::{Attention, AttentionMethod, Op};
 use crate::shape::{ShapeText, broadcast_shapes, check_shape};
 use crate::{Binary, Element, Target, Tensor, Unary};
 
-/// The kernels take no more features than this, for which they need that much shared memory.
-const MAX_FEATURES: u64 = 128;
+/// The kernels for attention take no more features than this, for which they need that much shared memory.
+pub const MAX_ATTENTION_FEATURES: u64 = 128;
 const SHARED_BYTES: u32 = 86 << 10;
 /// With no more queries, a tile of them would be mostly empty.
 const FEW_QUERIES: u64 = 2;
@@ -38,21 +38,29 @@ pub(crate) fn attention_method(
     AttentionMethod::ByQuery { chunks: 1 << chunks.ilog2() }
 }
 
+/// How the products of queries and keys become the weights of values.
+#[derive(Clone)]
+pub struct Scoring {
+    pub scale: f64,
+    /// It is broadcast to (batch..., queries, keys). One of numbers is added to the scaled products, and one of bools
+    /// hides the keys where it is false.
+    pub mask: Option<Tensor>,
+    /// Whether a query sees only the keys up to its own place, with the last query at the last key.
+    pub is_causal: bool,
+    /// A softmax gives NaN for a query that sees no key, or has a score of NaN. With this, its weights are zeros instead.
+    pub zeroes_nan: bool,
+}
+
+impl Scoring {
+    pub fn scaled_by(scale: f64) -> Self {
+        Self { scale, mask: None, is_causal: false, zeroes_nan: false }
+    }
+}
+
 impl Tensor {
-    /// With this as the queries. They, the keys and the values are each (batch..., tokens, features). If it is causal,
-    /// a query sees the keys up to its own place, with the last query at the last key.
-    ///
-    /// The mask is broadcast to (batch..., queries, keys). One of numbers is added to the scaled scores, and one of bools
-    /// hides the keys where it is false. A query whose scores are all minus infinity gets NaN, as from a softmax.
-    pub fn attention(
-        &self,
-        keys: &Self,
-        values: &Self,
-        mask: Option<&Self>,
-        scale: f64,
-        is_causal: bool,
-        target: Target,
-    ) -> Result<Self> {
+    /// With this as the queries. They, the keys and the values are each (batch..., tokens, features).
+    pub fn attention(&self, keys: &Self, values: &Self, scoring: Scoring, target: Target) -> Result<Self> {
+        let Scoring { scale, mask, is_causal, zeroes_nan } = scoring;
         let unsuited = |reason: &str| {
             let shapes = [self, keys, values].map(|tensor| ShapeText(tensor.shape()).to_string());
             invalid(format!(
@@ -81,7 +89,7 @@ impl Tensor {
             mask.map(|mask| mask.as_addend(element.widened())?.broadcast_to(&scores_shape)).transpose()?;
 
         let fits_kernel = element != Element::Float64
-            && [depth, width].iter().all(|features| (1..=MAX_FEATURES).contains(features))
+            && [depth, width].iter().all(|features| (1..=MAX_ATTENTION_FEATURES).contains(features))
             && keys_count > 0
             && target.shared_bytes >= SHARED_BYTES
             && target.holds_easily(keys_count * (depth + width) * element.bytes());
@@ -98,7 +106,11 @@ impl Tensor {
                 let is_seen = Self::iota(&[keys_count])?.binary(Binary::LessEqual, &last_seen)?;
                 scores = scores.only_where(&is_seen, f64::NEG_INFINITY)?;
             }
-            return Ok(scores.softmax(scores.rank() - 1)?.matmul(&values.cast(wide), target)?.cast(element));
+            let mut weights = scores.softmax(scores.rank() - 1)?;
+            if zeroes_nan {
+                weights = weights.only_where(&weights.binary(Binary::Equal, &weights)?, 0)?;
+            }
+            return Ok(weights.matmul(&values.cast(wide), target)?.cast(element));
         }
 
         let shape = batched(queries_count, width);
@@ -118,6 +130,7 @@ impl Tensor {
             keys: keys_count,
             features: [depth, width],
             is_causal,
+            zeroes_nan,
             method,
         }));
         let AttentionMethod::ByQuery { chunks: chunks @ 2.. } = method else {
@@ -125,7 +138,7 @@ impl Tensor {
         };
         let partial_shape = [batches * queries_count, chunks, width + 2];
         let partial = Self::checked_primitive(op, Element::Float32, &partial_shape, operands)?;
-        partial.joined_chunks()?.cast(element).reshape(&shape)
+        partial.joined_chunks(zeroes_nan)?.cast(element).reshape(&shape)
     }
 
     /// What a mask adds to the scores.
@@ -138,7 +151,7 @@ impl Tensor {
     }
 
     /// From the results of [`AttentionMethod::ByQuery`] for each chunk. It has no reduction, and so is one kernel.
-    fn joined_chunks(&self) -> Result<Self> {
+    fn joined_chunks(&self, zeroes_nan: bool) -> Result<Self> {
         let width = self.shape()[2] - 2;
         let part = |chunk: u64, start: u64, length: u64| self.narrow(1, chunk, 1).narrow(2, start, length);
         let own_greatest = |chunk: u64| part(chunk, width + 1, 1);
@@ -156,6 +169,7 @@ impl Tensor {
             sums = sums.binary(Binary::Add, &weight.binary(Binary::Multiply, &part(chunk, 0, width))?)?;
             total = total.binary(Binary::Add, &weight.binary(Binary::Multiply, &part(chunk, width, 1))?)?;
         }
-        sums.binary(Binary::Divide, &total)
+        let result = sums.binary(Binary::Divide, &total)?;
+        if zeroes_nan { result.only_where(&total.with(Binary::Greater, 0), 0) } else { Ok(result) }
     }
 }

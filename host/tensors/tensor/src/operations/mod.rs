@@ -22,6 +22,7 @@ mod unique;
 
 pub use self::assemble::Padding;
 pub(crate) use self::attention::attention_method;
+pub use self::attention::{MAX_ATTENTION_FEATURES, Scoring};
 pub use self::convolution::{Overlap, Window};
 pub use self::product::Target;
 pub use self::random::Seed;

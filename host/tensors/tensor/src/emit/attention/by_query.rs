@@ -157,7 +157,7 @@ impl<'a> Writer<'a> {
         let Attention { queries, features: [_, width], .. } = block.attention;
         let row = (block.batch.clone() * queries + block.tile.clone()) * chunks + block.chunk.clone();
         let (value, length) = if chunks == 1 {
-            (partial.sums[0] / partial.total, width)
+            ((partial.sums[0] / partial.total).or_zero(block.keeps_result(partial.total)), width)
         } else {
             let greatest = if block.mask.is_some() { partial.greatest } else { partial.greatest * LN_2 };
             let place = self.index(feature) - self.size(width as i64);

@@ -51,6 +51,11 @@ impl Attention {
 }
 
 impl<'a> Block<'a> {
+    /// Whether a query whose weights have this total gets their mean of the values, and not zeros. `None` if all do.
+    fn keeps_result(&self, total: Value<'a>) -> Option<Value<'a>> {
+        self.attention.zeroes_nan.then(|| total.gt(0))
+    }
+
     /// The weight of each score, if that of the greatest is 1. While every score is minus infinity, each is 0.
     fn weights_below(&self, greatest: Value<'a>) -> impl Fn(Value<'a>) -> Value<'a> {
         let base = greatest.unless(greatest.eq(f64::NEG_INFINITY), 0);
@@ -172,7 +177,9 @@ impl<'a> Writer<'a> {
     /// `runs` has the place of each run of sums in the query's row of the result, counted in runs.
     fn store_query(&mut self, block: &Block<'a>, query: &Query<'a>, sums: &[Value<'a>], runs: &[Index]) {
         let Attention { queries, features: [_, width], .. } = block.attention;
-        let scale = query.across_lanes(query.total, |a, b| a + b).unary("rcp.rn");
+        let total = query.across_lanes(query.total, |a, b| a + b);
+        let scale = total.unary("rcp.rn");
+        let is_kept = block.keeps_result(total);
         let exists = self.is_below(&query.number, queries);
         let start =
             (block.batch.clone() * queries + self.atoms.at_most(query.number.clone(), queries - 1)) * width;
@@ -186,7 +193,7 @@ impl<'a> Writer<'a> {
                 let features = self.clamped_run(&place, unit as u64, width);
                 let indices: Vec<Index> =
                     features.into_iter().map(|feature| start.clone() + feature).collect();
-                let values: Vec<Value> = sums.iter().map(|sum| *sum * scale).collect();
+                let values: Vec<Value> = sums.iter().map(|sum| (*sum * scale).or_zero(is_kept)).collect();
                 self.store(block.id, &indices, &values, is_inside);
             }
         }

@@ -1,0 +1,115 @@
+//! What the front end and the compiler make of whole layers: the same results, in few launches.
+
+use warpbox_model::{Element, Tensor};
+
+use super::batches::check_batches;
+use super::{Desk, input, reals};
+use crate::support::onnx::*;
+
+fn numbers(count: u64, seed: u64) -> Vec<f64> {
+    (0..count).map(|place| ((place * place + seed * place) % 1013 % 5) as f64 / 2.0 - 1.0).collect()
+}
+
+/// The outputs' elements, and the launches of a second call.
+fn counted(desk: &Desk, onnx: Message, inputs: &[(String, Tensor)]) -> (Vec<f64>, u64) {
+    let model = desk.open(onnx).unwrap();
+    desk.infer(&model, inputs).unwrap();
+    let before = desk.tenant().usage().launches;
+    let outputs = desk.infer(&model, inputs).unwrap();
+    (super::values(&outputs[0]), desk.tenant().usage().launches - before)
+}
+
+#[test]
+fn attention_is_one_launch_however_it_is_spelled_and_its_near_misses_keep_their_meaning() {
+    let spellings = [
+        (true, "MatMul q k s; Div s two t; Add t mask u; Softmax u w"),
+        (
+            true,
+            "Mul q two a; Mul two k b; MatMul a b s; Add mask s u; Softmax u p; IsNaN p n; Where n zero p w",
+        ),
+        (true, "MatMul q k s; Add s mask t; Mul t two u; Where seen u least x; Softmax x w"),
+        (
+            true,
+            "MatMul q k s; Where seen least s t; Reshape t split u; Add u mask x; Softmax x p; Reshape p merged w",
+        ),
+        (false, "MatMul q k s; Where seen s two u; Softmax u w"),
+        (false, "MatMul q k s; Div two s u; Softmax u w"),
+        (false, "MatMul q k s; Transpose s t; Reshape t merged u; Softmax u w"),
+        (false, "MatMul q k s; Add s mask u; Softmax u p; IsNaN p n; Where n two p w"),
+    ];
+    // The first query sees no key.
+    let hidden = |place: u64| if place < 5 || place % 3 == 0 { f64::NEG_INFINITY } else { 0.5 };
+    let inputs = [
+        reals("q", &[4, 5, 8], &numbers(160, 1)),
+        reals("k", &[4, 8, 5], &numbers(160, 2)),
+        reals("v", &[4, 5, 6], &numbers(120, 3)),
+        reals("mask", &[5, 5], &(0..25).map(hidden).collect::<Vec<_>>()),
+        input("seen", Element::Bool, &[5, 1], &[1.0, 1.0, 0.0, 1.0, 1.0]),
+    ];
+    let initializers = [
+        tensor("two", FLOAT, &[], &[2f32]),
+        tensor("zero", FLOAT, &[], &[0f32]),
+        tensor("least", FLOAT, &[], &[-1e37f32]),
+        tensor("split", INT64, &[4], &[2i64, 2, 5, 5]),
+        tensor("merged", INT64, &[3], &[4i64, 5, 5]),
+    ];
+    let desk = Desk::new();
+    for (is_attention, spelling) in spellings {
+        let run = |ending: &str| {
+            let written = format!("{spelling}; {ending}");
+            let nodes: Vec<Message> = written
+                .split("; ")
+                .map(|words| {
+                    let (operator, names) = words.split_once(' ').unwrap();
+                    let (inputs, output) = names.rsplit_once(' ').unwrap();
+                    node(operator, inputs, output)
+                })
+                .collect();
+            let ports = ["q", "k", "v", "mask", "seen"].map(untyped);
+            counted(&desk, model(graph(&ports, &initializers, &nodes, &[untyped("y")])), &inputs)
+        };
+        let (got, launches) = run("MatMul w v y");
+        // No pattern looks through these.
+        let (wanted, _) = run("Neg w negated; Neg negated plain; MatMul plain v y");
+        assert_eq!(launches == 1, is_attention, "{spelling}");
+        for (got, wanted) in got.iter().zip(&wanted) {
+            assert!(
+                (got - wanted).abs() < 1e-5 || (got.is_nan() && wanted.is_nan()),
+                "{spelling}: {got}, {wanted}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_convolution_is_one_launch_with_what_follows_it_and_batches_rightly() {
+    let half = |count: u64| {
+        Element::Float16.encode_all(&numbers(count, 7).into_iter().map(Into::into).collect::<Vec<_>>())
+    };
+    let desk = Desk::new();
+    let mut launches = Vec::new();
+    // The last has a sum long enough to split.
+    for (blocks, channels) in [(1, 8), (3, 8), (1, 128)] {
+        let mut nodes = vec![
+            node("MaxPool", "x", "x0").with_integers("kernel_shape", &[3, 3]).with_integers("pads", &[1; 4]),
+        ];
+        for block in 0..blocks {
+            nodes.extend([
+                node("Conv", &format!("x{block} w b"), &format!("c{block}")).with_integers("pads", &[1; 4]),
+                node("Add", &format!("x{block} c{block}"), &format!("s{block}")),
+                node("Sign", &format!("s{block}"), &format!("x{}", block + 1)),
+            ]);
+        }
+        let count = channels as u64;
+        let weights = [
+            tensor("w", FLOAT16, &[channels, channels, 3, 3], &half(9 * count * count)),
+            tensor("b", FLOAT16, &[channels], &half(count)),
+        ];
+        let onnx = model(graph(&[untyped("x")], &weights, &nodes, &[untyped(&format!("x{blocks}"))]));
+        let call =
+            |seed: u64| vec![input("x", Element::Float16, &[1, count, 3, 4], &numbers(12 * count, seed))];
+        check_batches(&desk, &desk.open(&onnx).unwrap(), &[call(1), call(2), call(3), call(4)]).unwrap();
+        launches.push(counted(&desk, onnx, &call(1)).1);
+    }
+    assert_eq!(launches[1], launches[0] + 2);
+}
