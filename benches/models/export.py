@@ -9,6 +9,7 @@ import sys
 import warnings
 from pathlib import Path
 
+import onnx
 import torch
 
 TEXT_INPUTS = ["input_ids", "attention_mask", "token_type_ids"]
@@ -68,24 +69,44 @@ def inputs(name: str, batch: int, length: int) -> dict[str, torch.Tensor]:
     return dict(zip(TEXT_INPUTS, [ids, mask, torch.zeros_like(ids)]))
 
 
+def halve(model: onnx.ModelProto) -> None:
+    """Puts float16 wherever it has float32. Given a module in float16, the exporter turns much of it into float32."""
+    graph = model.graph
+    attributes = [attribute for node in graph.node for attribute in node.attribute]
+    for tensor in [*graph.initializer, *(attribute.t for attribute in attributes)]:
+        if tensor.data_type == onnx.TensorProto.FLOAT:
+            halved = onnx.numpy_helper.to_array(tensor).astype("float16")
+            tensor.CopyFrom(onnx.numpy_helper.from_array(halved, tensor.name))
+    for attribute in attributes:
+        if attribute.name == "to" and attribute.i == onnx.TensorProto.FLOAT:
+            attribute.i = onnx.TensorProto.FLOAT16
+    for port in [*graph.input, *graph.output, *graph.value_info]:
+        if port.type.tensor_type.elem_type == onnx.TensorProto.FLOAT:
+            port.type.tensor_type.elem_type = onnx.TensorProto.FLOAT16
+
+
 def export(name: str, folder: Path) -> None:
     is_text = name != "resnet"
     example = inputs(name, 2, 8 if is_text else 224)
     output = "last_hidden_state" if is_text else "logits"
     free_axes = {0: "batch", 1: "length"} if is_text else {0: "batch"}
-    device = "cuda" if torch.cuda.is_available() else "cpu"
+    path = folder / f"{name}.onnx"
     folder.mkdir(parents=True, exist_ok=True)
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         torch.onnx.export(
-            network(name).to(device),
-            tuple(tensor.to(device) for tensor in example.values()),
-            folder / f"{name}.onnx",
+            network(name).float(),
+            tuple(tensor.float() if tensor.is_floating_point() else tensor for tensor in example.values()),
+            path,
             input_names=list(example),
             output_names=[output],
             dynamic_axes=dict.fromkeys([*example, output], free_axes),
             opset_version=17,
             dynamo=False,
         )
+        if name != "minilm":
+            model = onnx.load(path)
+            halve(model)
+            onnx.save(model, path)
 
 
 if __name__ == "__main__":
