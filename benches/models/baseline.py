@@ -2,7 +2,7 @@
 
 usage: baseline.py (minilm | bert | resnet) BATCH LENGTH
 
-It prints the milliseconds of a call and a wait. `run.py` uses it as a module.
+It prints the milliseconds of a call and a wait. `networks.py` uses it as a module.
 """
 
 import copy

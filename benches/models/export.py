@@ -16,7 +16,7 @@ TEXT_INPUTS = ["input_ids", "attention_mask", "token_type_ids"]
 VOCABULARY = 30522
 
 
-class Encoder(torch.nn.Module):
+class Encoder(torch.nn.Module):  # type: ignore[misc]
     """A BERT that takes its inputs in order, and gives only its last hidden state."""
 
     def __init__(self, **sizes: int) -> None:

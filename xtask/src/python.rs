@@ -1,4 +1,4 @@
-//! Lints the Python, and builds the SDK's native module and the benchmarks' guest.
+//! Lints the Python, and builds the SDK's native module and the benchmarks' guests.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -12,13 +12,15 @@ const LINTERS: &str = "ruff==0.17.8 mypy==2.5.0";
 const NUMPY: &str = "numpy==2.4.6 onnx==1.22.0";
 const TRITONCLIENT: &str = "tritonclient[http]==2.76.0";
 /// These run outside Warpbox. The corpus's kernels are test data, and stay as they were recorded.
-const SCRIPTS: &str = "benches/draw_trace.py benches/models/served.py benches/python/run.py benches/python/tensors.py benches/python/peers.py benches/python/timing.py host/tensors/tensor/fit.py examples/classifier/export.py tests/data/chat/record.py tests/data/embeddings/reference.py tests/data/classifier/classify.py tests/data/sdk-models/write.py";
+const SCRIPTS: &str = "benches/draw_trace.py benches/models/baseline.py benches/models/export.py benches/models/networks.py benches/models/served.py benches/python/run.py benches/python/tensors.py benches/python/peers.py benches/python/timing.py host/tensors/tensor/fit.py examples/classifier/export.py tests/data/chat/record.py tests/data/embeddings/reference.py tests/data/classifier/classify.py tests/data/sdk-models/write.py";
 const SDK: &str = "guest-sdk/python";
 const JOBS: &str = "examples/array-jobs";
-const PROGRAMS: [&str; 6] = [
+const CHAT: &str = "examples/chat";
+const PROGRAMS: [&str; 7] = [
+    "benches/models/guest",
     "benches/python/guest",
     JOBS,
-    "examples/chat",
+    CHAT,
     "examples/composition/app",
     "host/project/templates/python/command",
     "host/project/templates/python/http",
@@ -51,7 +53,7 @@ pub fn lint() -> Result<()> {
         run(linter(&format!("{ruff} --target-version py314 {SDK} {TESTS}")).args(PROGRAMS))?;
     }
     run(&mut linter(&format!("mypy --strict --ignore-missing-imports --follow-imports skip {SCRIPTS}")))?;
-    let path = std::env::join_paths([bindings()?, SDK.into(), JOBS.into()])?;
+    let path = std::env::join_paths([bindings()?, SDK.into(), JOBS.into(), CHAT.into()])?;
     for source in [&format!("{SDK}/warpbox")[..]].into_iter().chain(PROGRAMS) {
         let mut mypy = linter("mypy --strict --python-version 3.14 --native-parser --follow-imports silent");
         run(mypy.arg(source).env("MYPYPATH", &path))?;
@@ -130,5 +132,15 @@ pub fn pack_benchmarks(bundle: &Path) -> Result<()> {
     let mut build = with_componentize(bundle.join("warpbox"))?;
     run(build.arg("build").arg(&project).env("WARPBOX_CUDA", tools::nvidia_compilers()?))?;
     fs::copy(project.join("build/bench-python.wasm"), bundle.join("guests/bench-python.wasm"))?;
+    pack_models_benchmark(bundle)
+}
+
+fn pack_models_benchmark(bundle: &Path) -> Result<()> {
+    let project = target_directory()?.join("bench-models");
+    let _ = fs::remove_dir_all(&project);
+    run(Command::new("cp").args(["-R", "benches/models/guest"]).arg(&project))?;
+    fs::copy(Path::new(CHAT).join("llama.py"), project.join("llama.py"))?;
+    run(with_componentize(bundle.join("warpbox"))?.arg("build").arg(&project))?;
+    fs::copy(project.join("build/bench-models.wasm"), bundle.join("guests/bench-models.wasm"))?;
     Ok(())
 }

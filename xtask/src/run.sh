@@ -15,6 +15,7 @@
 #   run.sh arrays           fused expressions against one kernel each, and the automatic choice against each side
 #   run.sh numpy            arrays from Python against NumPy, CuPy and one kernel; it needs those and SciPy
 #   run.sh tensors [GROUP...] networks, primitives, examples and gemm from Python, against torch.compile, CuPy and cuBLAS
+#   run.sh models [JOB...]  whole networks against PyTorch's CUDA graphs; it needs torchvision, transformers and onnx
 #   run.sh languages        the workload `mul` from other languages against Rust
 #   run.sh serve [NAME...]  `warpbox serve` with many tenants; `model-*` need PyTorch and transformers, and
 #                           `throughput` compares with MPS if nvidia-cuda-mps-control is on the PATH
@@ -121,6 +122,11 @@ tensors() {
     python3 "$here/python/tensors.py" "$here/warpbox" "$device" "$here/guests/bench-python.wasm" "$@"
 }
 
+models() {
+    PYTHONPATH=$here/python${PYTHONPATH:+:$PYTHONPATH} \
+        python3 "$here/models/networks.py" "$here/warpbox" "$device" "$here/guests/bench-models.wasm" "$here/seeded" "$@"
+}
+
 languages() {
     python3 "$here/python/run.py" "$here/warpbox" "$device" mul "$here/guests/workloads.wasm" \
         "Python=$here/guests/bench-python.wasm" "JavaScript, staging arrays=$here/guests/bench-js.wasm" \
@@ -135,7 +141,7 @@ serve() {
 }
 
 case ${1:-all} in
-    all) examples; tests; device; serving; lending; remote; bench; release; race; gemm; arrays; numpy; tensors; languages; serve; cluster ;;
+    all) examples; tests; device; serving; lending; remote; bench; release; race; gemm; arrays; numpy; tensors; models; languages; serve; cluster ;;
     examples) examples ;;
     tests) tests "${@:2}" ;;
     device) device "${@:2}" ;;
@@ -151,7 +157,8 @@ case ${1:-all} in
     arrays) arrays ;;
     numpy) numpy ;;
     tensors) tensors "${@:2}" ;;
+    models) models "${@:2}" ;;
     languages) languages ;;
     serve) serve "${@:2}" ;;
-    *) echo "usage: run.sh [examples | tests [FILTER] | device [FILTER] | serving [FILTER] | soak | lending [FILTER] | remote [NAME...] | cluster [NAME...] | bench [NAME...] | release | race [NAME...] | gemm [TYPE...] | arrays | numpy | tensors [GROUP...] | languages | serve [NAME...]]" >&2; exit 2 ;;
+    *) echo "usage: run.sh [examples | tests [FILTER] | device [FILTER] | serving [FILTER] | soak | lending [FILTER] | remote [NAME...] | cluster [NAME...] | bench [NAME...] | release | race [NAME...] | gemm [TYPE...] | arrays | numpy | tensors [GROUP...] | models [JOB...] | languages | serve [NAME...]]" >&2; exit 2 ;;
 esac

@@ -1,4 +1,4 @@
-"""The guest of `run.py`, which puts its files in the folder that it is granted. Each line of its input is a command.
+"""The guest of `networks.py`, which puts its files in the folder that it is granted. Each line of its input is a command.
 
 - `model NAME` opens NAME.onnx, for the inputs in `inputs.safetensors`.
 - `llama` makes the model of `llama.json`, and reads all of its prompt but the last token.

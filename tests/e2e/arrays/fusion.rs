@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use pollster::block_on;
 use warpbox_array::Element::*;
-use warpbox_array::Operand::{Integer, Real};
+use warpbox_array::Operand::{Integer, Real, Text};
 use warpbox_array::{Array, Arrays, Subscript};
 use warpbox_runtime::{Limits, Runtime, Split, Variant};
 
@@ -33,6 +33,7 @@ fn assortment(desk: &Desk) -> Vec<Vec<f64>> {
         desk.with("softmax", &x, &[1]),
         desk.with("cumsum", &x, &[1]),
         desk.with("sort", &x, &[1, 0]),
+        desk.op("pad", &[of(&x), Text("constant".into()), Real(0.5)], &[1, 2, 3, 0]),
     ];
     results.iter().map(|result| desk.get(result)).collect()
 }
@@ -95,7 +96,7 @@ fn kernels_lose_their_checks_and_split_and_page_with_the_same_bits() {
         (assortment(&Desk::on(&runtime, Limits::default())), runtime.stats())
     };
     let (wanted, stats) = run("cpu".into(), Split::Never);
-    assert_eq!((stats.launches, stats.parts), (12, 12));
+    assert_eq!((stats.launches, stats.parts), (13, 13));
     assert_eq!((stats.global_checks_kept, stats.private_checks_kept), (0, 0));
     let (results, stats) = run(format!("{}/4", device()), Split::Always);
     assert!(results == wanted && stats.parts >= 9 * 4, "{stats:?}");
@@ -214,6 +215,9 @@ fn sums_lose_little_and_indices_pass_32_bits() {
     let sparse =
         desk.part(&up_to(Float64, 1 << 37), &[Subscript::Span { start: Some(5), stop: None, step: 1 << 35 }]);
     assert_eq!(desk.get(&sparse), [0.0, 1.0, 2.0, 3.0].map(|index| index * 2f64.powi(35) + 5.0));
+    let padded = desk.op("pad", &[of(&up_to(Float64, 1 << 37)), Text("constant".into())], &[1, 1]);
+    let ends = desk.part(&padded, &[Subscript::Span { start: Some(1 << 37), stop: None, step: 1 }]);
+    assert_eq!(desk.get(&ends), [2f64.powi(37) - 1.0, 0.0]);
     assert_eq!(desk.get(&desk.along("max", &sparse, &[0])), [3.0 * 2f64.powi(35) + 5.0]);
 }
 

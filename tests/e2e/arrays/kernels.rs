@@ -78,6 +78,27 @@ fn reductions_and_scans_of_every_layout() {
 }
 
 #[test]
+fn a_border_of_any_type_fuses_with_what_follows_it() {
+    each_variant(|| {
+        let desk = Desk::new();
+        let cases =
+            [(Bool, [3, 5], 1, 1), (Int64, [1, 4], 2, 0), (Float16, [300, 256], 0, 0), (Int8, [7, 1], 1, -3)];
+        for (element, [rows, columns], after, number) in cases {
+            let x = desk.put(element, &[rows, columns], &integers(rows * columns, 9));
+            let padded =
+                desk.op("pad", &[of(&x), Text("constant".into()), Integer(number)], &[2, 1, 0, after as i64]);
+            let result = desk.two("maximum", &padded, &padded);
+            assert_eq!(desk.launches_for(&result), 1);
+            let mut wanted = vec![vec![number as f64; (columns + after) as usize]; rows as usize + 3];
+            for (row, values) in wanted[2..].iter_mut().zip(desk.get(&x).chunks(columns as usize)) {
+                row[..values.len()].copy_from_slice(values);
+            }
+            assert_same(&desk.get(&result), &wanted.concat(), element);
+        }
+    });
+}
+
+#[test]
 fn a_softmax_and_a_layer_norm_of_any_row_are_one_launch() {
     each_variant(|| {
         let desk = Desk::new();

@@ -9,7 +9,7 @@ use warpbox_array::Operand::{Integer, Text};
 use warpbox_array::{Array, Element, Operand, Subscript};
 use warpbox_runtime::{Limits, Result, Runtime, Split, Variant};
 
-use super::{Desk, code, of};
+use super::{Desk, code, of, span};
 use crate::support::rig::config;
 use crate::support::{device, on_gpu};
 
@@ -18,6 +18,9 @@ const UNARY: [&str; 7] = ["negative", "absolute", "square", "exp", "copy", "isna
 const BINARY: [&str; 8] =
     ["add", "add", "subtract", "multiply", "maximum", "less", "remainder", "bitwise_xor"];
 const REDUCTIONS: [&str; 6] = ["sum", "max", "mean", "argmin", "any", "min"];
+
+/// Makes a program's next value.
+type Step = fn(&mut Program) -> Result<Array>;
 
 struct Program<'a> {
     desk: &'a Desk,
@@ -77,6 +80,56 @@ impl Program<'_> {
         subscripts
     }
 
+    fn pad(&mut self, a: &Array) -> Result<Array> {
+        let widths: Vec<i64> = (0..2 * a.shape().len()).map(|_| self.pick(&[0, 0, 1, 2])).collect();
+        let operands = [of(a), Text("constant".into()), Integer(self.pick(&[0, 1]))];
+        block_on(self.desk.apply("pad", &operands, &widths))
+    }
+
+    /// One of a network's, on an array of (batch, channels, rows, columns). Results are small whole numbers, whose sums
+    /// are exact in any order.
+    fn layer(&mut self) -> Result<Array> {
+        let desk = self.desk;
+        let a = self.variable();
+        let element = a.element();
+        let [_, channels, _, columns] = a.shape().try_into().unwrap();
+        let apply =
+            |name: &str, operands: &[Operand], options: &[i64]| block_on(desk.apply(name, operands, options));
+        let result = match self.random.random_range(0..12) {
+            0..=3 => {
+                let outputs = self.pick(&[columns, columns, 33]);
+                let weights = match self.random.random() {
+                    true => self.fresh(element, &[columns, outputs], 2),
+                    false => desk.with("transpose", &self.fresh(element, &[outputs, columns], 2), &[1, 0]),
+                };
+                apply("matmul", &[of(&a), of(&weights)], &[])?
+            }
+            4 => {
+                let groups = self.pick(&[1, 1, channels]);
+                let weights = self.fresh(element, &[channels, channels / groups, 1, 3], 2);
+                apply("conv", &[of(&a), of(&weights)], &[groups as i64, 1, 0, 0, 1, 1, 1, 1, 1])?
+            }
+            5..=7 => {
+                let others = self.variables.iter().filter(|other| other.shape() == a.shape());
+                let other = self.pick(&others.cloned().collect::<Vec<_>>());
+                apply(self.pick(&["add", "multiply", "maximum"]), &[of(&a), of(&other)], &[])?
+            }
+            8 | 9 => {
+                let reduced = apply(self.pick(&["max", "sum"]), &[of(&a)], &[1, self.pick(&[1, 3, 3])])?;
+                apply("subtract", &[of(&a), of(&reduced)], &[])?
+            }
+            10 => desk.part(
+                &self.pad(&a)?,
+                &a.shape().iter().map(|length| span(0, *length as i64)).collect::<Vec<_>>(),
+            ),
+            _ => {
+                let joined = apply("concatenate", &[of(&a), of(&a)], &[3])?;
+                desk.part(&joined, &[Subscript::Ellipsis, span(1, 1 + columns as i64)])
+            }
+        };
+        apply("subtract", &[of(&apply("remainder", &[of(&result), Integer(3)], &[])?), Integer(1)], &[])
+    }
+
     fn step(&mut self) -> Result<Array> {
         let desk = self.desk;
         let a = self.variable();
@@ -99,12 +152,13 @@ impl Program<'_> {
             11 => apply("reshape", &[], self.pick(&[&[-1][..], &[2, -1], &[-1, 4]])),
             12 | 13 => apply(self.pick(&REDUCTIONS), &[], &[self.pick(&[0, 1, 1]), axis]),
             14 => apply("subtract", &[of(&apply(self.pick(&REDUCTIONS), &[], &[1, -1])?)], &[]),
-            15 => match self.random.random_range(0..6) {
+            15 => match self.random.random_range(0..7) {
                 0 => apply("cumsum", &[], &[axis]),
                 1 => apply("argsort", &[], &[axis, 0]),
                 2 => apply("roll", &[], &[3, axis]),
                 3 => apply("concatenate", &[of(&a)], &[axis]),
                 4 => apply("pad", &[Text("reflect".into())], &vec![1; 2 * shape.len()]),
+                5 => self.pad(&a),
                 _ => apply("diff", &[], &[1, axis]),
             },
             _ => {
@@ -127,19 +181,26 @@ impl Program<'_> {
 fn run(desk: &Desk, seed: u64, is_eager: bool) -> Vec<String> {
     let mut program = Program { desk, random: SmallRng::seed_from_u64(seed), variables: Vec::new() };
     let small = [0, 1, 2, 3, 4, 4, 5, 8, 9, 20];
-    let shape = match seed % 16 {
+    let mut shape = match seed % 16 {
         0 => vec![program.pick(&[256, 259]), program.pick(&[256, 260, 257])],
         _ => (0..program.pick(&[1, 2, 2, 3])).map(|_| program.pick(&small)).collect(),
     };
+    let mut elements = Element::ALL.to_vec();
+    let mut step: Step = |program| program.step();
+    if seed % 4 == 1 {
+        shape = program.pick(&[[1, 1, 1, 264], [1, 1, 1, 264], [1, 1, 3, 40], [2, 8, 2, 32]]).to_vec();
+        elements = vec![program.pick(&[Element::Float16, Element::Float32])];
+        step = |program| program.layer();
+    }
     for _ in 0..VARIABLES {
-        let element = program.pick(&Element::ALL);
-        let array = program.fresh(element, &shape, 9);
+        let element = program.pick(&elements);
+        let array = program.fresh(element, &shape, if seed % 4 == 1 { 2 } else { 9 });
         program.variables.push(array);
     }
     let mut outcome = Vec::new();
     let mut kept = Vec::new();
     for _ in 0..30 {
-        let result = program.step();
+        let result = step(&mut program);
         let place = program.random.random_range(0..VARIABLES);
         match result {
             Ok(array) if array.shape().iter().product::<u64>() < 150_000 => program.variables[place] = array,

@@ -1,11 +1,12 @@
 """Whole networks from a Python guest, with their data on the device, against PyTorch. Every result is checked.
 
-usage: run.py WARPBOX DEVICE GUEST.wasm DIR [JOB...]
+usage: networks.py WARPBOX DEVICE GUEST.wasm DIR [JOB...]
 
 Models that DIR lacks are exported there. `../python` must be on PYTHONPATH. The CPU device gets small inputs.
 """
 
 import json
+import math
 import statistics
 import sys
 from pathlib import Path
@@ -26,9 +27,20 @@ MODELS = {
     "resnet-32": ("resnet", 32, 224),
 }
 # The shapes of SmolLM2.
-LLAMA_SIZES = ["hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads", "num_key_value_heads"]
+LLAMA_SIZES = [
+    "hidden_size",
+    "intermediate_size",
+    "num_hidden_layers",
+    "num_attention_heads",
+    "num_key_value_heads",
+]
 LLAMAS = {"llama-135m": (576, 1536, 30, 9, 3), "llama-1.7b": (2048, 8192, 24, 32, 32)}
-LLAMA_CONFIG = {"vocab_size": 49152, "rms_norm_eps": 1e-5, "rope_theta": 100_000.0, "tie_word_embeddings": True}
+LLAMA_CONFIG = {
+    "vocab_size": 49152,
+    "rms_norm_eps": 1e-5,
+    "rope_theta": 100_000.0,
+    "tie_word_embeddings": True,
+}
 PROMPT_LENGTH = 128 if ON_GPU else 3
 
 CALLS = 20 if ON_GPU else 1
@@ -69,7 +81,11 @@ def measure(ask: Ask, folder: Path, job: str) -> bool:
     def theirs(calls: int = 1, waits: int = CALLS) -> float:
         return baseline.seconds(peer, calls, waits) / CALLS
 
-    settle(ours)
+    # A network has dozens of kernels, whose lean variants are compiled one after another.
+    history = [math.inf, math.inf, math.inf]
+    while history[-1] <= 0.98 * history[-3]:
+        settle(ours)
+        history.append(min(ours() for _ in range(3)))
     times = race(ours, theirs, lambda: ours(CALLS, 1), lambda: theirs(CALLS, 1))
     ask("save")
     got = torch.frombuffer(bytearray((folder / "result.bin").read_bytes()), dtype=torch.float32)
@@ -85,7 +101,16 @@ def measure(ask: Ask, folder: Path, job: str) -> bool:
 
 def main(component: str, folder: str, *jobs: str) -> None:
     Path(folder).mkdir(parents=True, exist_ok=True)
-    heading("Job", "Warpbox, ms a call and a wait", "PyTorch", "Time", f"{CALLS} in a row", "PyTorch", "Time", "Difference")
+    heading(
+        "Job",
+        "Warpbox, ms a call and a wait",
+        "PyTorch",
+        "Time",
+        f"{CALLS} in a row",
+        "PyTorch",
+        "Time",
+        "Difference",
+    )
     all_agree = True
     for job in jobs or [*MODELS, *LLAMAS]:
         with guest("--dir", f"{folder}::.", component) as ask:
