@@ -74,8 +74,8 @@ pub(crate) struct Estimate {
 }
 
 impl Estimate {
-    /// `None` unless the launch is short. `piece` is all of it.
-    pub fn of(checked: &CheckedLaunch, piece: &Piece, devices: &Devices) -> Option<Self> {
+    /// `None` unless the launch is short. `piece` is all of it. What runs it is `speedup` times as fast as its kernel.
+    pub fn of(checked: &CheckedLaunch, piece: &Piece, speedup: f64, devices: &Devices) -> Option<Self> {
         let kernel = &checked.kernel;
         let work = piece.proof.work?;
         let is_ordinary = kernel.refused.is_none()
@@ -92,7 +92,7 @@ impl Estimate {
             let Occupancy { wave, fill } = Occupancy::of(&kernel.valid, checked.shape, device);
             let by_latency = blocks.div_ceil(wave) as f64 * work as f64 * UNIT_SECONDS;
             let by_throughput = piece.cost.units / speed(device);
-            estimate.seconds = estimate.seconds.max(by_latency).max(by_throughput);
+            estimate.seconds = estimate.seconds.max(by_latency.max(by_throughput) / speedup);
             estimate.fill = estimate.fill.max(fill * blocks as f64).min(1.0);
         }
         let is_on_one_gpu = devices.len() == 1 && devices[0].info().accelerated;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use warpbox_device::{Gemm, Result, Shape, Variant};
+use warpbox_device::{Gemm, NumberType, Result, Shape, Variant};
 
 use super::Packed;
 use super::division::Pieces;
@@ -17,6 +17,9 @@ use crate::piece::Piece;
 use crate::prepared::Prepared;
 use crate::sequence::KeepAlive;
 use crate::step::{Estimate, ShortLaunch, Step};
+
+/// A library multiplies short reals on tensor cores, at least this many times as fast as our own kernel does without them.
+const TENSOR_CORE_SPEEDUP: f64 = 8.0;
 
 /// What runs a launch.
 #[derive(Clone, Copy)]
@@ -112,7 +115,7 @@ impl<'a> Submission<'a> {
             && matches!(self.runner, Runner::Guarded)
             && self.belonging.group.is_none()
             && self.checked.is_brief(whole)
-            && let Some(estimate) = self.estimate(whole)
+            && let Some(estimate) = self.estimate(whole, 1.0)
         {
             let codes = self.special_codes(whole).await?;
             let piece = self.pieces.remove(0);
@@ -136,23 +139,33 @@ impl<'a> Submission<'a> {
         }
         let piece = self.checked.piece(self.checked.part);
         self.context.invocation.check_interrupt()?;
-        let Some(estimate) = self.estimate(&piece) else { return Ok(None) };
+        let is_half_product = matches!(
+            self.runner,
+            Runner::Product(gemm, _) if matches!(gemm.product.element, NumberType::F16 | NumberType::Bf16)
+        );
+        let speedup = if is_half_product { TENSOR_CORE_SPEEDUP } else { 1.0 };
+        let Some(mut estimate) = self.estimate(&piece, speedup) else { return Ok(None) };
         let codes = self.special_codes(&piece).await?;
         let has_parts =
             |code: &DeviceCode| matches!(code, DeviceCode::Library(native) if native.parts.count() > 1);
         if codes.as_deref().is_some_and(|codes| codes.iter().any(has_parts)) {
             return Ok(None);
         }
+        let is_library = |code: &DeviceCode| matches!(code, DeviceCode::Library(_));
+        if is_half_product && !codes.as_deref().is_some_and(|codes| codes.iter().all(is_library)) {
+            let Some(own) = self.estimate(&piece, 1.0) else { return Ok(None) };
+            estimate = own;
+        }
         let is_product = matches!(self.runner, Runner::Product(..));
         Ok(Some(Step::launch(ShortLaunch { checked: self.checked, piece, codes, is_product }, estimate)))
     }
 
     /// `None` unless it may share an operation with others.
-    fn estimate(&self, whole: &Piece) -> Option<Estimate> {
+    fn estimate(&self, whole: &Piece, speedup: f64) -> Option<Estimate> {
         if !self.context.joins_steps() {
             return None;
         }
-        Estimate::of(&self.checked, whole, &self.context.engine.devices)
+        Estimate::of(&self.checked, whole, speedup, &self.context.engine.devices)
     }
 
     /// Its code for every device, unless that is just its kernel's program.
