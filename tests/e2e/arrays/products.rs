@@ -65,7 +65,7 @@ fn short_products_of_every_layout_take_in_what_follows_them() {
 fn a_product_with_tiles_for_every_multiprocessor_is_right_too() {
     let desk = Desk::new();
     let batches = u64::from(desk.tenant.device_limits().multiprocessors);
-    for (columns, depth) in [(40, 72), (72, 264), (136, 1032)] {
+    for (columns, depth) in [(40, 72), (72, 264), (72, 520), (136, 1032)] {
         let a = small(&desk, Float16, &[batches, 72, depth]);
         let b = small(&desk, Float16, &[batches, depth, columns]);
         let wanted: Vec<f64> = product(&desk, &a, &b).into_iter().map(|sum| rounded(Float16, sum)).collect();
@@ -345,6 +345,36 @@ fn attention_is_one_launch_and_agrees_with_its_definition() {
             }
         }
     });
+}
+
+#[test]
+fn heads_that_are_computed_side_by_side_stay_so() {
+    let desk = Desk::new();
+    for (element, tokens) in [(Float16, 70), (Float32, 5), (Float32, 130)] {
+        let x = small(&desk, element, &[2, tokens, 3, 8]);
+        let swapped = |array: &Array| desk.with("transpose", array, &[0, 2, 1, 3]);
+        let attend = |queries: &Array| {
+            let others = of(&swapped(&x));
+            swapped(&desk.op("attention", &[of(&swapped(queries)), others.clone(), others, Real(0.1)], &[0]))
+        };
+        let result = attend(&desk.by("multiply", &x, 1.0));
+        assert_eq!(desk.get(&result), desk.get(&attend(&x)));
+    }
+}
+
+#[test]
+fn gelu_of_every_short_real_is_within_a_rounding() {
+    let desk = Desk::new();
+    for element in [Float16, Bfloat16] {
+        let all: Vec<f64> =
+            (0..1 << 16).map(|bits| element.decode(bits).as_real()).filter(|x| x.is_finite()).collect();
+        let results = desk.get(&desk.one("gelu", &desk.put(element, &[all.len() as u64], &all)));
+        for (x, got) in all.iter().zip(results) {
+            let wanted = x * libm::erfc(-x / 2f64.sqrt()) / 2.0;
+            let allowed = wanted.abs() * 0.5f64.powi(element.digits() as i32) + 5e-7;
+            assert!((got - wanted).abs() <= allowed, "{element}: {x} gives {got}, and not {wanted}");
+        }
+    }
 }
 
 #[test]

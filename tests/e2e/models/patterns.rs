@@ -10,6 +10,16 @@ fn numbers(count: u64, seed: u64) -> Vec<f64> {
     (0..count).map(|place| ((place * place + seed * place) % 1013 % 5) as f64 / 2.0 - 1.0).collect()
 }
 
+/// Each node is its operator, its inputs and its output.
+fn spelled(nodes: &str) -> Vec<Message> {
+    let of_words = |words: &str| {
+        let (operator, names) = words.split_once(' ').unwrap();
+        let (inputs, output) = names.rsplit_once(' ').unwrap();
+        node(operator, inputs, output)
+    };
+    nodes.split("; ").map(of_words).collect()
+}
+
 /// The outputs' elements, and the launches of a second call.
 fn counted(desk: &Desk, onnx: Message, inputs: &[(String, Tensor)]) -> (Vec<f64>, u64) {
     let model = desk.open(onnx).unwrap();
@@ -56,15 +66,7 @@ fn attention_is_one_launch_however_it_is_spelled_and_its_near_misses_keep_their_
     let desk = Desk::new();
     for (is_attention, spelling) in spellings {
         let run = |ending: &str| {
-            let written = format!("{spelling}; {ending}");
-            let nodes: Vec<Message> = written
-                .split("; ")
-                .map(|words| {
-                    let (operator, names) = words.split_once(' ').unwrap();
-                    let (inputs, output) = names.rsplit_once(' ').unwrap();
-                    node(operator, inputs, output)
-                })
-                .collect();
+            let nodes = spelled(&format!("{spelling}; {ending}"));
             let ports = ["q", "k", "v", "mask", "seen"].map(untyped);
             counted(&desk, model(graph(&ports, &initializers, &nodes, &[untyped("y")])), &inputs)
         };
@@ -78,6 +80,34 @@ fn attention_is_one_launch_however_it_is_spelled_and_its_near_misses_keep_their_
                 "{spelling}: {got}, {wanted}"
             );
         }
+    }
+}
+
+#[test]
+fn a_short_gelu_is_rounded_once_however_it_is_spelled() {
+    let number = |name, value: f64| tensor(name, FLOAT16, &[], &Element::Float16.encode_all(&[value.into()]));
+    let numbers = [
+        number("root", 2f64.sqrt()),
+        number("inverse", 0.5f64.sqrt()),
+        number("one", 1.0),
+        number("half", 0.5),
+    ];
+    let x: Vec<f64> = (-200..200).map(|step| f64::from(step) / 50.0).collect();
+    let inputs = [input("x", Element::Float16, &[2, 200], &x)];
+    let desk = Desk::new();
+    let run = |nodes: &str| {
+        desk.run(model(graph(&[untyped("x")], &numbers, &spelled(nodes), &[untyped("y")])), &inputs)
+    };
+    let wanted = run("Gelu x y");
+    for (is_gelu, spelling) in [
+        (true, "Div x root s; Erf s e; Add e one a; Mul x a p; Mul p half y"),
+        (true, "Mul inverse x s; Erf s e; Add one e a; Mul x half h; Mul a h y"),
+        (true, "Div x root s; Erf s e; Add e one a; Mul half a p; Mul p x y"),
+        (false, "Mul x half s; Erf s e; Add e one a; Mul x a p; Mul p half y"),
+        (false, "Div x root s; Erf s e; Add e half a; Mul x a p; Mul p half y"),
+        (false, "Div x root s; Erf s e; Add e one a; Mul s a p; Mul p half y"),
+    ] {
+        assert_eq!(run(spelling) == wanted, is_gelu, "{spelling}");
     }
 }
 

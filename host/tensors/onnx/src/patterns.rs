@@ -1,12 +1,13 @@
-//! Recognises attention that an exporter has written out as single operators, so that it runs as one kernel.
+//! Recognises what an exporter has written out as single operators: attention, and GELU in a short real type.
 //!
 //! It goes by what values mean, and not by the nodes that make them. Each operator is lowered as usual, and a result
-//! that may be on its way to attention gets a *note*. A product of a softmax's weights is then replaced. Tensors are
+//! that may be on its way to one of those gets a *note*. The last result is then replaced. Tensors are
 //! lazy, so the scores are computed only if something else needs them.
 //!
-//! Norms, activations and sibling products need no pattern, since the compiler fuses their operators as they are.
+//! Norms, other activations and sibling products need no pattern, since the compiler fuses their operators as they are.
 
 use std::collections::VecDeque;
+use std::f64::consts::SQRT_2;
 use std::sync::{Arc, Weak};
 
 use warpbox_tensor::{Binary, Layout, MAX_ATTENTION_FEATURES, Node, Scoring, Tensor, Unary};
@@ -27,6 +28,12 @@ enum Meaning {
     Weights(Scores),
     /// Whether each element of this tensor of weights is NaN.
     NanTest(Tensor),
+    /// For this tensor `x`, erf(x / √2).
+    Erf(Tensor),
+    /// A multiple of the normal distribution's share below each element of this tensor.
+    Share(Tensor, f64),
+    /// A multiple of this tensor's GELU.
+    Gelu(Tensor, f64),
 }
 
 /// The queries and the keys are each (batch..., tokens, features).
@@ -98,13 +105,16 @@ impl Scores {
 impl Patterns {
     /// Takes the result of an operator, and gives it again or a better way to compute it.
     pub fn improve(&mut self, call: &Call, result: Tensor) -> Tensor {
-        if !result.viewed().is_pending() || result.rank() < 3 || result.size() == 0 {
+        if !result.viewed().is_pending() || result.rank() < 2 || result.size() == 0 {
             return result;
         }
         if let Some(attended) = self.attention(call, &result) {
             return attended;
         }
-        if let Some(meaning) = self.follow(call, &result) {
+        if let Some(meaning) = self.follow_gelu(call, &result).or_else(|| self.follow(call, &result)) {
+            if let Meaning::Gelu(x, 1.0) = &meaning {
+                return x.gelu().unwrap_or(result);
+            }
             self.0.retain(|note| note.node.strong_count() > 0);
             self.0.truncate(MAX_NOTES - 1);
             self.0.push_front(Note {
@@ -128,7 +138,7 @@ impl Patterns {
         match &note.meaning {
             Meaning::Scores(scores) => reshaped(scores).map(Meaning::Scores),
             Meaning::Weights(scores) => reshaped(scores).map(Meaning::Weights),
-            Meaning::Scaled(..) | Meaning::NanTest(_) => None,
+            _ => None,
         }
     }
 
@@ -140,7 +150,40 @@ impl Patterns {
         }
     }
 
-    /// What an operator's result means.
+    /// What an operator's result means, if it is a step of a GELU. Those would each be rounded.
+    fn follow_gelu(&self, call: &Call, result: &Tensor) -> Option<Meaning> {
+        if !result.element().is_half() {
+            return None;
+        }
+        let input = |place: usize| call.optional(place).ok().flatten();
+        let meaning =
+            |place: usize| self.meaning(input(place).filter(|input| input.shape() == result.shape())?);
+        let times = |meaning: Meaning, other: &Tensor| match (meaning, number(other)) {
+            (Meaning::Share(x, factor), Some(number)) => Some(Meaning::Share(x, factor * number)),
+            (Meaning::Gelu(x, factor), Some(number)) => Some(Meaning::Gelu(x, factor * number)),
+            (Meaning::Share(x, factor), None) if are_same(&x, other) => Some(Meaning::Gelu(x, factor)),
+            (Meaning::Share(x, factor), None) => {
+                let (source, number) = self.unscaled(other);
+                are_same(&x, &source).then_some(Meaning::Gelu(x, factor * number))
+            }
+            _ => None,
+        };
+        match call.name() {
+            "Erf" => {
+                let (x, factor) = self.unscaled(input(0)?);
+                let rounding = 0.5f64.powi(result.element().digits() as i32);
+                ((factor * SQRT_2 - 1.0).abs() <= rounding).then_some(Meaning::Erf(x))
+            }
+            "Add" => (0..2).find_map(|place| match meaning(place)? {
+                Meaning::Erf(x) if number(input(1 - place)?)? == 1.0 => Some(Meaning::Share(x, 2.0)),
+                _ => None,
+            }),
+            "Mul" => (0..2).find_map(|place| times(meaning(place)?, input(1 - place)?)),
+            _ => None,
+        }
+    }
+
+    /// What it means otherwise.
     fn follow(&self, call: &Call, result: &Tensor) -> Option<Meaning> {
         let input = |place: usize| call.optional(place).ok().flatten();
         // An input that is broadcast to a larger shape is not the same thing any more.

@@ -104,6 +104,8 @@ pub(crate) enum Function {
     /// The same bits, as a type of the same size.
     Reinterpret(Element),
     Select,
+    /// GELU of a short real type, to no more digits than that has.
+    ShortGelu,
     /// 64 random bits, from a seed, a stream and a place.
     Philox,
 }
@@ -148,7 +150,7 @@ impl Function {
                     FloorDivide | Remainder | Fmod | Power | Arctan2 | Hypot | Logaddexp | Gcd
                 )
             }
-            Self::Philox => true,
+            Self::ShortGelu | Self::Philox => true,
             Self::Cast(_) | Self::Reinterpret(_) | Self::Select => false,
         }
     }

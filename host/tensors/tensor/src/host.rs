@@ -152,7 +152,7 @@ fn apply(function: Function, element: Element, operands: &[Elements], place: u64
             of_integers(operation, a, operand(1).as_integer())
         }
         (Function::Binary(operation), Number::Real(a)) => of_reals(operation, a, operand(1).as_real()),
-        (Function::Reinterpret(_) | Function::Philox, _) => None,
+        (Function::Reinterpret(_) | Function::ShortGelu | Function::Philox, _) => None,
     }
 }
 

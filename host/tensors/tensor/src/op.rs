@@ -153,6 +153,8 @@ pub(crate) struct Attention {
     /// As in a [`Scoring`](crate::Scoring).
     pub is_causal: bool,
     pub zeroes_nan: bool,
+    /// In the result, the rows of so many neighbouring batches lie side by side for each query.
+    pub heads: u64,
     pub method: AttentionMethod,
 }
 

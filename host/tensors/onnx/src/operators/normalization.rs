@@ -68,6 +68,15 @@ fn last_axes(call: &Call, x: &Tensor) -> Result<Axes> {
 
 fn by_layer(call: &Call) -> Result<Vec<Tensor>> {
     let x = call.reals(0)?;
+    // The compiler's own is quicker for a short type, since it keeps its sums in float32.
+    if x.element().is_half() && call.output_count() == 1 && call.axis(-1, x.rank())? == x.rank() - 1 {
+        let wide = x.wide();
+        let biases = match call.optional(2)? {
+            Some(_) => spread(call, 2, &wide)?,
+            None => Tensor::constant(wide.element(), 0),
+        };
+        return Ok(vec![x.layer_norm(x.rank() - 1, &spread(call, 1, &wide)?, &biases, epsilon(call)?)?]);
+    }
     let moments = Moments::of(x, last_axes(call, x)?)?;
     let scale = inverse_root(&moments.variance, epsilon(call)?);
     let mut result = moments.centred.times(&scale)?;

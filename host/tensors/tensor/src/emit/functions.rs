@@ -1,6 +1,6 @@
 //! Each operation on elements, with NumPy's results at the edges.
 
-use std::f64::consts::{LN_2, LOG2_E, LOG10_E};
+use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E, LOG10_E};
 
 use super::code::{Type, Value};
 use super::elements::{cast, from_bits, narrowed, to_bits};
@@ -17,6 +17,7 @@ pub(super) fn apply<'a>(function: Function, element: Element, operands: &[Value<
         Function::Cast(to) => cast(operands[0], to),
         Function::Reinterpret(to) => from_bits(to_bits(operands[0], element), to),
         Function::Select => operands[2].unless(operands[0], operands[1]),
+        Function::ShortGelu => narrowed(short_gelu(operands[0]), element),
         Function::Philox => philox::random_bits(operands[0], operands[1], operands[2]),
     }
 }
@@ -28,6 +29,18 @@ pub(super) fn combine<'a>(operation: Binary, element: Element, a: Value<'a>, b: 
         Binary::Minimum | Binary::Maximum | Binary::Fmin | Binary::Fmax => binary(operation, a, b),
         _ => narrowed(binary(operation, a, b), element),
     }
+}
+
+/// By formula 7.1.26 of Abramowitz and Stegun, whose error function is off by at most 1.5e-7. That takes a third of the
+/// instructions of `erf`, so a pass of it waits only for memory.
+fn short_gelu(x: Value) -> Value {
+    const COEFFICIENTS: [f64; 5] = [1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592];
+    let t = x.abs().fma(0.3275911 * FRAC_1_SQRT_2, 1).unary("rcp.approx.ftz");
+    let sum =
+        COEFFICIENTS[1..].iter().fold(t.like(COEFFICIENTS[0] / 2.0), |sum, next| t.fma(sum, next / 2.0));
+    // The share of the normal distribution that lies beyond |x|.
+    let tail = sum * t * (x * x * (-LOG2_E / 2.0)).unary("ex2.approx.ftz");
+    x * (x.like(1) - tail).unless(x.lt(0), tail)
 }
 
 fn minimum<'a>(a: Value<'a>, b: Value<'a>) -> Value<'a> {

@@ -15,10 +15,6 @@ use crate::index::Index;
 use crate::op::{Op, ProductMethod, TILE_CAPABILITY, Tiling, WARP};
 
 const STAGES: u64 = 3;
-/// A thread finishes up to so many runs of results at once, so that what they load is in flight together.
-const MAX_RUNS_AT_ONCE: u64 = 4;
-/// The most that those runs may weigh together.
-const MAX_RUNS_WEIGHT: u64 = 480;
 
 /// One block's part of a product.
 struct Block<'a> {
@@ -211,7 +207,7 @@ impl<'a> Writer<'a> {
         let has_run = self.is_below(&run, n / width);
         let own_columns = self.clamped_run(&run, width, n);
         let rounds = rows / rows_per_round;
-        let at_once = 1 << (MAX_RUNS_WEIGHT / kernel.weight).clamp(1, MAX_RUNS_AT_ONCE.min(rounds)).ilog2();
+        let at_once = self.runs_at_once(rounds);
 
         self.count(rounds / at_once, |writer, group| {
             let mut runs = Vec::new();

@@ -15,6 +15,10 @@ pub(super) const RUN: u64 = 8;
 /// The side of the square that one `ldmatrix` loads. One `mma` makes half of such a square.
 pub(super) const FRAGMENT: u64 = 16;
 
+/// A thread computes up to so many runs at once, if they weigh no more than that together.
+const MAX_RUNS_AT_ONCE: u64 = 4;
+const MAX_RUNS_WEIGHT: u64 = 480;
+
 /// The four sums of a 16 × 8 result that one lane has: two neighbours in row `lane / 4`, and two more eight rows down.
 pub(super) type Sums<'a> = [Value<'a>; 4];
 
@@ -171,17 +175,31 @@ impl<'a> Writer<'a> {
             return;
         }
         let compute = |writer: &mut Self| {
-            writer.count(rounds, |writer, round| {
-                let values = writer.computed_run(region, first_row + round.clone() * rows_per_round, &run);
-                let words = pack(&values, writer.graph[region.node].element);
-                let to = writer.index(&round).to(Type::S32).fma(round_bytes, address);
-                writer.code.line(format_args!("st.shared.v4.u32 [{to}], {}", Vector(&words)));
+            let are_runs_whole = region.sides[1].is_multiple_of(RUN);
+            let at_once = if are_runs_whole { writer.runs_at_once(rounds) } else { 1 };
+            writer.count(rounds / at_once, |writer, group| {
+                let mut runs = Vec::new();
+                for place in 0..at_once {
+                    let round = group.clone() * at_once + place;
+                    let values =
+                        writer.computed_run(region, first_row.clone() + round.clone() * rows_per_round, &run);
+                    runs.push((round, pack(&values, writer.graph[region.node].element)));
+                }
+                for (round, words) in runs {
+                    let to = writer.index(&round).to(Type::S32).fma(round_bytes, address);
+                    writer.code.line(format_args!("st.shared.v4.u32 [{to}], {}", Vector(&words)));
+                }
             });
         };
         match condition {
             Some(condition) => self.when(condition, compute),
             None => compute(self),
         }
+    }
+
+    /// How many of its rounds a thread should take together, so that what they load is in flight at once.
+    pub fn runs_at_once(&self, rounds: u64) -> u64 {
+        1 << (MAX_RUNS_WEIGHT / self.kernel.weight).clamp(1, MAX_RUNS_AT_ONCE.min(rounds)).ilog2()
     }
 
     /// The start of a row, and whether it is one of the matrix's.

@@ -124,6 +124,14 @@ impl Tensor {
         operands.extend(mask.map(|mask| mask.to_node()));
         let batches = batch.iter().product();
         let method = attention_method(batches, queries_count, keys_count, element, target);
+        // Heads that a projection leaves side by side stay so, as the next projection wants them.
+        let rank = shape.len();
+        let has_heads_inside = self.rank() == rank
+            && self
+                .pending_order()
+                .is_some_and(|order| rank >= 3 && order[rank - 3..] == [rank - 2, rank - 3, rank - 1])
+            && !matches!(method, AttentionMethod::ByQuery { chunks: 2.. });
+        let heads = if has_heads_inside { shape[rank - 3].max(1) } else { 1 };
         let op = Op::Attention(Box::new(Attention {
             batches,
             queries: queries_count,
@@ -131,8 +139,14 @@ impl Tensor {
             features: [depth, width],
             is_causal,
             zeroes_nan,
+            heads,
             method,
         }));
+        if has_heads_inside {
+            let mut own_shape = shape;
+            own_shape.swap(rank - 3, rank - 2);
+            return Ok(Self::primitive(op, element, &own_shape, operands).move_axis(rank - 3, rank - 2));
+        }
         let AttentionMethod::ByQuery { chunks: chunks @ 2.. } = method else {
             return Ok(Self::primitive(op, element, &shape, operands));
         };

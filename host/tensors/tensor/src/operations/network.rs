@@ -3,6 +3,7 @@
 use std::f64::consts::FRAC_1_SQRT_2;
 
 use crate::error::Result;
+use crate::function::Function;
 use crate::shape::Axes;
 use crate::{Binary, Element, Fold, Tensor, Unary};
 
@@ -34,9 +35,11 @@ impl Tensor {
 
     /// The exact one, with the error function.
     pub fn gelu(&self) -> Result<Self> {
-        let values = self.widened();
-        let twice_share = values.with(Binary::Multiply, FRAC_1_SQRT_2).unary(Unary::Erf).with(Binary::Add, 1);
-        Ok(values.with(Binary::Multiply, 0.5).binary(Binary::Multiply, &twice_share)?.cast(self.element()))
+        if self.element().is_half() {
+            return Self::map(Function::ShortGelu, self.element(), &[self]);
+        }
+        let twice_share = self.with(Binary::Multiply, FRAC_1_SQRT_2).unary(Unary::Erf).with(Binary::Add, 1);
+        self.with(Binary::Multiply, 0.5).binary(Binary::Multiply, &twice_share)
     }
 
     /// Along an axis. The weights and the biases are broadcast.

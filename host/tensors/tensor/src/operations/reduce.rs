@@ -15,7 +15,7 @@ const MAX_WHOLE: u64 = 1 << 15;
 const MAX_WHOLE_OF_MANY: u64 = 1 << 20;
 const MANY_LINES: u64 = 128;
 /// So few lines take as long as one thread's share does, so more threads share each.
-const FEW_LINES: u64 = 64;
+const FEW_LINES: u64 = 4;
 const FEW_LINE_LENGTHS: std::ops::RangeInclusive<u64> = 257..=4096;
 const FEW_LINE_LANES: u64 = 256;
 /// Longer lines are cut into about so many chunks in all, each for a block of so many threads.

@@ -14,15 +14,16 @@ struct TileChoice {
     least_k: u64,
 }
 
-/// A larger tile loads less for each sum. So each is taken if there are enough of them to go round, and a block can have
-/// the shared memory that its steps need.
-const TILE_CHOICES: [TileChoice; 3] = [
+/// A larger tile loads less for each sum. So each is taken if two thirds of the multiprocessors then have a block, and
+/// that can have the shared memory that its steps need. These were the quickest for ResNet-50's layers on an H100.
+const TILE_CHOICES: [TileChoice; 4] = [
     TileChoice { tile: [128, 256], part: [64, 64], depth: 64, shared_bytes: 162 << 10, least_k: 1024 },
+    TileChoice { tile: [128, 128], part: [64, 32], depth: 64, shared_bytes: 108 << 10, least_k: 512 },
     TileChoice { tile: [128, 128], part: [64, 32], depth: 32, shared_bytes: 60 << 10, least_k: 128 },
     TileChoice { tile: [128, 64], part: [64, 32], depth: 32, shared_bytes: 45 << 10, least_k: 0 },
 ];
 const SMALLEST_TILE: TileChoice =
-    TileChoice { tile: [64, 64], part: [32, 32], depth: 64, shared_bytes: 54 << 10, least_k: 0 };
+    TileChoice { tile: [64, 64], part: [16, 32], depth: 64, shared_bytes: 54 << 10, least_k: 0 };
 
 /// Splitting a sum costs a launch, which is about what a block takes for this many steps.
 const MAX_UNSPLIT_STEPS: u64 = 12;
@@ -57,10 +58,13 @@ pub(super) fn on_tensor_cores(
         Tiling { batches, m, n, k, are_along_depth, tile, depth, method }
     };
     let suits = |choice: &TileChoice| {
+        let tiling = tiling(*choice);
+        // The widest is not worth splitting a sum for.
+        let parts = if choice.tile == TILE_CHOICES[0].tile { 1 } else { split_count(&tiling, target) };
         m > choice.tile[0] / 2
             && n > choice.tile[1] / 2
             && k >= choice.least_k
-            && tiling(*choice).blocks() >= target.multiprocessors.into()
+            && 3 * parts * tiling.blocks() >= 2 * u64::from(target.multiprocessors)
             && choice.shared_bytes <= target.shared_bytes
     };
     tiling(TILE_CHOICES.into_iter().find(suits).unwrap_or(SMALLEST_TILE))

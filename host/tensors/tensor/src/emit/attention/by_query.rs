@@ -57,7 +57,7 @@ impl<'a> Writer<'a> {
         let thread = self.code.special("tid.x");
         let group = Group { threads, lanes, run, lane: self.bind(thread & (lanes as i64 - 1), lanes) };
         let own_group = self.bind(thread.shift_down(i64::from(lanes.ilog2())), groups);
-        let query = self.query(block, thread, 1);
+        let query = self.query(block, thread, 1, chunks * groups * at_once);
         let query_features = self.own_features(block, &group, 0, &query.number);
         let zero = self.code.number(Type::F32, 0.0);
         let sums: Vec<Value> = (0..group.runs(width).len() as u64 * run).map(|_| zero.variable()).collect();
@@ -154,8 +154,8 @@ impl<'a> Writer<'a> {
     }
 
     fn store_features(&mut self, block: &Block<'a>, chunks: u64, partial: &Partial<'a>, feature: &Index) {
-        let Attention { queries, features: [_, width], .. } = block.attention;
-        let row = (block.batch.clone() * queries + block.tile.clone()) * chunks + block.chunk.clone();
+        let width = block.attention.features[1];
+        let row = self.result_row(block, &block.tile) * chunks + block.chunk.clone();
         let (value, length) = if chunks == 1 {
             ((partial.sums[0] / partial.total).or_zero(block.keeps_result(partial.total)), width)
         } else {

@@ -35,8 +35,8 @@ struct Block<'a> {
 /// What a thread keeps for one query, whose scores it shares with some neighbouring lanes.
 struct Query<'a> {
     number: Index,
-    /// The place of the last key that it sees.
-    last_key: Value<'a>,
+    /// The place of the last key that it sees. `None` if it is given no other.
+    last_key: Option<Value<'a>>,
     greatest: Value<'a>,
     /// Of this thread's weights alone.
     total: Value<'a>,
@@ -93,7 +93,7 @@ impl<'a> Query<'a> {
                 Some(addend) => products[place].fma(block.scale, *addend),
                 None => products[place] * block.scale,
             };
-            score.unless(keys[place].gt(self.last_key), f64::NEG_INFINITY)
+            self.last_key.map_or(score, |last_key| score.unless(keys[place].gt(last_key), f64::NEG_INFINITY))
         };
         let scores: Vec<Value> = (0..products.len()).map(score).collect();
         let own_greatest =
@@ -151,8 +151,8 @@ impl<'a> Writer<'a> {
         self.values(mask, &indices)
     }
 
-    /// `within` is its place in the block's tile.
-    fn query(&mut self, block: &Block<'a>, within: Value<'a>, lanes: u64) -> Query<'a> {
+    /// `within` is its place in the block's tile. It is given keys up to a multiple of `key_tile`.
+    fn query(&mut self, block: &Block<'a>, within: Value<'a>, lanes: u64, key_tile: u64) -> Query<'a> {
         let Attention { queries, keys, is_causal, .. } = block.attention;
         let number = block.tile.clone() * block.tile_length + self.bind(within, block.tile_length);
         let mut last_key = self.size(keys as i64 - 1);
@@ -160,6 +160,7 @@ impl<'a> Writer<'a> {
             last_key = last_key.binary("min", self.index(&(number.clone() + (keys - queries))));
         }
         let greatest = self.code.number(Type::F32, f64::NEG_INFINITY).variable();
+        let last_key = (is_causal || !keys.is_multiple_of(key_tile)).then_some(last_key);
         Query { number, last_key, greatest, total: greatest.like(0).variable(), lanes }
     }
 
@@ -174,6 +175,13 @@ impl<'a> Writer<'a> {
         self.when(is_seen, body);
     }
 
+    /// Which row of the result a query has.
+    fn result_row(&mut self, block: &Block<'a>, query: &Index) -> Index {
+        let Attention { queries, heads, .. } = block.attention;
+        let (outer, head) = self.atoms.divide(&block.batch, heads);
+        (outer * queries + self.atoms.at_most(query.clone(), queries - 1)) * heads + head
+    }
+
     /// `runs` has the place of each run of sums in the query's row of the result, counted in runs.
     fn store_query(&mut self, block: &Block<'a>, query: &Query<'a>, sums: &[Value<'a>], runs: &[Index]) {
         let Attention { queries, features: [_, width], .. } = block.attention;
@@ -181,8 +189,7 @@ impl<'a> Writer<'a> {
         let scale = total.unary("rcp.rn");
         let is_kept = block.keeps_result(total);
         let exists = self.is_below(&query.number, queries);
-        let start =
-            (block.batch.clone() * queries + self.atoms.at_most(query.number.clone(), queries - 1)) * width;
+        let start = self.result_row(block, &query.number) * width;
         let run = sums.len() / runs.len();
         // A run is stored at once, unless the row may end within it.
         let unit = if width.is_multiple_of(run as u64) { run } else { 1 };

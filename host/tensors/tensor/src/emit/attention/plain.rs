@@ -62,7 +62,7 @@ impl<'a> Writer<'a> {
         let lane = thread & (SIDE as i64 - 1);
         let rows: Vec<Value> =
             (0..QUERIES_EACH as i64).map(|own| (thread >> 4).fma(QUERIES_EACH as i64, own)).collect();
-        let queries: Vec<Query> = rows.iter().map(|row| self.query(block, *row, SIDE)).collect();
+        let queries: Vec<Query> = rows.iter().map(|row| self.query(block, *row, SIDE, KEY_TILE)).collect();
         let own_keys: Vec<Value> = (0..KEY_TILE / SIDE).map(|part| lane + (part * SIDE) as i64).collect();
         let sums = self.zeros_for_each_query(width / SIDE);
         self.count(attention.keys.div_ceil(KEY_TILE), |writer, step| {

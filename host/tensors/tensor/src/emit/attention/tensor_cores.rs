@@ -75,8 +75,9 @@ impl<'a> Writer<'a> {
         let thread = self.code.special("tid.x");
         let first_query = (thread.shift_down(5) & 3) * FRAGMENT as i64;
         let first_column = (thread & 3) * 2;
-        let queries =
-            [0, 8].map(|down| self.query(block, first_query + ((thread & 31) >> 2) + down, LANES_PER_QUERY));
+        let queries = [0, 8].map(|down| {
+            self.query(block, first_query + ((thread & 31) >> 2) + down, LANES_PER_QUERY, KEY_TILE)
+        });
         let own_pair = self.bind(thread & 3, LANES_PER_QUERY);
         let sums = self.zero_sums(width / 8);
         self.count(steps, |writer, step| {
