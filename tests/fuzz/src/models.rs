@@ -24,6 +24,7 @@ const MAX_TEXT_BYTES: usize = 256 << 10;
 const TARGET: Target = Target {
     capability: 80,
     has_library: false,
+    is_interpreted: false,
     multiprocessors: 100,
     shared_bytes: 200 << 10,
     memory_bytes: 1 << 34,

@@ -20,6 +20,7 @@ const PLACES: u64 = 1 << 24;
 const TARGET: Target = Target {
     capability: 80,
     has_library: false,
+    is_interpreted: false,
     multiprocessors: 132,
     shared_bytes: 227 << 10,
     memory_bytes: 80 << 30,

@@ -51,6 +51,7 @@ impl Runner {
         Target {
             capability: limits.compute_capability,
             has_library: self.tenant.has_product_library(),
+            is_interpreted: !limits.accelerated,
             multiprocessors: limits.multiprocessors,
             shared_bytes: limits.max_shared_bytes,
             memory_bytes: self.tenant.least_device_memory(),

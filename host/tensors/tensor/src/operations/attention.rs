@@ -29,7 +29,8 @@ pub(crate) fn attention_method(
 ) -> AttentionMethod {
     let has_tensor_cores = target.has_tensor_cores_for(element);
     let blocks = batches * queries;
-    let is_small = !has_tensor_cores && blocks <= SMALL_QUERIES && keys <= SMALL_KEYS;
+    let is_small =
+        !has_tensor_cores && !target.wants_only_gemm() && blocks <= SMALL_QUERIES && keys <= SMALL_KEYS;
     if queries > FEW_QUERIES && !is_small {
         return if has_tensor_cores { AttentionMethod::TensorCores } else { AttentionMethod::Plain };
     }

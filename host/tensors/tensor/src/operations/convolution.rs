@@ -96,7 +96,7 @@ impl Tensor {
         let element = self.element().promoted(weights.element());
         let group_outputs = outputs / groups;
         let is_direct = group_outputs == 1 || (groups > 1 && group_outputs < LEAST_GROUP_OUTPUTS);
-        let is_tiled = !is_direct && target.has_tensor_cores_for(element);
+        let is_tiled = !is_direct && target.has_tensor_cores_for(element) && !target.wants_only_gemm();
         let spare = if is_tiled { group_channels.next_multiple_of(CHANNEL_RUN) - group_channels } else { 0 };
         let input = self.cast(element).channels_last(groups, spare)?;
         let patches = input.patches(&weights.shape()[2..], windows)?;

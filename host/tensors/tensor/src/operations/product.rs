@@ -26,6 +26,8 @@ pub struct Target {
     pub capability: u32,
     /// Whether GEMM goes to the GPU maker's library.
     pub has_library: bool,
+    /// Whether kernels run in an interpreter, as on the CPU device.
+    pub is_interpreted: bool,
     pub multiprocessors: u32,
     /// The most for one block.
     pub shared_bytes: u32,
@@ -35,6 +37,11 @@ pub struct Target {
 impl Target {
     pub(super) fn has_tensor_cores_for(self, element: Element) -> bool {
         element.is_half() && self.capability >= TILE_CAPABILITY
+    }
+
+    /// Whether a library's GEMM is so much quicker than any kernel that all products should be its.
+    pub(super) fn wants_only_gemm(self) -> bool {
+        self.has_library && self.is_interpreted
     }
 
     /// Whether something that every block of a kernel may read leaves room on a device for the rest to be paged.
@@ -127,7 +134,7 @@ pub(super) fn multiply(a: &Tensor, b: &Tensor, only_copies: bool, target: Target
     let n = b.shape()[2];
     let element = a.element();
     let fits_gemm = element.is_real() && [batches, m, n, k].iter().all(|side| *side <= MAX_SIDE);
-    let fits_tiles = fits_gemm && target.holds_easily(k * n * element.bytes());
+    let fits_tiles = fits_gemm && !target.wants_only_gemm() && target.holds_easily(k * n * element.bytes());
     let sizes = [batches, m, n, k];
     let are_along_depth = [!is_column_major(a), is_column_major(b)];
     if fits_tiles
