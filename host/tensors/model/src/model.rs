@@ -80,8 +80,8 @@ impl Model {
     /// Loads the weights, and compiles the model for usual shapes.
     pub async fn prepare(&self, runner: &Runner) -> Result<()> {
         let _bank = self.bank(runner).await?;
-        let mut dimensions = self.inputs().iter().flat_map(|port| &port.shape).flatten();
-        let has_free_lengths = dimensions.any(|dimension| matches!(dimension, Dimension::Free(_)));
+        let is_free = |dimension: &Dimension| matches!(dimension, Dimension::Free(_));
+        let has_free_lengths = self.inputs().iter().flat_map(|port| &port.shape).flatten().any(is_free);
         for forms in USUAL_LENGTHS.into_iter().filter_map(|length| self.usual_forms(length)) {
             let shaped = self.loaded.shaped(&forms)?;
             match self.plan(runner, &shaped, &forms, 1).await {
