@@ -127,6 +127,10 @@ impl Patterns {
     }
 
     fn meaning(&self, tensor: &Tensor) -> Option<Meaning> {
+        // What has been computed is used as it is. So notes never hold more than a multiple of the pending expression.
+        if !tensor.viewed().is_pending() {
+            return None;
+        }
         let note = self.0.iter().find(|note| note.node.as_ptr() == Arc::as_ptr(tensor.viewed()))?;
         if note.layout == *tensor.layout() {
             return Some(note.meaning.clone());
