@@ -2,7 +2,8 @@
 //!
 //! Each tenant has a *lane* of tasks, and a *virtual time*: the processor time that its tasks have had,
 //! divided by its weight. The lane with the least goes next. A lane that was idle starts no further
-//! behind the others than [`SAVINGS`], so idleness earns a quick turn but not a long one.
+//! behind the others than [`SAVINGS`], so idleness earns a quick turn but not a long one. When nothing is left
+//! to run, all start level again. Otherwise the lane that ran last would wait for the savings of every other.
 //!
 //! A turn is charged [`USUAL_TURN`] as it starts, and the difference when it stops. Otherwise a lane that is
 //! barely behind would take every core at once, and overshoot its share by that many turns.
@@ -38,6 +39,10 @@ pub(super) struct FairQueue<T> {
     ready: BTreeSet<(Duration, LaneId)>,
     /// The latest virtual time at which a task has started.
     now: Duration,
+    /// The greatest that any lane has had at the end of a turn.
+    furthest: Duration,
+    /// How many tasks run, of all lanes.
+    running: usize,
     most_running: usize,
     last_id: LaneId,
 }
@@ -45,7 +50,15 @@ pub(super) struct FairQueue<T> {
 impl<T> FairQueue<T> {
     /// No lane runs more than `most_running` tasks at once.
     pub fn new(most_running: usize) -> Self {
-        Self { lanes: HashMap::new(), ready: BTreeSet::new(), now: Duration::ZERO, most_running, last_id: 0 }
+        Self {
+            lanes: HashMap::new(),
+            ready: BTreeSet::new(),
+            now: Duration::ZERO,
+            furthest: Duration::ZERO,
+            running: 0,
+            most_running,
+            last_id: 0,
+        }
     }
 
     pub fn open_lane(&mut self) -> LaneId {
@@ -91,6 +104,7 @@ impl<T> FairQueue<T> {
     pub fn start(&mut self) -> Option<(LaneId, T)> {
         let &(virtual_time, id) = self.ready.first()?;
         self.now = self.now.max(virtual_time);
+        self.running += 1;
         let task = self.change(id, |lane| {
             lane.begin_turn();
             lane.tasks.pop_front()
@@ -100,16 +114,27 @@ impl<T> FairQueue<T> {
 
     /// A task of the lane no longer runs, and has used so much processor time.
     pub fn stop(&mut self, id: LaneId, used: Duration) {
-        self.change(id, |lane| {
+        let reached = self.change(id, |lane| {
             lane.running -= 1;
             lane.virtual_time =
                 (lane.virtual_time + used / lane.weight).saturating_sub(USUAL_TURN / lane.weight);
+            lane.virtual_time
         });
+        self.furthest = self.furthest.max(reached.unwrap_or_default());
+        self.running -= 1;
+        if self.running == 0 && self.ready.is_empty() {
+            self.now = self.furthest + SAVINGS;
+        }
     }
 
     /// A task that stopped in the middle of its turn goes on with it.
     pub fn resume(&mut self, id: LaneId) {
-        self.change(id, Lane::begin_turn);
+        self.running += 1;
+        let least = self.now.saturating_sub(SAVINGS);
+        self.change(id, |lane| {
+            lane.virtual_time = lane.virtual_time.max(least);
+            lane.begin_turn();
+        });
     }
 
     /// Changes a lane, if it is still open, and keeps `ready` true to it.
@@ -185,6 +210,21 @@ mod tests {
         let newcomer = lane(&mut queue, 1, 64);
         assert_eq!(turns_of(newcomer, &mut queue, 11), 11);
         assert_eq!(turns_of(newcomer, &mut queue, 100), 50);
+    }
+
+    #[test]
+    fn a_lane_that_ran_alone_starts_level_with_a_crowd_that_comes_after_a_lull() {
+        let mut queue = FairQueue::new(2);
+        let alone = lane(&mut queue, 1, 1);
+        turns_of(alone, &mut queue, 1000);
+        queue.start().unwrap();
+        queue.stop(alone, TURN);
+
+        for _ in 0..255 {
+            lane(&mut queue, 1, 1);
+        }
+        queue.push(alone, ());
+        assert_eq!(turns_of(alone, &mut queue, 256), 1);
     }
 
     #[test]
