@@ -5,7 +5,8 @@ use std::process::Command;
 
 use crate::helper::{self, HELPER_ARGUMENT, Request};
 use crate::{
-    Architecture, Cache, Compiled, CudaOptions, Error, Gpu, Job, Key, Limits, Result, Toolkit, process,
+    Architecture, Cache, Compiled, CudaOptions, Error, Gpu, Job, Key, Limits, Reply, Result, Toolkit,
+    confine, process,
 };
 
 #[derive(Debug)]
@@ -21,6 +22,11 @@ pub struct Compiler {
 fn identity(path: &Path) -> String {
     let metadata = std::fs::metadata(path).ok();
     format!("{} {:?}", path.display(), metadata.map(|metadata| (metadata.len(), metadata.modified().ok())))
+}
+
+fn encode(request: &Request) -> Result<Vec<u8>> {
+    serde_json::to_vec(request)
+        .map_err(|error| Error::Unavailable(format!("cannot describe the request: {error}")))
 }
 
 impl Compiler {
@@ -80,15 +86,28 @@ impl Compiler {
             std::fs::write(&input, ptx).map_err(trouble)?;
             let mut command = Command::new(ptxas);
             command.arg(&flag).arg(input).arg("-o").arg(&output);
-            process::run(&mut command, &[], self.limits)?.map_err(Error::Unavailable)?;
+            self.run_tool(&mut command)?.map_err(Error::Unavailable)?;
             Job::current().hold(std::fs::metadata(&output).map_err(trouble)?.len())?;
             std::fs::read(output).map_err(trouble)
         })
     }
 
+    /// Runs a program that prints no output. It starts as the helper, if there is one that can turn into it, since
+    /// that needs no fork.
+    fn run_tool(&self, tool: &mut Command) -> Result<Reply> {
+        let arguments = tool.get_args().map(Into::into).collect();
+        let input = encode(&Request::Execute { program: tool.get_program().into(), arguments })?;
+        match process::run(Command::new(&self.helper).arg(HELPER_ARGUMENT), &input, self.limits) {
+            Ok(Ok(refusal)) if !refusal.is_empty() => {}
+            Err(Error::Unavailable(_)) => {}
+            outcome => return outcome,
+        }
+        confine::make_end_with_parent(tool);
+        process::run(tool, &[], self.limits)
+    }
+
     fn ask_helper(&self, request: &Request, tool: &str) -> Result<Vec<u8>> {
-        let input = serde_json::to_vec(request)
-            .map_err(|error| Error::Unavailable(format!("cannot describe the request: {error}")))?;
+        let input = encode(request)?;
         self.cache.get_or_build(
             Key::new(&[env!("CARGO_PKG_VERSION").as_bytes(), tool.as_bytes(), &input]),
             || {

@@ -24,6 +24,7 @@ use std::fmt;
 pub use cache::{Cache, Key};
 pub use clock::with_processor_time;
 pub use compiler::Compiler;
+pub use confine::end_with_parent;
 pub use cuda_options::CudaOptions;
 pub use helper::{Compiled, HELPER_ARGUMENT, run_helper};
 pub use job::Job;

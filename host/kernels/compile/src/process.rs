@@ -29,10 +29,10 @@ impl Default for Limits {
 /// What a child wrote to its output if it succeeded, and else its complaint.
 pub type Reply = std::result::Result<Vec<u8>, String>;
 
+/// The child must call [`end_with_parent`](crate::end_with_parent).
 pub fn run(command: &mut Command, input: &[u8], limits: Limits) -> Result<Reply> {
     let job = Job::current();
     job.take_turn()?;
-    crate::confine::end_with_parent(command);
     let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
     let mut child = spawned.map_err(|error| {
         Error::Unavailable(format!("cannot start {}: {error}", command.get_program().display()))

@@ -152,6 +152,7 @@ fn unreadable(component: &Blob, error: &std::io::Error) -> Error {
 
 /// The helper's own side of [`Helper::load`].
 pub(crate) fn compile(component: &Blob) -> ExitCode {
+    warpbox_compile::end_with_parent();
     let compiled = || {
         let wasm = std::fs::read(&component.path).map_err(|error| unreadable(component, &error))?;
         if blake3::hash(&wasm) != component.hash {
@@ -165,6 +166,7 @@ pub(crate) fn compile(component: &Blob) -> ExitCode {
 
 /// The helper's own side of [`Helper::list_gpus`].
 pub(crate) fn list_gpus() -> ExitCode {
+    warpbox_compile::end_with_parent();
     let describe = |gpu: &GpuInfo| Gpu {
         ordinal: gpu.ordinal,
         is_exclusive: gpu.compute_mode == ComputeMode::Exclusive,

@@ -2,14 +2,15 @@
 //! process, and NVRTC is confined so that a source cannot read the host's files.
 //!
 //! A helper lives for one request, which it reads as JSON. It writes one reply: a zero byte and the result, or else
-//! an [`Error`] as JSON.
+//! an [`Error`] as JSON. Or it turns into `ptxas`, which writes to a file.
 
 mod headers;
 mod link;
 mod nvrtc;
 
+use std::ffi::OsString;
 use std::io::{Read, Write};
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 
 use serde::{Deserialize, Serialize};
 
@@ -22,12 +23,27 @@ pub const HELPER_ARGUMENT: &str = "compile-helper";
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
-    Compile { nvrtc: Nvrtc, name: String, source: String, options: CudaOptions, architecture: Architecture },
-    Assemble { ptx: String, gpu: Gpu },
+    Compile {
+        nvrtc: Nvrtc,
+        name: String,
+        source: String,
+        options: CudaOptions,
+        architecture: Architecture,
+    },
+    Assemble {
+        ptx: String,
+        gpu: Gpu,
+    },
+    /// Turns the helper into another program, which still ends with its parent.
+    Execute {
+        program: OsString,
+        arguments: Vec<OsString>,
+    },
 }
 
 /// Serves one request. Call it before starting any thread, and then exit: the process is confined.
 pub fn run_helper() -> ExitCode {
+    confine::end_with_parent();
     let reply = match serve() {
         Ok(result) => [&[0], &result[..]].concat(),
         Err(error) => serde_json::to_vec(&error).unwrap_or_default(),
@@ -64,7 +80,22 @@ fn serve() -> Result<Vec<u8>> {
             serde_json::to_vec(&compiled).map_err(|error| garbled(&error))
         }
         Request::Assemble { ptx, gpu } => link::assemble(&ptx, gpu),
+        Request::Execute { program, arguments } => {
+            let error = execute(Command::new(&program).args(arguments));
+            Err(Error::Unavailable(format!("cannot start {}: {error}", program.display())))
+        }
     }
+}
+
+/// Returns only if it fails.
+#[cfg(unix)]
+fn execute(command: &mut Command) -> std::io::Error {
+    std::os::unix::process::CommandExt::exec(command)
+}
+
+#[cfg(not(unix))]
+fn execute(_: &mut Command) -> std::io::Error {
+    std::io::ErrorKind::Unsupported.into()
 }
 
 /// A compiler's log as an error. It quotes the guest's source, so control characters are replaced.
