@@ -70,29 +70,35 @@ impl Tensor {
     }
 
     /// Where each value would go in this sorted vector: before its equals, or after them. It is a binary search with
-    /// no branch, which decides one bit of the result in each step.
+    /// no branch, whose range has the same length for every value.
     pub fn search_sorted(&self, values: &Self, goes_after: bool) -> Result<Self> {
         let length = self.check_vector("a sorted array")?;
+        if length == 0 {
+            return Self::full(Element::Int64, values.shape(), 0);
+        }
         let element = self.element().promoted(values.element());
         let sorted = self.dense();
         let values = values.cast(element).dense();
-        let mut passed = Self::full(counting_type(length), values.shape(), 0)?;
-        for bit in (0..u64::BITS - length.leading_zeros()).rev() {
-            let place = passed.with(Binary::Add, (1u64 << bit) - 1);
-            let probe = sorted.take(0, &place)?.cast(element);
-            let mut passes =
-                probe.binary(if goes_after { Binary::LessEqual } else { Binary::Less }, &values)?;
-            if element.is_real() {
-                let mut is_before_nan = values.is_nan();
-                if !goes_after {
-                    is_before_nan =
-                        is_before_nan.binary(Binary::And, &probe.binary(Binary::Equal, &probe)?)?;
-                }
-                passes = passes.binary(Binary::Or, &is_before_nan)?;
+        let is_nan = values.is_nan();
+        let passes = |place: &Self| {
+            let probe = sorted.gather(std::slice::from_ref(place))?.cast(element);
+            let passes = probe.binary(if goes_after { Binary::LessEqual } else { Binary::Less }, &values)?;
+            if !element.is_real() {
+                return Ok(passes);
             }
-            let passes = passes.binary(Binary::And, &place.with(Binary::Less, length))?;
-            passed = passes.select(&place.with(Binary::Add, 1), &passed)?;
+            if goes_after {
+                return passes.binary(Binary::Or, &is_nan);
+            }
+            passes.binary(Binary::Or, &is_nan.binary(Binary::And, &probe.binary(Binary::Equal, &probe)?)?)
+        };
+        let mut start = Self::full(counting_type(length), values.shape(), 0)?;
+        let mut remaining = length;
+        while remaining > 1 {
+            let middle = start.with(Binary::Add, remaining / 2);
+            start = passes(&middle)?.select(&middle, &start)?;
+            remaining -= remaining / 2;
         }
+        let passed = start.binary(Binary::Add, &passes(&start)?)?;
         Ok(passed.cast(Element::Int64).bounded(Bounds::new(0, length)))
     }
 

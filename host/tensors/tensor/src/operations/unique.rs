@@ -67,32 +67,36 @@ impl Unique {
         let ranks = self.selection.ranks();
         let [values, firsts, inverse, counts] = match &self.method {
             Method::Counting { least, bins, counts } => {
-                let turns = Tensor::iota(&[size])?.cast(counting_type(size));
-                let firsts = Tensor::full(turns.element(), counts.shape(), size)?.scatter(
-                    bins,
-                    &turns,
-                    Some(Binary::Minimum),
-                )?;
+                let firsts = first_places(bins, counts.size())?;
                 let values = places.with(Binary::Add, *least).cast(self.elements.element());
                 [values, firsts.take(0, &places)?, ranks.take(0, bins)?, counts.take(0, &places)?]
             }
             Method::Sorting { sorted } => {
-                let order = self.elements.argsort(0, false)?;
                 let values = sorted.take(0, &places)?;
                 // No search could tell one NaN from another.
-                let inverse = if count <= MAX_SEARCHED && !values.element().is_real() {
-                    places_among(&values, &self.elements)?
+                let (firsts, inverse) = if count <= MAX_SEARCHED && !values.element().is_real() {
+                    let inverse = places_among(&values, &self.elements)?;
+                    (first_places(&inverse, count)?, inverse)
                 } else {
-                    Tensor::full(Element::Int64, &[size], 0)?.scatter(&order, &ranks, None)?
+                    let order = self.elements.argsort(0, false)?;
+                    let inverse = Tensor::full(Element::Int64, &[size], 0)?.scatter(&order, &ranks, None)?;
+                    (order.take(0, &places)?, inverse)
                 };
                 let ends =
                     Tensor::concatenate(&[places.clone(), Tensor::full(Element::Int64, &[1], size)?], 0)?;
-                [values, order.take(0, &places)?, inverse, ends.diff(0, 1)?]
+                [values, firsts, inverse, ends.diff(0, 1)?]
             }
         };
         let firsts = firsts.cast(Element::Int64).bounded(Bounds::below(size));
         Ok([values, firsts, inverse.cast(Element::Int64).bounded(Bounds::below(count)), counts])
     }
+}
+
+/// For each of so many bins, the place of the first element that is in it.
+fn first_places(bins: &Tensor, count: u64) -> Result<Tensor> {
+    let size = bins.size();
+    let turns = Tensor::iota(&[size])?.cast(counting_type(size));
+    Tensor::full(turns.element(), &[count], size)?.scatter(bins, &turns, Some(Binary::Minimum))
 }
 
 /// The place of each of some integers among the distinct, sorted ones. A hash table has most of them. The others are
