@@ -4,7 +4,7 @@ use std::ops::Index;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
 use crate::Element;
@@ -15,6 +15,8 @@ use crate::op::Op;
 const MAX_ALIGNMENT: u64 = 16;
 /// A node that this many programs have computed on the way to something else is stored by the next.
 const MAX_RECOMPUTATIONS: u8 = 2;
+/// A snapshot starts with room for so many, since growing would be much of its time.
+const USUAL_NODES: usize = 56;
 /// A node's place in its graph. Operands come before their users.
 pub type NodeId = usize;
 
@@ -96,8 +98,8 @@ impl Snapshot {
 
     /// For a program that outputs only the results, and leaves its inputs as they are.
     pub fn for_many_runs(results: &[Arc<Node>]) -> Self {
-        let mut ids = FxHashMap::default();
-        let mut found = Vec::new();
+        let mut ids = FxHashMap::with_capacity_and_hasher(USUAL_NODES, FxBuildHasher);
+        let mut found = Vec::with_capacity(USUAL_NODES);
         let mut coming = results.to_vec();
         while let Some(node) = coming.pop() {
             if ids.insert(node.serial, 0).is_none() {
@@ -111,7 +113,11 @@ impl Snapshot {
         // In the order in which they were made, whatever reads an old value comes before what replaces it.
         found.sort_unstable_by_key(|(node, _)| node.serial);
 
-        let mut snapshot = Self { graph: Graph(Vec::new()), nodes: Vec::new(), constants: Vec::new() };
+        let mut snapshot = Self {
+            graph: Graph(Vec::with_capacity(found.len())),
+            nodes: Vec::with_capacity(found.len()),
+            constants: Vec::with_capacity(found.len()),
+        };
         for (id, (node, state)) in found.into_iter().enumerate() {
             ids.insert(node.serial, id);
             let (op, operands, bits) = match state {

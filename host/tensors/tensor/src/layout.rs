@@ -7,11 +7,22 @@ use smallvec::SmallVec;
 use crate::error::{Result, invalid};
 use crate::shape::{Shape, ShapeText, check_shape};
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Layout {
     shape: Shape,
     strides: SmallVec<[i64; 4]>,
     offset: i64,
+}
+
+/// Every operation clones several, and a `SmallVec`'s own clone takes its items one by one.
+impl Clone for Layout {
+    fn clone(&self) -> Self {
+        Self {
+            shape: Shape::from_slice(&self.shape),
+            strides: SmallVec::from_slice(&self.strides),
+            offset: self.offset,
+        }
+    }
 }
 
 impl Layout {

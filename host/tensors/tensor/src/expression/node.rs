@@ -70,8 +70,8 @@ impl Drop for Pending {
     fn drop(&mut self) {
         while let Some(operand) = self.operands.pop() {
             if let Some(node) = Arc::into_inner(operand)
-                && let State::Pending(pending) = node.state.into_inner()
-                && let Some(mut pending) = Arc::into_inner(pending)
+                && let State::Pending(mut pending) = node.state.into_inner()
+                && let Some(pending) = Arc::get_mut(&mut pending)
             {
                 self.operands.append(&mut pending.operands);
             }
