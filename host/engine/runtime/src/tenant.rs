@@ -82,6 +82,14 @@ impl Tenant {
         &self.context.invocation.interrupt
     }
 
+    /// Work is about to come, so the devices' threads had better wake now.
+    #[doc(hidden)]
+    pub fn expect_work(&self) {
+        for device in self.context.engine.devices.iter() {
+            device.expect_work();
+        }
+    }
+
     /// Whether any of its work has failed, and so may have spoiled some bytes.
     #[doc(hidden)]
     pub fn has_failed(&self) -> bool {

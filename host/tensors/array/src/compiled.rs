@@ -113,6 +113,7 @@ impl Arrays {
             return Err(ErrorKind::Traced
                 .because("a compiled function cannot run in a trace; call the function itself"));
         }
+        self.runner.tenant.expect_work();
         let mut given: Vec<Tensor> =
             arguments.iter().map(|argument| self.value(argument)).collect::<Result<_>>()?;
         check_forms(&function.parameters, &given)?;
