@@ -125,7 +125,14 @@ def one_formula(name: str, ask: Ask, folder: Path) -> float:
         (f"resident, {IN_A_ROW} in a row", "resident", IN_A_ROW),
     ):
         baselines = gpu_baselines(name, inputs, wanted, count) if ON_GPU else []
-        times, *others = race(ours(f"{verb} {count}", count), *baselines)
+        side = ours(f"{verb} {count}", count)
+        if baselines and verb != "again":
+            # The GPU takes a while to change from one process to another. So a call of ours that is not
+            # counted comes before the kernel, which then follows another process's work, as ours does.
+            times, by_cupy, _, by_hand = race(side, baselines[0], side, baselines[1])
+            others = [by_cupy, by_hand]
+        else:
+            times, *others = race(side, *baselines)
         for other, whose in zip(others, ("CuPy", "one kernel")):
             row(name, label, cell(times), f"{cell(other)}, {whose}", f"{speedup(times, other):.2f}×")
         if not others:
