@@ -33,6 +33,19 @@ impl Tensor {
     }
 
     pub(super) fn map(function: Function, element: Element, operands: &[&Self]) -> Result<Self> {
+        // Most operands are row-major and of one shape, or numbers. They need no broadcasting and have no other order.
+        let usual = operands
+            .iter()
+            .map(|operand| operand.shape())
+            .find(|shape| !shape.is_empty())
+            .unwrap_or_default();
+        let is_usual = |operand: &&Self| {
+            operand.rank() == 0 || (operand.shape() == usual && operand.layout().is_contiguous())
+        };
+        if operands.iter().all(is_usual) {
+            let nodes = operands.iter().map(|operand| operand.to_node()).collect();
+            return Ok(Self::primitive(Op::Map(function), element, usual, nodes));
+        }
         let mut shape = Shape::from_slice(operands[0].shape());
         for operand in &operands[1..] {
             shape = broadcast_shapes(&shape, operand.shape())?;
@@ -87,6 +100,9 @@ impl Tensor {
     pub fn binary(&self, operation: Binary, other: &Self) -> Result<Self> {
         let common = self.element().promoted(other.element());
         let element = if operation.is_comparison() { Element::Bool } else { common };
+        if self.element() == other.element() {
+            return Self::map(Function::Binary(operation), element, &[self, other]);
+        }
         Self::map(Function::Binary(operation), element, &[&self.cast(common), &other.cast(common)])
     }
 
