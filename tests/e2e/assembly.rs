@@ -1,12 +1,15 @@
 //! NVIDIA's assembler accepts all that is printed here.
 
+use std::ffi::OsString;
 use std::fs;
-use std::process::Command;
+use std::io::Read;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, Stdio};
 
-use warpbox_compile::Toolkit;
+use warpbox_compile::{Cache, Compiler, Gpu, HELPER_ARGUMENT, Limits, Toolkit};
 use warpbox_ptx::{Module, Source};
 
-use crate::support::{case, complaints, warpbox};
+use crate::support::{binary, case, complaints, warpbox};
 
 pub fn assemble(ptx: &str, capability: u32) -> Result<(), String> {
     static TOOLKIT: std::sync::LazyLock<Toolkit> = std::sync::LazyLock::new(Toolkit::from_environment);
@@ -59,4 +62,33 @@ fn unguarded_kernels_print_as_valid_ptx_too() {
         Ok(())
     };
     assert_eq!(complaints(&case::all("corpus"), check), [""; 0]);
+}
+
+#[test]
+fn the_assembler_runs_alike_through_the_helper_and_without_one() {
+    let ptx = ".version 8.0\n.target sm_80\n.address_size 64\n.entry empty() { ret; }\n";
+    let [helped, alone] = [binary(), "no-such-helper".into()].map(|helper| {
+        let toolkit = Toolkit::from_environment();
+        let compiler = Compiler { toolkit, cache: Cache::open(None), limits: Limits::default(), helper };
+        compiler.assemble(ptx, Gpu { ordinal: 0, capability: 80, driver_version: 13_000 }, false).unwrap()
+    });
+    assert!(helped.starts_with(b"\x7fELF"));
+    assert_eq!(helped, alone);
+}
+
+#[test]
+fn a_program_that_the_helper_turns_into_ends_with_the_thread_that_started_it() {
+    let start = || {
+        let mut command = Command::new(binary());
+        command.arg(HELPER_ARGUMENT).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut child = command.spawn().unwrap();
+        let arguments = ["-c", "echo; exec sleep 60"].map(OsString::from);
+        let request =
+            serde_json::json!({ "Execute": { "program": OsString::from("sh"), "arguments": arguments } });
+        serde_json::to_writer(child.stdin.take().unwrap(), &request).unwrap();
+        child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+        child
+    };
+    let mut child = std::thread::spawn(start).join().unwrap();
+    assert_eq!(child.wait().unwrap().signal(), Some(9));
 }
