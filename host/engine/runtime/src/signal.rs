@@ -12,8 +12,7 @@ pub(crate) struct Signal {
     /// Whether a device has had an event since they were last polled. Spinners watch this, and leave the lock
     /// alone.
     pub has_news: AtomicBool,
-    /// How many waiters poll the devices. Each polls once more after it has left the count, so no event is
-    /// missed.
+    /// How many waiters poll the devices. The last to leave the count polls once more, so no event is missed.
     pub spinners: AtomicUsize,
     /// Whether the engine's thread will soon wake by itself, and callers poll as they submit meanwhile.
     pub is_dozing: AtomicBool,

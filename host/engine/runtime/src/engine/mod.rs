@@ -83,6 +83,8 @@ pub(crate) struct Engine {
     epoch: Instant,
 }
 
+/// It is aligned so that it shares no cache line with its lock, which those who wait keep reading.
+#[repr(align(128))]
 pub(crate) struct State {
     pub fleet: Fleet<Box<Job>>,
     backing: Backing,
@@ -326,8 +328,8 @@ impl Engine {
             std::hint::spin_loop();
             value = ready();
         }
-        self.signal.spinners.fetch_sub(1, SeqCst);
-        if self.signal.has_news.load(SeqCst) {
+        let is_last = self.signal.spinners.fetch_sub(1, SeqCst) == 1;
+        if is_last && self.signal.has_news.load(SeqCst) {
             self.poll_devices(&mut self.state());
         }
         value
