@@ -48,7 +48,7 @@ fn attention_is_one_launch_however_it_is_spelled_and_its_near_misses_keep_their_
         (false, "MatMul q k s; Add s mask u; Softmax u p; IsNaN p n; Where n two p w"),
     ];
     // The first query sees no key.
-    let hidden = |place: u64| if place < 5 || place % 3 == 0 { f64::NEG_INFINITY } else { 0.5 };
+    let hidden = |place: u64| if place < 5 || place.is_multiple_of(3) { f64::NEG_INFINITY } else { 0.5 };
     let inputs = [
         reals("q", &[4, 5, 8], &numbers(160, 1)),
         reals("k", &[4, 8, 5], &numbers(160, 2)),
