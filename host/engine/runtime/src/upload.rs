@@ -3,16 +3,50 @@
 use std::sync::Arc;
 
 use futures_util::stream::{self, TryStreamExt};
-use warpbox_device::Result;
+use tokio::sync::OwnedSemaphorePermit;
+use warpbox_device::{HostMemory, Result, Staging};
 use warpbox_sched::Mode;
 
 use crate::Buffer;
 use crate::context::Context;
-use crate::devices::lasting;
+use crate::devices::{Devices, lasting};
 
 /// One thread reads the page cache at about a sixth of the speed of a GPU's link.
 const READERS: usize = 8;
 const PIECE_BYTES: u64 = 2 << 20;
+
+/// A piece that counts among those that are staged, until the device has copied it.
+struct Counted {
+    memory: Staging,
+    _permit: OwnedSemaphorePermit,
+}
+
+impl AsRef<[u8]> for Counted {
+    fn as_ref(&self) -> &[u8] {
+        (*self.memory).as_ref()
+    }
+}
+
+impl AsMut<[u8]> for Counted {
+    fn as_mut(&mut self) -> &mut [u8] {
+        (*self.memory).as_mut()
+    }
+}
+
+impl HostMemory for Counted {
+    fn is_pinned(&self) -> bool {
+        self.memory.is_pinned()
+    }
+}
+
+/// Waits in turn with all other loads. A slow link to a lender would hold them up, so pieces for those are not counted.
+async fn stage_piece(devices: &Devices, size: usize) -> Result<Staging> {
+    if devices.wires().next().is_some() {
+        return devices.stage(size);
+    }
+    let permit = devices.staged_pieces.clone().acquire_owned().await.expect("it is never closed");
+    Ok(Box::new(Counted { memory: devices.stage(size)?, _permit: permit }))
+}
 
 impl Buffer {
     /// Queues a write of the whole buffer, with bytes that a lender may have kept from an earlier time. `read` is given an
@@ -30,7 +64,7 @@ impl Buffer {
         let write_piece = |offset: u64| async move {
             let part = self.part(offset, step.min(self.size() - offset));
             self.context.room(part.size()).await;
-            let mut staging = engine.devices.stage(part.size() as usize)?;
+            let mut staging = stage_piece(&engine.devices, part.size() as usize).await?;
             let read = read.clone();
             let mut from =
                 ::blocking::unblock(move || read(offset, (*staging).as_mut()).map(|()| staging)).await?;

@@ -131,6 +131,7 @@ impl Model {
 
     async fn load_bank(&self, runner: &Runner) -> Result<Arc<Bank>> {
         let Loaded { description, weights, keeper, keys, .. } = &*self.loaded;
+        let _turn = self.residency.turn_to_load(weights.bank_bytes).await;
         // One that is too large for its quota must push nothing out.
         if weights.bank_bytes <= runner.tenant.device_limits().memory_quota_bytes {
             self.residency.make_room_for(&self.loaded);

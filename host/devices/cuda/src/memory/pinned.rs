@@ -47,6 +47,10 @@ impl PinnedMemory {
             return Ok(lease);
         }
         let _growing = self.growing.lock();
+        // Another thread may have grown the pool meanwhile.
+        if let Some(lease) = self.lease(size) {
+            return Ok(lease);
+        }
         self.add_slab(size as u64)?;
         Ok(self.lease(size).unwrap_or_else(|| Box::new(vec![0; size])))
     }

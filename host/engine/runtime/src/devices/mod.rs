@@ -5,12 +5,18 @@ mod open;
 mod remote;
 
 use std::ops::Deref;
+use std::sync::Arc;
 
+use tokio::sync::Semaphore;
 use warpbox_device::{Code, Device, Result, Staging, Wire};
 use warpbox_sched::fleet::HOST_CHUNK;
 
 pub(crate) use self::links::{BYTE_COST, speed};
 pub(crate) use self::remote::lasting;
+
+/// Enough to keep a GPU's link busy. With no bound, loads that overlap would grow the pool of pinned memory, which stalls
+/// every copy, so that still more is staged.
+const STAGED_PIECES: usize = 32;
 
 /// Four of the fleet's 512-byte units, so that a copy fits even if both its ranges straddle two.
 const LEAST_MEMORY: u64 = 2048;
@@ -21,6 +27,8 @@ pub(crate) struct Devices {
     /// For each, the first of those that were opened together with it, and so are like it.
     first_alike: Vec<usize>,
     step: u64,
+    /// A permit for each piece of a file that may be staged at once.
+    pub staged_pieces: Arc<Semaphore>,
 }
 
 impl Deref for Devices {
@@ -48,7 +56,8 @@ impl Devices {
         for device in &all {
             tracing::debug!("running on {} ({})", device.info().id, device.info().name);
         }
-        Ok(Self { all, first_alike, step: least / LEAST_MEMORY * 512 })
+        let staged_pieces = Arc::new(Semaphore::new(STAGED_PIECES));
+        Ok(Self { all, first_alike, step: least / LEAST_MEMORY * 512, staged_pieces })
     }
 
     /// The most that one write, fill or copy takes on: a quarter of the smallest memory.
