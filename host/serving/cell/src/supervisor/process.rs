@@ -1,8 +1,8 @@
 //! The life of one cell's process.
 //!
-//! One task starts the process, passes messages both ways, and tells an [`Observer`] what happens. A cell is lost
-//! if it says so, closes its socket, falls silent or is killed. However the task ends, it kills the process and
-//! removes the cell's scratch directory.
+//! One task starts the process, reads its messages, and tells an [`Observer`] what happens. Another writes to it, so that
+//! new requests need not wait while large answers are read. A cell is lost if it says so, closes its socket, falls silent
+//! or is killed. However the first task ends, it kills the process and removes the cell's scratch directory.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -18,6 +18,7 @@ use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::process::{Child, Command};
 use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use crate::wire::{self, FromCell, Role, Setup, ToCell};
@@ -29,6 +30,8 @@ pub(super) const START_TIME: Duration = Duration::from_secs(60);
 const STATUS_TIME: Duration = Duration::from_millis(20);
 /// How often to look whether a cell with requests has been killed.
 const WATCH_TIME: Duration = Duration::from_millis(10);
+/// Holds a batch of a model's answers, so that the cell need not wait for its reader to wake. The system may give less.
+const SOCKET_BYTES: usize = 1 << 20;
 /// The signals of a process that went wrong by itself.
 const CRASHES: [Signal; 5] = [Signal::SEGV, Signal::BUS, Signal::ILL, Signal::FPE, Signal::ABORT];
 
@@ -67,16 +70,20 @@ pub(super) struct Process<O> {
 
 impl<O: Observer> Process<O> {
     /// Runs until the cell is lost, or `orders` is closed. Then the process is killed.
-    pub async fn run(self, orders: mpsc::UnboundedReceiver<ToCell>) {
+    pub async fn run(self: Arc<Self>, orders: mpsc::UnboundedReceiver<ToCell>) {
         match self.spawn().await {
             Ok((mut child, socket, _parent)) => {
                 let pid = child.id();
                 self.tell(|observer| observer.note_pid(self.id, pid));
                 let (input, output) = socket.into_split();
+                let this = self.clone();
+                // Unlike a lone handle, a set stops its task when it is dropped.
+                let mut writer = JoinSet::new();
+                writer.spawn(async move { this.write_orders(output, orders).await });
                 tokio::select! {
                     loss = self.read_messages(input, &mut child) => self.tell(|observer| observer.lose(self.id, loss)),
                     loss = self.watch_for_kill(pid) => self.tell(|observer| observer.lose(self.id, loss)),
-                    () = self.write_orders(output, orders) => {}
+                    _ = writer.join_next() => {}
                 }
                 let _ = child.kill().await;
             }
@@ -103,6 +110,7 @@ impl<O: Observer> Process<O> {
         let (mut socket, theirs) = UnixStream::pair()?;
         let theirs = theirs.into_std()?;
         theirs.set_nonblocking(false)?;
+        let _ = rustix::net::sockopt::set_socket_send_buffer_size(&theirs, SOCKET_BYTES);
         let mut command = Command::new(&self.setup.program);
         // In a group of its own, it does not get the Ctrl-C that asks the supervisor to drain it.
         command
@@ -128,7 +136,7 @@ impl<O: Observer> Process<O> {
     }
 
     async fn read_messages(&self, input: OwnedReadHalf, child: &mut Child) -> Loss {
-        let mut input = BufReader::with_capacity(256 << 10, input);
+        let mut input = BufReader::with_capacity(SOCKET_BYTES, input);
         let mut patience = START_TIME;
         loop {
             match timeout(patience, wire::read(&mut input)).await {
@@ -167,7 +175,7 @@ impl<O: Observer> Process<O> {
     async fn write_orders(&self, mut output: OwnedWriteHalf, mut orders: mpsc::UnboundedReceiver<ToCell>) {
         let mut batch = Vec::new();
         let mut bytes = Vec::new();
-        while orders.recv_many(&mut batch, 16).await > 0 {
+        while orders.recv_many(&mut batch, 64).await > 0 {
             for order in batch.drain(..) {
                 if let (Err(error), ToCell::Start(id, _)) = (wire::encode(&order, &mut bytes), &order) {
                     let error = crate::Error::internal(format!("cannot pass the request on: {error}"));

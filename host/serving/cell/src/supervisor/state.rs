@@ -191,7 +191,7 @@ impl State {
             silence: options.cell_silence,
             called: called.clone(),
         };
-        self.pool.spawn(process.run(receiver));
+        self.pool.spawn(Arc::new(process).run(receiver));
         let cell = Cell {
             device,
             kind,

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
 
 pub use self::body::{Piece, Received, receive_body, send_body};
 pub use self::head::{RequestHead, ResponseHead};
@@ -124,8 +124,15 @@ pub fn read_blocking<T: DeserializeOwned>(input: &mut impl Read) -> io::Result<T
     postcard::from_bytes(&bytes).map_err(io::Error::other)
 }
 
-pub async fn read<T: DeserializeOwned>(input: &mut (impl AsyncRead + Unpin)) -> io::Result<T> {
-    let mut bytes = vec![0; input.read_u32_le().await? as usize];
+pub async fn read<T: DeserializeOwned>(input: &mut (impl AsyncBufRead + Unpin)) -> io::Result<T> {
+    let length = input.read_u32_le().await? as usize;
+    // Most messages lie whole in the reader's buffer, and need no copy.
+    if let Some(bytes) = input.fill_buf().await?.get(..length) {
+        let message = postcard::from_bytes(bytes).map_err(io::Error::other);
+        input.consume(length);
+        return message;
+    }
+    let mut bytes = vec![0; length];
     input.read_exact(&mut bytes).await?;
     postcard::from_bytes(&bytes).map_err(io::Error::other)
 }
