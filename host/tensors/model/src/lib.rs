@@ -7,7 +7,7 @@
 //! 2. **Traced** (`traced`), by the first call with each set of shapes. That gives one plan, in which the weights are an
 //!    input. A model whose shapes depend on its inputs' elements has none, and is walked again at each call (`walked`).
 //! 3. **Run** (`model`). The weights go from their files to one buffer, the *bank* (`weights`). Calls that wait at the same
-//!    time run as one (`line`, `batch`).
+//!    time run as one (`turns`, `line`, `batch`).
 //! 4. **Evicted**. A cold model's bank gives way to any tenant's (`residency`). Its plans stay, so its next call only
 //!    reads the files again.
 
@@ -22,6 +22,7 @@ mod walked;
 mod batch;
 mod loaded;
 mod residency;
+mod turns;
 
 mod model;
 mod models;

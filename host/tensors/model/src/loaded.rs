@@ -2,8 +2,7 @@
 
 use std::num::NonZero;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use lru::LruCache;
 use parking_lot::Mutex;
@@ -18,7 +17,9 @@ use crate::weights::{Bank, Weights};
 /// Text comes in many lengths. Each set of shapes takes about 8 KiB of `code-memory` for each launch.
 const MAX_SHAPES: NonZero<usize> = NonZero::new(256).unwrap();
 /// A batch has as many layers as a power of two, so that a few plans serve any number of calls.
-pub(crate) const BATCH_SIZES: usize = 7;
+const BATCH_SIZES: usize = 7;
+/// After a batch has failed, later ones are smaller for so long.
+const CAUTION_TIME: Duration = Duration::from_secs(60);
 /// Plans that keep no more than this of the device's memory stay when their bank goes.
 const SMALL_DERIVED_BYTES: u64 = 1 << 20;
 
@@ -45,13 +46,24 @@ pub(crate) struct Shaped {
     /// For batches of 1, 2, 4 and so on. One is `None` if no plan can serve.
     pub plans: [OnceCell<Option<Traced>>; BATCH_SIZES],
     pub line: Line<Call, Result<Outputs>>,
-    /// It is lowered when a batch fails as a whole, as for lack of memory.
-    pub most_calls: AtomicU64,
+    /// The size of the last batch that failed as a whole, as for lack of memory, and when that was.
+    failed_batch: Mutex<Option<(u64, Instant)>>,
     last_use: Mutex<Instant>,
     _charge: Charge,
 }
 
 impl Shaped {
+    pub fn most_calls(&self) -> u64 {
+        match *self.failed_batch.lock() {
+            Some((layers, time)) if time.elapsed() < CAUTION_TIME => layers / 2,
+            _ => 1 << (BATCH_SIZES - 1),
+        }
+    }
+
+    pub fn note_failed_batch(&self, layers: u64) {
+        *self.failed_batch.lock() = Some((layers, Instant::now()));
+    }
+
     fn derived_bytes(&self) -> u64 {
         self.plans.iter().filter_map(OnceCell::get).flatten().map(Traced::derived_bytes).max().unwrap_or(0)
     }
@@ -90,7 +102,7 @@ impl Loaded {
         let shaped = Arc::new(Shaped {
             plans: Default::default(),
             line: Line::default(),
-            most_calls: AtomicU64::new(1 << (BATCH_SIZES - 1)),
+            failed_batch: Mutex::default(),
             last_use: Mutex::new(Instant::now()),
             _charge: self.keeper.charge_host_memory(bytes as u64)?,
         });
@@ -98,8 +110,8 @@ impl Loaded {
         Ok(shaped)
     }
 
-    pub fn is_open(&self) -> bool {
-        Arc::strong_count(&self.handles) > 1
+    pub fn handle_count(&self) -> usize {
+        Arc::strong_count(&self.handles) - 1
     }
 
     pub fn bank_cell(&self) -> Arc<OnceCell<Arc<Bank>>> {

@@ -2,11 +2,10 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use bytesize::ByteSize;
-use futures_util::future::try_join;
+use futures_util::future::{BoxFuture, try_join};
 use warpbox_onnx::{Dimension, Port};
 use warpbox_runner::{Pace, Runner};
 use warpbox_runtime::{Code, Result};
@@ -14,16 +13,13 @@ use warpbox_tensor::{Element, Tensor};
 
 use crate::batch::{Call, Destination, HostTensor, Outputs, Queued};
 use crate::files::Files;
-use crate::line::Outcome;
 use crate::loaded::{Loaded, Shaped};
 use crate::residency::Residency;
 use crate::traced::{Form, Traced, Tracer};
+use crate::turns::{Planner, Turns};
 use crate::walked::walk;
 use crate::weights::Bank;
 
-/// A batch works in no more memory than this, nor than that share of its tenant's. A larger call fills a GPU by itself.
-const MAX_BATCH_BYTES: u64 = 1 << 30;
-const BATCH_SHARE: u64 = 4;
 /// What a free length is taken to be when a model is prepared. Kernels differ by whether a row is short, and by whether it
 /// is of whole vectors, so these cover the usual lengths of text.
 const USUAL_LENGTHS: [u64; 5] = [32, 7, 12, 27, 128];
@@ -149,30 +145,6 @@ impl Model {
         bank.map(Arc::new)
     }
 
-    /// The plan for so many calls, which is a power of two, or `None` if no plan can serve them.
-    async fn plan<'a>(
-        &self,
-        runner: &Runner,
-        shaped: &'a Shaped,
-        forms: &[Form],
-        calls: u64,
-    ) -> Result<Option<&'a Traced>> {
-        let trace = || {
-            let tracer = Tracer {
-                model: &self.loaded.description,
-                weights: &self.loaded.weights,
-                derived: &self.loaded.derived,
-                bank: || self.bank(runner),
-                runner,
-                keeper: &self.loaded.keeper,
-                pace: Pace::default(),
-                reliefs: 0,
-            };
-            Box::pin(tracer.trace(forms, calls))
-        };
-        shaped.plans[calls.ilog2() as usize].get_or_try_init(trace).await.map(Option::as_ref)
-    }
-
     async fn call(
         &self,
         runner: &Runner,
@@ -193,104 +165,35 @@ impl Model {
             return Ok(queued.share_out(runner, &[destination]).await?.remove(0));
         };
 
-        Turns { model: self, runner, shaped: &shaped, forms: &forms, bank: &bank, alone }
+        let has_company = self.loaded.handle_count() > 1;
+        Turns { runner, shaped: &shaped, forms: &forms, bank: &bank, alone, planner: self, has_company }
             .take_turn(call)
             .await
     }
 }
 
-/// How a call takes its turn among those with the same shapes.
-struct Turns<'a> {
-    model: &'a Model,
-    runner: &'a Runner,
-    shaped: &'a Shaped,
-    forms: &'a [Form],
-    bank: &'a Bank,
-    /// The plan for one call.
-    alone: &'a Traced,
-}
-
-impl Turns<'_> {
-    /// A power of two.
-    fn most_calls(&self) -> u64 {
-        let room = MAX_BATCH_BYTES.min(self.runner.tenant.device_limits().memory_quota_bytes / BATCH_SHARE);
-        let fitting = room / self.alone.working_bytes.max(1);
-        1 << fitting.clamp(1, self.shaped.most_calls.load(Relaxed)).ilog2()
-    }
-
-    async fn take_turn(&self, mut call: Call) -> Result<Outputs> {
-        let line = &self.shaped.line;
-        if let Some(_turn) = line.free_turn() {
-            return self.run_alone(&call).await;
-        }
-        let most_calls = self.most_calls();
-        if most_calls == 1 {
-            return self.run_alone(&call).await;
-        }
-        self.settle_inputs(&mut call).await?;
-        let turn = match line.join(&call).await {
-            Outcome::Answered(outputs) => return outputs,
-            Outcome::Leads(turn) => turn,
+impl Planner for Model {
+    fn plan<'a>(
+        &'a self,
+        runner: &'a Runner,
+        shaped: &'a Shaped,
+        forms: &'a [Form],
+        calls: u64,
+    ) -> BoxFuture<'a, Result<Option<&'a Traced>>> {
+        let trace = move || {
+            let tracer = Tracer {
+                model: &self.loaded.description,
+                weights: &self.loaded.weights,
+                derived: &self.loaded.derived,
+                bank: move || self.bank(runner),
+                runner,
+                keeper: &self.loaded.keeper,
+                pace: Pace::default(),
+                reliefs: 0,
+            };
+            Box::pin(tracer.trace(forms, calls))
         };
-        let followers = turn.followers(most_calls as usize - 1);
-        if !followers.is_empty() {
-            let calls: Vec<&Call> =
-                [&call].into_iter().chain(followers.iter().map(|follower| &follower.call)).collect();
-            let layers = (calls.len() as u64).next_power_of_two();
-            if let Ok(Some(mut answers)) = Box::pin(self.run_together(&calls, layers)).await {
-                for (follower, answer) in followers.into_iter().zip(answers.split_off(1)) {
-                    follower.answer(answer);
-                }
-                return answers.remove(0);
-            }
-            // The followers join the line again, for smaller batches.
-            self.shaped.most_calls.fetch_min(layers / 2, Relaxed);
-            drop(followers);
-        }
-        self.run_alone(&call).await
-    }
-
-    /// Waits for the work that writes a call's inputs, so that a failure of it is this call's own, and no batch's.
-    async fn settle_inputs(&self, call: &mut Call) -> Result<()> {
-        for input in call.given.iter_mut().filter(|input| input.viewed().literal().is_none()) {
-            let buffer = self.runner.buffer(input).await?;
-            buffer.wait().await?;
-            *input =
-                Tensor::of_source(input.element(), input.shape(), self.runner.source(buffer.read_only()))?;
-        }
-        Ok(())
-    }
-
-    async fn run_alone(&self, call: &Call) -> Result<Outputs> {
-        // While other requests have the model open, a turn lasts as long as its run, so that their calls can gather.
-        let has_company = Arc::strong_count(&self.model.loaded.handles) > 2;
-        self.run(self.alone, &[call], 1, has_company).await?.remove(0)
-    }
-
-    async fn run_together(&self, calls: &[&Call], layers: u64) -> Result<Option<Vec<Result<Outputs>>>> {
-        match self.model.plan(self.runner, self.shaped, self.forms, layers).await? {
-            // The leader's end cancels its work, so no follower may be answered before that is done.
-            Some(traced) => self.run(traced, calls, layers, true).await.map(Some),
-            None => Ok(None),
-        }
-    }
-
-    /// Gives what each call is to be answered with. Outputs that go to the host have been waited for in any case.
-    async fn run(
-        &self,
-        traced: &Traced,
-        calls: &[&Call],
-        layers: u64,
-        must_finish: bool,
-    ) -> Result<Vec<Result<Outputs>>> {
-        let queued = Queued::start(self.runner, traced, self.bank, calls, layers).await?;
-        let destinations: Vec<Destination> = calls.iter().map(|call| call.destination).collect();
-        if must_finish && !destinations.contains(&Destination::Host) {
-            queued.wait().await?;
-        }
-        let (verdicts, shared) =
-            try_join(queued.verdicts(self.runner, traced), queued.share_out(self.runner, &destinations))
-                .await?;
-        Ok(verdicts.into_iter().zip(shared).map(|(verdict, outputs)| verdict.map(|()| outputs)).collect())
+        let plan = &shaped.plans[calls.ilog2() as usize];
+        Box::pin(async move { plan.get_or_try_init(trace).await.map(Option::as_ref) })
     }
 }

@@ -108,8 +108,9 @@ impl Models {
 
     /// The same for `code-memory`: it drops the coldest plans, or else a model that is not open.
     pub fn evict_code(&self, since: Instant) -> bool {
-        let forget =
-            |loaded: &Arc<Loaded>| !loaded.is_open() && self.known.lock().models.pop(&loaded.keys).is_some();
+        let forget = |loaded: &Arc<Loaded>| {
+            loaded.handle_count() == 0 && self.known.lock().models.pop(&loaded.keys).is_some()
+        };
         self.by_age().iter().any(|loaded| loaded.drop_oldest_plans(since) || forget(loaded))
     }
 
@@ -120,7 +121,7 @@ impl Models {
             if is_cold {
                 loaded.unload();
             }
-            !is_cold || loaded.is_open()
+            !is_cold || loaded.handle_count() > 0
         });
     }
 }
