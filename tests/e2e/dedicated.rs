@@ -47,6 +47,24 @@ fn the_recursive_case_gives_its_recorded_result() {
     }
 }
 
+#[test]
+#[ignore = "it needs a GPU"]
+fn a_grid_synchronizes_if_all_its_blocks_fit() {
+    let folder = case::copy("forms/grid-sync-rotate");
+    let out = folder.path().join("out");
+    case::run(folder.path(), &out, "--isolation dedicated").succeeds();
+    case::compare(folder.path(), &out).unwrap();
+
+    // The driver refuses this launch. Its buffer is large enough all the same.
+    let words = 64 * 20_000;
+    let header = format!("{{'descr': '<u4', 'fortran_order': False, 'shape': ({words},), }}");
+    let npy =
+        [b"\x93NUMPY\x01\x00\x76\x00", format!("{header:<117}\n").as_bytes(), &vec![0; 4 * words]].concat();
+    std::fs::write(folder.path().join("v.npy"), npy).unwrap();
+    case::edit(folder.path(), |case| case["grid"][0] = 20_000.into());
+    case::run(folder.path(), &out, "--isolation dedicated").fails("invalid-argument", "more blocks than");
+}
+
 macro_rules! on_a_gpu {
     ($($name:ident: $args:literal,)*) => {$(
         #[test]

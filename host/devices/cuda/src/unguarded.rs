@@ -63,7 +63,8 @@ impl Installer {
         let variables = mirrors(&image, module)?;
         let program = |(symbol, params): (&str, &[Param])| {
             let function = image.function(symbol, self.max_shared_bytes, local_bytes)?;
-            let entry = Some(self.token.entry(function, params.iter().map(Param::bytes).collect())?);
+            let places = params.iter().map(Param::bytes).collect();
+            let entry = Some(self.token.entry(function, places, module.is_cooperative(symbol))?);
             let code = AsWritten { entry, variables: variables.clone(), worker: self.worker.clone() };
             Ok(Program::Unguarded(Arc::new(code)))
         };

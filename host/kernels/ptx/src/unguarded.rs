@@ -29,6 +29,12 @@ impl Unguarded {
         self.module.entries().map(|(_, function)| (&function.symbol[..], &function.params[..]))
     }
 
+    /// Whether all the blocks of this kernel must run at once, as `this_grid().sync()` needs.
+    pub fn is_cooperative(&self, symbol: &str) -> bool {
+        let position = self.module.kernel_position(symbol);
+        position.is_ok_and(|index| self.module.functions[self.module.kernels[index]].synchronizes_grid)
+    }
+
     /// The variables in the hidden buffer that its code names, at the places that [`Module::parse`] gives them.
     pub fn used_variables(&self) -> impl ExactSizeIterator<Item = &Variable> {
         self.used.iter().map(|index| &self.module.variables[*index])

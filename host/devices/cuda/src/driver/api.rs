@@ -68,6 +68,9 @@ driver_functions! {
     fn cuGreenCtxStreamCreate(ph_stream: *mut CUstream, green_ctx: CUgreenCtx, flags: c_uint,
         priority: c_int);
     fn cuInit(flags: c_uint);
+    fn cuLaunchCooperativeKernel(f: CUfunction, grid_dim_x: c_uint, grid_dim_y: c_uint, grid_dim_z: c_uint,
+        block_dim_x: c_uint, block_dim_y: c_uint, block_dim_z: c_uint, shared_mem_bytes: c_uint,
+        h_stream: CUstream, kernel_params: *mut *mut c_void);
     fn cuLaunchKernel(f: CUfunction, grid_dim_x: c_uint, grid_dim_y: c_uint, grid_dim_z: c_uint,
         block_dim_x: c_uint, block_dim_y: c_uint, block_dim_z: c_uint, shared_mem_bytes: c_uint,
         h_stream: CUstream, kernel_params: *mut *mut c_void, extra: *mut *mut c_void);

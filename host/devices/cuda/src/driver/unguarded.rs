@@ -40,7 +40,12 @@ impl UnguardedToken {
     }
 
     /// Checks that the driver finds parameters of these sizes in the function, and no more.
-    pub fn entry(&self, function: Function, params: Vec<Range<usize>>) -> Result<Entry> {
+    pub fn entry(
+        &self,
+        function: Function,
+        params: Vec<Range<usize>>,
+        is_cooperative: bool,
+    ) -> Result<Entry> {
         let api = self.context.api;
         let size_of = |index: usize| {
             let mut offset = 0;
@@ -50,7 +55,7 @@ impl UnguardedToken {
             (status == CUresult::CUDA_SUCCESS).then_some(size)
         };
         match (0..=params.len()).find(|index| size_of(*index) != params.get(*index).map(Range::len)) {
-            None => Ok(Entry { function, params }),
+            None => Ok(Entry { function, params, is_cooperative }),
             Some(index) => Err(Code::CompileFailed.because(format!(
                 "the assembler reads its parameter {index} differently; declare that as an array of `.b8`"
             ))),
@@ -62,6 +67,8 @@ impl UnguardedToken {
 pub(crate) struct Entry {
     pub function: Function,
     params: Vec<Range<usize>>,
+    /// Whether all its blocks must run at once.
+    is_cooperative: bool,
 }
 
 impl Image {
@@ -100,8 +107,18 @@ impl Stream {
         // SAFETY: each pointer is to as many bytes as the driver said that parameter has, and it copies them
         // before it returns. Nothing confines the kernel, which is why an entry takes a token.
         let status = unsafe {
-            api.cuLaunchKernel(function, gx, gy, gz, bx, by, bz, shared_bytes, self.raw, each, null_mut())
+            if entry.is_cooperative {
+                api.cuLaunchCooperativeKernel(function, gx, gy, gz, bx, by, bz, shared_bytes, self.raw, each)
+            } else {
+                api.cuLaunchKernel(function, gx, gy, gz, bx, by, bz, shared_bytes, self.raw, each, null_mut())
+            }
         };
+        if status == CUresult::CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE {
+            return Err(Code::InvalidArgument.because(
+                "a kernel that synchronizes its grid has more blocks than this GPU runs at once; launch fewer, \
+                 and let each loop over the data",
+            ));
+        }
         api.check(status, "launch a kernel")
     }
 

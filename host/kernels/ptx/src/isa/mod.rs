@@ -10,4 +10,4 @@ pub use form::{Role, Spec};
 pub use matrix::{Fragment, Matrix, StrideRule};
 pub use names::{Class, Mod, Opcode, Space, Special, Type};
 pub use operation::Operation;
-pub(crate) use unlisted::refused_special;
+pub(crate) use unlisted::{is_grid_workspace, refused_special};

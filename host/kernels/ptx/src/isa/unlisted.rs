@@ -14,9 +14,6 @@ pub(super) fn refused_opcode(opcode: &str) -> Option<(&'static str, &'static str
         "mbarrier" => ("an mbarrier", "use `__syncthreads()`"),
         "mapa" | "getctarank" | "clusterlaunchcontrol" => ("clusters", "keep to one block"),
         "brkpt" => ("a breakpoint", "remove it"),
-        "elect" | "griddepcontrol" | "setmaxnreg" => {
-            ("a feature of compute capability 9.0", "compile for sm_80")
-        }
         "vadd" | "vsub" | "vabsdiff" | "vmin" | "vmax" | "vshl" | "vshr" | "vmad" | "vset" | "vadd2"
         | "vsub2" | "vavrg2" | "vmin2" | "vmax2" | "vset2" | "vadd4" | "vsub4" | "vavrg4" | "vmin4"
         | "vmax4" | "vset4" => ("a video instruction", "use CUDA's SIMD intrinsics, or integer arithmetic"),
@@ -26,7 +23,7 @@ pub(super) fn refused_opcode(opcode: &str) -> Option<(&'static str, &'static str
 
 /// Whether PTX has this modifier or type, though no listed form does.
 pub(super) fn is_unlisted_word(word: &str) -> bool {
-    const WORDS: &str = "arrive mbarrier cluster mmio async bulk proxy alias tensormap b128 v8 f32x2 oob rs \
+    const WORDS: &str = "arrive mbarrier cluster mmio async bulk proxy alias tensormap b128 oob rs \
         range cvt unified u4 s4 u2 s2 e2m1x2 e2m3x2 e3m2x2 ue8m0x2 mbarrier_init wait";
     word.contains("::") || WORDS.split(' ').any(|known| known == word)
 }
@@ -37,4 +34,9 @@ pub(crate) fn refused_special(name: &str) -> bool {
         %total_smem_size %aggr_smem_size %reserved_smem %cluster %ncluster %is_explicit_cluster \
         %current_graph_exec";
     PREFIXES.split(' ').any(|prefix| name.starts_with(prefix))
+}
+
+/// Whether `name` holds half of the address at which the blocks of a cooperative launch meet.
+pub(crate) fn is_grid_workspace(name: &str) -> bool {
+    matches!(name, "%envreg1" | "%envreg2")
 }

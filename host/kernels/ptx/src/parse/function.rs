@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::Parser;
+use super::call::Carried;
 use super::lexer::{Kind, Token};
 use super::scope::Meaning;
 use crate::diagnostic::{Diagnostic, Result, Verdict};
@@ -35,7 +36,7 @@ pub(super) struct Body {
     pub regs: FxHashMap<(u32, u32, usize), Reg>,
     pub targets: Vec<Vec<Label>>,
     /// Results declared as registers, which each `ret` copies to their cells.
-    pub result_regs: Vec<(u32, Reg)>,
+    pub result_regs: Vec<Carried>,
     pub at: Position,
     /// The file of the function's first `.loc`.
     home: Option<u32>,
@@ -181,22 +182,16 @@ impl<'a> Parser<'a> {
         let element = self.element()?;
         let declarator = self.declarator(&element)?;
         let cell = self.body.function.cells.len() as u32;
-        let mut meaning =
-            self.variable(if is_reg { ".reg" } else { ".param" }, false, &element, &declarator)?;
+        let meaning = self.variable(if is_reg { ".reg" } else { ".param" }, false, &element, &declarator)?;
         self.body.function.cells.resize(cell as usize + 1, declarator.layout(&element));
-        if is_reg && (element.lanes > 1 || element.ty == Type::Pred) {
-            meaning = Meaning::Refused {
-                what: "a vector or predicate passed in a register",
-                remedy: "pass it as a `.param`",
-            };
-        }
         self.scopes.declare(declarator.name, None, meaning.clone())?;
-        if let Meaning::Registers { id, ty, .. } = meaning {
-            let reg = self.register_number(id, 0, 0, ty);
+        if let Meaning::Registers { id, ty, lanes } = meaning {
+            let registers = self.carried(cell, id, 0, ty, lanes);
             if is_result {
-                self.body.result_regs.push((cell, reg));
+                self.spend(lanes)?;
+                self.body.result_regs.extend(registers);
             } else {
-                self.load_cell(None, reg, cell);
+                self.load_registers(None, &registers)?;
             }
         }
         Ok(())

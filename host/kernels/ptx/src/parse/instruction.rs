@@ -1,44 +1,29 @@
-//! Instructions and their operands, checked against the operation's form.
+//! Instructions: finds each one's form on the allow-list, and drops those that are only hints.
 
-use super::lexer::{Kind, Token};
+use super::Parser;
+use super::expansion::Expansion;
+use super::lexer::{Lexer, Token};
+use super::operand::counted_barrier;
 use super::scope::Meaning;
-use super::{GROUP_SCRATCH, Parser};
 use crate::diagnostic::{Diagnostic, Result};
-use crate::ir::{Address, Inst, Operand, Predicate, Reg, Symbol};
-use crate::isa::{Class, Mod, Opcode, Operation, Role, Space, Spec, Special, Type, refused_special};
+use crate::ir::{Inst, Operand, Predicate};
+use crate::isa::{Mod, Opcode, Operation, Type};
 
 impl<'a> Parser<'a> {
     pub(super) fn instruction(&mut self, predicate: Option<Predicate>, mnemonic: Token<'a>) -> Result<()> {
+        if let Some(expansion) = Expansion::of(mnemonic.text, &self.lexer) {
+            return self.expand(expansion, predicate, mnemonic);
+        }
         let mut op = match self.operations.get(mnemonic.text) {
             Some(op) => *op,
-            None if mnemonic.text.starts_with("mov.v") => return self.vector_move(predicate, mnemonic),
-            None => Operation::resolve(mnemonic.text, mnemonic.offset)?,
+            None => self.operation(mnemonic.text, mnemonic.offset)?,
         };
         self.operations.insert(mnemonic.text, op);
-        // The assembler fuses no product with a sum in a debug build, and an explicit rounding says so.
-        let rounds = op.pick(&[Mod::Rn, Mod::Rz, Mod::Rm, Mod::Rp]).is_some();
-        if self.is_debug && op.opcode == Opcode::Mul && op.ty(0).is_float() && !rounds {
-            op = Operation::resolve(&mnemonic.text.replacen("mul", "mul.rn", 1), mnemonic.offset)?;
-        }
         if op.opcode == Opcode::Mov && op.ty(0).is_untyped() {
             op = self.move_form(op, mnemonic.offset)?;
         }
         let mut inst = Inst::new(op, &[], &[], self.body.at).predicated(predicate);
-        for (index, spec) in op.specs().into_iter().enumerate() {
-            let is_present = match spec.role {
-                Role::SecondDest => self.lexer.eat("|")?,
-                Role::Dropped => self.lexer.eat(",")?,
-                Role::Optional => true,
-                _ if index == 0 => true,
-                _ => {
-                    self.lexer.expect(",")?;
-                    true
-                }
-            };
-            if is_present {
-                self.operand(&mut inst, spec)?;
-            }
-        }
+        self.operands(&mut inst, &op.specs())?;
         self.check_unlisted_operands(&inst)?;
         match op.opcode {
             Opcode::Ret => self.return_results(predicate)?,
@@ -58,12 +43,19 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
+    pub(super) fn operation(&self, mnemonic: &str, offset: u32) -> Result<Operation> {
+        let op = Operation::resolve(mnemonic, offset)?;
+        // The assembler fuses no product with a sum in a debug build, and an explicit rounding says so.
+        let rounds = op.pick(&[Mod::Rn, Mod::Rz, Mod::Rm, Mod::Rp]).is_some();
+        if self.is_debug && op.opcode == Opcode::Mul && op.ty(0).is_float() && !rounds {
+            return Operation::resolve(&mnemonic.replacen("mul", "mul.rn", 1), offset);
+        }
+        Ok(op)
+    }
+
     fn check_unlisted_operands(&self, inst: &Inst) -> Result<()> {
         let at = inst.at.offset;
         match inst.op.opcode {
-            Opcode::Min | Opcode::Max if self.lexer.at(",") => {
-                Err(Diagnostic::rejected(at, "uses a three-way minimum or maximum", "compile for sm_80"))
-            }
             Opcode::CpAsync
                 if !matches!(
                     (inst.src[2], inst.op.has(Mod::Ca)),
@@ -83,20 +75,14 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// `mov` packs or unpacks if one side is a list, which only its operands tell.
+    /// `mov` packs or unpacks if one side has several parts, which only its operands tell.
     fn move_form(&self, op: Operation, offset: u32) -> Result<Operation> {
         let mut ahead = self.lexer.clone();
         let mut direction = "unpack";
-        if !ahead.at("{") {
+        let mut lanes = self.count_parts(&mut ahead)?;
+        if lanes == 1 && ahead.eat(",")? {
             direction = "pack";
-            ahead.take()?;
-            ahead.take()?;
-        }
-        let mut lanes = 1;
-        if ahead.at("{") {
-            while lanes <= 4 && !matches!(ahead.peek().text, "}" | ";" | "") {
-                lanes += usize::from(ahead.take()?.text == ",");
-            }
+            lanes = self.count_parts(&mut ahead)?;
         }
         if lanes == 1 {
             return Ok(op);
@@ -106,281 +92,20 @@ impl<'a> Parser<'a> {
             .map_err(|_| Diagnostic::invalid(offset, format!("`{op}` cannot {direction} {lanes} parts")))
     }
 
-    /// `mov.v2` and `mov.v4`, which become one move for each lane.
-    fn vector_move(&mut self, predicate: Option<Predicate>, mnemonic: Token<'a>) -> Result<()> {
-        let shape = Operation::resolve(&mnemonic.text.replacen("mov", "ld", 1), mnemonic.offset)?;
-        let ty = shape.ty(0);
-        let count = shape.lanes();
-        let op = Operation::resolve(&format!("mov.{}", ty.name()), mnemonic.offset)?;
-        let mut all = Inst::new(op, &[], &[], self.body.at);
-        self.operand(&mut all, Spec { role: Role::Dest, ty, count, is_fragment: false })?;
-        self.lexer.expect(",")?;
-        self.operand(&mut all, Spec { role: Role::Source, ty, count, is_fragment: false })?;
-        self.spend(2 * count)?;
-        let copies: Vec<Reg> = (0..count).map(|_| self.body.new_reg(ty.class())).collect();
-        for (copy, source) in copies.iter().zip(&all.src) {
-            self.body.push(Inst::new(op, &[*copy], &[*source], all.at));
-        }
-        for (copy, dest) in copies.into_iter().zip(&all.dst) {
-            self.body.push(Inst::new(op, &[*dest], &[copy.into()], all.at).predicated(predicate));
-        }
-        Ok(())
-    }
-
-    fn operand(&mut self, inst: &mut Inst, spec: Spec) -> Result<()> {
-        match spec.role {
-            Role::Address if inst.op.opcode == Opcode::CpAsync => {
-                inst.address = Some(self.address(Space::Global)?)
-            }
-            Role::Address => inst.address = Some(self.address(inst.op.space())?),
-            Role::TargetAddress => {
-                let Address { base, offset } = self.address(Space::Shared)?;
-                inst.src.extend([base, Operand::Imm(offset as u32 as u64)]);
-            }
-            Role::Optional => self.optional(inst, spec)?,
-            Role::Constant => inst.src.push(Operand::Imm(self.lexer.constant(spec.ty)?)),
-            Role::Label => inst.src.push(Operand::Label(self.jump()?)),
-            Role::Labels => {
-                let name = self.lexer.name()?;
-                let (Meaning::Targets(list), _) = self.meaning(name)? else {
-                    return Err(Diagnostic::invalid(name.offset, "expected a `.branchtargets` list"));
-                };
-                self.spend(self.body.targets[list].len())?;
-                inst.src.extend(self.body.targets[list].iter().copied().map(Operand::Label));
-            }
-            Role::Dropped => {
-                self.source(inst.op, spec)?;
-            }
-            Role::Negatable if self.lexer.eat("!")? => {
-                inst.src.push(Operand::Not(self.register(Type::Pred, false)?));
-            }
-            Role::Negatable if inst.op.opcode == Opcode::Barrier => {
-                let mut after = self.lexer.clone();
-                if after.take().is_ok() && after.at(",") {
-                    return Err(counted_barrier(inst.at.offset));
-                }
-                self.values(inst, spec)?;
-            }
-            _ => self.values(inst, spec)?,
-        }
-        Ok(())
-    }
-
-    /// The stride of a matrix, or how many bytes a copy reads. The latter may be given as a predicate
-    /// for reading none, and a cache policy may stand in its place.
-    fn optional(&mut self, inst: &mut Inst, spec: Spec) -> Result<()> {
-        let is_copy = inst.op.opcode == Opcode::CpAsync;
-        let default = if is_copy { inst.src[2] } else { Operand::Imm(inst.op.stride_rule().least.into()) };
-        let mut ahead = self.lexer.clone();
-        let mut declared = None;
-        if ahead.eat(",")? {
-            declared = Some(match self.scopes.find(ahead.peek())? {
-                Some((Meaning::Registers { ty, .. }, _)) => ty.class(),
-                _ => Class::B32,
+    /// The length of a list in braces or of a vector register, and else 1. Past 4, it is not exact.
+    fn count_parts(&self, ahead: &mut Lexer<'a>) -> Result<usize> {
+        let first = ahead.take()?;
+        if first.text != "{" {
+            return Ok(match self.scopes.find(first)? {
+                Some((Meaning::Registers { lanes, .. }, _)) => lanes,
+                _ => 1,
             });
         }
-        let operand = match declared.filter(|class| !is_copy || *class != Class::B64) {
-            Some(Class::Pred) if is_copy => {
-                self.lexer.expect(",")?;
-                self.spend(1)?;
-                let ignores = self.register(Type::Pred, false)?;
-                let length = self.body.new_reg(Class::B32);
-                let sources = [Operand::Imm(0), default, ignores.into()];
-                self.body.push(Inst::new(Operation::known("selp.b32"), &[length], &sources, inst.at));
-                length.into()
-            }
-            Some(_) => {
-                self.lexer.expect(",")?;
-                self.source(inst.op, spec)?
-            }
-            None => default,
-        };
-        inst.src.push(operand);
-        Ok(())
-    }
-
-    /// One register or constant, a list of them in braces, or a vector register.
-    fn values(&mut self, inst: &mut Inst, spec: Spec) -> Result<()> {
-        let is_dest = matches!(spec.role, Role::Dest | Role::DataDest | Role::SecondDest);
-        let braced = self.lexer.eat("{")?;
-        let vector = if spec.count > 1 && !braced { Some(self.lexer.name()?) } else { None };
-        for lane in 0..spec.count {
-            if braced && lane > 0 {
-                self.lexer.expect(",")?;
-            }
-            let widens = widens(inst.op, spec);
-            let operand = match vector {
-                Some(name) => self.typed_register(name, Some((lane, spec.count)), spec.ty, widens)?.into(),
-                None if is_dest && self.lexer.eat("_")? => self.sink(inst, spec.ty).into(),
-                None if is_dest => self.register(spec.ty, widens)?.into(),
-                None => self.source(inst.op, spec)?,
-            };
-            match operand {
-                Operand::Reg(reg) if is_dest => inst.dst.push(reg),
-                _ => inst.src.push(operand),
-            }
+        let mut parts = 1;
+        while parts <= 4 && !matches!(ahead.peek().text, "}" | ";" | "") {
+            parts += usize::from(ahead.take()?.text == ",");
         }
-        if braced { self.lexer.expect("}") } else { Ok(()) }
+        ahead.eat("}")?;
+        Ok(parts)
     }
-
-    /// A register for a result that is thrown away, as wide as its neighbours in a vector.
-    fn sink(&mut self, inst: &Inst, ty: Type) -> Reg {
-        let neighbour = inst.dst.first().filter(|_| inst.op.opcode == Opcode::Ld);
-        let class = neighbour.map_or(ty.class(), |reg| self.body.function.regs[reg.index()]);
-        self.body.new_reg(class)
-    }
-
-    fn source(&mut self, op: Operation, spec: Spec) -> Result<Operand> {
-        if self.lexer.at_constant() {
-            return self.lexer.constant(spec.ty).map(Operand::Imm);
-        }
-        let name = self.lexer.expect_kind(Kind::Word, "a register or a constant")?;
-        let is_word = (spec.ty.is_integer() || spec.ty.is_untyped()) && spec.ty.bits() >= 32;
-        match self.scopes.find(name)? {
-            Some((Meaning::Symbol(symbol), _))
-                if is_word && matches!(op.opcode, Opcode::Mov | Opcode::Cvta) =>
-            {
-                Ok(Operand::Symbol(symbol, self.displacement()?))
-            }
-            Some((Meaning::Function(_), _)) => Err(Diagnostic::rejected(
-                name.offset,
-                format!("takes the address of function `{}`", name.text),
-                "call each function by name, from a `switch`",
-            )),
-            None if let Some(special) = Special::parse(name.text) => self.special(special, op, spec.ty, name),
-            None if name.text == "%reserved_smem_offset_1" && is_word && op.opcode == Opcode::Mov => {
-                Ok(Operand::Symbol(Symbol::Shared(GROUP_SCRATCH), 0))
-            }
-            None if refused_special(name.text) => Err(Diagnostic::rejected(
-                name.offset,
-                format!("reads `{}`, which tells of the machine or the time", name.text),
-                "time kernels from the guest, and work out indices from `%tid` and `%ctaid`",
-            )),
-            _ => self.typed_register(name, None, spec.ty, widens(op, spec)).map(Operand::Reg),
-        }
-    }
-
-    /// Only `mov.u32` keeps a special register as its operand. Others get a copy.
-    fn special(&mut self, special: Special, op: Operation, ty: Type, name: Token) -> Result<Operand> {
-        if ty.is_float() || !(ty.bits() == 32 || (op.opcode == Opcode::Cvt && ty.bits() == 16)) {
-            let message = format!("`{}` is a `.u32`, but a `.{}` is needed", name.text, ty.name());
-            return Err(Diagnostic::invalid(name.offset, message));
-        }
-        if op.opcode == Opcode::Mov {
-            return Ok(Operand::Special(special));
-        }
-        self.spend(1)?;
-        let copy = self.body.new_reg(Class::B32);
-        self.body.push(Inst::new(
-            Operation::known("mov.u32"),
-            &[copy],
-            &[Operand::Special(special)],
-            self.body.at,
-        ));
-        Ok(copy.into())
-    }
-
-    pub(super) fn register(&mut self, ty: Type, widens: bool) -> Result<Reg> {
-        let name = self.lexer.expect_kind(Kind::Word, "a register")?;
-        self.typed_register(name, None, ty, widens)
-    }
-
-    /// The register `name`, or one lane of a vector register, which must be able to hold a `ty`.
-    fn typed_register(
-        &mut self,
-        name: Token<'a>,
-        lane: Option<(usize, usize)>,
-        ty: Type,
-        widens: bool,
-    ) -> Result<Reg> {
-        let mistake = |what: String| Diagnostic::invalid(name.offset, format!("`{}` {what}", name.text));
-        let (stem, suffix) = name.text.split_once('.').unwrap_or((name.text, ""));
-        let (Meaning::Registers { id, ty: declared, lanes }, index) =
-            self.meaning(Token { text: stem, ..name })?
-        else {
-            return Err(mistake("is not a register".into()));
-        };
-        let lane = match (suffix, lane) {
-            ("", None) if lanes == 1 => 0,
-            ("", Some((lane, count))) if lanes == count => lane,
-            ("x" | "r", None) if lanes > 1 => 0,
-            ("y" | "g", None) if lanes > 1 => 1,
-            ("z" | "b", None) if lanes > 2 => 2,
-            ("w" | "a", None) if lanes > 2 => 3,
-            (_, None) if lanes == 1 => {
-                return Err(Diagnostic::rejected(
-                    name.offset,
-                    "selects part of a register",
-                    "use shifts and masks",
-                ));
-            }
-            _ => return Err(mistake("is not a vector of the length that is needed".into())),
-        };
-        if !holds(declared, ty, widens) {
-            return Err(mistake(format!("is a `.{}`, but a `.{}` is needed", declared.name(), ty.name())));
-        }
-        Ok(self.register_number(id, index, lane, declared))
-    }
-
-    pub(super) fn register_number(&mut self, id: u32, index: u32, lane: usize, ty: Type) -> Reg {
-        if let Some(reg) = self.body.regs.get(&(id, index, lane)) {
-            return *reg;
-        }
-        let reg = self.body.new_reg(ty.class());
-        self.body.regs.insert((id, index, lane), reg);
-        reg
-    }
-
-    fn displacement(&mut self) -> Result<i32> {
-        if self.lexer.at("+") || self.lexer.at("-") { self.lexer.integer() } else { Ok(0) }
-    }
-
-    fn address(&mut self, space: Space) -> Result<Address> {
-        self.lexer.expect("[")?;
-        let base = if self.lexer.at_constant() {
-            Operand::Imm(self.lexer.constant(Type::U64)?)
-        } else {
-            let name = self.lexer.name()?;
-            match self.meaning(name)? {
-                (Meaning::Symbol(symbol), _) if self.lives_in(symbol, space) => Operand::Symbol(symbol, 0),
-                (Meaning::Symbol(_), _) => {
-                    let message = format!("`{}` is not in the state space of this instruction", name.text);
-                    return Err(Diagnostic::invalid(name.offset, message));
-                }
-                _ => self.typed_register(name, None, Type::U32, true)?.into(),
-            }
-        };
-        let offset = self.displacement()?;
-        self.lexer.expect("]")?;
-        Ok(Address { base, offset })
-    }
-
-    fn lives_in(&self, symbol: Symbol, space: Space) -> bool {
-        let home = match symbol {
-            Symbol::Shared(_) => Space::Shared,
-            Symbol::Local(_) => Space::Local,
-            Symbol::Param(_) | Symbol::Cell(_) => return space == Space::Param,
-            Symbol::Variable(index) if self.variables[index as usize].constant => Space::Const,
-            Symbol::Variable(_) => Space::Global,
-        };
-        space == home || space == Space::Generic
-    }
-}
-
-fn counted_barrier(offset: u32) -> Diagnostic {
-    Diagnostic::rejected(offset, "uses a barrier with a thread count", "use `__syncthreads()`")
-}
-
-/// Whether the operand may be a register wider than its type, as in `ld`, `st` and `cvt`.
-fn widens(op: Operation, spec: Spec) -> bool {
-    matches!(spec.role, Role::DataDest | Role::DataSource)
-        && !matches!(op.opcode, Opcode::Pack | Opcode::Unpack)
-}
-
-/// Whether a register declared as `declared` can be an operand of type `wanted`.
-fn holds(declared: Type, wanted: Type, widens: bool) -> bool {
-    let fits = if widens { declared.bits() >= wanted.bits() } else { declared.bits() == wanted.bits() };
-    let packed_integers = matches!(wanted, Type::U16x2 | Type::S16x2);
-    let same_kind = declared == wanted || (declared.is_integer() && (wanted.is_integer() || packed_integers));
-    fits && (same_kind || declared.is_untyped() || wanted.is_untyped())
 }

@@ -7,9 +7,11 @@
 
 mod call;
 mod constant;
+mod expansion;
 mod function;
 mod instruction;
 mod lexer;
+mod operand;
 mod outline;
 mod scope;
 mod variable;

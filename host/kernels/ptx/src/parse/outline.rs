@@ -8,6 +8,7 @@ use super::function::DeclaredParam;
 use super::lexer::{Kind, Lexer, trimmed};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::ir::Variable;
+use crate::isa::is_grid_workspace;
 use crate::meter::{Meter, Unmetered};
 use crate::module::{Function, Trust};
 use crate::source::Source;
@@ -135,6 +136,10 @@ impl Parser<'_> {
                 ".global" | ".const" if starts_statement => {
                     let message = "a kernel that runs as written cannot have variables inside functions";
                     return Err(Diagnostic::invalid(token.offset, message).help("declare it before them"));
+                }
+                // A debug build reads these in every kernel that names its grid, though it may never wait.
+                word if is_grid_workspace(word) && !self.is_debug => {
+                    self.body.function.synchronizes_grid = true
                 }
                 _ => {}
             }

@@ -373,6 +373,10 @@ fake_functions! {
         _: CUtensorMapFloatOOBfill) {
         return Err(CUresult::CUDA_ERROR_NOT_SUPPORTED);
     }
+    fn cuLaunchCooperativeKernel(_: CUfunction, _: c_uint, _: c_uint, _: c_uint, _: c_uint, _: c_uint, _: c_uint,
+        _: c_uint, _: CUstream, _: *mut *mut c_void) {
+        return Err(CUresult::CUDA_ERROR_NOT_SUPPORTED);
+    }
     fn cuLaunchKernel(function: CUfunction, _: c_uint, _: c_uint, _: c_uint, _: c_uint, _: c_uint, _: c_uint,
         _: c_uint, stream: CUstream, params: *mut *mut c_void, extra: *mut *mut c_void) {
         let gpu = state.stream(stream as usize)?.gpu;
