@@ -116,6 +116,14 @@ fn a_wrong_case_says_what_is_wrong() {
         ("/args/0", json!({"i32": 1, "u32": 1}), "invalid-argument", "exactly one"),
         ("/args/1", json!({"f32": 1e39}), "invalid-argument", "too large"),
         ("/args/1", json!({"bytes": "0g"}), "invalid-argument", "hex"),
+        ("/args/1", json!({"struct": {"f32": 1}}), "invalid-argument", "a list of its fields"),
+        (
+            "/args/1",
+            json!({"struct": [{"f32": 1}, 2]}),
+            "invalid-argument",
+            "argument 1: field 1: give its kind",
+        ),
+        ("/args/1", json!({"struct": [{"buffer": "x.npy"}]}), "invalid-argument", "4 bytes"),
         ("/args/2", json!({"buffer": "missing.npy"}), "not-found", "missing.npy"),
         ("/args/2", json!({"buffer": "kernel.ptx"}), "invalid-argument", "not a usable .npy file"),
     ] {

@@ -3,7 +3,9 @@
 use std::fs;
 use std::process::Command;
 
-use crate::support::{Ran, case, warpbox};
+use serde_json::json;
+
+use crate::support::{Ran, case, data, warpbox};
 
 fn check(source: &str, flags: &str) -> Ran {
     let folder = tempfile::tempdir().unwrap();
@@ -18,6 +20,13 @@ fn no_file_of_the_host_can_be_included() {
     let fifo = folder.path().join("fifo.h");
     fs::write(&canary, "#error tweety\n").unwrap();
     assert!(Command::new("mkfifo").arg(&fifo).status().unwrap().success());
+    // Only headers under the source's folder are passed with it, wherever a link there leads.
+    let sources = folder.path().join("sources");
+    fs::create_dir(&sources).unwrap();
+    fs::write(sources.join(".env"), "#error tweety\n").unwrap();
+    std::os::unix::fs::symlink(&canary, sources.join("link.h")).unwrap();
+    std::os::unix::fs::symlink(folder.path(), sources.join("up")).unwrap();
+    assert!(Command::new("mkfifo").arg(sources.join("pipe.h")).status().unwrap().success());
     let canary = canary.display();
     let fifo = fifo.display();
     let climb = "../".repeat(20);
@@ -31,15 +40,76 @@ fn no_file_of_the_host_can_be_included() {
         format!("%:include_next \"{canary}\""),
         format!("#include \"{fifo}\""),
         "#include \"canary.h\"".into(),
+        "#include \"../canary.h\"".into(),
+        "#include \"link.h\"".into(),
+        "#include \"up/canary.h\"".into(),
+        "#include \"pipe.h\"".into(),
+        "#include \".env\"".into(),
         format!("#line 1 \"{canary}\"\nnonsense"),
         format!("#if __has_include(\"{canary}\")\n#error tweety\n#else\nnonsense\n#endif"),
     ] {
-        fs::write(folder.path().join("k.cu"), format!("{source}\n__global__ void k() {{}}\n")).unwrap();
-        let mut command = warpbox("kernel check k.cu --limit compile-time=60s");
+        fs::write(sources.join("k.cu"), format!("{source}\n__global__ void k() {{}}\n")).unwrap();
+        let mut command = warpbox("kernel check sources/k.cu --limit compile-time=60s");
         command.0.current_dir(folder.path());
         let ran = command.run().fails("compile-failed", "error");
         assert!(!ran.err.contains("tweety") && !ran.err.contains("compile-time"), "{source}: {}", ran.err);
     }
+}
+
+#[test]
+fn headers_are_found_beside_the_source_and_in_named_folders() {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, text) in [
+        (
+            "src/k.cuh",
+            "#pragma once\n#include \"parts/near.h\"\n#include <lib/far.cuh>\n__global__ void k(Real* x) { *x = SCALE; }",
+        ),
+        ("src/parts/near.h", "\u{feff}#pragma once\r\n#include \"real.h\"\r\n"),
+        ("src/parts/real.h", "#pragma once\n#include \"near.h\"\nusing Real = float;"),
+        ("vendor/lib/far.cuh", "#include \"../scale.h\""),
+        ("vendor/scale.h", "#define SCALE 2"),
+    ] {
+        let path = folder.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    }
+    let check_in = |place: &str, arguments: &str| {
+        let mut command = warpbox("kernel check").args(arguments);
+        command.0.current_dir(folder.path().join(place));
+        command.run()
+    };
+    assert!(check_in(".", "src/k.cuh -I vendor").succeeds().out.contains("kernel `k`: accepted"));
+    check_in("src", "-I../vendor k.cuh").succeeds();
+    check_in("src", "k.cuh").fails("compile-failed", "`-I`");
+    check_in("src", "k.cuh -I nowhere").fails("not-found", "nowhere");
+    check_in("src", "k.cuh -I ../vendor --limit cuda-size=150").fails("quota-exceeded", "cuda-size");
+}
+
+#[test]
+fn a_case_can_put_pointers_in_a_structure() {
+    let folder = case::copy("corpus/saxpy");
+    let folder = folder.path();
+    fs::remove_file(folder.join("kernel.ptx")).unwrap();
+    let types = "struct Span { bool is_used; float* data; int length; };
+        struct Job { Span x; short unused; Span y; float a; void* nothing; };";
+    let kernel = "#include \"types.h\"
+        extern \"C\" __global__ void saxpy(Job job) {
+            int i = blockIdx.x * blockDim.x + threadIdx.x;
+            if (i < job.y.length && job.x.is_used && !job.nothing) job.y.data[i] += job.a * job.x.data[i];
+        }";
+    fs::write(folder.join("types.h"), types).unwrap();
+    fs::write(folder.join("kernel.cu"), kernel).unwrap();
+    case::edit(folder, |case| {
+        let [length, a, x, y] = [0, 1, 2, 3].map(|index| case["args"][index].clone());
+        let span = |buffer| json!({"struct": [{"u8": 1}, buffer, length]});
+        case["entry"] = "saxpy".into();
+        case["args"] = json!([{"struct": [span(x), {"bytes": "0000"}, span(y), a, {"null": true}]}]);
+    });
+    let out = folder.join("out");
+    case::run(folder, &out, "").succeeds();
+    case::compare(&data().join("corpus/saxpy"), &out).unwrap();
+    let report = warpbox("kernel check").arg(folder.join("case.json")).run().succeeds().out;
+    assert!(report.contains("proved: 3 of 3 global"), "{report}");
 }
 
 #[test]
@@ -123,6 +193,7 @@ fn a_source_for_nvcc_is_told_what_to_change() {
     let kernel = "__global__ void k() {}";
     let main = "#include <iostream>\nint main() { k<<<1, 1>>>(); }";
     check(&format!("{kernel}\n{main}"), "").fails("compile-failed", "no other file is opened");
+    check(&format!("#include <curand_absent.h>\n{kernel}"), "").fails("compile-failed", "nvidia-curand");
     check(&format!("{kernel}\nint main() {{}}"), "").fails("compile-failed", "#ifndef __CUDACC_RTC__");
     check(&format!("{kernel}\n#ifndef __CUDACC_RTC__\n{main}\n#endif"), "").succeeds();
 }

@@ -24,6 +24,7 @@ pub use build::build;
 pub use create::create;
 pub use deploy::{DeploySettings, Deployable};
 pub use files::{decode_text, io_error};
+pub use kernels::{HeaderSearch, Unit};
 pub use languages::LANGUAGES;
 pub use project::Language;
 use warpbox_device::{Code, Error, Result};

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use warpbox_compile::{Compiler, CudaOptions, Error};
 
-use self::unit::Unit;
+pub use self::unit::{HeaderSearch, Unit};
 use crate::project::Project;
 use crate::{Code, Result, files};
 
@@ -30,7 +30,7 @@ fn stamp(unit: &Unit, flags: &[String]) -> String {
 pub fn stamp_all(project: &Project) -> Result<()> {
     for source in &project.sources(&["cu"])? {
         let path = source.with_extension("ptx");
-        let unit = Unit::read(&project.root, source)?;
+        let unit = Unit::read(&HeaderSearch::of_project(&project.root), source)?;
         files::write(&path, stamp(&unit, &[]) + &files::read_text(&path)?)?;
     }
     Ok(())
@@ -55,7 +55,7 @@ pub fn refresh(project: &Project, compiler: &Compiler) -> Result<()> {
 
 fn refresh_one(project: &Project, compiler: &Compiler, source: &Path, product: &Path) -> Result<()> {
     let [name, product_name] = [source, product].map(|path| files::relative(&project.root, path));
-    let unit = Unit::read(&project.root, source)?;
+    let unit = Unit::read(&HeaderSearch::of_project(&project.root), source)?;
     let flags = &project.manifest.cuda_flags;
     let stamp = stamp(&unit, flags);
     let old = if product.exists() { files::read_text(product)? } else { String::new() };

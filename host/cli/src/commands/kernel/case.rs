@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use warpbox_runtime::{Code, CudaOptions, ElementType, Number, Result, Shape, TypedArg};
+use warpbox_runtime::{Code, ElementType, Number, Result, Shape, TypedArg, TypedPointer};
 
 use crate::files;
 
@@ -13,7 +13,7 @@ const MAX_BYTES: u64 = 1 << 20;
 const MAX_FILES: usize = 512;
 /// Keys that describe a case or its expected result, and do not change the launch.
 const NOTES: [&str; 7] = ["producer", "tier", "about", "outcome", "expect", "rtol", "atol"];
-const KINDS: &str = "buffer, bytes, null, i8, u8, i16, u16, i32, u32, i64, u64, f16, bf16, f32, f64";
+const KINDS: &str = "buffer, struct, bytes, null, i8, u8, i16, u16, i32, u32, i64, u64, f16, bf16, f32, f64";
 /// The names of the types in a case.
 const TYPES: [(&str, ElementType); 12] = [
     ("i8", ElementType::Int8),
@@ -39,15 +39,56 @@ pub struct Case {
 }
 
 enum Argument {
-    Buffer {
-        /// An index into the files.
-        file: usize,
-        /// The type to take its bytes as, in place of the file's own.
-        cast: Option<ElementType>,
-    },
-    Bytes(Vec<u8>),
+    Buffer(BufferAt),
+    Structure(Structure),
     Null,
-    Number(Number),
+    /// The bits of a number of this type.
+    Number(ElementType, u64),
+}
+
+/// A pointer to a buffer.
+#[derive(Clone, Copy)]
+pub struct BufferAt {
+    /// Where the pointer is in its argument.
+    pub offset: u32,
+    /// An index into the files.
+    pub file: usize,
+    /// The type to take its bytes as, in place of the file's own.
+    cast: Option<ElementType>,
+}
+
+/// Bytes that are passed by value, and the pointers to fill in among them.
+struct Structure {
+    bytes: Vec<u8>,
+    buffers: Vec<BufferAt>,
+    alignment: usize,
+}
+
+impl Structure {
+    /// Lays the fields out as C does.
+    fn of_fields(fields: Vec<Argument>) -> Self {
+        let mut whole = Self { bytes: Vec::new(), buffers: Vec::new(), alignment: 1 };
+        for field in fields {
+            let field = match field {
+                Argument::Structure(inner) => inner,
+                Argument::Buffer(buffer) => Self { buffers: vec![buffer], ..Self::of_scalar(0, 8) },
+                Argument::Null => Self::of_scalar(0, 8),
+                Argument::Number(element, bits) => Self::of_scalar(bits, element.bytes() as usize),
+            };
+            let start = whole.bytes.len().next_multiple_of(field.alignment);
+            whole.bytes.resize(start, 0);
+            whole.bytes.extend(field.bytes);
+            let moved = |buffer: BufferAt| BufferAt { offset: start as u32 + buffer.offset, ..buffer };
+            whole.buffers.extend(field.buffers.into_iter().map(moved));
+            whole.alignment = whole.alignment.max(field.alignment);
+        }
+        whole.bytes.resize(whole.bytes.len().next_multiple_of(whole.alignment), 0);
+        whole
+    }
+
+    fn of_scalar(bits: u64, size: usize) -> Self {
+        Self { bytes: bits.to_le_bytes()[..size].to_vec(), buffers: Vec::new(), alignment: size }
+    }
 }
 
 #[derive(Deserialize)]
@@ -89,31 +130,37 @@ impl Case {
         })
     }
 
-    /// An entry with template arguments must be asked for.
-    pub fn cuda_options(&self) -> CudaOptions {
-        let instantiations = if self.entry.contains('<') { vec![self.entry.clone()] } else { Vec::new() };
-        CudaOptions { instantiations, ..CudaOptions::default() }
-    }
-
-    /// Its arguments, with what `buffer` gives for the index of each file and the type that it is cast to.
+    /// Its arguments, with what `pointer` gives for the index of each file and the type that it is cast to.
+    /// Where that is `None`, the pointer is null.
     pub fn args<'a>(
         &'a self,
-        buffer: impl Fn(usize, Option<ElementType>) -> TypedArg<'a>,
+        pointer: impl Fn(usize, Option<ElementType>) -> Option<TypedPointer<'a>>,
     ) -> Vec<TypedArg<'a>> {
+        let field = |buffer: &BufferAt| Some((buffer.offset, pointer(buffer.file, buffer.cast)?));
         let arg = |argument: &'a Argument| match argument {
-            Argument::Buffer { file, cast } => buffer(*file, *cast),
-            Argument::Bytes(bytes) => TypedArg::Packed(bytes, Vec::new()),
+            Argument::Buffer(buffer) => {
+                pointer(buffer.file, buffer.cast).map_or(TypedArg::Null, TypedArg::Pointer)
+            }
+            Argument::Structure(structure) => {
+                TypedArg::Packed(&structure.bytes, structure.buffers.iter().filter_map(field).collect())
+            }
             Argument::Null => TypedArg::Null,
-            Argument::Number(number) => TypedArg::Number(*number),
+            Argument::Number(element, bits) => {
+                TypedArg::Number(Number::Stated { element: *element, bits: *bits })
+            }
         };
         self.args.iter().map(arg).collect()
     }
 
-    /// The index of each argument that is a buffer, with that of its file.
-    pub fn buffers(&self) -> impl Iterator<Item = (usize, usize)> {
-        self.args.iter().enumerate().filter_map(|(index, argument)| match argument {
-            Argument::Buffer { file, .. } => Some((index, *file)),
-            _ => None,
+    /// Each pointer to a buffer, with the index of its argument.
+    pub fn buffers(&self) -> impl Iterator<Item = (usize, BufferAt)> {
+        self.args.iter().enumerate().flat_map(|(index, argument)| {
+            let buffers = match argument {
+                Argument::Buffer(buffer) => std::slice::from_ref(buffer),
+                Argument::Structure(structure) => &structure.buffers,
+                Argument::Null | Argument::Number(..) => &[],
+            };
+            buffers.iter().map(move |buffer| (index, *buffer))
         })
     }
 
@@ -147,17 +194,29 @@ impl Case {
         };
         let text = || value.as_str().ok_or_else(|| format!("`{kind}` takes a string, not {value}"));
         match kind.as_str() {
-            "buffer" => Ok(Argument::Buffer {
+            "buffer" => Ok(Argument::Buffer(BufferAt {
+                offset: 0,
                 file: self.buffer(path.parent().unwrap_or(path).join(text()?))?,
                 cast: object.get("as").map(cast).transpose()?,
-            }),
-            "bytes" => hex::decode(text()?.replace(' ', ""))
-                .map(Argument::Bytes)
-                .map_err(|error| format!("`bytes` takes hex digits: {error}")),
+            })),
+            "struct" => {
+                let written = value.as_array().ok_or("`struct` takes a list of its fields, in order")?;
+                let mut fields = Vec::new();
+                for (index, field) in written.iter().enumerate() {
+                    fields.push(self.argument(field, path).map_err(|why| format!("field {index}: {why}"))?);
+                }
+                Ok(Argument::Structure(Structure::of_fields(fields)))
+            }
+            "bytes" => {
+                let digits = text()?.replace(' ', "");
+                let bytes =
+                    hex::decode(digits).map_err(|error| format!("`bytes` takes hex digits: {error}"))?;
+                Ok(Argument::Structure(Structure { bytes, buffers: Vec::new(), alignment: 1 }))
+            }
             "null" if *value == Value::Bool(true) => Ok(Argument::Null),
             "null" => Err("write a null pointer as {\"null\": true}".into()),
             name => match element_type(name) {
-                Some(element) => number(element, value).map(Argument::Number),
+                Some(element) => Ok(Argument::Number(element, number_bits(element, value)?)),
                 None => Err(format!("{kind:?} is not one of {KINDS}")),
             },
         }
@@ -191,8 +250,8 @@ fn cast(value: &Value) -> Parsed<ElementType> {
     element.ok_or_else(|| format!(r#"`as` takes "bytes" or a type such as "f32", not {value}"#))
 }
 
-fn number(element: ElementType, value: &Value) -> Parsed<Number> {
-    let bits = match element {
+fn number_bits(element: ElementType, value: &Value) -> Parsed<u64> {
+    Ok(match element {
         ElementType::Int8 => integer::<i8>(value)? as u64,
         ElementType::Uint8 => integer::<u8>(value)?.into(),
         ElementType::Int16 => integer::<i16>(value)? as u64,
@@ -201,12 +260,11 @@ fn number(element: ElementType, value: &Value) -> Parsed<Number> {
         ElementType::Uint32 => integer::<u32>(value)?.into(),
         ElementType::Int64 => integer::<i64>(value)? as u64,
         ElementType::Uint64 => integer::<u64>(value)?,
-        _ => {
-            let too_large = || format!("{value} is too large for a {element}");
-            return Number::float(element, float(value)?).ok_or_else(too_large);
-        }
-    };
-    Ok(Number::Stated { element, bits })
+        _ => match Number::float(element, float(value)?) {
+            Some(Number::Stated { bits, .. }) => bits,
+            _ => return Err(format!("{value} is too large for a {element}")),
+        },
+    })
 }
 
 /// Quotes the place where the text stops being JSON, since the parser says only what it expected.

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use warpbox_ptx::{Binding, Claims, Guarded, Module, Source, Target, Valid};
-use warpbox_runtime::{Code, CudaOptions, Error, Packed, Result, TypedArg, convert_arguments, only_kernel};
+use warpbox_runtime::{Code, Error, Packed, Result, convert_arguments, only_kernel};
 
-use super::case::Case;
+use super::case::{BufferAt, Case};
 use super::report;
-use super::source::KernelSource;
+use super::source::{KernelSource, SourceFlags};
 use crate::files;
 use crate::limit::Settings;
 use crate::npy::Array;
@@ -23,7 +23,7 @@ const SPACING: u64 = 1 << 44;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A .ptx or .cu file; or a case.json, for the kernel beside it
+    /// A .ptx, .cu or .cuh file; or a case.json, for the kernel beside it
     file: PathBuf,
     /// A launch of one of FILE's kernels, to show which checks remain in it
     #[arg(value_name = "CASE.json")]
@@ -31,6 +31,8 @@ pub struct Arguments {
     /// Print the guarded PTX, and the summary on standard error. With a case, it is the lean variant
     #[arg(long)]
     emit: bool,
+    #[command(flatten)]
+    source: SourceFlags,
     #[command(flatten)]
     limits: LimitFlags,
 }
@@ -47,7 +49,9 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
         None => None,
     };
     let file = if is_case { Case::kernel_beside(&arguments.file)? } else { arguments.file.clone() };
-    let (module, entry) = parse(KernelSource::read(&file, &settings.tenant)?, case.as_ref(), &settings)?;
+    let entry = case.as_ref().map(|case| case.entry.as_str());
+    let source = arguments.source.read(&file, entry, &settings.tenant)?;
+    let (module, entry) = parse(source, entry, &settings)?;
     let symbols: Vec<&str> = match entry {
         Some(entry) => vec![only_kernel(&module, &entry, &entry)?],
         None => module.kernel_names().collect(),
@@ -87,11 +91,10 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
 }
 
 /// The module, and the name in it of the case's kernel.
-fn parse(source: KernelSource, case: Option<&Case>, settings: &Settings) -> Result<(Module, Option<String>)> {
-    let KernelSource { mut name, mut text, is_cuda } = source;
-    let mut entry = case.map(|case| case.entry.clone());
-    if is_cuda {
-        let options = case.map_or_else(CudaOptions::default, Case::cuda_options);
+fn parse(source: KernelSource, entry: Option<&str>, settings: &Settings) -> Result<(Module, Option<String>)> {
+    let KernelSource { mut name, mut text, cuda } = source;
+    let mut entry = entry.map(String::from);
+    if let Some(options) = cuda {
         let mut compiled = settings.config.compiler().compile(&name, &text, &options, CAPABILITY)?;
         settings.tenant.check_ptx_size(compiled.ptx.len() as u64)?;
         text = compiled.ptx;
@@ -104,15 +107,15 @@ fn parse(source: KernelSource, case: Option<&Case>, settings: &Settings) -> Resu
 
 /// Needs only the sizes of the buffers, and no device.
 fn prove(valid: &Valid, case: &Case) -> Result<(Claims, String)> {
-    let args = convert_arguments(valid, &case.args(|_, _| TypedArg::Null))?;
+    let args = convert_arguments(valid, &case.args(|_, _| None))?;
     let mut packed = Packed::new(valid, case.shape, &args, MAX_SHARED_BYTES)?;
     let arrays = case.files.iter().map(|path| Array::open(path)).collect::<Result<Vec<_>>>()?;
-    for (index, file) in case.buffers() {
-        let param = &valid.kernel().params[index];
+    for (index, BufferAt { offset, file, .. }) in case.buffers() {
+        let position = valid.kernel().params[index].offset + offset;
         let address = (1 + file as u64) * SPACING;
-        packed.params[param.bytes()].copy_from_slice(&address.to_le_bytes());
-        let writable = valid.effect(Target::Argument(param.offset)).writes;
-        packed.bindings.push(Binding { position: param.offset, address, size: arrays[file].size, writable });
+        packed.params[position as usize..][..8].copy_from_slice(&address.to_le_bytes());
+        let writable = valid.effect(Target::Argument(position)).writes;
+        packed.bindings.push(Binding { position, address, size: arrays[file].size, writable });
     }
     if case.shape.grid.contains(&0) {
         return Ok((Claims::default(), "this launch has no blocks\n".into()));

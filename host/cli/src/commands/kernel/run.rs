@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use warpbox_runtime::{Code, Error, Module, Pointer, Result, Tenant, TypedArg, TypedPointer};
+use warpbox_runtime::{Code, Error, Module, Pointer, Result, Tenant, TypedPointer};
 
 use super::case::Case;
-use super::source::KernelSource;
+use super::source::{KernelSource, SourceFlags};
 use crate::files;
 use crate::npy::Array;
 use crate::options::RuntimeFlags;
@@ -20,13 +20,16 @@ pub struct Arguments {
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
     #[command(flatten)]
+    source: SourceFlags,
+    #[command(flatten)]
     runtime: RuntimeFlags,
 }
 
 pub async fn main(arguments: Arguments) -> Result<ExitCode> {
     let settings = arguments.runtime.settings();
     let case = Case::read(&arguments.case)?;
-    let source = KernelSource::read(&Case::kernel_beside(&arguments.case)?, &settings.tenant)?;
+    let file = Case::kernel_beside(&arguments.case)?;
+    let source = arguments.source.read(&file, Some(&case.entry), &settings.tenant)?;
     let outputs = output_paths(&case.files, &arguments.out)?;
     let arrays = case.files.iter().map(|path| Array::open(path)).collect::<Result<Vec<_>>>()?;
     for (path, _) in case.files.iter().zip(&arrays).filter(|(_, array)| array.is_column_major) {
@@ -39,14 +42,14 @@ pub async fn main(arguments: Arguments) -> Result<ExitCode> {
         .runtime
         .with_runtime(&settings, async |runtime| {
             let tenant = runtime.tenant(settings.tenant.clone());
-            let kernel = load(&tenant, &source, &case).await?.kernel(&case.entry).await?;
+            let kernel = load(&tenant, &source).await?.kernel(&case.entry).await?;
             let mut buffers = Vec::new();
             for array in &arrays {
                 buffers.push(array.upload(&tenant).await?);
             }
             let args = case.args(|file, cast| {
                 let pointer = Pointer { target: &buffers[file], offset: 0 };
-                TypedArg::Pointer(TypedPointer { pointer, element: cast.or(arrays[file].element) })
+                Some(TypedPointer { pointer, element: cast.or(arrays[file].element) })
             });
             kernel.launch_typed(case.shape, &args).await.map_err(with_remedy)?;
             tenant.synchronize().await?;
@@ -73,11 +76,10 @@ fn with_remedy(error: Error) -> Error {
     error.code().because(format!("{}\n   = help: {help}", error.message()))
 }
 
-async fn load(tenant: &Tenant, source: &KernelSource, case: &Case) -> Result<Module> {
-    if source.is_cuda {
-        tenant.module_from_cuda(&source.name, &source.text, case.cuda_options()).await
-    } else {
-        tenant.module_from_ptx(&source.name, &source.text).await
+async fn load(tenant: &Tenant, source: &KernelSource) -> Result<Module> {
+    match &source.cuda {
+        Some(options) => tenant.module_from_cuda(&source.name, &source.text, options.clone()).await,
+        None => tenant.module_from_ptx(&source.name, &source.text).await,
     }
 }
 

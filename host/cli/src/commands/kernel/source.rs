@@ -1,23 +1,44 @@
-//! A kernel's source file.
+//! A kernel's source file, and its headers.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use warpbox_runtime::{Limits, Result};
+use warpbox_project::{HeaderSearch, Unit};
+use warpbox_runtime::{CudaOptions, Limits, Result};
 
 use crate::files;
+
+#[derive(clap::Args)]
+pub struct SourceFlags {
+    /// A folder of headers for CUDA C++. Those under the source's own folder are always found
+    #[arg(short = 'I', long = "include", value_name = "DIR")]
+    include_folders: Vec<PathBuf>,
+}
 
 pub struct KernelSource {
     pub name: String,
     pub text: String,
-    /// CUDA C++ if its name says so, and else PTX.
-    pub is_cuda: bool,
+    /// `None` for PTX.
+    pub cuda: Option<CudaOptions>,
 }
 
-impl KernelSource {
-    pub fn read(path: &Path, limits: &Limits) -> Result<Self> {
-        let is_cuda = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("cu"));
-        let check = if is_cuda { Limits::check_cuda_size } else { Limits::check_ptx_size };
-        let text = files::read_text(path, |size| check(limits, size))?;
-        Ok(Self { name: path.display().to_string(), text, is_cuda })
+impl SourceFlags {
+    /// Reads CUDA C++ if the file's name says so, and else PTX. `entry` is the kernel that is wanted, if one is.
+    pub fn read(&self, path: &Path, entry: Option<&str>, limits: &Limits) -> Result<KernelSource> {
+        let name = path.display().to_string();
+        let extension = path.extension().unwrap_or_default();
+        if !extension.eq_ignore_ascii_case("cu") && !extension.eq_ignore_ascii_case("cuh") {
+            let text = files::read_text(path, |size| limits.check_ptx_size(size))?;
+            return Ok(KernelSource { name, text, cuda: None });
+        }
+        let text = files::read_text(path, |size| limits.check_cuda_size(size))?;
+        let search = HeaderSearch::confined(&path.with_file_name("."), &self.include_folders)?;
+        let Unit { source, headers } = Unit::new(&search, path, &text)?;
+        let header_bytes: usize = headers.iter().map(|(_, text)| text.len()).sum();
+        limits.check_cuda_size((text.len() + header_bytes) as u64)?;
+        // A kernel with template arguments must be asked for.
+        let instantiations =
+            entry.filter(|entry| entry.contains('<')).map(String::from).into_iter().collect();
+        let options = CudaOptions { headers, instantiations, ..CudaOptions::default() };
+        Ok(KernelSource { name, text: source, cuda: Some(options) })
     }
 }

@@ -25,11 +25,16 @@ pub struct Compiled {
 }
 
 /// Words of a log, and what to do about them. They come of sources that were written for `nvcc`.
-const ADVICE: [(&str, &str); 2] = [
+const ADVICE: [(&str, &str); 3] = [
+    (
+        "open source file \"curand",
+        "cuRAND's headers come apart from NVRTC's: `pip install nvidia-curand` beside it",
+    ),
     (
         "open source file",
         "a source sees CUDA's device headers, the usual ones of C and C++, and those that are passed with it. `warpbox build` \
-         passes a project's own; no other file is opened",
+         passes a project's own, and the `kernel` commands the headers under the source's folder and under each \
+         `-I`; no other file is opened",
     ),
     (
         "host functions are not allowed",
