@@ -9,6 +9,7 @@ mod code;
 mod dedicated;
 mod devices;
 mod examples;
+mod forms;
 mod guard;
 mod guests;
 mod matrices;

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use crate::{cargo, run, target_directory};
 
 /// What the mistake is, the file in `host/kernels/ptx/src`, its right text, and the wrong one.
-const MISTAKES: [(&str, &str, &str, &str); 7] = [
+const MISTAKES: [(&str, &str, &str, &str); 9] = [
     (
         "a store's check is removed",
         "guard/memory.rs",
@@ -44,6 +44,18 @@ const MISTAKES: [(&str, &str, &str, &str); 7] = [
         "prove/judge.rs",
         "is_certain && arrival.share == EVERYONE",
         "is_certain || arrival.share == EVERYONE",
+    ),
+    (
+        "a flag recalls the wrong branch",
+        "prove/truth.rs",
+        "paths[usize::from(holds)]",
+        "paths[usize::from(!holds)]",
+    ),
+    (
+        "an offset follows its ring unconfirmed",
+        "prove/loops.rs",
+        "self.solver.vanishes(&lag, back.path, bits)",
+        "self.solver.vanishes(&lag, back.path, bits) || true",
     ),
     ("loops do not poll", "guard/poll.rs", "out.jump(leaves, self.report);", ""),
 ];

@@ -12,6 +12,7 @@
 
 mod address;
 mod analysis;
+mod broadcast;
 mod claims;
 mod diagnostic;
 mod display;

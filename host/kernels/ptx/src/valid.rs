@@ -13,11 +13,12 @@ use crate::analysis::reach::{Access, Effect, Reaches, Target};
 use crate::analysis::slice::Slice;
 use crate::analysis::types::Signature;
 use crate::analysis::work::Work;
+use crate::broadcast;
 use crate::claims::Claims;
 use crate::diagnostic::Diagnostic;
 use crate::ir::{Kernel, Operand, Param, Symbol, Variable};
 use crate::isa::{Opcode, Special};
-use crate::meter::{Meter, NODE_BYTES, OVERHEAD_BYTES, Unmetered, ask};
+use crate::meter::{Meter, NODE_BYTES, OVERHEAD_BYTES, STATEMENT_BYTES, Unmetered, ask};
 
 /// The usual limit on a thread's local memory. The driver reserves it for every resident thread.
 pub const DEFAULT_LOCAL_BYTES: u32 = 16 << 10;
@@ -75,23 +76,36 @@ pub struct Valid {
     charge: Option<Box<dyn Any + Send + Sync>>,
 }
 
+fn control_flow(kernel: &Kernel) -> (Option<Flow>, Option<Convergence>) {
+    let flow = Flow::new(kernel);
+    let convergence = flow.as_ref().and_then(|flow| Convergence::new(kernel, flow));
+    (flow, convergence)
+}
+
 impl Valid {
     pub fn new(kernel: Kernel, max_local_bytes: u32) -> Result<Self, Diagnostic> {
         Self::within(kernel, max_local_bytes, &Unmetered)
     }
 
     /// The same, asking `meter` for the most that the analyses hold at once.
-    pub fn within(kernel: Kernel, max_local_bytes: u32, meter: &dyn Meter) -> Result<Self, Diagnostic> {
+    pub fn within(mut kernel: Kernel, max_local_bytes: u32, meter: &dyn Meter) -> Result<Self, Diagnostic> {
         vet(&kernel, max_local_bytes).map_err(|refusal| refusal.in_kernel(&kernel.name))?;
         ask(meter, kernel.body.len() * ANALYSIS_BYTES, 0)?;
+        let (mut flow, mut convergence) = control_flow(&kernel);
+        if let Some(found) = &convergence
+            && let count @ 1.. = kernel.insts().filter(|inst| broadcast::is_broadcast(inst, found)).count()
+        {
+            ask(meter, count * broadcast::ADDED_STATEMENTS * (STATEMENT_BYTES + ANALYSIS_BYTES), 0)?;
+            broadcast::keep_own_values(&mut kernel, found);
+            (flow, convergence) = control_flow(&kernel);
+        }
         let reaches = Reaches::new(&kernel);
-        let flow = Flow::new(&kernel);
         let has_matrix_instructions = kernel.insts().any(|inst| inst.op.is_matrix());
         let has_matrix_rows =
             kernel.insts().any(|inst| matches!(inst.op.opcode, Opcode::Ldmatrix | Opcode::Stmatrix));
         Ok(Self {
             slice: flow.as_ref().and_then(|flow| Slice::new(&kernel, flow, &reaches, meter)),
-            convergence: flow.as_ref().and_then(|flow| Convergence::new(&kernel, flow)),
+            convergence,
             work: Work::new(&kernel, &reaches, flow.as_ref()),
             signature: Signature::new(&kernel, &reaches),
             global_accesses: reaches.accesses.iter().filter(|access| access.is_global()).count(),

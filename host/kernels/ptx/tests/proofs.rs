@@ -123,6 +123,50 @@ fn the_ways_in_which_a_proof_goes_unsound_keep_their_checks() {
     assert_eq!(remaining[0].reason, Unproved::Misaligned);
 }
 
+/// `%r2` counts three stages, and `%r1` moves by 64 words with it. `TURN` takes them back where `%p1` holds.
+const RING: &str = "mov.u32 %r1, %tid.x; mov.u32 %r2, 0; mov.u32 %r0, 0; top: AT
+    add.s32 %r1, %r1, 64; add.s32 %r2, %r2, 1; setp.eq.s32 %p1, %r2, 3; TURN
+    add.s32 %r0, %r0, 1; setp.lt.s32 %p2, %r0, %n; @%p2 bra top;";
+/// `%r2` and `%p3` say whether the loaded `%r1` was found to be below `%n`.
+const FLAG: &str = "ld.global.u32 %r1, [%out]; mov.u32 %r2, 0; mov.pred %p3, 0;
+    setp.ge.u32 %p1, %r1, %n; @%p1 bra known; mov.u32 %r2, 1; mov.pred %p3, 1; known:";
+/// `for (j = %i % 32; j < %n - %i / 32; j += 32)`, unrolled four times. Only the loop for the rest stores.
+const UNROLLED: &str =
+    "and.b32 %r1, %i, 31; shr.u32 %r2, %i, 5; sub.s32 %r2, %n, %r2; setp.ge.s32 %p1, %r1, %r2; @%p1 bra end;
+    not.b32 %r0, %r1; add.s32 %r0, %r0, %r2; shr.u32 %r2, %r0, 5; add.s32 %r3, %r2, 1; and.b32 %r3, %r3, 3;
+    setp.lt.u32 %p1, %r0, 96; @%p1 bra rest; sub.s32 %r2, %r2, %r3;
+    top: add.s32 %r1, %r1, 128; add.s32 %r2, %r2, -4; setp.ne.s32 %p1, %r2, -1; @%p1 bra top;
+    rest: setp.eq.s32 %p1, %r3, 0; @%p1 bra end;
+    last: AT add.s32 %r1, %r1, 32; add.s32 %r3, %r3, -1; setp.ne.s32 %p1, %r3, 0; @%p1 bra last;";
+
+fn ring(turn: &str) -> String {
+    RING.replace("TURN", turn)
+}
+
+#[test]
+fn values_that_are_chosen_together_stay_together() {
+    let restart = "selp.b32 %r2, 0, %r2, %p1;";
+    for (body, n, wanted) in [
+        (ring(&format!("{restart} selp.b32 %r3, 192, 0, %p1; sub.s32 %r1, %r1, %r3;")), 5000, Some(0..192)),
+        (ring(&format!("{restart} selp.b32 %r1, %tid.x, %r1, %p1;")), 5000, Some(0..192)),
+        (ring("@!%p1 bra on; mov.u32 %r2, 0; sub.s32 %r1, %r1, 192; on:"), 5000, Some(0..192)),
+        (ring(&format!("{restart} @%p1 sub.s32 %r1, %r1, 191;")), 5000, None),
+        (ring(&format!("{restart} setp.eq.s32 %p1, %r0, 2; @%p1 sub.s32 %r1, %r1, 192;")), 5000, None),
+        (format!("{FLAG} setp.eq.s32 %p2, %r2, 0; @%p2 bra end; AT"), 70, Some(0..70)),
+        (format!("{FLAG} @!%p3 bra end; AT"), 70, Some(0..70)),
+        (format!("{FLAG} setp.ne.s32 %p2, %r2, 0; @%p2 bra end; AT"), 70, None),
+        (format!("{FLAG} @!%p3 bra end; {LOADED} AT"), 70, None),
+        (UNROLLED.into(), 1070, None),
+        ("shr.u32 %r2, %tid.x, 5; shfl.sync.idx.b32 %r1, %r2, 0, 31, -1; AT".into(), 0, Some(0..2)),
+        ("shr.u32 %r2, %tid.x, 4; shfl.sync.idx.b32 %r1, %r2, 0, 31, -1; AT".into(), 0, None),
+    ] {
+        assert_eq!(written(&body, n, 0..4), wanted, "{body}");
+    }
+    for n in [228, 900, 996] {
+        assert_eq!(written(UNROLLED, n, 0..4).map(|words| words.end >= n as u64), Some(true), "{n}");
+    }
+}
+
 fn lean(body: &str, n: i32) -> String {
     let valid = kernel(body);
     Guarded::new(&valid, &with_launch(n, 0..4, 1 << 40, |launch| valid.prove(launch)).claims).text()

@@ -17,6 +17,7 @@ pub(crate) struct Budget {
     /// What is left of the current instalment. It is zero only when the whole budget is spent.
     instalment: usize,
     reserve: usize,
+    whole: usize,
     interrupt: Option<Interrupt>,
 }
 
@@ -24,7 +25,7 @@ impl Budget {
     /// `each` steps for every one of `size` things, and enough that small kernels never run out.
     pub fn new(size: usize, each: usize) -> Self {
         let reserve = size.saturating_add(1024).saturating_mul(each);
-        let mut budget = Self { instalment: 0, reserve, interrupt: None };
+        let mut budget = Self { instalment: 0, reserve, whole: reserve, interrupt: None };
         budget.take_instalment(0);
         budget
     }
@@ -58,6 +59,10 @@ impl Budget {
     pub fn is_spent(&self) -> bool {
         debug_assert!(self.instalment > 0 || self.reserve == 0, "an instalment is renewed as it runs out");
         self.instalment == 0
+    }
+
+    pub fn is_above_half(&self) -> bool {
+        self.instalment + self.reserve > self.whole / 2
     }
 
     /// Charges, and gives `None` if nothing is left.

@@ -4,6 +4,7 @@
 //! right. Whatever needs the number itself, such as widening, comparing or dividing, takes a *view*.
 
 use super::Cause;
+use super::choices::Sides;
 use super::form::{AtomId, Form, gcd};
 use super::interval::StridedInterval;
 use super::solver::{Definition, Solver, product_range};
@@ -118,6 +119,23 @@ impl Solver {
         sum.without(atom)
             .wrapping_add(remainder, times.wrapping_neg(), bits)?
             .wrapping_add(dividend, times, bits)
+    }
+
+    /// Writes `x - x % d` as `d × (x / d)`, which shows that it is a multiple of `d`. An unrolled loop counts so.
+    pub fn with_multiples_shown(&mut self, sum: &Form, bits: u32) -> Form {
+        let shown = sum.terms().rev().find_map(|(atom, factor)| {
+            let Definition::Remainder { dividend, by: by @ ..MIN_RECIPROCAL } = self.atom(atom).definition
+            else {
+                return None;
+            };
+            let dividend = *self.form(dividend);
+            let rest = sum.without(atom).wrapping_add(&dividend, factor, bits)?;
+            if dividend.atoms().iter().any(|atom| rest.factor(*atom) != 0) {
+                return None;
+            }
+            rest.wrapping_add(&self.quotient(&dividend, by)?, factor.wrapping_mul(-by), bits)
+        });
+        shown.unwrap_or(*sum)
     }
 
     pub fn multiply(&mut self, a: &Form, b: &Form, bits: u32) -> Form {
@@ -340,22 +358,26 @@ impl Solver {
         Some(self.select(is_positive, &a, &a.times(-1)?, bits))
     }
 
-    /// `selp`. A choice between two constants becomes a flag, so that comparing it gives the condition back.
+    /// `selp`.
     pub fn select(&mut self, condition: Truth, yes: &Form, no: &Form, bits: u32) -> Form {
-        match self.fork(condition) {
-            [_, None] => *yes,
-            [None, _] => *no,
-            [Some(yes_path), Some(no_path)] => match yes.minus(no).and_then(|gap| gap.as_constant()) {
-                Some(gap) if gap != 0 && no.len() == 0 => {
-                    let branch_fact =
-                        self.steps_since(self.path, yes_path).last().map(|step| *self.form(step.fact));
-                    let flag = self.new_atom(0, 1, Definition::Flag(condition), &[]);
-                    self.atoms[flag.0 as usize].split = branch_fact.and_then(|fact| self.split_for(&fact));
-                    Form::term(gap, flag, no.constant)
-                }
-                _ => self.join(&[(*yes, yes_path), (*no, no_path)], bits),
-            },
-        }
+        let [yes_path, no_path] = match self.fork(condition) {
+            [_, None] => return *yes,
+            [None, _] => return *no,
+            [Some(yes_path), Some(no_path)] => [yes_path, no_path],
+        };
+        let old_atoms = self.atoms.len();
+        let result = match yes.minus(no).and_then(|gap| gap.as_constant()) {
+            Some(gap) if gap != 0 && no.len() == 0 => {
+                let branch_fact =
+                    self.steps_since(self.path, yes_path).last().map(|step| *self.form(step.fact));
+                let flag = self.new_atom(0, 1, Definition::Free, &[]);
+                self.atoms[flag.0 as usize].split = branch_fact.and_then(|fact| self.split_for(&fact));
+                Form::term(gap, flag, no.constant)
+            }
+            _ => self.join(&[(*yes, yes_path), (*no, no_path)], bits),
+        };
+        self.note_choice(&result, old_atoms, Sides { condition, yes: *yes, no: *no }, bits);
+        result
     }
 }
 

@@ -17,6 +17,9 @@ use crate::ir::Operand;
 use crate::isa::{Class, Space, Type};
 use crate::touch::Extent;
 
+/// After so many addresses have been taken apart in vain, a walk tries no more.
+const MAX_SECOND_TRIES: usize = 4;
+
 /// What one walk found out about one access.
 #[derive(Clone)]
 pub(super) struct Finding {
@@ -212,6 +215,12 @@ impl Walk<'_> {
         if location.target.is_some() || !fits(bounds) {
             bounds = self.solver.bounds(&location.offset);
         }
+        if !fits(bounds) && self.may_try_again() {
+            match self.solver.bounds_by_sides(&location.offset) {
+                Some((low, high)) if low <= high && fits((low, high)) => bounds = (low, high),
+                _ => self.failed_second_tries += 1,
+            }
+        }
         let (start, last_offset) = bounds;
         let end = last_offset + i128::from(length);
         if !fits(bounds) {
@@ -225,6 +234,11 @@ impl Walk<'_> {
         }
         let touched = location.target.map(|target| (target, start as u64..end as u64));
         Ok(Finding { claims: ALIGNED | inside(location.space), touched, kept: None })
+    }
+
+    /// A walk that runs out of budget proves nothing at all, so second tries leave it half.
+    fn may_try_again(&self) -> bool {
+        self.failed_second_tries < MAX_SECOND_TRIES && self.solver.budget.is_above_half()
     }
 
     /// Notes what is written before anything can read it, and what is read. `offset` is where the

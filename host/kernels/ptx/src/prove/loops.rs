@@ -13,6 +13,8 @@ use super::Cause;
 use super::evaluate::width;
 use super::form::{AtomId, Form};
 use super::interval::StridedInterval;
+use super::invariant::{Carried, Change, Invariant, Limit, MAX_LIMITS};
+use super::rings::Ring;
 use super::solver::{Definition, floor};
 use super::truth::Truth;
 use super::walk::{Arrival, Walk};
@@ -22,44 +24,10 @@ use crate::isa::Class;
 const MAX_ROUNDS: i64 = 1 << 62;
 /// Wide enough that no comparison with a placeholder is decided.
 const PLACEHOLDER_RANGE: i64 = 1 << 40;
-/// The most limits in one invariant. Each is a fact that the bounds in the body may have to try.
-const MAX_LIMITS: usize = 3;
 /// The most trial rounds that look for intervals. Each walks the body again.
 const MAX_WIDENINGS: usize = 4;
 /// After this many failures the invariant is given up. Attempts multiply with each level of nesting.
 const MAX_ATTEMPTS: usize = 2;
-
-/// How a carried value changes from round to round.
-#[derive(Clone, Copy, PartialEq)]
-enum Change {
-    /// It grows by this in each round, modulo its width.
-    Step(i64),
-    /// It stays in this interval.
-    Within(StridedInterval),
-}
-
-/// A value that one round passes to the next.
-struct Carried {
-    node: usize,
-    bits: u32,
-    first: Form,
-    change: Change,
-}
-
-/// `slack - loss × round` is never negative.
-#[derive(Clone, Copy)]
-struct Limit {
-    slack: Form,
-    loss: i64,
-}
-
-/// What is supposed to hold at the start of every round.
-struct Invariant {
-    loop_index: usize,
-    entry: Arrival,
-    carried: Vec<Carried>,
-    limits: SmallVec<[Limit; MAX_LIMITS]>,
-}
 
 /// A carried value whose interval is still being guessed.
 struct Unsettled {
@@ -83,6 +51,7 @@ impl Walk<'_> {
             }
             let first = self.meet(&self.slice.nodes[node].args, &self.flow.blocks[header].entering, class);
             let bits = width(class);
+            let first = self.solver.with_multiples_shown(&first, bits);
             invariant.carried.push(Carried {
                 node,
                 bits,
@@ -96,8 +65,9 @@ impl Walk<'_> {
             return;
         }
         self.solver.is_guessing = true;
-        self.guess_steps(&mut invariant);
-        self.guess_intervals(&mut invariant);
+        let rings = self.guess_steps(&mut invariant);
+        self.guess_intervals(&mut invariant, &rings);
+        self.guess_followers(&mut invariant, &rings);
         self.solver.is_guessing = false;
 
         let exits = self.exits;
@@ -177,7 +147,15 @@ impl Walk<'_> {
                     let value = solver.one_of(interval, &[first]);
                     if solver.atoms.len() > made { solver.blame(value, Cause::Loop) } else { value }
                 }
+                Change::Follows { .. } => continue,
             };
+        }
+        for Carried { node, bits, first, change } in &invariant.carried {
+            if let Change::Follows { leader, factor } = *change {
+                let leader = &invariant.carried[leader];
+                let moved = solver.add(&self.numbers[leader.node], &leader.first, -1, *bits);
+                self.numbers[*node] = solver.add(first, &moved.wrapping(factor, 0, *bits), 1, *bits);
+            }
         }
         (round, last)
     }
@@ -190,7 +168,11 @@ impl Walk<'_> {
             next.is_some_and(|fact| self.solver.implies(back.path, &fact))
         });
         let mut holds = invariant.limits.len() == limits;
-        for value in &mut invariant.carried {
+        for index in 0..invariant.carried.len() {
+            if self.keeps_pace(invariant, index, back) {
+                continue;
+            }
+            let value = &mut invariant.carried[index];
             let next = self.next(invariant.loop_index, value.node, back);
             let kept = match value.change {
                 Change::Step(step)
@@ -199,7 +181,9 @@ impl Walk<'_> {
                 {
                     continue;
                 }
-                Change::Step(_) => self.solver.interval_of(&value.first, value.bits, invariant.entry.path),
+                Change::Step(_) | Change::Follows { .. } => {
+                    self.solver.interval_of(&value.first, value.bits, invariant.entry.path)
+                }
                 Change::Within(interval) => interval,
             };
             let next = self.solver.interval_of(&next, value.bits, back.path);
@@ -209,6 +193,20 @@ impl Walk<'_> {
             }
         }
         holds
+    }
+
+    /// Whether a value follows another, and has kept pace with it in the round that was just walked.
+    fn keeps_pace(&mut self, invariant: &Invariant, follower: usize, back: Arrival) -> bool {
+        let Change::Follows { leader, factor } = invariant.carried[follower].change else { return false };
+        let bits = invariant.carried[follower].bits;
+        let mut movement = |index: usize| {
+            let node = invariant.carried[index].node;
+            self.next(invariant.loop_index, node, back).wrapping_add(&self.numbers[node], -1, bits)
+        };
+        let movements = movement(follower).zip(movement(leader));
+        let lag =
+            movements.and_then(|(own, leaders)| own.wrapping_add(&leaders, factor.wrapping_neg(), bits));
+        lag.is_some_and(|lag| self.solver.vanishes(&lag, back.path, bits))
     }
 
     /// The most rounds of a confirmed loop, if a positive value in it halves or doubles in each.
@@ -240,8 +238,8 @@ impl Walk<'_> {
         self.meet(&node.args[header.entering.len()..], &header.returning, node.class)
     }
 
-    /// Finds the values that grow by a constant, and the conditions on them for going round.
-    fn guess_steps(&mut self, invariant: &mut Invariant) {
+    /// Finds the values that grow by a constant, and the conditions on them for going round. Returns the rings among the others.
+    fn guess_steps(&mut self, invariant: &mut Invariant) -> Vec<Ring> {
         let start = self.solver.atoms.len();
         self.solver.path = invariant.entry.path;
         for value in &invariant.carried {
@@ -250,7 +248,7 @@ impl Walk<'_> {
             self.numbers[value.node] = Form::term(1, atom, 0);
         }
         self.body(invariant);
-        let Some(back) = self.returning(invariant.loop_index) else { return };
+        let Some(back) = self.returning(invariant.loop_index) else { return Vec::new() };
         let nexts: Vec<Form> =
             invariant.carried.iter().map(|value| self.next(invariant.loop_index, value.node, back)).collect();
         for (index, (value, next)) in invariant.carried.iter_mut().zip(&nexts).enumerate() {
@@ -293,15 +291,23 @@ impl Walk<'_> {
                 invariant.limits.push(limit);
             }
         }
+        self.find_rings(invariant, &nexts, back.path)
     }
 
     /// Finds ranges for the other values: from the first value, widened until it holds, and narrowed.
-    fn guess_intervals(&mut self, invariant: &mut Invariant) {
+    fn guess_intervals(&mut self, invariant: &mut Invariant, rings: &[Ring]) {
         let mut open = Vec::new();
         for (index, value) in invariant.carried.iter_mut().enumerate() {
             if let Change::Within(interval) = &mut value.change {
                 *interval = self.solver.interval_of(&value.first, value.bits, invariant.entry.path);
                 open.push(Unsettled { index, first: *interval, was_widened: false });
+                for stop in rings.iter().filter(|ring| ring.counter == index).flat_map(|ring| ring.stops) {
+                    *interval = interval.hull(self.solver.interval_of(
+                        &stop.into(),
+                        value.bits,
+                        invariant.entry.path,
+                    ));
+                }
             }
         }
         for _ in 0..MAX_WIDENINGS {
@@ -330,7 +336,7 @@ impl Walk<'_> {
                         *interval = interval.widened(next);
                         *was_widened = true;
                     }
-                    Change::Step(_) => {}
+                    Change::Step(_) | Change::Follows { .. } => {}
                 }
             }
             if narrowed.len() == open.len() {
@@ -338,6 +344,31 @@ impl Walk<'_> {
                     invariant.carried[index].change = Change::Within(interval);
                 }
                 return;
+            }
+        }
+    }
+
+    /// Tries whether the values that turn back with a ring's counter keep pace with it, now that it has its range.
+    fn guess_followers(&mut self, invariant: &mut Invariant, rings: &[Ring]) {
+        let mut tried = Vec::new();
+        for ring in rings {
+            for &(follower, factor) in &ring.followers {
+                let change = &mut invariant.carried[follower].change;
+                if matches!(change, Change::Within(_)) {
+                    let otherwise =
+                        std::mem::replace(change, Change::Follows { leader: ring.counter, factor });
+                    tried.push((follower, otherwise));
+                }
+            }
+        }
+        if tried.is_empty() {
+            return;
+        }
+        self.round(invariant);
+        let back = self.returning(invariant.loop_index);
+        for (follower, otherwise) in tried {
+            if !back.is_some_and(|back| self.keeps_pace(invariant, follower, back)) {
+                invariant.carried[follower].change = otherwise;
             }
         }
     }

@@ -13,9 +13,10 @@
 //!
 //! 1. [`memo`] looks for that of an earlier launch with the same inputs.
 //! 2. [`walk`] visits the blocks in order. [`evaluate`] computes each value, with [`arithmetic`], [`bits`] and
-//!    [`truth`], over the [`solver`]. [`loops`] finds an invariant for each loop.
-//! 3. At each access, [`judge`] compares the address's bounds with those of its memory, and [`coverage`] notes
-//!    what has been written.
+//!    [`truth`], over the [`solver`], and notes its [`choices`]. [`loops`] finds an [`invariant`] for each loop, with
+//!    the help of [`rings`].
+//! 3. At each access, [`judge`] compares the address's bounds with those of its memory, if need be by
+//!    [`elimination`], and [`coverage`] notes what has been written.
 //! 4. If a check remains, [`cases`] may split the threads and walk each group again.
 //! 5. [`conclude`] puts the findings together as a [`Proof`], whose [`Claims`] go to the guard.
 //!
@@ -24,14 +25,18 @@
 mod arithmetic;
 mod bits;
 mod cases;
+mod choices;
 mod conclude;
 mod coverage;
+mod elimination;
 mod evaluate;
 mod form;
 mod interval;
+mod invariant;
 mod judge;
 mod loops;
 mod memo;
+mod rings;
 mod solver;
 mod truth;
 mod walk;

@@ -15,8 +15,9 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::Cause;
+use super::choices::Choice;
 use super::form::{AtomId, Form, gcd};
-use super::truth::{Test, Truth};
+use super::truth::Test;
 use crate::analysis::budget::Budget;
 
 /// How many of a path's latest facts are looked at.
@@ -74,8 +75,6 @@ pub(super) enum Definition {
         by: i64,
     },
     Product(FormId, FormId),
-    /// 1 where this holds, and else 0.
-    Flag(Truth),
 }
 
 /// An unknown integer from `low` to `high`.
@@ -94,6 +93,8 @@ pub(super) struct Atom {
     facts: Range<u32>,
     /// A fact about the indices. Taking apart the threads for which it holds would pin this atom down.
     pub split: Option<FormId>,
+    /// What it was chosen from.
+    pub choice: Option<Choice>,
     /// Why it is uncertain, for telling the user.
     pub cause: Option<Cause>,
     /// The latest answer of [`Solver::range`].
@@ -175,6 +176,11 @@ impl Solver {
         &self.atoms[id.0 as usize]
     }
 
+    /// Those that hold wherever it exists.
+    pub fn facts_of(&self, id: AtomId) -> impl Iterator<Item = FormId> + use<> {
+        self.atom(id).facts.clone().map(FormId)
+    }
+
     /// A new atom in a range, which inherits from the forms that it is made of.
     pub fn new_atom(&mut self, low: i64, high: i64, definition: Definition, sources: &[&Form]) -> AtomId {
         let id = AtomId(self.atoms.len() as u32);
@@ -186,7 +192,7 @@ impl Solver {
             split = split.or(source.split);
             cause = cause.or(source.cause);
         }
-        if matches!(definition, Definition::Free | Definition::Flag(_)) {
+        if definition == Definition::Free {
             support = id.bit();
         }
         self.atoms.push(Atom {
@@ -198,6 +204,7 @@ impl Solver {
             support,
             facts: 0..0,
             split,
+            choice: None,
             cause,
             narrowed: None,
         });
@@ -339,7 +346,7 @@ impl Solver {
             if facts.len() > MAX_TRIED {
                 facts.drain(MAX_TRIED / 2..facts.len() - MAX_TRIED / 2);
             }
-            facts.extend(current.atoms().iter().flat_map(|atom| self.atom(*atom).facts.clone().map(FormId)));
+            facts.extend(current.atoms().iter().flat_map(|atom| self.facts_of(*atom)));
             for fact in facts {
                 let fact = *self.form(fact);
                 let mut last_weights = (0, 0);
@@ -381,7 +388,7 @@ impl Solver {
     }
 
     /// The form's greatest value if its atoms were independent.
-    fn corner(&mut self, form: &Form, path: Path, depth: u32) -> i128 {
+    pub fn corner(&mut self, form: &Form, path: Path, depth: u32) -> i128 {
         form.terms().fold(form.constant.into(), |total, (atom, factor)| {
             let (low, high) = self.range(atom, path, depth);
             total + raised(product(if factor < 0 { low } else { high }, factor))
@@ -449,7 +456,7 @@ impl Solver {
 
 /// An upper bound of this or more says nothing. It is far above any sum of terms that are not [raised], and far
 /// enough below 2^127 that a sum of raised ones cannot overflow.
-const UNBOUNDED: i128 = 1 << 110;
+pub(super) const UNBOUNDED: i128 = 1 << 110;
 
 fn product(a: i64, b: i64) -> i128 {
     i128::from(a) * i128::from(b)

@@ -3,12 +3,16 @@
 //! A comparison is only recorded, as a [`Test`]. It becomes facts when a branch or a predicated access *assumes*
 //! it. A path holds only a conjunction of facts, so a disjunction adds none, unless one side is impossible.
 
+use smallvec::SmallVec;
+
 use super::form::Form;
 use super::solver::{Definition, FormId, Path, Solver};
 use crate::isa::Type;
 
 /// How deeply nested a condition still yields facts. It bounds the recursion.
 const MAX_DEPTH: u32 = 10;
+/// How many of the last facts on the way to a join are taken up again. Each pushes an older one out of sight.
+const MAX_RECALLED: usize = 12;
 
 /// A test or its opposite: twice the test's index in the solver, plus one for the opposite.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,6 +49,11 @@ pub(super) enum Test {
     NotNegative(FormId),
     Zero(FormId),
     Both(Truth, Truth),
+    /// Whether a thread came to a join along the second of two paths, which both follow from `since`.
+    Came {
+        since: Path,
+        paths: [Path; 2],
+    },
 }
 
 impl Test {
@@ -57,7 +66,7 @@ impl Test {
 }
 
 impl Solver {
-    fn test(&mut self, test: Test) -> Truth {
+    pub fn test(&mut self, test: Test) -> Truth {
         self.tests.push(test);
         Truth(2 * (self.tests.len() as u32 - 1))
     }
@@ -84,10 +93,9 @@ impl Solver {
 
     /// A comparison of a number that only stands for a predicate is that predicate again.
     fn of_flag(&self, form: &Form, holds: fn(i128) -> bool) -> Option<Truth> {
-        let [atom] = *form.atoms() else { return None };
-        let Definition::Flag(truth) = self.atom(atom).definition else { return None };
-        let [unset, set] =
-            [0, form.factor(atom)].map(|term| holds(i128::from(form.constant) + i128::from(term)));
+        let truth = self.condition_in(form).filter(|_| form.len() == 1)?;
+        let set = holds(self.given(form, truth, 64).as_constant()?.into());
+        let unset = holds(self.given(form, !truth, 64).as_constant()?.into());
         Some(if unset == set { set.into() } else { truth.flipped_if(unset) })
     }
 
@@ -161,6 +169,28 @@ impl Solver {
         self.assume_within(path, truth, MAX_DEPTH)
     }
 
+    /// The same, for bounds alone. If the predicate says which way a thread came, the path goes that way and then on,
+    /// as if the ways had not joined. That rules more out, but it need not follow from `path`.
+    pub fn retrace(&mut self, path: Path, truth: Truth) -> Option<Path> {
+        let Test::Came { since, paths } = self.tests[truth.0 as usize / 2] else {
+            return self.assume(path, truth);
+        };
+        let start = paths[usize::from(truth.0 & 1 == 0)];
+        self.facts_since(since, path)
+            .into_iter()
+            .try_fold(start, |path, fact| self.require(path, Some(*self.form(fact))))
+    }
+
+    /// The latest facts of `path` that come after `start`, oldest first.
+    fn facts_since(&mut self, start: Path, path: Path) -> SmallVec<[FormId; MAX_RECALLED]> {
+        let steps = self.steps_since(start, path).filter(|step| !step.is_hint);
+        let mut facts: SmallVec<[FormId; MAX_RECALLED]> =
+            steps.take(MAX_RECALLED).map(|step| step.fact).collect();
+        self.budget.charge(facts.len());
+        facts.reverse();
+        facts
+    }
+
     /// The paths for a predicate and for its opposite. `None` stands for a way that no thread goes.
     pub fn fork(&mut self, truth: Truth) -> [Option<Path>; 2] {
         let path = self.path;
@@ -199,6 +229,10 @@ impl Solver {
                 [Some(_), Some(_)] => Some(path),
                 [one, other] => one.or(other),
             },
+            Test::Came { since, paths } => {
+                let facts = self.facts_since(since, paths[usize::from(holds)]);
+                Some(facts.into_iter().fold(path, |path, fact| self.extend(path, *self.form(fact), false)))
+            }
         }
     }
 

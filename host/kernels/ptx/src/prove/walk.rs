@@ -11,6 +11,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::LaunchParams;
+use super::choices::{Grouping, Sides};
 use super::coverage::Coverage;
 use super::evaluate::width;
 use super::form::{AtomId, Form};
@@ -74,6 +75,8 @@ pub(super) struct Walk<'a> {
     /// How many exits and barriers threads have been found to reach.
     pub exits: usize,
     pub barriers: usize,
+    /// How many addresses were not proved even for each side of their choices.
+    pub failed_second_tries: usize,
     pub shared: Coverage,
     pub local: Coverage,
     pub outcome: Outcome,
@@ -115,6 +118,7 @@ impl<'a> Walk<'a> {
             arrivals: vec![None; flow.edges.len()],
             exits: 0,
             barriers: 0,
+            failed_second_tries: 0,
             shared: Coverage::new(
                 valid.kernel().shared_bytes + launch.shared_bytes,
                 valid.reaches.shared_unit,
@@ -183,27 +187,44 @@ impl<'a> Walk<'a> {
         let arrival = self.merge(&here.entering)?;
         self.solver.path = arrival.path;
         self.solver.stmt = here.stmts.start;
+        let mut grouping = Grouping::default();
         for &index in &self.slice.parts[block].phis {
             let node = &self.slice.nodes[index];
-            if node.class != Class::Pred {
-                self.numbers[index] = self.meet(&node.args, &here.entering, node.class);
+            if node.class == Class::Pred {
+                let arms = self.arms(&node.args, &here.entering, Self::truth);
+                self.truths[index] = match self.solver.sides(&arms, &mut grouping) {
+                    Some(Sides { condition, yes, no }) => self.solver.choose(condition, yes, no),
+                    None if arms.iter().all(|(truth, _)| *truth == arms[0].0) => arms[0].0,
+                    None => Truth::MAYBE,
+                };
                 continue;
             }
-            let taken =
-                node.args.iter().zip(&here.entering).filter(|(_, edge)| self.arrivals[**edge].is_some());
-            let same =
-                taken.map(|(arg, _)| self.truth(*arg)).reduce(|a, b| if a == b { a } else { Truth::MAYBE });
-            self.truths[index] = same.unwrap_or(Truth::MAYBE);
+            let arms = self.arms(&node.args, &here.entering, Self::number);
+            let old_atoms = self.solver.atoms.len();
+            self.numbers[index] = self.solver.join(&arms, width(node.class));
+            if let Some(sides) = self.solver.sides(&arms, &mut grouping) {
+                self.solver.note_choice(&self.numbers[index], old_atoms, sides, width(node.class));
+            }
         }
         Some(arrival)
     }
 
     /// The value that comes along one of some edges, of which at least one is taken.
     pub fn meet(&mut self, args: &[Arg], edges: &[usize], class: Class) -> Form {
-        let arm = |(arg, edge): (&Arg, &usize)| Some((self.number(*arg), self.arrivals[*edge]?.path));
-        let arms: SmallVec<[(Form, Path); 2]> = args.iter().zip(edges).filter_map(arm).collect();
-        self.solver.budget.charge(8 + edges.len());
+        let arms = self.arms(args, edges, Self::number);
         self.solver.join(&arms, width(class))
+    }
+
+    /// The value and the path of each edge that is taken.
+    fn arms<T>(
+        &mut self,
+        args: &[Arg],
+        edges: &[usize],
+        value: fn(&Self, Arg) -> T,
+    ) -> SmallVec<[(T, Path); 2]> {
+        self.solver.budget.charge(8 + edges.len());
+        let arm = |(arg, edge): (&Arg, &usize)| Some((value(self, *arg), self.arrivals[*edge]?.path));
+        args.iter().zip(edges).filter_map(arm).collect()
     }
 
     /// Evaluates a block's events, and gives an arrival to each edge that threads may leave it by.

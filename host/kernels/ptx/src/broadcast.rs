@@ -1,0 +1,43 @@
+//! Shuffles of a value that all lanes of a warp already share.
+//!
+//! Kernels shuffle their warp's index, only to tell the assembler that it is uniform. The prover cannot believe
+//! another lane, which may have left after a fault, and then gives zero or stale bits. So such a shuffle is made to give
+//! the lane's own value, wherever that is the same. The prover then follows it like any other selection.
+
+use crate::analysis::convergence::Convergence;
+use crate::ir::{Inst, Kernel, Operand, Stmt};
+use crate::isa::{Class, Opcode, Operation, Special};
+
+/// The statements that are added for each.
+pub(crate) const ADDED_STATEMENTS: usize = 4;
+
+pub(crate) fn is_broadcast(inst: &Inst, convergence: &Convergence) -> bool {
+    inst.op.opcode == Opcode::Shfl && inst.predicate.is_none() && convergence.is_uniform(inst.src[0])
+}
+
+/// `convergence` is the kernel's own, and no longer fits it afterwards.
+pub(crate) fn keep_own_values(kernel: &mut Kernel, convergence: &Convergence) {
+    for stmt in std::mem::take(&mut kernel.body) {
+        match stmt {
+            Stmt::Inst(shuffle) if is_broadcast(&shuffle, convergence) => keep_own_value(kernel, shuffle),
+            other => kernel.body.push(other),
+        }
+    }
+}
+
+/// A value is known to be uniform only in blocks whose width is a multiple of 32. In others the shuffle stands.
+fn keep_own_value(kernel: &mut Kernel, mut shuffle: Inst) {
+    let at = shuffle.at;
+    let own = shuffle.src[0];
+    let [shuffled, width, spare_lanes, is_uniform] =
+        [Class::B32, Class::B32, Class::B32, Class::Pred].map(|class| kernel.new_reg(class));
+    let result = std::mem::replace(&mut shuffle.dst[0], shuffled);
+    let added: [Inst; ADDED_STATEMENTS] = [
+        Inst::new(Operation::known("mov.u32"), &[width], &[Operand::Special(Special::NtidX)], at),
+        Inst::new(Operation::known("and.b32"), &[spare_lanes], &[width.into(), Operand::Imm(31)], at),
+        Inst::new(Operation::known("setp.eq.b32"), &[is_uniform], &[spare_lanes.into(), Operand::Imm(0)], at),
+        Inst::new(Operation::known("selp.b32"), &[result], &[own, shuffled.into(), is_uniform.into()], at),
+    ];
+    kernel.body.push(Stmt::Inst(shuffle));
+    kernel.body.extend(added.map(Stmt::Inst));
+}
