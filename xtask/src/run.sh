@@ -49,8 +49,9 @@ tests() (
     # This one takes all of the GPU's memory, so it runs last and in a process of its own.
     local greedy=a_real_driver_that_refuses_memory
     local status=0
-    # The two tests of committed PTX need the repository.
-    suite warpbox-tests --skip "$greedy" --skip the_ptx_that_guests_carry --skip the_ptx_for_hopper "$@" || status=$?
+    # The two tests of committed PTX need the repository, and the standard's models need the wheel that holds them.
+    suite warpbox-tests --skip "$greedy" --skip the_ptx_that_guests_carry --skip the_ptx_for_hopper \
+        --skip models::standard "$@" || status=$?
     if [[ $(suite warpbox-tests --list "$@") == *"$greedy"* ]]; then
         suite warpbox-tests "$greedy" || status=$?
     fi

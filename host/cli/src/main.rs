@@ -63,7 +63,7 @@ enum Kernel {
     /// Say whether the guard accepts a .ptx, .cu or .cuh file, and what each parameter reads and writes
     Check(commands::kernel::check::Arguments),
     /// Run one kernel on .npy files, and save every buffer
-    Run(commands::kernel::run::Arguments),
+    Run(Box<commands::kernel::run::Arguments>),
 }
 
 #[derive(Subcommand)]
@@ -71,7 +71,7 @@ enum Model {
     /// Show a model's inputs and outputs, and what it needs that Warpbox lacks
     Check(commands::model::check::Arguments),
     /// Run a model on .npy files, and save its outputs
-    Run(commands::model::run::Arguments),
+    Run(Box<commands::model::run::Arguments>),
 }
 
 fn main() -> ExitCode {
@@ -90,9 +90,9 @@ fn run(command: Cli) -> Result<ExitCode> {
         Cli::Build(arguments) => commands::build::main(&arguments),
         Cli::Run(arguments) => block_on(commands::run::main(arguments)),
         Cli::Kernel(Kernel::Check(arguments)) => commands::kernel::check::main(&arguments),
-        Cli::Kernel(Kernel::Run(arguments)) => block_on(commands::kernel::run::main(arguments)),
+        Cli::Kernel(Kernel::Run(arguments)) => block_on(commands::kernel::run::main(*arguments)),
         Cli::Model(Model::Check(arguments)) => commands::model::check::main(&arguments),
-        Cli::Model(Model::Run(arguments)) => block_on(commands::model::run::main(arguments)),
+        Cli::Model(Model::Run(arguments)) => block_on(commands::model::run::main(*arguments)),
         Cli::Serve(arguments) => {
             block_on_with(Builder::new_multi_thread(), commands::serve::main(*arguments))
         }

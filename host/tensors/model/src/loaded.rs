@@ -37,7 +37,7 @@ pub(crate) struct Loaded {
     by_forms: Mutex<LruCache<Vec<Form>, Arc<Shaped>>>,
     pub last_use: Mutex<Instant>,
     /// Each open handle has a clone.
-    pub handles: Arc<()>,
+    handles: Arc<()>,
     _charge: Charge,
 }
 
@@ -67,6 +67,11 @@ impl Shaped {
     fn derived_bytes(&self) -> u64 {
         self.plans.iter().filter_map(OnceCell::get).flatten().map(Traced::derived_bytes).max().unwrap_or(0)
     }
+}
+
+/// Counts as one handle of a model, until it is dropped.
+pub(crate) struct Opening {
+    _counted: Arc<()>,
 }
 
 impl Loaded {
@@ -108,6 +113,10 @@ impl Loaded {
         });
         by_forms.put(forms.to_vec(), shaped.clone());
         Ok(shaped)
+    }
+
+    pub fn open(&self) -> Opening {
+        Opening { _counted: self.handles.clone() }
     }
 
     pub fn handle_count(&self) -> usize {

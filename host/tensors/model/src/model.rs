@@ -13,7 +13,7 @@ use warpbox_tensor::{Element, Tensor};
 
 use crate::batch::{Call, Destination, HostTensor, Outputs, Queued};
 use crate::files::Files;
-use crate::loaded::{Loaded, Shaped};
+use crate::loaded::{Loaded, Opening, Shaped};
 use crate::residency::Residency;
 use crate::traced::{Form, Traced, Tracer};
 use crate::turns::{Planner, Turns};
@@ -31,7 +31,7 @@ pub struct Model {
     /// The opener's own way to the weights, for when they have been evicted.
     files: Arc<dyn Files>,
     residency: Arc<Residency>,
-    _counted: Arc<Arc<()>>,
+    _opening: Arc<Opening>,
 }
 
 fn new_seed() -> Result<Tensor> {
@@ -41,7 +41,7 @@ fn new_seed() -> Result<Tensor> {
 
 impl Model {
     pub(crate) fn new(loaded: Arc<Loaded>, files: Arc<dyn Files>, residency: Arc<Residency>) -> Self {
-        Self { _counted: Arc::new(loaded.handles.clone()), loaded, files, residency }
+        Self { _opening: Arc::new(loaded.open()), loaded, files, residency }
     }
 
     pub fn inputs(&self) -> &[Port] {
