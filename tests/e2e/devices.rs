@@ -44,6 +44,24 @@ fn open(suffix: &str, split: Split) -> (Runtime, Rig) {
     (runtime, rig)
 }
 
+/// With several devices, its pieces wait on the host for the first kernel. There are more than may be on their way at once.
+#[test]
+fn a_large_stored_file_loads_before_it_has_a_device() {
+    const MEBIBYTES: u64 = 80;
+    let (_runtime, rig) = open("/2", Split::Auto);
+    let buffer = block_on(rig.tenant.zeroed(MEBIBYTES << 20)).unwrap();
+    let read = |offset: u64, piece: &mut [u8]| {
+        for (number, mebibyte) in (offset >> 20..).zip(piece.chunks_mut(1 << 20)) {
+            mebibyte.fill(number as u8);
+        }
+        Ok(())
+    };
+    block_on(buffer.write_stored(read)).unwrap();
+    for number in 0..MEBIBYTES {
+        assert_eq!(block_on(buffer.read(number << 20, 1)).unwrap(), [number as u8]);
+    }
+}
+
 fn random_program(rig: &Rig, kernel: &Kernel, random: &mut SmallRng) {
     const WORDS: usize = 3000;
     let buffers: Vec<Buffer> =

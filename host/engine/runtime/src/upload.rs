@@ -18,7 +18,7 @@ const PIECE_BYTES: u64 = 2 << 20;
 /// A piece that counts among those that are staged, until the device has copied it.
 struct Counted {
     memory: Staging,
-    _permit: OwnedSemaphorePermit,
+    _permit: Option<OwnedSemaphorePermit>,
 }
 
 impl AsRef<[u8]> for Counted {
@@ -37,15 +37,18 @@ impl HostMemory for Counted {
     fn is_pinned(&self) -> bool {
         self.memory.is_pinned()
     }
+
+    fn digest(&self) -> Option<[u8; 32]> {
+        self.memory.digest()
+    }
 }
 
 /// Waits in turn with all other loads. A slow link to a lender would hold them up, so pieces for those are not counted.
-async fn stage_piece(devices: &Devices, size: usize) -> Result<Staging> {
+async fn turn_to_stage(devices: &Devices) -> Option<OwnedSemaphorePermit> {
     if devices.wires().next().is_some() {
-        return devices.stage(size);
+        return None;
     }
-    let permit = devices.staged_pieces.clone().acquire_owned().await.expect("it is never closed");
-    Ok(Box::new(Counted { memory: devices.stage(size)?, _permit: permit }))
+    Some(devices.staged_pieces.clone().acquire_owned().await.expect("it is never closed"))
 }
 
 impl Buffer {
@@ -64,14 +67,17 @@ impl Buffer {
         let write_piece = |offset: u64| async move {
             let part = self.part(offset, step.min(self.size() - offset));
             self.context.room(part.size()).await;
-            let mut staging = stage_piece(&engine.devices, part.size() as usize).await?;
+            let permit = turn_to_stage(&engine.devices).await;
+            let mut staging = engine.devices.stage(part.size() as usize)?;
             let read = read.clone();
             let mut from =
                 ::blocking::unblock(move || read(offset, (*staging).as_mut()).map(|()| staging)).await?;
             if engine.devices.wires().next().is_some() {
                 from = lasting(from, &invocation.tenant.name);
             }
-            engine.write(invocation, part.access(Mode::Replace), from);
+            // A piece that stays on the host must not keep its permit: its first use waits for all the other pieces.
+            let count = |memory: Staging| -> Staging { Box::new(Counted { memory, _permit: permit }) };
+            engine.write_wrapped(invocation, part.access(Mode::Replace), from, count);
             Ok(())
         };
         let offsets = (0..self.size()).step_by(step as usize).map(Ok);

@@ -57,6 +57,18 @@ impl Engine {
     }
 
     pub fn write(&self, invocation: &Arc<Invocation>, to: Access, bytes: Staging) {
+        self.write_wrapped(invocation, to, bytes, |bytes| bytes);
+    }
+
+    /// The same, where bytes that go to a device now are first given to `wrap`. Others wait on the host for their first
+    /// use, however long that takes.
+    pub fn write_wrapped(
+        &self,
+        invocation: &Arc<Invocation>,
+        to: Access,
+        bytes: Staging,
+        wrap: impl FnOnce(Staging) -> Staging,
+    ) {
         let state = &mut self.state();
         let entry = state.record("write", std::slice::from_ref(&to));
         let mut destination = state.fleet.destination(to.buffer, to.range.clone());
@@ -66,7 +78,7 @@ impl Engine {
         match destination {
             Some(device) => self.transfer(state, device, &[need(&to)], 1, |allocations| {
                 let to = Position { allocation: allocations[0], offset: to.range.start };
-                Job::new(invocation, Task::Upload { to, from: HostBytes::from(bytes) }, entry)
+                Job::new(invocation, Task::Upload { to, from: HostBytes::from(wrap(bytes)) }, entry)
             }),
             None => {
                 let allocation = state.fleet.park(self.now(), to.buffer, to.range.clone());
