@@ -138,3 +138,11 @@ fn its_steps_are_in_proportion_to_the_declarations_and_bodies_take_none() {
     assert_eq!(scanned.used_variables().len(), COUNT);
     assert!((COUNT..=COUNT * steps(variable(0)).1).contains(&for_all), "{for_all}");
 }
+
+#[test]
+fn only_a_kernel_that_waits_for_its_grid_is_cooperative() {
+    let rotate = include_str!("../../../../tests/data/forms/grid-sync-rotate/kernel.ptx");
+    let text = format!("{rotate}\n.entry plain() {{ ret; }}");
+    let scanned = Unguarded::scan(&Source::new("k.ptx", text)).unwrap();
+    assert_eq!(["rotate", "plain"].map(|symbol| scanned.is_cooperative(symbol)), [true, false]);
+}
