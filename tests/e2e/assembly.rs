@@ -33,13 +33,13 @@ pub fn assemble(ptx: &str, capability: u32) -> Result<(), String> {
 
 #[test]
 fn all_guarded_ptx_assembles() {
-    let folders = [case::all("corpus"), case::all("faults")].concat();
+    let folders = ["corpus", "faults", "forms"].map(case::all).concat();
     // With a case, it is the lean variant that is printed.
     let files = folders.iter().flat_map(|folder| ["kernel.ptx", "case.json"].map(|name| folder.join(name)));
     let mut emitted: Vec<_> =
         files.map(|file| (warpbox("kernel check --emit").arg(&file).run(), file)).collect();
     emitted.retain(|(ran, _)| ran.outcome() != "kernel-rejected");
-    assert_eq!(emitted.len(), 2 * (69 + 18 - 2));
+    assert_eq!(emitted.len(), 2 * (69 + 18 + 10 - 3));
     let check = |(ran, folder): &(crate::support::Ran, std::path::PathBuf)| {
         for capability in [80, 90] {
             assemble(&ran.out, capability).map_err(|log| format!("{folder:?}: {log}"))?;

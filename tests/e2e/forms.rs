@@ -15,8 +15,15 @@ fn bits(values: &[f32]) -> Vec<u32> {
 
 /// Runs `body` in one block, on a buffer of these words.
 fn transform(declarations: &str, body: &str, threads: u32, words: &[u32]) -> Vec<u32> {
+    let text = ptx(declarations, body);
     let rig = Rig::new();
-    let kernel = rig.kernel(&ptx(declarations, body)).unwrap_or_else(|error| panic!("{error}"));
+    let kernel = rig.kernel(&text).unwrap_or_else(|error| panic!("{error}"));
+    #[cfg(target_os = "linux")]
+    {
+        let linked =
+            warpbox_ptx::Module::parse(&warpbox_ptx::Source::new("k.ptx", text)).unwrap().link("k").unwrap();
+        crate::assembly::assemble(&linked.to_string(), 80).unwrap();
+    }
     rig.launch(&kernel, shape(1, threads), words, 0).unwrap()
 }
 
