@@ -52,7 +52,11 @@ pub fn lint() -> Result<()> {
         run(&mut linter(&format!("{ruff} {SCRIPTS}")))?;
         run(linter(&format!("{ruff} --target-version py314 {SDK} {TESTS}")).args(PROGRAMS))?;
     }
-    run(&mut linter(&format!("mypy --strict --ignore-missing-imports --follow-imports skip {SCRIPTS}")))?;
+    // Scripts in different folders may have the same name, which mypy takes for one module.
+    let scripts: Vec<&Path> = SCRIPTS.split_whitespace().map(Path::new).collect();
+    for neighbours in scripts.chunk_by(|a, b| a.parent() == b.parent()) {
+        run(linter("mypy --strict --ignore-missing-imports --follow-imports skip").args(neighbours))?;
+    }
     let path = std::env::join_paths([bindings()?, SDK.into(), JOBS.into(), CHAT.into()])?;
     for source in [&format!("{SDK}/warpbox")[..]].into_iter().chain(PROGRAMS) {
         let mut mypy = linter("mypy --strict --python-version 3.14 --native-parser --follow-imports silent");
