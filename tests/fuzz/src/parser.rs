@@ -20,11 +20,12 @@ impl Default for ParserFuzzer {
     /// Starts from every kernel of the tests.
     fn default() -> Self {
         let data = Path::new(env!("CARGO_MANIFEST_DIR")).join("../data");
-        let folders = ["corpus", "faults"]
+        let folders = ["corpus", "faults", "forms"]
             .map(|kind| std::fs::read_dir(data.join(kind)).expect("the tests' data is there"));
         let mut paths: Vec<_> =
             folders.into_iter().flatten().flatten().map(|entry| entry.path().join("kernel.ptx")).collect();
         paths.sort();
+        paths.push(data.join("forms/expansions.ptx"));
         paths.push(data.join("../guest/src/kernels.ptx"));
         Self { texts: paths.iter().filter_map(|path| std::fs::read_to_string(path).ok()).collect() }
     }
