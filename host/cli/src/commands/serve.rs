@@ -160,7 +160,9 @@ impl Arguments {
         if !self.devices.is_empty() {
             config.devices = self.devices;
         }
-        if let (Mode::App(app), Some(opened)) = (&mut config.mode, &opened) {
+        if let Some(opened) = &opened
+            && let Mode::App(app) = &mut config.mode
+        {
             let limit = config.limits.cells.limits.run.max_component_size();
             app.component = match opened.component()? {
                 Content::File(path) => {

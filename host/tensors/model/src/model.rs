@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use bytesize::ByteSize;
-use futures_util::future::{BoxFuture, try_join};
+use futures_util::future::{FutureExt, try_join};
 use warpbox_onnx::{Dimension, Port};
 use warpbox_runner::{Pace, Runner};
 use warpbox_runtime::{Code, Result};
@@ -16,7 +16,7 @@ use crate::files::Files;
 use crate::loaded::{Loaded, Opening, Shaped};
 use crate::residency::Residency;
 use crate::traced::{Form, Traced, Tracer};
-use crate::turns::{Planner, Turns};
+use crate::turns::Turns;
 use crate::walked::walk;
 use crate::weights::Bank;
 
@@ -145,6 +145,30 @@ impl Model {
         bank.map(Arc::new)
     }
 
+    /// The plan for so many calls, which is a power of two, or `None` if no plan can serve them.
+    async fn plan<'a>(
+        &self,
+        runner: &Runner,
+        shaped: &'a Shaped,
+        forms: &[Form],
+        calls: u64,
+    ) -> Result<Option<&'a Traced>> {
+        let trace = || {
+            let tracer = Tracer {
+                model: &self.loaded.description,
+                weights: &self.loaded.weights,
+                derived: &self.loaded.derived,
+                bank: || self.bank(runner),
+                runner,
+                keeper: &self.loaded.keeper,
+                pace: Pace::default(),
+                reliefs: 0,
+            };
+            Box::pin(tracer.trace(forms, calls))
+        };
+        shaped.plans[calls.ilog2() as usize].get_or_try_init(trace).await.map(Option::as_ref)
+    }
+
     async fn call(
         &self,
         runner: &Runner,
@@ -165,35 +189,10 @@ impl Model {
             return Ok(queued.share_out(runner, &[destination]).await?.remove(0));
         };
 
+        let planner = |calls| self.plan(runner, &shaped, &forms, calls).boxed();
         let has_company = self.loaded.handle_count() > 1;
-        Turns { runner, shaped: &shaped, forms: &forms, bank: &bank, alone, planner: self, has_company }
+        Turns { runner, shaped: &shaped, bank: &bank, alone, planner: &planner, has_company }
             .take_turn(call)
             .await
-    }
-}
-
-impl Planner for Model {
-    fn plan<'a>(
-        &'a self,
-        runner: &'a Runner,
-        shaped: &'a Shaped,
-        forms: &'a [Form],
-        calls: u64,
-    ) -> BoxFuture<'a, Result<Option<&'a Traced>>> {
-        let trace = move || {
-            let tracer = Tracer {
-                model: &self.loaded.description,
-                weights: &self.loaded.weights,
-                derived: &self.loaded.derived,
-                bank: move || self.bank(runner),
-                runner,
-                keeper: &self.loaded.keeper,
-                pace: Pace::default(),
-                reliefs: 0,
-            };
-            Box::pin(tracer.trace(forms, calls))
-        };
-        let plan = &shaped.plans[calls.ilog2() as usize];
-        Box::pin(async move { plan.get_or_try_init(trace).await.map(Option::as_ref) })
     }
 }

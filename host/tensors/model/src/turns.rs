@@ -8,34 +8,24 @@ use warpbox_tensor::Tensor;
 use crate::batch::{Call, Destination, Outputs, Queued};
 use crate::line::Outcome;
 use crate::loaded::Shaped;
-use crate::traced::{Form, Traced};
+use crate::traced::Traced;
 use crate::weights::Bank;
 
 /// A batch works in no more memory than this, nor than that share of its tenant's. A larger call fills a GPU by itself.
 const MAX_BATCH_BYTES: u64 = 1 << 30;
 const BATCH_SHARE: u64 = 4;
 
-/// Makes a model's plans.
-pub(crate) trait Planner: Sync {
-    /// The plan for so many calls, which is a power of two, or `None` if no plan can serve them.
-    fn plan<'a>(
-        &'a self,
-        runner: &'a Runner,
-        shaped: &'a Shaped,
-        forms: &'a [Form],
-        calls: u64,
-    ) -> BoxFuture<'a, Result<Option<&'a Traced>>>;
-}
+/// Gives the plan for so many calls, or `None` if no plan can serve them.
+type Planner<'a> = &'a (dyn Fn(u64) -> BoxFuture<'a, Result<Option<&'a Traced>>> + Sync);
 
 /// All that one call needs for that.
 pub(crate) struct Turns<'a> {
     pub runner: &'a Runner,
     pub shaped: &'a Shaped,
-    pub forms: &'a [Form],
     pub bank: &'a Bank,
     /// The plan for one call.
     pub alone: &'a Traced,
-    pub planner: &'a dyn Planner,
+    pub planner: Planner<'a>,
     /// Whether other requests have the model open.
     pub has_company: bool,
 }
@@ -97,7 +87,7 @@ impl Turns<'_> {
     }
 
     async fn run_together(&self, calls: &[&Call], layers: u64) -> Result<Option<Vec<Result<Outputs>>>> {
-        match self.planner.plan(self.runner, self.shaped, self.forms, layers).await? {
+        match (self.planner)(layers).await? {
             // The leader's end cancels its work, so no follower may be answered before that is done.
             Some(traced) => self.run(traced, calls, layers, true).await.map(Some),
             None => Ok(None),
